@@ -1,0 +1,56 @@
+"""Fixtures for every test. Nothing is installed or started until a test asks for the lab."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.lab import DEFAULT_VERSION, Lab, Unavailable
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kubernetes", default=DEFAULT_VERSION, help="a release on conda-forge")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if call.excinfo and call.excinfo.errisinstance(Unavailable):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), item.location[1] + 1, str(call.excinfo.value))
+    return _no_skips_in_ci(report)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skips_in_ci((yield))
+
+
+def _no_skips_in_ci(report):
+    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"In CI a skip is a failure: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def session_lab(request):
+    """The one control plane of the test run. For fixtures that outlast a test."""
+    with Lab(request.config.getoption("--kubernetes")) as running:
+        yield running
+
+
+@pytest.fixture
+def lab(session_lab):
+    """The control plane with no nodes or workloads, and emptied again afterwards."""
+    with session_lab.scratch():
+        yield session_lab

@@ -1,0 +1,72 @@
+"""Stands in for the node agents: readies bound pods, finishes deletions, lifts cordon taints."""
+
+import contextlib
+import json
+import threading
+import time
+
+import httpx
+
+from tests.lab.api import MERGE
+from tests.lab.builders import FROZEN
+
+CORDON = "node.kubernetes.io/unschedulable"
+RUNNING = {
+    "phase": "Running",
+    "conditions": [
+        {"type": kind, "status": "True"} for kind in ("PodScheduled", "ContainersReady", "Ready")
+    ],
+}
+
+
+def has_work(pod):
+    """Return whether the stand-in has yet to start or to remove this pod."""
+    if FROZEN in pod["metadata"].get("annotations", {}) or "nodeName" not in pod["spec"]:
+        return False
+    return "deletionTimestamp" in pod["metadata"] or pod["status"]["phase"] == "Pending"
+
+
+class Kubelet:
+    def __init__(self, api):
+        self._api = api
+        self._stopped = threading.Event()
+        self.last_pod_change = time.monotonic()
+
+    def start(self):
+        for watched in (("pods", self._tend_pod), ("nodes", self._tend_node)):
+            threading.Thread(target=self._watch, args=watched, daemon=True).start()
+
+    def stop(self):
+        self._stopped.set()
+
+    def _watch(self, plural, tend):
+        # Each watch begins by replaying every object, so an outage loses nothing.
+        path = f"/api/v1/{plural}?watch=true&resourceVersion=0"
+        while not self._stopped.wait(0.2):
+            with contextlib.suppress(httpx.HTTPError), self._api.stream("GET", path) as stream:
+                for line in stream.raise_for_status().iter_lines():
+                    event = json.loads(line)
+                    if event["type"] in ("ADDED", "MODIFIED"):
+                        tend(event["object"])
+
+    def _tend_pod(self, pod):
+        self.last_pod_change = time.monotonic()
+        if not has_work(pod):
+            return
+        metadata = pod["metadata"]
+        path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+        # The uid keeps a late event from touching a new pod of the same name.
+        same = {"uid": metadata["uid"]}
+        if "deletionTimestamp" in metadata:
+            self._api.request("DELETE", path, json={"gracePeriodSeconds": 0, "preconditions": same})
+        else:
+            change = {"metadata": same, "status": RUNNING}
+            self._api.patch(f"{path}/status", json=change, headers=MERGE)
+
+    def _tend_node(self, node):
+        taints = node["spec"].get("taints", [])
+        kept = [taint for taint in taints if taint["key"] != CORDON]
+        if kept != taints and not node["spec"].get("unschedulable"):
+            unchanged = {"resourceVersion": node["metadata"]["resourceVersion"]}
+            change = {"metadata": unchanged, "spec": {"taints": kept}}
+            self._api.patch(f"/api/v1/nodes/{node['metadata']['name']}", json=change, headers=MERGE)

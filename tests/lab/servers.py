@@ -1,0 +1,50 @@
+"""Runs servers that cannot outlive the process that started them, however that ends."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+# The servers join the watchdog's process group. Its input closes when we die, even by SIGKILL.
+WATCHDOG = 'trap "" HUP; read -r _; rm -rf "$0"; kill -KILL 0'
+
+
+class Servers:
+    def __init__(self):
+        self.dir = Path(tempfile.mkdtemp(prefix="whypending-lab-"))
+        self.processes = {}
+        self._commands = {}
+        self._watchdog = subprocess.Popen(
+            ["sh", "-c", WATCHDOG, self.dir], stdin=subprocess.PIPE, process_group=0
+        )
+
+    def spawn(self, name, command, env):
+        self._commands[name] = command, env
+        return self.start(name)
+
+    def start(self, name):
+        command, env = self._commands[name]
+        with open(self.dir / f"{name}.log", "a") as log:
+            self.processes[name] = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env,
+                process_group=self._watchdog.pid,
+            )  # fmt: skip
+        return self.processes[name]
+
+    def stop(self, name):
+        self.processes[name].kill()
+        self.processes[name].wait()
+
+    def require_running(self, name):
+        if self.processes[name].poll() is not None:
+            log = (self.dir / f"{name}.log").read_text()
+            raise RuntimeError(f"{name} has exited:\n{log[-2000:]}")
+
+    def close(self):
+        os.killpg(self._watchdog.pid, signal.SIGKILL)
+        for process in (self._watchdog, *self.processes.values()):
+            process.wait()
+        self._watchdog.stdin.close()
+        shutil.rmtree(self.dir, ignore_errors=True)

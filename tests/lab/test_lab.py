@@ -1,0 +1,64 @@
+"""The lab's own promises, on which other tests' verdicts rest."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from tests.lab import FILTERS, node, pod, wait_for, workload
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_oracle_judges_each_filter_apart(lab):
+    lab.create(node("tainted", taints=["team=ml:NoSchedule"]))
+    lab.create(node("small", cpu=1))
+    expected = {name: {"tainted", "small"} for name in FILTERS}
+    expected |= {"TaintToleration": {"small"}, "NodeResourcesFit": {"tainted"}, "all": set()}
+    wait_for("both refusals", lambda: lab.oracle(pod("web", requests={"cpu": 2})) == expected)
+
+
+def test_pods_come_to_run_and_are_swept_away(session_lab):
+    with session_lab.scratch() as lab:
+        lab.create(node("a"))
+        lab.create(workload(name="web", replicas=2))
+        lab.shell("kubectl rollout status deployment/web")
+    assert lab.pods() == lab.list("v1", "Node") == []
+
+
+def test_servers_die_with_the_process_that_started_them():
+    script = (
+        "import os; from tests.lab.servers import Servers; servers = Servers();"
+        "print(servers.spawn('idle', ['sleep', '300'], None).pid, flush=True); input()"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", script], cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as owner:
+        server = psutil.Process(int(owner.stdout.readline()))
+        owner.kill()
+
+    def ended():
+        try:
+            return server.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_for("the server's end", ended)
+
+
+def test_a_missing_program_skips_a_test_but_fails_it_in_ci(tmp_path):
+    (tmp_path / "test_needy.py").write_text(
+        "from tests.lab import Unavailable\ndef test_it(): raise Unavailable('no etcd here')\n"
+    )
+
+    def run(ci):
+        command = [sys.executable, "-m", "pytest", "-rs", "-p", "tests.conftest", tmp_path]
+        env = os.environ | {"CI": ci}
+        return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+
+    at_home, in_ci = run(""), run("true")
+    assert (at_home.returncode, in_ci.returncode) == (0, 1)
+    assert "no etcd here" in at_home.stdout
+    assert "no etcd here" in in_ci.stdout
