@@ -1,0 +1,1 @@
+"""Reads and writes the cluster, live or from dump files."""

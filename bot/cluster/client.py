@@ -1,0 +1,228 @@
+"""Raw access to the Kubernetes API by path: synchronous, thread-safe and bounded in time."""
+
+from __future__ import annotations
+
+import builtins
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from urllib3 import BaseHTTPResponse
+
+from bot.cluster.credentials import Source, find_source
+from bot.cluster.errors import Unreachable
+from bot.cluster.transport import Params, Status, Transport
+
+Json = dict[str, Any]
+PatchType = Literal["merge", "json", "strategic"]
+T = TypeVar("T")
+
+TIMEOUT = 10.0
+PAGE_SIZE = 500
+FIELD_MANAGER = "whypending"
+
+_CHUNK = 1 << 20
+_PATCH_TYPES = {
+    "merge": "application/merge-patch+json",
+    "json": "application/json-patch+json",
+    "strategic": "application/strategic-merge-patch+json",
+}
+
+
+class PageMeta(msgspec.Struct, rename={"version": "resourceVersion", "next": "continue"}):
+    version: str = ""
+    next: str = ""
+
+
+class Page(msgspec.Struct):
+    """One page of a list. Its items stay undecoded, so that one odd object spoils only itself."""
+
+    metadata: PageMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class WatchEvent(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class Cluster:
+    """Every method raises a `ClusterError` on failure, and takes `timeout` in seconds."""
+
+    def __init__(self, source: Source) -> None:
+        self._transport = Transport(source)
+        self.server = self._transport.server
+        self.context = source.context
+        # The pod's own namespace, or the context's.
+        self.namespace = source.namespace
+
+    @classmethod
+    def connect(
+        cls,
+        kubeconfig: str | None = None,
+        context: str | None = None,
+        *,
+        like_kubectl: bool = False,
+    ) -> Cluster:
+        """Use the given kubeconfig or context, else the pod's own cluster, else KUBECONFIG's.
+
+        With `like_kubectl`, a kubeconfig comes before the pod's cluster. No request is sent yet.
+        """
+        return cls(find_source(kubeconfig, context, like_kubectl=like_kubectl))
+
+    def get(self, path: str, *, timeout: float = TIMEOUT) -> Json:
+        return self._decode(self.get_raw(path, timeout=timeout), Json)
+
+    def get_raw(self, path: str, *, timeout: float = TIMEOUT) -> bytes:
+        return self._request("GET", path, {}, timeout)
+
+    def list(
+        self,
+        path: str,
+        *,
+        labels: str | None = None,
+        fields: str | None = None,
+        timeout: float = TIMEOUT,
+    ) -> builtins.list[Json]:
+        """Return a collection's items. As the server sends them, they lack `kind`."""
+        pages = self.pages(path, labels=labels, fields=fields, timeout=timeout)
+        return [msgspec.json.decode(item) for page in pages for item in page.items or ()]
+
+    def pages(
+        self,
+        path: str,
+        *,
+        labels: str | None = None,
+        fields: str | None = None,
+        timeout: float = TIMEOUT,
+    ) -> Iterator[Page]:
+        """Yield a consistent list page by page, allowing each page `timeout`."""
+        params = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
+        while True:
+            page = self._decode(self._request("GET", path, params, timeout), Page)
+            yield page
+            if not page.metadata.next:
+                return
+            params["continue"] = page.metadata.next
+
+    def watch(self, path: str, version: str, *, seconds: int, timeout: float = TIMEOUT) -> Watch:
+        """Follow changes after `version`. The server ends the stream after `seconds`."""
+        params: Params = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": seconds,
+        }
+        # A stalled server never honours timeoutSeconds, so the socket has a limit of its own.
+        limit = seconds + timeout
+        return Watch(self._transport.open("GET", path, params, limit, {}), self._transport, limit)
+
+    def create(
+        self, path: str, body: Json, *, field_manager: str = FIELD_MANAGER, timeout: float = TIMEOUT
+    ) -> Json:
+        """Create an object in the collection at `path`."""
+        return self._write("POST", path, {"fieldManager": field_manager}, timeout, body)
+
+    def replace(
+        self, path: str, body: Json, *, field_manager: str = FIELD_MANAGER, timeout: float = TIMEOUT
+    ) -> Json:
+        """Replace an object, with `Conflict` if the body's resourceVersion is no longer current."""
+        return self._write("PUT", path, {"fieldManager": field_manager}, timeout, body)
+
+    def patch(
+        self,
+        path: str,
+        body: Json | builtins.list[Json],
+        patch_type: PatchType = "merge",
+        *,
+        field_manager: str = FIELD_MANAGER,
+        dry_run: bool = False,
+        timeout: float = TIMEOUT,
+    ) -> Json:
+        """Patch an object. A patch that sets metadata.resourceVersion is a compare-and-swap."""
+        params = {"fieldManager": field_manager, "dryRun": "All" if dry_run else None}
+        return self._write("PATCH", path, params, timeout, body, _PATCH_TYPES[patch_type])
+
+    def delete(
+        self,
+        path: str,
+        *,
+        uid: str | None = None,
+        resource_version: str | None = None,
+        timeout: float = TIMEOUT,
+    ) -> None:
+        """Delete an object, with `Conflict` if it no longer has the given uid or version."""
+        preconditions = {"uid": uid, "resourceVersion": resource_version}
+        self._write("DELETE", path, {}, timeout, {"preconditions": preconditions})
+
+    def _write(
+        self,
+        method: str,
+        path: str,
+        params: Params,
+        timeout: float,
+        body: object,
+        content_type: str = "application/json",
+    ) -> Json:
+        encoded = msgspec.json.encode(body)
+        return self._decode(
+            self._request(method, path, params, timeout, encoded, content_type), Json
+        )
+
+    def _request(
+        self,
+        method: str,
+        path: str,
+        params: Params,
+        timeout: float,
+        body: bytes | None = None,
+        content_type: str = "application/json",
+    ) -> bytes:
+        deadline = time.monotonic() + timeout
+        headers = {"Accept-Encoding": "gzip", "Content-Type": content_type}
+        response = self._transport.open(method, path, params, timeout, headers, body)
+        chunks = []
+        with self._transport.network_errors(timeout), response:
+            for chunk in response.stream(_CHUNK, decode_content=True):
+                chunks.append(chunk)
+                # The socket's timeout starts again with every byte, so a trickle would pass it.
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+        return b"".join(chunks)
+
+    def _decode(self, body: bytes, expected: type[T]) -> T:
+        try:
+            return msgspec.json.decode(body, type=expected)
+        except msgspec.DecodeError:
+            problem = f"What answers at {self.server} is not a Kubernetes API server."
+            raise Unreachable(problem) from None
+
+
+class Watch:
+    """An open watch. Iterating gives its events as they arrive."""
+
+    _decoder = msgspec.json.Decoder(WatchEvent)
+
+    def __init__(self, response: BaseHTTPResponse, transport: Transport, timeout: float) -> None:
+        self._response = response
+        self._transport = transport
+        self._timeout = timeout
+
+    def __iter__(self) -> Iterator[WatchEvent]:
+        unfinished = b""
+        with self._transport.network_errors(self._timeout), self._response:
+            for chunk in self._response.stream(_CHUNK):
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                for line in lines:
+                    event = self._decoder.decode(line)
+                    # Failures, 410 among them, arrive as an event under HTTP 200.
+                    if event.type == "ERROR":
+                        raise msgspec.json.decode(event.object, type=Status).error()
+                    yield event
+
+    def interrupt(self) -> None:
+        """From another thread, make a blocked iteration end at once."""
+        with suppress(OSError, RuntimeError, ValueError):  # It has already ended.
+            self._response.shutdown()
