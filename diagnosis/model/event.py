@@ -1,0 +1,69 @@
+"""Events, in both the core and the events.k8s.io shape."""
+
+from datetime import datetime
+
+from msgspec.structs import force_setattr
+
+from diagnosis.model.meta import Object, Slim, scrubbed
+from diagnosis.model.storage import ObjectReference
+
+# Other events say nothing about being Pending, and those of hooks and probes quote commands.
+_TELLING = frozenset({
+    "FailedScheduling", "TriggeredScaleUp", "NotTriggerScaleUp", "FailedScaleUp", "Nominated",
+    "FailedCreate", "FailedResourceClaimCreation", "FailedPrepareDynamicResources",
+    "Failed", "BackOff", "InspectFailed", "ErrImageNeverPull", "FailedToRetrieveImagePullSecret",
+    "Pulling", "FailedMount", "FailedMapVolume", "FailedAttachVolume",
+    "FailedCreatePodSandBox", "FailedCreatePodContainer", "NetworkNotReady",
+    "ProvisioningFailed", "ExternalProvisioning", "FailedBinding", "VolumeMismatch",
+})  # fmt: skip
+
+
+class EventSource(Slim, frozen=True):
+    component: str = ""
+
+
+class Series(Slim, frozen=True):
+    count: int = 0
+    last_observed_time: datetime | None = None
+
+
+class Event(Object, frozen=True):
+    involved_object: ObjectReference | None = None
+    regarding: ObjectReference | None = None
+    reason: str = ""
+    message: str = ""
+    note: str = ""
+    source: EventSource = EventSource()
+    reporting_component: str = ""
+    reporting_controller: str = ""
+    count: int = 0
+    series: Series | None = None
+    event_time: datetime | None = None
+    last_timestamp: datetime | None = None
+
+    def __post_init__(self) -> None:
+        text = scrubbed(self.message or self.note) if self.reason in _TELLING else ""
+        force_setattr(self, "message", text)
+        force_setattr(self, "note", "")
+
+    @property
+    def reporter(self) -> str:
+        return self.source.component or self.reporting_component or self.reporting_controller
+
+    @property
+    def times(self) -> int:
+        return self.series.count if self.series else self.count or 1
+
+    @property
+    def last_seen(self) -> datetime | None:
+        observed = self.series.last_observed_time if self.series else None
+        return (
+            observed or self.last_timestamp or self.event_time or self.metadata.creation_timestamp
+        )
+
+    def is_about(self, subject: Object) -> bool:
+        """A StatefulSet reuses its pods' names, so the uid decides where there is one."""
+        about = self.involved_object or self.regarding
+        if about is None or (about.kind, about.name) != (subject.kind, subject.name):
+            return False
+        return about.uid == subject.metadata.uid or not (about.uid and subject.metadata.uid)

@@ -1,0 +1,124 @@
+"""Every kind that the engine reads, where the API serves it, and how to decode it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import msgspec
+
+from diagnosis.model import devices, gitops, policy, storage, workload
+from diagnosis.model.event import Event
+from diagnosis.model.meta import Object, Ref
+from diagnosis.model.node import Node
+from diagnosis.model.pod import Pod
+from diagnosis.model.quantity import Quantity, quantity
+
+__all__ = ["KINDS", "WORKLOAD_KINDS", "Kind", "Ref", "from_builtins", "to_builtins", "to_manifest"]
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Kind:
+    type: type[Object]
+    api_version: str
+    plural: str
+    namespaced: bool = True
+    # An add-on's CRD. Where it is not served there are none; any other kind is then unread.
+    optional: bool = False
+    # Whether objects of other namespaces than the target's bear on a diagnosis.
+    everywhere: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.type.__name__
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str = "") -> str:
+        """Return the API path of the collection, in one namespace or in all."""
+        root = f"/apis/{self.api_version}" if self.group else "/api/v1"
+        scope = f"/namespaces/{namespace}" if namespace and self.namespaced else ""
+        return f"{root}{scope}/{self.plural}"
+
+    @cached_property
+    def decoder(self) -> "msgspec.json.Decoder[Object]":
+        """Decodes one object's JSON. An odd one raises msgspec.ValidationError."""
+        return msgspec.json.Decoder(self.type, dec_hook=decode_quantity)
+
+
+_STORAGE = "storage.k8s.io/v1"
+KINDS: dict[str, Kind] = {
+    kind.name: kind
+    for kind in (
+        Kind(Node, "v1", "nodes", namespaced=False),
+        Kind(Pod, "v1", "pods", everywhere=True),
+        Kind(Event, "v1", "events"),
+        Kind(policy.Namespace, "v1", "namespaces", namespaced=False),
+        Kind(policy.LimitRange, "v1", "limitranges"),
+        Kind(policy.ResourceQuota, "v1", "resourcequotas"),
+        Kind(policy.RuntimeClass, "node.k8s.io/v1", "runtimeclasses", namespaced=False),
+        Kind(policy.PriorityClass, "scheduling.k8s.io/v1", "priorityclasses", namespaced=False),
+        Kind(workload.Deployment, "apps/v1", "deployments"),
+        Kind(workload.ReplicaSet, "apps/v1", "replicasets"),
+        Kind(workload.StatefulSet, "apps/v1", "statefulsets"),
+        Kind(workload.DaemonSet, "apps/v1", "daemonsets"),
+        Kind(workload.ControllerRevision, "apps/v1", "controllerrevisions"),
+        Kind(workload.Job, "batch/v1", "jobs"),
+        Kind(workload.HorizontalPodAutoscaler, "autoscaling/v2", "horizontalpodautoscalers"),
+        Kind(storage.PersistentVolumeClaim, "v1", "persistentvolumeclaims", everywhere=True),
+        Kind(storage.PersistentVolume, "v1", "persistentvolumes", namespaced=False),
+        Kind(storage.StorageClass, _STORAGE, "storageclasses", namespaced=False),
+        Kind(storage.CSINode, _STORAGE, "csinodes", namespaced=False),
+        Kind(storage.CSIDriver, _STORAGE, "csidrivers", namespaced=False),
+        Kind(storage.CSIStorageCapacity, _STORAGE, "csistoragecapacities", everywhere=True),
+        Kind(storage.VolumeAttachment, _STORAGE, "volumeattachments", namespaced=False),
+        Kind(devices.ResourceClaim, "resource.k8s.io/v1", "resourceclaims"),
+        Kind(devices.DeviceClass, "resource.k8s.io/v1", "deviceclasses", namespaced=False),
+        Kind(
+            gitops.Application,
+            "argoproj.io/v1alpha1",
+            "applications",
+            optional=True,
+            everywhere=True,
+        ),
+        Kind(
+            gitops.Kustomization,
+            "kustomize.toolkit.fluxcd.io/v1",
+            "kustomizations",
+            optional=True,
+            everywhere=True,
+        ),
+        Kind(
+            gitops.GitRepository,
+            "source.toolkit.fluxcd.io/v1",
+            "gitrepositories",
+            optional=True,
+            everywhere=True,
+        ),
+    )
+}
+WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicaSet")
+
+
+def decode_quantity(_: type, value: object) -> Quantity:
+    """The `dec_hook` for any decoder of these objects."""
+    if type(value) not in (str, int, float):
+        raise TypeError("Expected a quantity")
+    return quantity(str(value))
+
+
+def from_builtins(data: Any, type_: type[T]) -> T:
+    """Build a slim value from parsed JSON or YAML. An odd one raises msgspec.ValidationError."""
+    return msgspec.convert(data, type_, dec_hook=decode_quantity)
+
+
+def to_builtins(value: object) -> Any:
+    """Return a slim value as plain JSON data, with lists for tuples."""
+    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=str))
+
+
+def to_manifest(obj: Object) -> dict[str, Any]:
+    return {"apiVersion": KINDS[obj.kind].api_version, "kind": obj.kind, **to_builtins(obj)}

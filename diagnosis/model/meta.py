@@ -1,0 +1,148 @@
+"""What every object has: a name, labels, owners, conditions."""
+
+import re
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import force_setattr
+
+# Runtimes and validators quote a container's command or env value in their errors.
+_QUOTED_SECRET = re.compile(
+    r"""(exec: |\.(?:env|args|command)\[\d+\][\w.]*: \w+ value: )\\*"(?:\\.|[^"\\])*"?"""
+)
+
+
+class Slim(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
+    """Decodes from the API's JSON, and drops every field that it does not declare."""
+
+
+class Ref(NamedTuple):
+    """Names an object. The namespace is empty for one that has none."""
+
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind.lower()}/{self.name}"
+
+
+class Named(Slim, frozen=True):
+    name: str = ""
+
+
+class Annotations(Slim, frozen=True):
+    """The only annotations kept. Others, such as last-applied-configuration, may hold secrets."""
+
+    revision: str = field(default="", name="deployment.kubernetes.io/revision")
+    revision_history: str = field(default="", name="deployment.kubernetes.io/revision-history")
+    bind_completed: str | None = field(default=None, name="pv.kubernetes.io/bind-completed")
+    selected_node: str | None = field(default=None, name="volume.kubernetes.io/selected-node")
+    storage_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
+    default_class: str = field(default="", name="storageclass.kubernetes.io/is-default-class")
+    migrated_plugins: str = field(default="", name="storage.alpha.kubernetes.io/migrated-plugins")
+    limit_ranger: str = field(default="", name="kubernetes.io/limit-ranger")
+    node_selector: str = field(default="", name="scheduler.alpha.kubernetes.io/node-selector")
+    argocd_tracking: str = field(default="", name="argocd.argoproj.io/tracking-id")
+    helm_release: str = field(default="", name="meta.helm.sh/release-name")
+    helm_namespace: str = field(default="", name="meta.helm.sh/release-namespace")
+    flux_reconcile: str = field(default="", name="kustomize.toolkit.fluxcd.io/reconcile")
+
+
+class Owner(Slim, frozen=True):
+    kind: str
+    name: str
+    api_version: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Meta(Slim, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    labels: dict[str, str] = {}
+    annotations: Annotations = Annotations()
+    owner_references: tuple[Owner, ...] = ()
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+
+
+class Object(Slim, frozen=True):
+    """A top-level object. A subclass is named after its kind."""
+
+    metadata: Meta
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.metadata.labels
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(type(self).__name__, self.metadata.namespace, self.metadata.name)
+
+    @property
+    def deleting(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    @property
+    def created(self) -> float:
+        """The creation time as a sort key."""
+        stamp = self.metadata.creation_timestamp
+        return stamp.timestamp() if stamp else 0.0
+
+    @property
+    def controller(self) -> Owner | None:
+        for owner in self.metadata.owner_references:
+            if owner.controller:
+                return owner
+        return None
+
+    def is_controlled_by(self, other: "Object") -> bool:
+        owner = self.controller
+        if not owner or owner.name != other.name or owner.kind != other.kind:
+            return False
+        return owner.uid == other.metadata.uid or not (owner.uid and other.metadata.uid)
+
+
+class Explained(Slim, frozen=True):
+    """A reason and a message from the cluster, less any command or env value that it quotes."""
+
+    reason: str = ""
+    message: str = ""
+
+    def __post_init__(self) -> None:
+        if '"' in self.message:
+            force_setattr(self, "message", scrubbed(self.message))
+
+
+class Condition(Explained, frozen=True):
+    type: str = ""
+    status: str = ""
+    last_transition_time: datetime | None = None
+
+
+def scrubbed(message: str) -> str:
+    return _QUOTED_SECRET.sub(r"\1(withheld)", message)
+
+
+def condition(conditions: tuple[Condition, ...], type_: str) -> Condition | None:
+    for candidate in conditions:
+        if candidate.type == type_:
+            return candidate
+    return None

@@ -1,0 +1,70 @@
+"""Nodes, and a node together with the pods that occupy it."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from diagnosis.model.meta import Condition, Object, Ref, Slim
+from diagnosis.model.pod import Pod, Port
+from diagnosis.model.quantity import Amounts, Quantity
+from diagnosis.model.requests import in_whole_units, occupied_by
+from diagnosis.model.selectors import Taint
+
+
+class NodeSpec(Slim, frozen=True):
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+
+
+class NodeInfo(Slim, frozen=True):
+    kubelet_version: str = ""
+
+
+class NodeStatus(Slim, frozen=True):
+    allocatable: dict[str, Quantity] = {}
+    conditions: tuple[Condition, ...] = ()
+    node_info: NodeInfo = NodeInfo()
+
+
+class Node(Object, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+
+class NodeState:
+    """Sums are made on first use, and last as long as snapshots share this state."""
+
+    def __init__(self, node: Node, pods: Mapping[Ref, Pod]) -> None:
+        self.node = node
+        self.name = node.name
+        self.labels = node.labels
+        self.taints = node.spec.taints
+        self.pods = pods.values()
+
+    @cached_property
+    def allocatable(self) -> Amounts:
+        stated = self.node.status.allocatable
+        return in_whole_units({resource: value.milli for resource, value in stated.items()})
+
+    @cached_property
+    def free(self) -> Amounts:
+        """Allocatable less the occupants' requests. Negative on an overcommitted node."""
+        free = dict(self.allocatable)
+        for pod in self.pods:
+            for resource, amount in occupied_by(pod).items():
+                free[resource] = free.get(resource, 0) - amount
+        return free
+
+    @cached_property
+    def pod_limit(self) -> int:
+        return self.allocatable.get("pods", 0) // 1000
+
+    @cached_property
+    def host_ports(self) -> list[tuple[Port, Pod, bool]]:
+        """Each reserved port, its holder, and whether a sidecar reserves it."""
+        return [
+            (port, pod, container.is_sidecar)
+            for pod in self.pods
+            for container in pod.spec.containers + pod.spec.init_containers
+            for port in container.ports
+            if port.host_port > 0 and (container.is_sidecar or container in pod.spec.containers)
+        ]

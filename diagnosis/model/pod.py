@@ -1,0 +1,262 @@
+"""Pods and pod templates, without env values, commands or args."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import field
+from msgspec.structs import force_setattr
+
+from diagnosis.model.meta import Condition, Explained, Meta, Named, Object, Slim, condition
+from diagnosis.model.quantity import Quantity
+from diagnosis.model.selectors import LabelSelector, Labels, NodeSelector, Taint, Toleration
+from diagnosis.model.storage import ClaimTemplate, DiskSources
+
+# The API's name for the hard half of every affinity.
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+DEFAULT_SCHEDULER = "default-scheduler"
+
+
+class Resources(Slim, frozen=True):
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+
+
+class Port(Slim, frozen=True):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class KeyRef(Named, frozen=True):
+    key: str = ""
+
+
+class EnvSource(Slim, frozen=True):
+    """Which ConfigMap or Secret a container needs. Never what it holds."""
+
+    config_map_key_ref: KeyRef | None = None
+    secret_key_ref: KeyRef | None = None
+    config_map_ref: Named | None = None
+    secret_ref: Named | None = None
+
+
+class EnvVar(Slim, frozen=True):
+    value_from: EnvSource = EnvSource()
+
+
+class Container(Slim, frozen=True):
+    name: str
+    image: str = ""
+    resources: Resources = Resources()
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+    env: tuple[EnvVar, ...] = ()
+    env_from: tuple[EnvSource, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.env:
+            force_setattr(self, "env", tuple(filter(_LITERAL.__ne__, self.env)))
+
+    @property
+    def is_sidecar(self) -> bool:
+        return self.restart_policy == "Always"
+
+
+_LITERAL = EnvVar()
+
+
+class PodAffinityTerm(Slim, frozen=True):
+    topology_key: str = ""
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it covers just its owner's namespace."""
+        return not self.namespaces and self.namespace_selector is None
+
+
+class NodeAffinity(Slim, frozen=True):
+    required: NodeSelector | None = field(default=None, name=REQUIRED)
+
+
+class PodAffinity(Slim, frozen=True):
+    required: tuple[PodAffinityTerm, ...] = field(default=(), name=REQUIRED)
+
+
+class Affinity(Slim, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class Spread(Slim, frozen=True):
+    max_skew: int = 1
+    topology_key: str = ""
+    when_unsatisfiable: str = ""
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    min_domains: int = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+
+    @property
+    def is_hard(self) -> bool:
+        return self.when_unsatisfiable == "DoNotSchedule"
+
+
+class ClaimSource(Slim, frozen=True):
+    claim_name: str = ""
+
+
+class EphemeralSource(Slim, frozen=True):
+    volume_claim_template: ClaimTemplate = ClaimTemplate()
+
+
+class SecretSource(Slim, frozen=True):
+    secret_name: str = ""
+
+
+class Volume(DiskSources, frozen=True):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: EphemeralSource | None = None
+    config_map: Named | None = None
+    secret: SecretSource | None = None
+    host_path: Slim | None = None
+
+
+class DeviceClaim(Named, frozen=True):
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
+class PodSpec(Slim, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: dict[str, Quantity] = {}
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[Spread, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[DeviceClaim, ...] = ()
+    scheduling_gates: tuple[Named, ...] = ()
+    image_pull_secrets: tuple[Named, ...] = ()
+    scheduler_name: str = DEFAULT_SCHEDULER
+    priority: int = 0
+    priority_class_name: str = ""
+    preemption_policy: str = "PreemptLowerPriority"
+    runtime_class_name: str = ""
+    service_account_name: str = ""
+    host_network: bool = False
+    active_deadline_seconds: int | None = None
+
+    @property
+    def all_containers(self) -> tuple[Container, ...]:
+        return self.containers + self.init_containers
+
+    def tolerates(self, taint: Taint) -> bool:
+        return any(toleration.tolerates(taint) for toleration in self.tolerations)
+
+    def tolerates_all(self, taints: tuple[Taint, ...]) -> bool:
+        return not taints or all(self.tolerates(taint) for taint in taints if taint.blocks)
+
+    def selects(self, labels: Labels, node_name: str) -> bool:
+        """Whether both the nodeSelector and the required node affinity hold."""
+        for key, value in self.node_selector.items():
+            if labels.get(key) != value:
+                return False
+        required = self.affinity.node_affinity.required
+        return required is None or required.matches(labels, node_name)
+
+
+class Terminated(Slim, frozen=True):
+    """Its message is left out: it can hold the container's log."""
+
+    exit_code: int = 0
+    reason: str = ""
+
+
+class ContainerState(Slim, frozen=True):
+    waiting: Explained | None = None
+    running: Slim | None = None
+    terminated: Terminated | None = None
+
+
+class AppliedResources(Slim, frozen=True):
+    requests: dict[str, Quantity] = {}
+
+
+class ContainerStatus(Named, frozen=True):
+    state: ContainerState = ContainerState()
+    last_state: ContainerState = ContainerState()
+    restart_count: int = 0
+    resources: AppliedResources | None = None
+    allocated_resources: dict[str, Quantity] | None = None
+
+
+class PodStatus(Explained, frozen=True):
+    phase: str = "Pending"
+    conditions: tuple[Condition, ...] = ()
+    nominated_node_name: str = ""
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[DeviceClaim, ...] = ()
+
+
+class ClaimUse(NamedTuple):
+    name: str
+    ephemeral: bool
+
+
+class Pod(Object, frozen=True):
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def live(self) -> bool:
+        return not self.finished and not self.deleting
+
+    @property
+    def pending(self) -> bool:
+        return self.status.phase == "Pending" and not self.deleting
+
+    @property
+    def ready(self) -> bool:
+        found = condition(self.status.conditions, "Ready")
+        return found is not None and found.status == "True" and self.live
+
+    @property
+    def refusal(self) -> Condition | None:
+        """The scheduler's last word on a pod that it has not placed."""
+        found = condition(self.status.conditions, "PodScheduled")
+        return found if found and found.status == "False" else None
+
+    @property
+    def bound_at(self) -> datetime | None:
+        found = condition(self.status.conditions, "PodScheduled")
+        return (found and found.last_transition_time) or self.metadata.creation_timestamp
+
+    def claims(self) -> Iterator[ClaimUse]:
+        for volume in self.spec.volumes:
+            if volume.persistent_volume_claim:
+                yield ClaimUse(volume.persistent_volume_claim.claim_name, ephemeral=False)
+            elif volume.ephemeral:
+                yield ClaimUse(f"{self.name}-{volume.name}", ephemeral=True)
+
+
+class Template(Slim, frozen=True):
+    metadata: Meta = Meta()
+    spec: PodSpec = PodSpec()

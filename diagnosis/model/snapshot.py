@@ -1,0 +1,200 @@
+"""An immutable, indexed picture of a cluster."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeVar, cast
+
+from diagnosis.model.index import Index
+from diagnosis.model.meta import Object, Ref
+from diagnosis.model.node import Node, NodeState
+from diagnosis.model.pod import Pod
+from diagnosis.model.selectors import LabelSelector
+
+T = TypeVar("T", bound=Object)
+Version = tuple[int, int, int]
+
+# Assumed where neither the server nor a kubelet tells its version.
+BASELINE: Version = (1, 34, 0)
+_ANY_NAMESPACE = "*"
+
+
+class Skipped(NamedTuple):
+    """An object that exists and could not be decoded."""
+
+    ref: Ref
+    reason: str
+
+
+class Unknowable(Exception):
+    """The answer depends on something that the snapshot does not hold."""
+
+
+class Snapshot:
+    """Build one with `of`, and the next with `updated`, which shares all that is unchanged."""
+
+    def __init__(self) -> None:
+        # The API server's, as it spells it: "v1.34.3-eks-1". Empty when unknown.
+        self.server_version = ""
+        # Kind to the reason that it was not read: "not in the files", "forbidden by RBAC".
+        # Some objects of such a kind may be present; an absent one proves nothing.
+        self.unread: Mapping[str, str] = {}
+        self.skipped: tuple[Skipped, ...] = ()
+        self.nodes: dict[str, NodeState] = {}
+        self._objects: dict[str, Index[str, str, Object]] = {}
+        # Unfinished pods by node name; those without a node are under "".
+        self._by_node: Index[str, Ref, Pod] = Index()
+        self._by_label: dict[str, Index[tuple[str, str], str, Pod]] = {}
+        self._repellers: Index[str, Ref, Pod] = Index()
+
+    @classmethod
+    def of(
+        cls,
+        objects: Iterable[Object],
+        *,
+        server_version: str = "",
+        unread: Mapping[str, str] | None = None,
+        skipped: Iterable[Skipped] = (),
+    ) -> "Snapshot":
+        return cls().updated(objects, server_version=server_version, unread=unread, skipped=skipped)
+
+    def updated(
+        self,
+        put: Iterable[Object] = (),
+        delete: Iterable[Ref] = (),
+        *,
+        server_version: str | None = None,
+        unread: Mapping[str, str] | None = None,
+        skipped: Iterable[Skipped] | None = None,
+    ) -> "Snapshot":
+        """Return a snapshot with `delete` removed and then `put` stored. None keeps a setting."""
+        new = copy.copy(self)
+        new.server_version = self.server_version if server_version is None else server_version
+        new.unread = self.unread if unread is None else dict(unread)
+        new.skipped = self.skipped if skipped is None else tuple(sorted(skipped))
+        changes: dict[Ref, Object | None] = dict.fromkeys(delete)
+        changes.update((obj.ref, obj) for obj in put)
+        if changes:
+            new._apply(changes)
+        return new
+
+    def _apply(self, changes: dict[Ref, Object | None]) -> None:
+        self._objects = _forked(self._objects, {ref.kind for ref in changes})
+        self._by_label = _forked(self._by_label, {r.namespace for r in changes if r.kind == "Pod"})
+        self._by_node, self._repellers = self._by_node.fork(), self._repellers.fork()
+        touched = set()
+        for ref, obj in changes.items():
+            table = self._objects[ref.kind]
+            if ref.kind == "Node":
+                touched.add(ref.name)
+            for pod, present in ((table[ref.namespace].get(ref.name), False), (obj, True)):
+                if isinstance(pod, Pod) and not pod.finished:
+                    self._index(ref, pod, pod if present else None)
+                    touched.add(pod.spec.node_name)
+            table.set(ref.namespace, ref.name, obj)
+        nodes, grown = self.nodes.copy(), False
+        for name in touched:
+            if node := self.get(Node, "", name):
+                grown |= name not in nodes
+                nodes[name] = NodeState(node, self._by_node[name])
+            else:
+                nodes.pop(name, None)
+        # Sorted, so that a report does not depend on the order in which objects arrived.
+        self.nodes = dict(sorted(nodes.items())) if grown else nodes
+
+    def _index(self, ref: Ref, pod: Pod, value: Pod | None) -> None:
+        self._by_node.set(pod.spec.node_name, ref, value)
+        if not pod.spec.node_name:
+            return
+        by_label = self._by_label[ref.namespace]
+        for pair in pod.metadata.labels.items():
+            by_label.set(pair, ref.name, value)
+        if terms := pod.spec.affinity.pod_anti_affinity.required:
+            local = all(term.is_local for term in terms)
+            self._repellers.set(ref.namespace if local else _ANY_NAMESPACE, ref, value)
+
+    @property
+    def version(self) -> Version:
+        """The server's version, else a kubelet's, else the baseline."""
+        spelled = self.server_version or next(
+            (state.node.status.node_info.kubelet_version for state in self.nodes.values()), ""
+        )
+        parts = spelled.lstrip("v").replace("+", "-").partition("-")[0].split(".")
+        if len(parts) != 3 or not all(part.isdecimal() for part in parts):
+            return BASELINE
+        return int(parts[0]), int(parts[1]), int(parts[2])
+
+    def lookup(self, ref: Ref) -> Object | None:
+        table = self._objects.get(ref.kind)
+        return table[ref.namespace].get(ref.name) if table else None
+
+    def get(self, kind: type[T], namespace: str, name: str) -> T | None:
+        table = self._objects.get(kind.__name__)
+        return cast("T | None", table[namespace].get(name)) if table else None
+
+    def find(self, kind: type[T], namespace: str, name: str) -> T | None:
+        """Like `get`, but None is proof that there is no such object."""
+        found = self.get(kind, namespace, name)
+        if found is None:
+            self.require(kind)
+            for ref, reason in self.skipped:
+                if ref == (kind.__name__, namespace, name):
+                    raise Unknowable(f"a {ref.kind} could not be decoded ({reason})")
+        return found
+
+    def require(self, kind: type[Object]) -> None:
+        """Raise Unknowable unless every object of this kind was read."""
+        if reason := self.unread.get(kind.__name__):
+            raise Unknowable(f"{kind.__name__} objects were not read ({reason})")
+
+    def all(self, kind: type[T], namespace: str | None = None) -> list[T]:
+        """List a kind, in one namespace or in all, in no particular order."""
+        table = self._objects.get(kind.__name__, Index())
+        rows = table.rows.values() if namespace is None else [table[namespace]]
+        return cast("list[T]", [obj for row in rows for obj in row.values()])
+
+    def objects(self) -> Iterator[Object]:
+        for table in self._objects.values():
+            for row in table.rows.values():
+                yield from row.values()
+
+    @property
+    def namespaces(self) -> Iterable[str]:
+        """The namespaces that hold pods."""
+        return self._objects.get("Pod", Index()).rows.keys()
+
+    @property
+    def waiting(self) -> Iterable[Pod]:
+        """The unfinished pods that have no node."""
+        return self._by_node[""].values()
+
+    def repellers(self, namespace: str) -> list[Pod]:
+        """List the placed pods whose required anti-affinity may cover this namespace."""
+        return [*self._repellers[namespace].values(), *self._repellers[_ANY_NAMESPACE].values()]
+
+    def occupants(self, namespace: str, selector: LabelSelector) -> list[Pod]:
+        """List the matching pods that occupy a node of this snapshot, terminating ones too."""
+        index = self._by_label.get(namespace, Index())
+        pairs = [*selector.match_labels.items()] + [
+            (each.key, each.values[0])
+            for each in selector.match_expressions
+            if each.operator == "In" and len(each.values) == 1
+        ]
+        rows = [index[pair] for pair in pairs]
+        candidates = min(rows, key=len).values() if rows else self.all(Pod, namespace)
+        return [
+            pod
+            for pod in candidates
+            if pod.spec.node_name in self.nodes
+            and selector.matches(pod.metadata.labels)
+            and not pod.finished
+        ]
+
+
+_Row = TypeVar("_Row")
+_Value = TypeVar("_Value")
+
+
+def _forked(
+    indexes: dict[str, Index[_Row, str, _Value]], names: set[str]
+) -> dict[str, Index[_Row, str, _Value]]:
+    return indexes | {name: indexes.get(name, Index()).fork() for name in names}

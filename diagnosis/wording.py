@@ -1,0 +1,59 @@
+"""Small turns of phrase that every message shares."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from difflib import get_close_matches
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
+def agree(number: int, singular: str, plural: str) -> str:
+    return singular if number == 1 else plural
+
+
+def listing(items: Iterable[str], most: int = 3, last: str = "and") -> str:
+    """Join as "a, b and c", or past `most` as "a, b, c and 5 more"."""
+    names = list(dict.fromkeys(items))
+    if len(names) > most + 1:
+        names = [*names[:most], f"{len(names) - most} more"]
+    return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def nodes_that(names: Sequence[str], singular: str, plural: str) -> str:
+    """Start a sentence: "Node a is", "Nodes a and b are", "9 nodes (a, b and 7 more) are"."""
+    if len(names) > 3:
+        return f"{len(names)} nodes ({listing(names, 2)}) {plural}"
+    return f"Node {names[0]} {singular}" if len(names) == 1 else f"Nodes {listing(names)} {plural}"
+
+
+def duration(span: timedelta) -> str:
+    seconds = max(0, int(span.total_seconds()))
+    if seconds < 60:
+        return f"{seconds} s"
+    hours, minutes = divmod(seconds // 60, 60)
+    if hours >= 48:
+        return f"{hours // 24} days"
+    if not hours:
+        return f"{minutes} min"
+    return f"{hours} h {minutes} min" if minutes else f"{hours} h"
+
+
+def quoted(text: str, most: int = 300) -> str:
+    """Quote the cluster on one line. A long error keeps its end, where the root cause is."""
+    line = " ".join(text.split())
+    if len(line) > most:
+        line = f"{line[: most // 3]} … {line[-(most - most // 3) :]}"
+    return f"“{line}”"
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}{'' if text.endswith('.') else '.'}"
+
+
+def lookalike(word: str, known: Iterable[str], cutoff: float = 0.8) -> str | None:
+    """Return the known word that this one is probably a slip for."""
+    by_folded = {each.casefold(): each for each in sorted(known) if each != word}
+    matches = get_close_matches(word.casefold(), by_folded, n=1, cutoff=cutoff)
+    return by_folded[matches[0]] if matches else None
