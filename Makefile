@@ -1,0 +1,52 @@
+# Every target builds the environment that it needs. Only Python 3.11+ and make are required.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+
+.PHONY: help demo test test-engine lint format bench pins
+
+help: ## List these targets
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+demo: $(VENV)/.run ## Show the bundled incidents; needs no cluster and no Slack
+	@$(BIN)/whypending demo
+
+test: $(VENV)/.dev ## Run every test, against a real control plane from conda-forge
+	$(BIN)/python -m pytest $(ARGS)
+
+test-engine: $(VENV)/.dev ## Run the engine's tests alone; needs no servers
+	$(BIN)/python -m pytest tests/engine $(ARGS)
+
+lint: $(VENV)/.dev ## Check style, formatting, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.dev ## Format the code and sort its imports
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: $(VENV)/.dev ## Measure speed and memory on large clusters
+	$(BIN)/python -m benchmarks $(ARGS)
+
+pins: ## Pin the newest dependencies that pyproject.toml allows
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/pip install --quiet .
+	build/pins/bin/pip freeze --exclude whypending > requirements.txt
+	build/pins/bin/pip install --quiet '.[dev]'
+	{ echo '-r requirements.txt'; build/pins/bin/pip freeze --exclude whypending \
+		| grep -vxFf requirements.txt; } > requirements-dev.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: pyproject.toml requirements.txt | $(BIN)/pip
+	$(PIP) install -r requirements.txt --editable .
+	@touch $@
+
+$(VENV)/.dev: requirements-dev.txt $(VENV)/.run
+	$(PIP) install -r requirements-dev.txt
+	@touch $@
