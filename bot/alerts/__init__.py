@@ -1,0 +1,1 @@
+"""From a webhook's payload to the workloads that it is about."""

@@ -1,0 +1,1 @@
+"""The record of an incident, its store, and what happens to it next."""

@@ -1,0 +1,145 @@
+"""The bot's settings, read from the environment."""
+
+import re
+from datetime import timedelta
+from fnmatch import fnmatchcase
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+CHANNEL = r"#?[\w.-]{1,80}"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+class SettingsError(Exception):
+    """One line that names a missing or malformed setting, and never quotes its value."""
+
+
+def _like(pattern: str, expected: str) -> AfterValidator:
+    def check(value: str | SecretStr) -> str | SecretStr:
+        text = value.get_secret_value() if isinstance(value, SecretStr) else value
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"expected {expected}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _split(value: str) -> tuple[str, ...]:
+    return tuple(part.strip() for part in value.split(",") if part.strip())
+
+
+def _duration(value: str) -> timedelta:
+    if not re.fullmatch(r"(\d{1,6}[smhd])+", value.strip()):
+        raise ValueError("expected a duration such as 90s, 45m or 2h")
+    parts = re.findall(r"(\d+)(\w)", value)
+    return timedelta(seconds=sum(int(count) * _SECONDS[unit] for count, unit in parts))
+
+
+def _url(value: str) -> str:
+    try:
+        parts = urlsplit(value)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValueError("expected a URL that starts with https:// or http://")
+    return value.rstrip("/")
+
+
+# A Secret made from a file usually ends in a newline.
+_Stripped = BeforeValidator(str.strip)
+_Commas = BeforeValidator(_split)
+_Token = Annotated[SecretStr, _Stripped, _like(r"[!-~]+", "a token with no spaces in it")]
+_BotToken = Annotated[SecretStr, _Stripped, _like(r"xox[!-~]+", "a bot token, xoxb-…")]
+_AppToken = Annotated[SecretStr, _Stripped, _like(r"xapp-[!-~]+", "an app-level token, xapp-…")]
+_Url = Annotated[str, AfterValidator(_url)]
+_Channel = Annotated[str, _like(CHANNEL, "a channel's ID or #name")]
+_Namespace = Annotated[str, _like(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a namespace's name")]
+_Command = Annotated[str, _like(r"/[\w-]{1,31}", "a slash command such as /whypending")]
+_Glob = Annotated[str, _like(r"[a-z0-9*?\[\]!-]+", "namespace globs such as shop,team-*")]
+_User = Annotated[str, _like(r"[UW][\w-]+", "Slack user IDs such as U012AB3CD, not names")]
+_Group = Annotated[str, _like(r"S[\w-]+", "Slack user-group IDs such as S012AB3CD, not names")]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="WHYPENDING_",
+        env_ignore_empty=True,
+        str_strip_whitespace=True,
+        validate_default=False,
+        frozen=True,
+    )
+
+    slack_bot_token: _BotToken = Field(validation_alias="SLACK_BOT_TOKEN")
+    slack_app_token: _AppToken | None = Field(None, validation_alias="SLACK_APP_TOKEN")
+    slack_signing_secret: _Token | None = Field(None, validation_alias="SLACK_SIGNING_SECRET")
+    slack_api_url: _Url = Field("https://slack.com/api", validation_alias="SLACK_API_URL")
+
+    host: str = "127.0.0.1"
+    port: int = Field(8080, ge=1, le=65535)
+    alert_token: _Token | None = None
+    channel: _Channel | None = None
+    namespaces: Annotated[tuple[_Glob, ...], NoDecode, _Commas] = ()
+    channels: Annotated[tuple[_Channel, ...], NoDecode, _Commas] = ()
+    cluster: str | None = None
+    command: _Command = "/whypending"
+    state_namespace: _Namespace | None = None
+
+    rollback_users: Annotated[tuple[_User, ...], NoDecode, _Commas] = ()
+    rollback_groups: Annotated[tuple[_Group, ...], NoDecode, _Commas] = ()
+    rollback_namespaces: Annotated[tuple[_Glob, ...], NoDecode, _Commas] = ()
+    rollback_window: Annotated[timedelta, BeforeValidator(_duration)] = timedelta(hours=1)
+    argocd_url: _Url | None = None
+    argocd_token: _Token | None = None
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if not (self.slack_app_token or self.slack_signing_secret):
+            raise ValueError("Set SLACK_APP_TOKEN (Socket Mode) or SLACK_SIGNING_SECRET (HTTP)")
+        if self.argocd_url and not self.argocd_token:
+            raise ValueError("WHYPENDING_ARGOCD_TOKEN is not set, and Argo CD's URL needs it")
+        if self.argocd_token and not self.argocd_url:
+            raise ValueError("WHYPENDING_ARGOCD_URL is not set, and Argo CD's token needs it")
+        return self
+
+    def visible(self, namespace: str) -> bool:
+        """Whether this namespace may be asked about, and its objects named."""
+        return _matches(namespace, self.namespaces)
+
+    def rollback_allowed_in(self, namespace: str) -> bool:
+        return self.visible(namespace) and _matches(namespace, self.rollback_namespaces)
+
+    def answers_in(self, channel_id: str, channel_name: str) -> bool:
+        allowed = {channel.removeprefix("#") for channel in self.channels}
+        return not allowed or channel_id in allowed or channel_name in allowed
+
+
+def _matches(namespace: str, globs: tuple[str, ...]) -> bool:
+    return not globs or any(fnmatchcase(namespace, glob) for glob in globs)
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()  # type: ignore[call-arg]  # the environment supplies the arguments
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+    # Raised out here, so that pydantic's own error, which quotes values, is not chained to it.
+    problem = error["msg"].removeprefix("Value error, ")
+    if not error["loc"]:
+        raise SettingsError(f"{problem}.")
+    name = str(error["loc"][0]).upper()
+    if not name.startswith("SLACK_"):
+        name = f"WHYPENDING_{name}"
+    if error["type"] == "missing":
+        raise SettingsError(f"{name} is not set.")
+    raise SettingsError(f"{name} is malformed: {problem[0].lower()}{problem[1:]}.")

@@ -1,0 +1,1 @@
+"""Everything that speaks to Slack: listeners, messages and their delivery."""

@@ -1,0 +1,184 @@
+"""Block Kit, within Slack's limits, with untrusted text kept as text.
+
+Functions whose argument is named `markup` take mrkdwn: pass what people or the cluster wrote
+through `escape`, `bold` or `code` first. All other arguments are plain text.
+"""
+
+import json
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+Block = dict[str, Any]
+
+SECTION_LIMIT = 3000
+MAX_BLOCKS = 50
+# Slack documents no limit for a whole message, but is reported to refuse them from about 11,000.
+MESSAGE_LIMIT = 9000
+FALLBACK_LIMIT = 700
+# Escaping makes text up to five times longer, and one piece must fit a section.
+_PIECE = 580
+
+# mrkdwn cannot escape its own markers, so those that could open a span become look-alikes.
+_MARKERS = re.compile(r"[`*]|(?<![^\W_])[_~]")
+_LOOKALIKES = {"`": "ˋ", "*": "∗", "_": "ˍ", "~": "∼"}
+
+
+@dataclass(frozen=True)
+class Message:
+    text: str
+    """What a notification shows, already escaped."""
+    blocks: tuple[Block, ...]
+
+
+def _printable(text: str) -> str:
+    """Drop control and direction-changing characters, and put the text on one line."""
+    spaced = re.sub(r"[^\S ]", " ", text)
+    return "".join(c for c in spaced if unicodedata.category(c) not in ("Cc", "Cf", "Cs"))
+
+
+def _entities(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def escape(text: str) -> str:
+    """Return mrkdwn that shows this text on one line, and cannot ping, link or format."""
+    return _entities(_MARKERS.sub(lambda marker: _LOOKALIKES[marker[0]], _printable(text)))
+
+
+def bold(text: str) -> str:
+    return f"*{escape(text)}*"
+
+
+def _in_code(text: str) -> str:
+    return _entities(_printable(text).replace("`", _LOOKALIKES["`"]))
+
+
+def code(text: str) -> str:
+    return f"`{_in_code(text)}`"
+
+
+def clock(moment: datetime) -> str:
+    """Return mrkdwn that shows a time of day in each reader's own time zone."""
+    return f"<!date^{int(moment.timestamp())}^{{time}}|{moment.astimezone(UTC):%H:%M} UTC>"
+
+
+def _mrkdwn(markup: str) -> Block:
+    # `verbatim` stops Slack from turning bare URLs and @names into links and mentions.
+    return {"type": "mrkdwn", "text": markup, "verbatim": True}
+
+
+def _plain(text: str, limit: int) -> Block:
+    return {"type": "plain_text", "text": clip(_printable(text), limit), "emoji": False}
+
+
+def _pack(lines: Iterable[str], limit: int) -> list[str]:
+    packed: list[str] = []
+    for line in lines:
+        if packed and len(packed[-1]) + 1 + len(line) <= limit:
+            packed[-1] += f"\n{line}"
+        else:
+            packed.append(line)
+    return [text for text in packed if text.strip()]
+
+
+def _split(markup: str, limit: int) -> list[str]:
+    """Cut long mrkdwn between lines, or else between words, losing nothing."""
+    lines = (
+        piece
+        for line in markup.split("\n")
+        for piece in (
+            [line] if len(line) <= limit else textwrap.wrap(line, limit, break_on_hyphens=False)
+        )
+    )
+    return _pack(lines, limit)
+
+
+def sections(markup: str) -> list[Block]:
+    """Return as many sections as this mrkdwn needs: nearly always one."""
+    return [{"type": "section", "text": _mrkdwn(part)} for part in _split(markup, SECTION_LIMIT)]
+
+
+def context(markup: str) -> list[Block]:
+    """Return small grey print."""
+    parts = _split(markup, SECTION_LIMIT)
+    return [{"type": "context", "elements": [_mrkdwn(part)]} for part in parts]
+
+
+def divider() -> Block:
+    return {"type": "divider"}
+
+
+def preformatted(lines: Iterable[str]) -> list[Block]:
+    """Return code blocks for reading, such as a table or a quotation."""
+    pieces = (
+        _in_code(line[start : start + _PIECE])
+        for line in lines
+        for start in range(0, len(line), _PIECE)
+    )
+    parts = _pack(pieces, SECTION_LIMIT - len("```\n\n```"))
+    return [{"type": "section", "text": _mrkdwn(f"```\n{part}\n```")} for part in parts]
+
+
+def command(line: str) -> list[Block]:
+    """Return a code block from which exactly this line can be copied."""
+    fenced = f"```\n{_entities(line)}\n```"
+    if "`" not in line and len(fenced) <= SECTION_LIMIT:
+        return [{"type": "section", "text": _mrkdwn(fenced)}]
+    if len(json.dumps(line, ensure_ascii=False)) > MESSAGE_LIMIT - 500:
+        # Half a command is worse than none.
+        return context("This command is too long for Slack. `whypending explain` prints it.")
+    # Rich text is never parsed, so it can hold what a fence cannot.
+    literal = {"type": "rich_text_preformatted", "elements": [{"type": "text", "text": line}]}
+    return [{"type": "rich_text", "elements": [literal]}]
+
+
+def confirm(title: str, text: str, yes: str, no: str = "Cancel") -> Block:
+    return {
+        "title": _plain(title, 100),
+        "text": _plain(text, 300),
+        "confirm": _plain(yes, 30),
+        "deny": _plain(no, 30),
+    }
+
+
+def button(
+    label: str, action_id: str, value: str, *, style: str = "", dialog: Block | None = None
+) -> Block:
+    element = {"type": "button", "text": _plain(label, 75), "action_id": action_id, "value": value}
+    return element | ({"style": style} if style else {}) | ({"confirm": dialog} if dialog else {})
+
+
+def actions(*buttons: Block) -> Block:
+    return {"type": "actions", "elements": list(buttons)}
+
+
+def has_button(blocks: Iterable[Block]) -> bool:
+    return any(block["type"] == "actions" or "accessory" in block for block in blocks)
+
+
+def message(text: str, blocks: Sequence[Block] = ()) -> Message:
+    """Return a message that notifies with `text`, and shows it too if there are no blocks."""
+    return Message(escape(clip(text, FALLBACK_LIMIT)), tuple(blocks or sections(escape(text))))
+
+
+def paginate(text: str, blocks: Iterable[Block]) -> list[Message]:
+    """Spread blocks over as few messages as Slack's limits allow."""
+    pages: list[list[Block]] = []
+    size = 0
+    for block in blocks:
+        length = len(json.dumps(block, ensure_ascii=False))
+        if not pages or len(pages[-1]) == MAX_BLOCKS or size + length > MESSAGE_LIMIT:
+            pages.append([])
+            size = 0
+        pages[-1].append(block)
+        size += length
+    return [message(f"{text} (continued)" if n else text, page) for n, page in enumerate(pages)]

@@ -1,0 +1,239 @@
+"""Calls to Slack: at its pace, retried while a failure may pass, explained when it will not."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
+import aiohttp
+from slack_sdk.errors import SlackApiError
+from slack_sdk.web.async_client import AsyncWebClient
+from tenacity import AsyncRetrying, retry_if_exception, stop_before_delay, wait_exponential
+
+from bot import metrics
+from bot.settings import Settings
+from bot.slack.blocks import Message
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+TIMEOUT = 10
+PATIENCE = 60.0
+_MARKER = "whypending_incident"
+_THROTTLED = {"ratelimited", "rate_limited"}
+_PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
+_INVITE = "Invite the bot to the channel with /invite."
+_NEW_TOKEN = "Set SLACK_BOT_TOKEN to the installed app's current bot token."
+_CURES = {
+    "not_in_channel": _INVITE,
+    "channel_not_found": f"Check the channel's ID. If it is private: {_INVITE}",
+    "is_archived": "Unarchive the channel, or send alerts to another.",
+    "missing_scope": "Add the scope from the app manifest, then reinstall the app.",
+    "invalid_auth": _NEW_TOKEN,
+    "not_authed": _NEW_TOKEN,
+    "token_revoked": _NEW_TOKEN,
+    "token_expired": _NEW_TOKEN,
+    "account_inactive": _NEW_TOKEN,
+    "restricted_action": "Allow the bot to post in the channel's posting permissions.",
+    "restricted_action_thread_locked": "Unlock the thread.",
+    "message_not_found": "None is needed: someone deleted the message.",
+    "edit_window_closed": "Allow longer editing in the workspace's settings.",
+    "no_such_subteam": "Check the IDs in WHYPENDING_ROLLBACK_GROUPS.",
+    "plan_upgrade_required": "User groups need a paid plan: use WHYPENDING_ROLLBACK_USERS.",
+}
+
+
+class DeliveryError(Exception):
+    def __init__(self, error: str, *, permanent: bool) -> None:
+        super().__init__(error)
+        self.error = error
+        self.permanent = permanent
+        """Whether trying again is useless until a person does something."""
+
+    @property
+    def cure(self) -> str:
+        return _CURES.get(self.error, "Look this error up in Slack's Web API reference.")
+
+
+@dataclass(frozen=True)
+class Posted:
+    channel: str
+    """The channel's ID, even if the message was addressed to its name."""
+    ts: str
+
+
+class Pace:
+    """A token bucket that serves callers in order, and that Slack can tell to wait."""
+
+    def __init__(self, interval: float = 1.0, burst: int = 10) -> None:
+        self._interval = interval
+        self._allowance = interval * (burst - 1)
+        self._due = 0.0
+        self._line = asyncio.Lock()
+
+    async def run(self, call: Callable[[], Awaitable[T]]) -> T:
+        # Held through the call, so that no other call is in flight when Slack says to wait.
+        async with self._line:
+            await asyncio.sleep(self._due - self._allowance - time.monotonic())
+            self._due = max(self._due, time.monotonic()) + self._interval
+            return await call()
+
+    def pause(self, seconds: float) -> None:
+        self._due = time.monotonic() + seconds + self._allowance
+
+
+class Delivery:
+    """Every method raises `DeliveryError`, already logged and counted, when it gives up."""
+
+    def __init__(self, settings: Settings, session: aiohttp.ClientSession) -> None:
+        """The session supplies the timeout and the proxy: see `open_session`."""
+        self._session = session
+        self.client = AsyncWebClient(
+            token=settings.slack_bot_token.get_secret_value(),
+            base_url=f"{settings.slack_api_url}/",
+            session=session,
+            retry_handlers=[],
+        )
+        # The SDK would use a proxy even for hosts in NO_PROXY; the session knows better.
+        self.client.proxy = None
+        self._workspace_url = "https://slack.com/"
+        self._channels: defaultdict[str, Pace] = defaultdict(Pace)
+        self._updates = Pace(interval=1.2, burst=20)
+
+    async def identify(self) -> dict[str, Any]:
+        """Check the token, and learn the workspace's address for links."""
+        identity = await self.call("auth.test")
+        self._workspace_url = identity.get("url") or self._workspace_url
+        return identity
+
+    def link(self, channel: str, ts: str) -> str:
+        return f"{self._workspace_url.rstrip('/')}/archives/{channel}/p{ts.replace('.', '')}"
+
+    async def call(self, method: str, *, patience: float = 5, **params: str) -> dict[str, Any]:
+        """Call a Web API method that only reads, such as `usergroups.users.list`."""
+        return await _retry(lambda: self._request(method, None, params=params), patience, method)
+
+    async def post(
+        self,
+        channel: str,
+        message: Message,
+        thread_ts: str | None = None,
+        *,
+        marker: str | None = None,
+        patience: float = PATIENCE,
+    ) -> Posted:
+        """Post a message. With a `marker`, `find` can tell later whether it arrived."""
+        body = {"channel": channel, **_content(message)}
+        body |= {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+        if thread_ts:
+            body["thread_ts"] = thread_ts
+        if marker:
+            body["metadata"] = {"event_type": _MARKER, "event_payload": {"id": marker}}
+        reply = await self._write("chat.postMessage", self._channels[channel], body, patience)
+        return Posted(reply.get("channel", channel), reply["ts"])
+
+    async def update(
+        self, channel: str, ts: str, message: Message, *, patience: float = PATIENCE
+    ) -> None:
+        body = {"channel": channel, "ts": ts, **_content(message)}
+        await self._write("chat.update", self._updates, body, patience)
+
+    async def find(self, channel: str, marker: str, since: datetime) -> Posted | None:
+        """Look for a post whose outcome is unknown. Without a history scope, none is found."""
+        params = {"channel": channel, "oldest": f"{since.timestamp() - 60:.6f}", "limit": "200"}
+        params["include_all_metadata"] = "true"
+        try:
+            history = await self._request("conversations.history", None, params=params)
+        except DeliveryError as failure:
+            log.info("cannot look for an earlier post", extra={"error": failure.error})
+            return None
+        for found in history.get("messages", ()):
+            if (found.get("metadata") or {}).get("event_payload") == {"id": marker}:
+                return Posted(channel, found["ts"])
+        return None
+
+    async def respond(
+        self, url: str, message: Message, *, in_channel: bool = False, replace: bool = False
+    ) -> None:
+        """Answer through a `response_url`: by default to the asker alone, as a new message."""
+        body = {
+            "text": message.text,
+            "blocks": message.blocks,
+            "response_type": "in_channel" if in_channel else "ephemeral",
+            "replace_original": replace,
+        }
+
+        async def attempt() -> None:
+            try:
+                async with self._session.post(url, json=body) as response:
+                    status = response.status
+            except (aiohttp.ClientError, TimeoutError):
+                raise DeliveryError("unreachable", permanent=False) from None
+            if status != 200:
+                raise DeliveryError(f"http_{status}", permanent=status < 500 and status != 429)
+
+        await _retry(attempt, PATIENCE, "response_url")
+
+    async def _write(
+        self, method: str, pace: Pace, body: dict[str, Any], patience: float
+    ) -> dict[str, Any]:
+        async def attempt() -> dict[str, Any]:
+            return await pace.run(lambda: self._request(method, pace, json=body))
+
+        return await _retry(attempt, patience, method, body["channel"])
+
+    async def _request(self, method: str, pace: Pace | None, **request: Any) -> dict[str, Any]:
+        try:
+            reply = await self.client.api_call(method, **request)
+        except SlackApiError as failure:
+            response = failure.response
+        except (aiohttp.ClientError, TimeoutError):
+            raise DeliveryError("unreachable", permanent=False) from None
+        else:
+            return reply.data if isinstance(reply.data, dict) else {}
+        # For a body that is not JSON, the SDK hands over aiohttp's response instead of its own.
+        status = getattr(response, "status_code", None) or response.status
+        data = getattr(response, "data", None)
+        error = (data.get("error") if isinstance(data, dict) else None) or f"http_{status}"
+        throttled = status == 429 or error in _THROTTLED
+        if throttled and pace:
+            wait = str(response.headers.get("Retry-After", ""))
+            pace.pause(int(wait) if wait.isdecimal() else 1)
+        passing = throttled or status >= 500 or error in _PASSING or error == "http_200"
+        raise DeliveryError(error, permanent=not passing)
+
+
+def open_session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=TIMEOUT), trust_env=True)
+
+
+def _content(message: Message) -> dict[str, Any]:
+    return {"text": message.text, "blocks": list(message.blocks), "parse": "none"}
+
+
+async def _retry(
+    attempt: Callable[[], Awaitable[T]], patience: float, method: str, channel: str = ""
+) -> T:
+    async def reported() -> T:
+        try:
+            return await attempt()
+        except DeliveryError as failure:
+            metrics.DELIVERY_FAILURES.labels(failure.error).inc()
+            fields = {"method": method, "channel": channel, "error": failure.error}
+            if failure.permanent:
+                log.error("Slack refused", extra=fields | {"cure": failure.cure})
+            else:
+                log.warning("Slack failed for now", extra=fields)
+            raise
+
+    retrying = AsyncRetrying(
+        retry=retry_if_exception(lambda e: isinstance(e, DeliveryError) and not e.permanent),
+        wait=wait_exponential(multiplier=0.5, max=5),
+        stop=stop_before_delay(patience),
+        reraise=True,
+    )
+    return await retrying(reported)

@@ -1,0 +1,122 @@
+"""`whypending serve` as a real process, between a lab and the Slack stand-in."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.lab import free_port, wait_for
+from tests.slack_standin import APP_TOKEN, BOT_TOKEN, SIGNING_SECRET
+
+ALERT_TOKEN = "alert-token"
+ALERT_CHANNEL = "CALERTS"
+PROGRAM = Path(sys.executable).with_name("whypending")
+
+
+def alert(status="firing", alertname="KubePodNotReady", **labels):
+    return {"status": status, "labels": {"alertname": alertname, **labels}, "annotations": {}}
+
+
+class Bot:
+    """`with Bot(slack, lab.kubeconfig, WHYPENDING_CLUSTER="prod") as bot:` waits until ready.
+
+    Both transports and the webhook are on. A setting of None is left unset.
+    """
+
+    def __init__(self, slack, kubeconfig, **settings):
+        self.slack = slack
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=30)
+        inherited = {k: v for k, v in os.environ.items() if k in ("PATH", "HOME", "PYTHONPATH")}
+        chosen = {
+            "KUBECONFIG": kubeconfig,
+            "SLACK_API_URL": slack.api_url,
+            "SLACK_BOT_TOKEN": BOT_TOKEN,
+            "SLACK_APP_TOKEN": APP_TOKEN,
+            "SLACK_SIGNING_SECRET": SIGNING_SECRET,
+            "WHYPENDING_PORT": self.port,
+            "WHYPENDING_ALERT_TOKEN": ALERT_TOKEN,
+            "WHYPENDING_CHANNEL": ALERT_CHANNEL,
+        } | settings
+        self.env = inherited | {k: str(v) for k, v in chosen.items() if v is not None}
+        self.process = None
+        self._folder = tempfile.TemporaryDirectory(prefix="whypending-")
+        self._log = Path(self._folder.name) / "log"
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_):
+        self.kill()
+        print(self.output[-20_000:])  # pytest shows this when a test fails
+        self.http.close()
+        self._folder.cleanup()
+
+    def start(self, *, ready=True):
+        """Start, or start again after `kill` or `terminate`."""
+        sockets = set(self.slack.sockets)
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(
+                [PROGRAM, "serve"], env=self.env, stdout=log, stderr=log
+            )
+        wait_for("the bot", lambda: self.status("/readyz" if ready else "/healthz") == 200, 120)
+        if "SLACK_APP_TOKEN" in self.env:
+            wait_for("the bot's socket", lambda: set(self.slack.sockets) - sockets)
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def terminate(self):
+        self.process.send_signal(signal.SIGTERM)
+        return self.process.wait(60)
+
+    def status(self, path):
+        assert self.process.poll() is None, f"the bot exited:\n{self.output}"
+        try:
+            return self.http.get(path).status_code
+        except httpx.TransportError:
+            return None
+
+    def webhook(self, *alerts, channel=None, token=ALERT_TOKEN, **fields):
+        return self.http.post(
+            "/alertmanager",
+            json={"version": "4", "status": "firing", "alerts": alerts, **fields},
+            params={"channel": channel} if channel else None,
+            headers={"Authorization": f"Bearer {token}"},
+        )
+
+    def metric(self, name, **labels):
+        """Return the sum of the samples of `whypending_NAME` that have these labels."""
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        return sum(
+            sample.value
+            for family in families
+            for sample in family.samples
+            if sample.name == f"whypending_{name}" and labels.items() <= sample.labels.items()
+        )
+
+    @property
+    def leads(self):
+        return self.metric("lease_held") == 1
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def logs(self, **fields):
+        """Return the log entries that have these fields."""
+        entries = [json.loads(line) for line in self.output.split("\n")[:-1]]
+        return [entry for entry in entries if fields.items() <= entry.items()]
