@@ -1,0 +1,131 @@
+{{- $settings := dict
+  "WHYPENDING_HOST" "0.0.0.0"
+  "WHYPENDING_PORT" "8080"
+  "WHYPENDING_STATE_NAMESPACE" .Release.Namespace
+  "WHYPENDING_CLUSTER" .Values.cluster
+  "WHYPENDING_COMMAND" .Values.command
+  "WHYPENDING_CHANNEL" .Values.channel
+  "WHYPENDING_CHANNELS" (join "," .Values.channels)
+  "WHYPENDING_NAMESPACES" (join "," .Values.namespaces)
+  "WHYPENDING_ROLLBACK_USERS" (join "," .Values.rollback.users)
+  "WHYPENDING_ROLLBACK_GROUPS" (join "," .Values.rollback.groups)
+  "WHYPENDING_ROLLBACK_NAMESPACES" (join "," .Values.rollback.namespaces)
+  "WHYPENDING_ROLLBACK_WINDOW" .Values.rollback.window
+  "WHYPENDING_ARGOCD_URL" .Values.argocd.url
+  "SSL_CERT_FILE" (ternary "" "/etc/argocd/ca.crt" (empty .Values.argocd.caConfigMap))
+-}}
+{{- $tokenIsRequired := dict
+  "SLACK_BOT_TOKEN" true
+  "SLACK_APP_TOKEN" false
+  "SLACK_SIGNING_SECRET" false
+  "WHYPENDING_ALERT_TOKEN" false
+-}}
+{{- if .Values.argocd.url }}
+{{- $_ := set $tokenIsRequired "WHYPENDING_ARGOCD_TOKEN" true }}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "whypending.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "whypending.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      # With a second replica serving, an upgrade need not wait for spare room.
+      maxUnavailable: {{ ternary 1 0 (gt (int .Values.replicas) 1) }}
+  selector:
+    matchLabels: {{- include "whypending.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "whypending.labels" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "whypending.name" . }}
+      # The Service's link would set WHYPENDING_PORT to a URL.
+      enableServiceLinks: false
+      {{- with include "whypending.priorityClass" . }}
+      priorityClassName: {{ . }}
+      {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
+      tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
+      affinity: {{- toYaml .Values.affinity | nindent 8 }}
+      # Preferences only: spreading must never leave the bot itself Pending.
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "whypending.selector" $ | nindent 14 }}
+        {{- end }}
+      containers:
+        - name: whypending
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [serve]
+          ports:
+            - name: http
+              containerPort: 8080
+          env:
+            {{- range $name, $value := $settings }}
+            {{- if $value }}
+            - name: {{ $name }}
+              value: {{ quote $value }}
+            {{- end }}
+            {{- end }}
+            {{- range $name, $required := $tokenIsRequired }}
+            - name: {{ $name }}
+              valueFrom:
+                secretKeyRef:
+                  name: {{ quote $.Values.existingSecret }}
+                  key: {{ $name }}
+                  optional: {{ not $required }}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+      {{- with .Values.argocd.caConfigMap }}
+          volumeMounts:
+            - name: argocd-ca
+              mountPath: /etc/argocd
+              readOnly: true
+      volumes:
+        - name: argocd-ca
+          configMap:
+            name: {{ quote . }}
+      {{- end }}

@@ -1,0 +1,60 @@
+image:
+  # No image is published: build the Dockerfile, push it to your registry, and name it here.
+  repository: whypending
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# A Secret in the release's namespace, with the keys SLACK_BOT_TOKEN and SLACK_APP_TOKEN, and
+# optionally WHYPENDING_ALERT_TOKEN, WHYPENDING_ARGOCD_TOKEN and SLACK_SIGNING_SECRET.
+existingSecret: whypending
+
+# The cluster's name in messages, and the `cluster` label of the alerts that are ours.
+cluster: ""
+# The slash command, as in the Slack app's manifest.
+command: /whypending
+# The channel that alerts go to.
+channel: ""
+# The channels where the command is answered. Empty means all.
+channels: []
+# Globs of the namespaces that may be asked about or named. Empty means all.
+namespaces: []
+
+rollback:
+  # Who may press the button, as Slack IDs. With neither list there is no button.
+  users: []
+  groups: []
+  # Exact names. The bot can change workloads here and nowhere else.
+  namespaces: []
+  # Where the bot may suspend Flux's Kustomizations and HelmReleases.
+  fluxNamespaces: []
+  window: 1h
+
+argocd:
+  url: ""
+  # A ConfigMap whose `ca.crt` signed Argo CD's certificate, if no public authority did.
+  caConfigMap: ""
+
+replicas: 2
+
+# A full cluster is when the bot is needed, so by default it may preempt ordinary pods.
+priorityClass:
+  # False uses the existing class `name`, or none if that is empty.
+  create: true
+  name: ""
+  value: 1000000
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+  limits:
+    memory: 1Gi
+
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+# More environment variables, such as HTTPS_PROXY, as in a container's `env`.
+extraEnv: []

@@ -1,0 +1,24 @@
+# Paste this at https://api.slack.com/apps, under Create New App, From a manifest.
+# Give each cluster its own app and command: Slack hands a command to any one connected bot.
+display_information:
+  name: whypending
+  description: Says why a Kubernetes pod is Pending, and how to fix it
+features:
+  bot_user:
+    display_name: whypending
+  slash_commands:
+    - command: /whypending
+      description: Why is this pod Pending?
+      usage_hint: "[pod or workload] [-n namespace]"
+      should_escape: false
+oauth_config:
+  scopes:
+    bot:
+      - commands
+      - chat:write
+      # Only for WHYPENDING_ROLLBACK_GROUPS:
+      # - usergroups:read
+settings:
+  socket_mode_enabled: true
+  interactivity:
+    is_enabled: true

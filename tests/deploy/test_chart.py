@@ -1,0 +1,110 @@
+import pytest
+
+from bot.settings import load_settings
+from diagnosis.model.kinds import KINDS
+from tests.deploy.chart import NAMESPACE, RESTRICTED, account, helm, render, settings_of
+from tests.lab import namespace, node, pod, resource, wait_for
+
+EVERYTHING = {
+    "cluster": "prod",
+    "channel": "#on-call",
+    "channels": ["C1", "C2"],
+    "namespaces": ["shop", "team-*"],
+    "rollback": {
+        "users": ["U1", "U2"],
+        "groups": ["S1"],
+        "namespaces": ["shop"],
+        "fluxNamespaces": ["flux-system"],
+        "window": "45m",
+    },
+    "argocd": {"url": "https://argocd.example", "caConfigMap": "argocd-ca"},
+    "image": {"repository": "registry.example/whypending", "pullSecrets": ["registry"]},
+    "tolerations": [{"key": "CriticalAddonsOnly", "operator": "Exists"}],
+    "podAnnotations": {"prometheus.io/scrape": "true"},
+    "extraEnv": [{"name": "TZ", "value": "UTC"}],
+}
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["defaults", "everything"])
+def test_it_installs_under_the_restricted_profile_even_on_a_full_cluster(lab, values):
+    for name in ("shop", "flux-system"):
+        lab.create(namespace(name))
+    lab.create(namespace(NAMESPACE, RESTRICTED))
+    lab.create(node("a", cpu="1"))
+    lab.create(pod("hog", requests={"cpu": "1"}))
+    wait_for("a full node", lambda: lab.pods()[0]["status"]["phase"] == "Running")
+
+    done = helm("install", values, env=lab.env)
+    lab.created += [*render(**values), *lab.list("v1", "Secret", NAMESPACE)]
+
+    assert done.returncode == 0, done.stderr
+    assert "PodSecurity" not in done.stderr
+    budget = resource("policy/v1", "PodDisruptionBudget", "whypending", NAMESPACE)
+    wait_for("two replicas", lambda: lab.get(budget)["status"]["currentHealthy"] == 2)
+
+
+def test_its_settings_are_the_bots(monkeypatch):
+    tokens = ("SLACK_BOT_TOKEN", "xoxb-1"), ("SLACK_APP_TOKEN", "xapp-1")
+    for name, value in (*settings_of(render(**EVERYTHING)).items(), *tokens):
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("WHYPENDING_ARGOCD_TOKEN", "token")
+
+    settings = load_settings()
+
+    assert (settings.cluster, settings.channel) == ("prod", "#on-call")
+    assert (settings.channels, settings.namespaces) == (("C1", "C2"), ("shop", "team-*"))
+    assert (settings.rollback_users, settings.rollback_groups) == (("U1", "U2"), ("S1",))
+    assert settings.rollback_namespaces == ("shop",)
+    assert settings.rollback_window.total_seconds() == 45 * 60
+    assert settings.argocd_url == "https://argocd.example"
+    assert settings.state_namespace == NAMESPACE
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"rolback": {}}, "rolback"),
+        ({"rollback": {"users": ["U1"]}}, "namespaces"),
+        ({"rollback": {"users": ["@ada"], "namespaces": ["shop"]}}, "users"),
+        ({"rollback": {"namespaces": ["team-*"]}}, "namespaces"),
+        ({"rollback": {"window": "an hour"}}, "window"),
+        ({"existingSecret": ""}, "existingSecret"),
+    ],
+)
+def test_the_schema_names_a_bad_value(values, named):
+    with pytest.raises(ValueError, match=named):
+        render(**values)
+
+
+def test_the_cluster_role_reads_just_what_the_engine_reads():
+    (role,) = (obj for obj in render(**EVERYTHING) if obj["kind"] == "ClusterRole")
+    granted = {
+        (group, plural, verb)
+        for rule in role["rules"]
+        for group in rule["apiGroups"]
+        for plural in rule["resources"]
+        for verb in rule["verbs"]
+    }
+    verbs = ("get", "list", "watch")
+    assert granted == {(kind.group, kind.plural, verb) for kind in KINDS.values() for verb in verbs}
+
+
+def test_it_reads_no_secret_and_writes_only_where_told(session_lab):
+    def may(verb, group, plural, place):
+        attributes = {"verb": verb, "group": group, "resource": plural, "namespace": place}
+        user = f"system:serviceaccount:{NAMESPACE}:whypending"
+        review = {"spec": {"user": user, "resourceAttributes": attributes}}
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        return session_lab.api.post(path, json=review).json()["status"]["allowed"]
+
+    def places(*right):
+        return [p for p in ("shop", "default", "flux-system", NAMESPACE) if may(*right, p)]
+
+    with account(session_lab, **EVERYTHING):
+        wait_for("the bindings", lambda: places("update", "", "configmaps") == [NAMESPACE])
+        assert places("get", "", "secrets") == places("list", "", "secrets") == []
+        assert places("create", "", "pods") == places("patch", "", "nodes") == []
+        assert places("patch", "argoproj.io", "applications") == []
+        assert places("get", "", "configmaps") == [NAMESPACE]
+        assert places("patch", "apps", "deployments") == places("delete", "", "pods") == ["shop"]
+        assert places("patch", "kustomize.toolkit.fluxcd.io", "kustomizations") == ["flux-system"]

@@ -1,0 +1,49 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.deploy.chart import DEPLOY, render
+
+RECEIVER = DEPLOY / "alertmanager.yaml"
+
+
+def run(program, *arguments):
+    if not shutil.which(program):
+        pytest.skip(f"{program} comes with Debian's prometheus and prometheus-alertmanager")
+    done = subprocess.run([program, *arguments], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_promtool_passes_the_rules():
+    cases = Path(__file__).with_name("prometheus-rules.test.yaml")
+    assert "SUCCESS" in run("promtool", "test", "rules", cases)
+
+
+def test_amtool_accepts_the_receiver():
+    assert "SUCCESS" in run("amtool", "check-config", RECEIVER)
+
+
+@pytest.mark.parametrize(
+    ("alert", "receivers"),
+    [
+        ("PodPending", "whypending,default"),
+        ("PodsNotCreated", "whypending,default"),
+        ("KubePodNotReady", "whypending,default"),
+        ("KubeDeploymentRolloutStuck", "whypending,default"),
+        ("Watchdog", "default"),
+    ],
+)
+def test_the_route_takes_no_alert_away_from_other_receivers(alert, receivers):
+    flags = f"--config.file={RECEIVER}", f"alertname={alert}"
+    assert run("amtool", "config", "routes", "test", *flags).strip() == receivers
+
+
+def test_the_receiver_points_at_the_charts_service():
+    (service,) = (obj for obj in render() if obj["kind"] == "Service")
+    host = "{name}.{namespace}.svc".format_map(service["metadata"])
+    (webhook,) = yaml.safe_load(RECEIVER.read_text())["receivers"][-1]["webhook_configs"]
+    assert webhook["url"] == f"http://{host}:{service['spec']['ports'][0]['port']}/alertmanager"
