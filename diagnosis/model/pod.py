@@ -5,11 +5,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import field
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from diagnosis.model.meta import Condition, Explained, Meta, Named, Object, Slim, condition
 from diagnosis.model.quantity import Quantity
-from diagnosis.model.selectors import LabelSelector, Labels, NodeSelector, Taint, Toleration
+from diagnosis.model.selectors import Labels, LabelSelector, NodeSelector, Taint, Toleration
 from diagnosis.model.storage import ClaimTemplate, DiskSources
 
 # The API's name for the hard half of every affinity.
@@ -248,6 +248,9 @@ class Pod(Object, frozen=True):
     def bound_at(self) -> datetime | None:
         found = condition(self.status.conditions, "PodScheduled")
         return (found and found.last_transition_time) or self.metadata.creation_timestamp
+
+    def on(self, node_name: str) -> "Pod":
+        return replace(self, spec=replace(self.spec, node_name=node_name))
 
     def claims(self) -> Iterator[ClaimUse]:
         for volume in self.spec.volumes:

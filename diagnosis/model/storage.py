@@ -4,7 +4,7 @@ from msgspec import field
 
 from diagnosis.model.meta import Meta, Object, Slim
 from diagnosis.model.quantity import Quantity
-from diagnosis.model.selectors import LabelSelector, Labels, NodeSelector
+from diagnosis.model.selectors import Labels, LabelSelector, NodeSelector
 
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 

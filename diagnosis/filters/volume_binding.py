@@ -1,0 +1,109 @@
+"""VolumeBinding: bound volumes must be reachable, and late-binding claims must be able to bind."""
+
+from collections.abc import Iterator
+
+from diagnosis.blockers import (
+    Blocker,
+    ClaimMissing,
+    ClaimUnbound,
+    NodeCheck,
+    NoVolume,
+    VolumeElsewhere,
+)
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import ClaimUse, Pod
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.storage import (
+    CSIDriver,
+    CSIStorageCapacity,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
+from diagnosis.model.volumes import candidates_for, class_of, match_volumes
+
+
+def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
+    unusable: list[Blocker] = []
+    bound: list[tuple[str, PersistentVolume]] = []
+    late: list[tuple[PersistentVolumeClaim, StorageClass]] = []
+    for use in dict.fromkeys(pod.claims()):
+        claim = snapshot.find(PersistentVolumeClaim, pod.namespace, use.name)
+        if claim is None:
+            unusable.append(ClaimMissing(use.name, "not-generated" if use.ephemeral else "absent"))
+        elif fault := _fault(claim, use, pod):
+            unusable.append(fault)
+        elif claim.bound and (
+            volume := snapshot.find(PersistentVolume, "", claim.spec.volume_name)
+        ):
+            bound.append((claim.name, volume))
+        elif (
+            not claim.spec.volume_name
+            and (kind := class_of(claim, snapshot))
+            and kind.waits_for_pod
+        ):
+            late.append((claim, kind))
+        else:
+            unusable.append(ClaimUnbound(claim.name))
+    if not (unusable or bound or late):
+        return None
+    # A claim that already names its node skips the existing volumes.
+    static = [
+        (claim, candidates_for(claim, snapshot))
+        for claim, _ in late
+        if claim.metadata.annotations.selected_node is None
+    ]
+    capacities = {claim.name: _capacities(claim, kind, snapshot) for claim, kind in late}
+
+    def check(node: NodeState) -> Iterator[Blocker]:
+        yield from unusable
+        for name, volume in bound:
+            if not volume.reaches(node.labels):
+                yield VolumeElsewhere(name, volume.name)
+        matched = match_volumes(static, node.labels)
+        for claim, kind in late:
+            if claim.name in matched:
+                continue
+            if claim.metadata.annotations.selected_node not in (None, node.name):
+                yield NoVolume(claim.name, "selected-node")
+            elif not kind.provisions:
+                yield NoVolume(claim.name, "no-provisioner")
+            elif not kind.allows(node.labels):
+                yield NoVolume(claim.name, "topology")
+            elif not _has_capacity(capacities[claim.name], node):
+                yield NoVolume(claim.name, "capacity")
+
+    return check
+
+
+def _fault(claim: PersistentVolumeClaim, use: ClaimUse, pod: Pod) -> Blocker | None:
+    if claim.status.phase == "Lost":
+        return ClaimUnbound(claim.name)
+    if claim.deleting:
+        return ClaimMissing(claim.name, "deleting")
+    if use.ephemeral and not claim.is_controlled_by(pod):
+        return ClaimMissing(claim.name, "foreign")
+    return None
+
+
+def _capacities(
+    claim: PersistentVolumeClaim, kind: StorageClass, snapshot: Snapshot
+) -> list[CSIStorageCapacity] | None:
+    """List the published capacities that could hold the claim. None: the driver publishes none."""
+    driver = snapshot.find(CSIDriver, "", kind.provisioner) if kind.provisions else None
+    if driver is None or not driver.spec.storage_capacity:
+        return None
+    snapshot.require(CSIStorageCapacity)
+    return [
+        capacity
+        for capacity in snapshot.all(CSIStorageCapacity)
+        if capacity.storage_class_name == kind.name
+        and (size := capacity.maximum_volume_size or capacity.capacity)
+        and size.milli >= claim.size
+    ]
+
+
+def _has_capacity(capacities: list[CSIStorageCapacity] | None, node: NodeState) -> bool:
+    return capacities is None or any(
+        each.node_topology and each.node_topology.matches(node.labels) for each in capacities
+    )

@@ -1,0 +1,80 @@
+"""Which pods an affinity term or a spread rule counts, and in which domains."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import Pod, PodAffinityTerm, Spread
+from diagnosis.model.policy import Namespace
+from diagnosis.model.selectors import LabelSelector
+from diagnosis.model.snapshot import Snapshot
+
+
+def covers(term: PodAffinityTerm, owner: Pod, namespace: str, snapshot: Snapshot) -> bool:
+    """Whether a term of `owner` looks at pods in this namespace."""
+    if term.is_local:
+        return namespace == owner.namespace
+    selector = term.namespace_selector
+    if selector is None or namespace in term.namespaces:
+        return namespace in term.namespaces
+    if selector.empty:
+        return True
+    found = snapshot.find(Namespace, "", namespace)
+    return selector.matches(found.labels if found else {})
+
+
+def term_matches(term: PodAffinityTerm, owner: Pod, pod: Pod, snapshot: Snapshot) -> bool:
+    selector = term.label_selector
+    if selector is None or not selector.matches(pod.metadata.labels):
+        return False
+    return covers(term, owner, pod.namespace, snapshot)
+
+
+def matched_by(term: PodAffinityTerm, owner: Pod, snapshot: Snapshot) -> Iterator[Pod]:
+    """Yield the placed pods that a term of `owner` matches."""
+    if term.label_selector is None:
+        return
+    for namespace in [owner.namespace] if term.is_local else snapshot.namespaces:
+        if covers(term, owner, namespace, snapshot):
+            yield from snapshot.occupants(namespace, term.label_selector)
+
+
+class Domains(NamedTuple):
+    """One hard spread rule, applied to the cluster."""
+
+    position: int
+    rule: Spread
+    selector: LabelSelector | None
+    # Only these nodes count, and only their values of the key are domains.
+    nodes: list[NodeState]
+    counts: dict[str, int]
+
+    @property
+    def minimum(self) -> int:
+        return min(self.counts.values()) if len(self.counts) >= self.rule.min_domains else 0
+
+
+def spread_domains(pod: Pod, snapshot: Snapshot) -> list[Domains]:
+    spec = pod.spec
+    rules = [pair for pair in enumerate(spec.topology_spread_constraints) if pair[1].is_hard]
+    if not rules:
+        return []
+    keys = {rule.topology_key for _, rule in rules}
+    keyed = [node for node in snapshot.nodes.values() if node.labels.keys() >= keys]
+    result = []
+    for index, rule in rules:
+        nodes, key, selector = keyed, rule.topology_key, rule.label_selector
+        if rule.node_affinity_policy == "Honor":
+            nodes = [node for node in nodes if spec.selects(node.labels, node.name)]
+        if rule.node_taints_policy == "Honor":
+            nodes = [node for node in nodes if spec.tolerates_all(node.taints)]
+        domain_of = {node.name: node.labels[key] for node in nodes}
+        counts = dict.fromkeys(domain_of.values(), 0)
+        selector = selector and selector.narrowed(rule.match_label_keys, pod.labels, "In")
+        # An empty selector matches the pod itself, yet counts no others.
+        if selector and not selector.empty:
+            for other in snapshot.occupants(pod.namespace, selector):
+                if other.spec.node_name in domain_of and not other.deleting:
+                    counts[domain_of[other.spec.node_name]] += 1
+        result.append(Domains(index, rule, selector, nodes, counts))
+    return result

@@ -1,0 +1,77 @@
+"""How claims, volumes and pods relate. Filters, causes and simulations share these rules."""
+
+from collections.abc import Iterable
+
+from diagnosis.model.pod import ClaimUse, Pod
+from diagnosis.model.selectors import Labels, LabelSelector
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+
+ZONE_LABELS = {
+    "topology.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "topology.kubernetes.io/region": "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+}
+
+
+def users_of(claim: PersistentVolumeClaim, snapshot: Snapshot) -> list[Pod]:
+    """List the placed pods that mount a claim by name."""
+    use = ClaimUse(claim.name, ephemeral=False)
+    placed = snapshot.occupants(claim.namespace, LabelSelector())
+    return sorted((p for p in placed if p.spec.volumes and use in p.claims()), key=lambda p: p.name)
+
+
+def class_of(claim: PersistentVolumeClaim, snapshot: Snapshot) -> StorageClass | None:
+    return snapshot.find(StorageClass, "", claim.class_name) if claim.class_name else None
+
+
+def mismatch(volume: PersistentVolume, claim: PersistentVolumeClaim) -> str | None:
+    """Say why a volume of the claim's class cannot be given to it, on any node."""
+    reserved = volume.is_reserved_for(claim)
+    if volume.spec.claim_ref and not reserved:
+        return "is Released" if volume.status.phase == "Released" else "belongs to another claim"
+    if volume.size < claim.size:
+        return f"holds only {volume.spec.capacity.get('storage', 0)}"
+    if volume.spec.volume_mode != claim.spec.volume_mode:
+        return f"has volumeMode {volume.spec.volume_mode}"
+    if volume.spec.volume_attributes_class_name != claim.spec.volume_attributes_class_name:
+        return "has another volumeAttributesClassName"
+    if volume.deleting:
+        return "is being deleted"
+    if reserved:
+        return None
+    if volume.status.phase != "Available":
+        return f"is {volume.status.phase or 'not Available'}"
+    if claim.spec.selector and not claim.spec.selector.matches(volume.labels):
+        return f"lacks the labels {claim.spec.selector}"
+    if lacking := sorted(set(claim.spec.access_modes) - set(volume.spec.access_modes)):
+        return f"does not offer {', '.join(lacking)}"
+    return None
+
+
+def candidates_for(claim: PersistentVolumeClaim, snapshot: Snapshot) -> list[PersistentVolume]:
+    """List the existing volumes that a claim could take, smallest first."""
+    snapshot.require(PersistentVolume)
+    suitable = [
+        volume
+        for volume in snapshot.all(PersistentVolume)
+        if volume.class_name == claim.class_name and not mismatch(volume, claim)
+    ]
+    # With a volume reserved for it, no other is tried.
+    reserved = [volume for volume in suitable if volume.spec.claim_ref]
+    return sorted(reserved or suitable, key=lambda volume: (volume.size, volume.name))
+
+
+def match_volumes(
+    claims: Iterable[tuple[PersistentVolumeClaim, list[PersistentVolume]]], labels: Labels
+) -> dict[str, PersistentVolume]:
+    """Give each claim, smallest first, the first of its candidates that this node can reach."""
+    matched: dict[str, PersistentVolume] = {}
+    for claim, candidates in sorted(claims, key=lambda pair: pair[0].size):
+        taken = {volume.name for volume in matched.values()}
+        for volume in candidates:
+            if volume.name not in taken and volume.reaches(labels):
+                matched[claim.name] = volume
+                break
+    return matched
