@@ -72,6 +72,10 @@ class Cluster:
         """
         return cls(find_source(kubeconfig, context, like_kubectl=like_kubectl))
 
+    def version(self, *, timeout: float = TIMEOUT) -> str:
+        """Return the API server's version, as it spells it."""
+        return str(self.get("/version", timeout=timeout).get("gitVersion", ""))
+
     def get(self, path: str, *, timeout: float = TIMEOUT) -> Json:
         return self._decode(self.get_raw(path, timeout=timeout), Json)
 

@@ -51,6 +51,8 @@ class Status(msgspec.Struct):
                 return errors.Conflict(f"The object changed meanwhile: {said}")
             case 410:
                 return errors.Expired(f"The cluster has moved on: {said}")
+            case 504 if "Too large resource version" in said:  # etcd was restored from a backup.
+                return errors.Expired(f"The cluster has gone back in time: {said}")
             case 408 | 429 | 504:
                 return errors.Slow(f"The cluster's API server is overloaded or slow: {said}")
             case code if code >= 500:

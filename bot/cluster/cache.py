@@ -1,0 +1,210 @@
+"""A live picture of the cluster, fed by watches. Use it from the event loop only."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+from bot.cluster.client import Cluster
+from bot.cluster.decoding import FORBIDDEN, Decoded, split
+from bot.cluster.errors import ClusterError, Forbidden, Slow
+from bot.cluster.fresh import Read, Result, overlaid, plan
+from bot.cluster.reflector import Behind, Changed, Following, Listed, News, Pace, Reflector
+from diagnosis.model.kinds import KINDS, Kind
+from diagnosis.model.meta import Ref
+from diagnosis.model.snapshot import Skipped, Snapshot
+from diagnosis.targets import Target, UnknownTarget, Visible, resolve
+
+log = logging.getLogger(__name__)
+
+# Events outnumber everything else in an incident, and only a target's own ever matter.
+_WATCHED = [kind for kind in KINDS.values() if kind.name != "Event"]
+_LARGEST_BATCH = 1000
+# Enough for twenty simultaneous questions to a slow API server. Threads start on demand.
+_READERS = 128
+_WATCH_LAG = 0.3
+
+
+class ClusterCache:
+    def __init__(self, cluster: Cluster, pace: Pace | None = None) -> None:
+        self._cluster, self._pace = cluster, pace or Pace()
+        self._snapshot = Snapshot.of((), unread={"Event": "they are not cached"})
+        self._batch: dict[Ref, Decoded | None] = {}
+        self._unlisted = {kind.name for kind in _WATCHED}
+        self._behind: dict[str, Behind] = {}
+        self._heard_at = time.monotonic()
+        self._heartbeat_error: ClusterError | None = None
+        self._synced = asyncio.Event()
+        self._readers = ThreadPoolExecutor(_READERS, thread_name_prefix="read")
+        self._reflectors: list[Reflector] = []
+        self._heartbeat: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        loop = asyncio.get_running_loop()
+
+        def report(kind: Kind, news: News) -> None:
+            with suppress(RuntimeError):  # The loop closed before the thread noticed.
+                loop.call_soon_threadsafe(self._receive, kind, news)
+
+        self._reflectors = [Reflector(self._cluster, kind, self._pace, report) for kind in _WATCHED]
+        for reflector in self._reflectors:
+            reflector.start()
+        self._heartbeat = asyncio.create_task(self._listen())
+
+    async def stop(self) -> None:
+        for reflector in self._reflectors:
+            reflector.stop()
+        if self._heartbeat:
+            self._heartbeat.cancel()
+            await asyncio.wait([self._heartbeat])
+        self._readers.shutdown(wait=False, cancel_futures=True)
+
+    @property
+    def ready(self) -> bool:
+        """Whether every kind has been listed once, or found to be unreadable."""
+        return self._synced.is_set()
+
+    async def synced(self) -> None:
+        await self._synced.wait()
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The cluster as last heard, without events."""
+        if self._batch:
+            self._flush()
+        return self._snapshot
+
+    @property
+    def stale_for(self) -> float:
+        """For how many seconds changes may have been missed. Zero while the cache is live."""
+        now = time.monotonic()
+        since = [behind.since for behind in self._behind.values()]
+        if self._heartbeat_error or now - self._heard_at > self._pace.silence:
+            since.append(self._heard_at)
+        return now - min(since, default=now)
+
+    @property
+    def error(self) -> ClusterError | None:
+        """Why the cache is stale. None while it is live."""
+        if not self.stale_for:
+            return None
+        errors = (behind.error for behind in self._behind.values())
+        return self._heartbeat_error or next(errors, None) or _slow(self.stale_for)
+
+    async def find(self, target: Target, visible: Visible) -> Ref:
+        """Resolve a target, even one made a moment ago. Raises TargetError or ClusterError."""
+        async with self._in_time():
+            with suppress(UnknownTarget):
+                return resolve(self.snapshot, target, visible)
+            if target.namespace and visible(target.namespace):
+                reads = [Read(kind, target.namespace, target.name) for kind in target.kinds]
+                results = await self._read(reads)
+            else:
+                # Searching every namespace afresh would cost the API server a full list.
+                await asyncio.sleep(_WATCH_LAG)
+                results = {}
+            try:
+                return resolve(overlaid(self.snapshot, results), target, visible)
+            except UnknownTarget:
+                # The target may exist where we cannot see.
+                if not results and (error := self.error):
+                    raise error from None
+                kind = KINDS[target.kind or "Pod"]
+                if self._snapshot.unread.get(kind.name) == FORBIDDEN:
+                    raise Forbidden(f"The cluster forbids listing {kind.plural}.") from None
+                raise
+
+    async def fresh(self, ref: Ref) -> Snapshot:
+        """Return the cache with the target's own objects and events read afresh.
+
+        A target that has been deleted is absent from the result. Raises ClusterError.
+        """
+        results: dict[Read, Result] = {}
+        async with self._in_time():
+            snapshot = self.snapshot
+            # One round does it, unless the cache had not yet heard of some of the objects.
+            while reads := plan(snapshot, ref) - results.keys():
+                results |= await self._read(reads)
+                snapshot = overlaid(self.snapshot, results)
+        refusal = results[Read(*ref)]
+        if isinstance(refusal, Forbidden) and snapshot.lookup(ref) is None:
+            raise refusal
+        return snapshot
+
+    @asynccontextmanager
+    async def _in_time(self) -> AsyncIterator[None]:
+        """Bound a question's reads, and its wait for the first sync, by one deadline."""
+        try:
+            async with asyncio.timeout(self._pace.request):
+                await self.synced()
+                yield
+        except TimeoutError:
+            if self.ready:
+                raise _slow(self._pace.request) from None
+            raise self.error or Slow("The cluster is slow: it is still being read.") from None
+
+    async def _read(self, reads: Iterable[Read]) -> dict[Read, Result]:
+        submit = partial(asyncio.get_running_loop().run_in_executor, self._readers)
+        calls = {read: submit(read.run, self._cluster, self._pace.request) for read in reads}
+        return dict(zip(calls, await asyncio.gather(*calls.values()), strict=True))
+
+    async def _listen(self) -> None:
+        """Ask for the version again and again: a quiet watch looks the same as a stalled one."""
+        while True:
+            try:
+                version = await asyncio.to_thread(self._cluster.version, timeout=self._pace.request)
+            except ClusterError as error:
+                if not self._heartbeat_error:
+                    log.warning("Lost the cluster: %s", error)
+                self._heartbeat_error = error
+            else:
+                if self._heartbeat_error:
+                    log.info("The cluster answers again")
+                self._heard_at, self._heartbeat_error = time.monotonic(), None
+                if version != self._snapshot.server_version:
+                    self._snapshot = self._snapshot.updated(server_version=version)
+            await asyncio.sleep(self._pace.heartbeat)
+
+    def _receive(self, kind: Kind, news: News) -> None:
+        match news:
+            case Changed(objects):
+                self._batch.update(objects)
+                # With nobody asking, deletions would pile up here for ever.
+                if len(self._batch) >= _LARGEST_BATCH:
+                    self._flush()
+            case Listed(refs, unread):
+                self._replace(kind, refs, unread)
+            case Following():
+                self._behind.pop(kind.name, None)
+            # An add-on's objects only say who manages a workload, which hardly ages.
+            case Behind() if not kind.optional:
+                self._behind[kind.name] = news
+
+    def _replace(self, kind: Kind, refs: set[Ref], reason: str | None) -> None:
+        known = [obj.ref for obj in self.snapshot.all(kind.type)]
+        known += [each.ref for each in self._snapshot.skipped if each.ref.kind == kind.name]
+        self._batch.update((ref, None) for ref in known if ref not in refs)
+        unread = {name: why for name, why in self._snapshot.unread.items() if name != kind.name}
+        if reason:
+            unread[kind.name] = reason
+            if self._snapshot.unread.get(kind.name) != reason:
+                log.warning("Cannot read %s: %s", kind.plural, reason)
+        self._snapshot = self._snapshot.updated(unread=unread)
+        self._behind.pop(kind.name, None)
+        self._unlisted.discard(kind.name)
+        if not self._unlisted:
+            self._synced.set()
+
+    def _flush(self) -> None:
+        batch, self._batch = self._batch, {}
+        objects, skipped = split(each for each in batch.values() if each is not None)
+        gone = [ref for ref, each in batch.items() if each is None or isinstance(each, Skipped)]
+        skipped += [each for each in self._snapshot.skipped if each.ref not in batch]
+        self._snapshot = self._snapshot.updated(objects, gone, skipped=skipped)
+
+
+def _slow(seconds: float) -> Slow:
+    return Slow(f"The cluster's API server is slow: no answer in {seconds:.0f} s.")

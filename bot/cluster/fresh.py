@@ -1,0 +1,111 @@
+"""Which of a target's own objects to read afresh, and how to lay them over the cache."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
+
+from bot.cluster.client import Cluster
+from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split
+from bot.cluster.errors import Forbidden, NotFound
+from diagnosis.model.kinds import KINDS, WORKLOAD_KINDS
+from diagnosis.model.meta import Object, Ref
+from diagnosis.model.pod import Pod
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.workload import ReplicaSet, Workload
+from diagnosis.targets import lineage
+
+T = TypeVar("T", bound=Object)
+Result = list[Decoded] | Forbidden
+
+# A report examines the oldest stuck pod. The next stands in when that one is being replaced.
+_PODS_WITH_EVENTS = 2
+_REVISION_KINDS = {
+    "Deployment": "ReplicaSet",
+    "StatefulSet": "ControllerRevision",
+    "DaemonSet": "ControllerRevision",
+}
+
+
+class Read(NamedTuple):
+    """One request: an object by `name`, a workload's `members`, or the events `about` a name."""
+
+    kind: str
+    namespace: str
+    name: str = ""
+    members: Ref | None = None
+    labels: str | None = None
+    about: str = ""
+
+    def run(self, cluster: Cluster, timeout: float) -> Result:
+        kind = KINDS[self.kind]
+        path = kind.path(self.namespace)
+        try:
+            if self.name:
+                return [decode(kind, cluster.get_raw(f"{path}/{self.name}", timeout=timeout))]
+            fields = f"involvedObject.name={self.about}" if self.about else None
+            pages = cluster.pages(path, labels=self.labels, fields=fields, timeout=timeout)
+            return [decode(kind, raw) for page in pages for raw in page.items or ()]
+        except NotFound:
+            return []
+        except Forbidden as error:
+            return error
+
+    def covered(self, snapshot: Snapshot) -> list[Ref]:
+        """List the cached objects that are gone, unless this read returns them."""
+        if self.name:
+            return [Ref(self.kind, self.namespace, self.name)]
+        owner = self.members and snapshot.lookup(self.members)
+        if not isinstance(owner, Workload):
+            return []
+        return [obj.ref for obj in _members(snapshot, owner, KINDS[self.kind].type)]
+
+
+def plan(snapshot: Snapshot, ref: Ref) -> set[Read]:
+    """List the reads for a target as far as the snapshot shows it. Their results may show more."""
+    reads = {Read(*ref)}
+    if (target := snapshot.lookup(ref)) is None:
+        return reads
+    own = lineage(snapshot, target)
+    for obj in own:
+        if (owner := obj.controller) and owner.kind in WORKLOAD_KINDS:
+            reads.add(Read(owner.kind, ref.namespace, owner.name))
+    if isinstance(top := own[0], Workload) and top.spec.selector:
+        labels = None if top.spec.selector.empty else str(top.spec.selector)
+        for kind in ("Pod", _REVISION_KINDS.get(top.kind, "Pod")):
+            reads.add(Read(kind, ref.namespace, members=top.ref, labels=labels))
+        own += [each for each in _members(snapshot, top, ReplicaSet) if each.spec.replicas]
+    pods = [target] if isinstance(target, Pod) else []
+    if isinstance(target, Workload):
+        stuck = [pod for pod in _members(snapshot, target, Pod) if pod.pending]
+        pods = sorted(stuck, key=lambda pod: (pod.created, pod.name))[:_PODS_WITH_EVENTS]
+    claims = {claim.name for pod in pods for claim in pod.claims() if claim.name}
+    reads.update(Read("PersistentVolumeClaim", ref.namespace, name) for name in claims)
+    # A Deployment's own events only tell of scaling. Its ReplicaSets report the failures.
+    names = claims | {obj.name for obj in (*own, *pods) if obj.kind != "Deployment"}
+    reads.update(Read("Event", ref.namespace, about=name) for name in names)
+    return reads
+
+
+def overlaid(cached: Snapshot, results: Mapping[Read, Result]) -> Snapshot:
+    unread = {kind: reason for kind, reason in cached.unread.items() if kind != "Event"}
+    found: dict[Ref, Decoded] = {}
+    covered: set[Ref] = set()
+    for read, result in results.items():
+        if not isinstance(result, Forbidden):
+            found.update((each.ref, each) for each in result)
+            covered.update(read.covered(cached))
+        elif read.kind == "Event":  # For any other kind, the cache knows best.
+            unread[read.kind] = FORBIDDEN
+    objects, skipped = split(found.values())
+    return cached.updated(
+        # Leaving equal objects alone keeps their nodes' sums.
+        [obj for obj in objects if obj != cached.lookup(obj.ref)],
+        covered - {obj.ref for obj in objects},
+        unread=unread,
+        skipped=[*skipped, *(each for each in cached.skipped if each.ref not in found)],
+    )
+
+
+def _members(snapshot: Snapshot, workload: Workload, kind: type[T]) -> list[T]:
+    selector = workload.spec.selector
+    objects = snapshot.all(kind, workload.namespace)
+    return [obj for obj in objects if selector and selector.matches(obj.metadata.labels)]

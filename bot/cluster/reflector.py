@@ -1,0 +1,162 @@
+"""A thread that lists one kind, follows its changes, and reports them."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+
+from bot.cluster.client import Cluster, PageMeta, Watch
+from bot.cluster.decoding import Decoded, decode, why_unread
+from bot.cluster.errors import ClusterError, Expired, Forbidden, NotFound, Slow, Unreachable
+from diagnosis.model.kinds import Kind
+from diagnosis.model.meta import Ref
+
+log = logging.getLogger(__name__)
+
+
+class Pace(NamedTuple):
+    """The cache's intervals, in seconds."""
+
+    # How long one watch lasts. One that is silently cut off is noticed `request` after that.
+    watch: int = 45
+    request: float = 10
+    page: float = 60
+    heartbeat: float = 2
+    # Silence for this long makes the cache stale, even before any request has timed out.
+    silence: float = 6
+    longest_pause: float = 5
+    longest_pause_when_refused: float = 60
+    # An API server that is starting answers 403 and 404 for a moment.
+    refusal_grace: float = 20
+
+
+class Changed(NamedTuple):
+    """None stands for a deletion."""
+
+    objects: dict[Ref, Decoded | None]
+
+
+class Listed(NamedTuple):
+    """The kind now has these objects and no others."""
+
+    refs: set[Ref]
+    unread: str | None = None
+
+
+class Behind(NamedTuple):
+    error: ClusterError
+    since: float
+
+
+class Following(NamedTuple):
+    pass
+
+
+News = Changed | Listed | Behind | Following
+
+
+class _Versioned(msgspec.Struct):
+    metadata: PageMeta
+
+
+class Reflector(threading.Thread):
+    def __init__(
+        self, cluster: Cluster, kind: Kind, pace: Pace, report: Callable[[Kind, News], None]
+    ) -> None:
+        super().__init__(name=f"watch-{kind.plural}", daemon=True)
+        self._cluster, self._kind, self._pace, self._report = cluster, kind, pace, report
+        self._stopping = threading.Event()
+        self._watch: Watch | None = None
+        self._version = ""
+        self._has_listed = False
+        self._heard_at = time.monotonic()
+        self._behind_since: float | None = None
+        self._refused_since: float | None = None
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if watch := self._watch:
+            watch.interrupt()
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            started = time.monotonic()
+            try:
+                if not self._version:
+                    self._list()
+                self._follow()
+                # Something on the way may end every watch at once. That must not become a spin.
+                pause = started + 1 - time.monotonic()
+            except (Forbidden, NotFound) as error:
+                pause = self._refused(error)
+            except ClusterError as error:
+                pause = self._failed(error)
+            except Exception:
+                log.exception("Watching %s failed", self._kind.plural)
+                self._version = ""
+                pause = self._failed(Unreachable("The cluster's answer could not be understood."))
+            self._stopping.wait(pause)
+
+    def _list(self) -> None:
+        refs: set[Ref] = set()
+        for page in self._cluster.pages(self._kind.path(), timeout=self._pace.page):
+            if self._stopping.is_set():
+                return
+            decoded = (decode(self._kind, raw) for raw in page.items or ())
+            objects: dict[Ref, Decoded | None] = {each.ref: each for each in decoded}
+            refs.update(objects)
+            self._report(self._kind, Changed(objects))
+        self._version, self._has_listed = page.metadata.version, True
+        self._report(self._kind, Listed(refs))
+        self._heard()
+
+    def _follow(self) -> None:
+        if self._stopping.is_set():
+            return
+        self._watch = self._cluster.watch(
+            self._kind.path(), self._version, seconds=self._pace.watch, timeout=self._pace.request
+        )
+        self._refused_since = None
+        self._report(self._kind, Following())
+        for event in self._watch:
+            if event.type != "BOOKMARK":
+                obj = decode(self._kind, event.object)
+                change = None if event.type == "DELETED" else obj
+                self._report(self._kind, Changed({obj.ref: change}))
+            self._version = msgspec.json.decode(event.object, type=_Versioned).metadata.version
+            self._heard()
+        self._heard()
+
+    def _heard(self) -> None:
+        self._heard_at, self._behind_since = time.monotonic(), None
+
+    def _failed(self, error: ClusterError) -> float:
+        """Report a failure, and return how long to pause."""
+        if isinstance(error, Expired):
+            self._version = ""
+        if self._behind_since is None:
+            # A broken connection was good until it broke. A silent one may long have been dead.
+            self._behind_since = self._heard_at if isinstance(error, Slow) else time.monotonic()
+        # An add-on whose conversion webhook is down must not keep the bot from starting.
+        if self._kind.optional and not self._has_listed:
+            self._report(self._kind, Listed(set(), why_unread(self._kind, error)))
+        self._report(self._kind, Behind(error, self._behind_since))
+        return _backoff(self._behind_since, self._pace.longest_pause)
+
+    def _refused(self, error: ClusterError) -> float:
+        self._refused_since = self._refused_since or time.monotonic()
+        if self._has_listed and time.monotonic() - self._refused_since < self._pace.refusal_grace:
+            return self._failed(error)
+        self._version, self._has_listed = "", False
+        self._report(self._kind, Listed(set(), why_unread(self._kind, error)))
+        self._heard()
+        return _backoff(self._refused_since, self._pace.longest_pause_when_refused)
+
+
+def _backoff(failing_since: float, longest: float) -> float:
+    """Pause for as long as the failure has lasted, which doubles the pause each time."""
+    return min(max(time.monotonic() - failing_since, 0.5), longest) * random.uniform(0.6, 1)
