@@ -153,9 +153,10 @@ class ClusterCache:
 
     async def _listen(self) -> None:
         """Ask for the version again and again: a quiet watch looks the same as a stalled one."""
+        ask = partial(self._cluster.version, timeout=self._pace.request)
         while True:
             try:
-                version = await asyncio.to_thread(self._cluster.version, timeout=self._pace.request)
+                version = await asyncio.get_running_loop().run_in_executor(self._readers, ask)
             except ClusterError as error:
                 if not self._heartbeat_error:
                     log.warning("Lost the cluster: %s", error)

@@ -14,7 +14,7 @@ from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, incluster_config
 from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
-from bot.cluster.errors import BadConfig, Unauthorized
+from bot.cluster.errors import BadConfig, Unauthorized, Unreachable
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,10 @@ def find_source(kubeconfig: str | None, context: str | None, *, like_kubectl: bo
     paths = [str(path) for path in candidates if path.is_file() and path.stat().st_size]
     if not (kubeconfig or context or (like_kubectl and paths)) and _in_a_pod():
         return _service_account()
+    if kubeconfig and not paths:
+        raise BadConfig(f"The kubeconfig {kubeconfig} is missing or empty.")
     if not paths:
-        raise BadConfig(f"No cluster is configured: there is no kubeconfig at {wanted}.")
+        raise Unreachable(f"No cluster is configured: there is no kubeconfig at {wanted}.")
     with _config_errors():
         return _kubeconfig(os.pathsep.join(paths), context)
 

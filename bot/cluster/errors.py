@@ -6,11 +6,11 @@ class ClusterError(Exception):
 
 
 class BadConfig(ClusterError):
-    """No cluster is configured, or its kubeconfig is unusable."""
+    """The kubeconfig or context that was asked for is missing or unusable."""
 
 
 class Unreachable(ClusterError):
-    """The API server is down, or cannot serve requests."""
+    """The API server is down or cannot serve requests, or none is configured."""
 
 
 class Slow(ClusterError):
@@ -39,3 +39,7 @@ class Expired(ClusterError):
 
 class Rejected(ClusterError):
     """The request is invalid. This includes a JSON patch whose `test` failed."""
+
+
+class BadFile(Exception):
+    """A dump of the cluster cannot be read. The message starts with the file's name."""

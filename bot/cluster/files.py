@@ -1,0 +1,194 @@
+"""Reads a cluster from what kubectl or `whypending snapshot` wrote."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+
+from bot.cluster.decoding import Decoded, convert, split
+from bot.cluster.documents import Malformed, documents
+from bot.cluster.errors import BadFile
+from bot.cluster.snapshot_file import FORMAT, HEADER_KEY, Header
+from diagnosis.model.kinds import KINDS, Kind
+from diagnosis.model.meta import Ref
+from diagnosis.model.snapshot import Skipped, Snapshot
+
+MAX_GIB = 4
+
+_SUFFIXES = (".json", ".yaml", ".yml")
+_EXPECTED = "expected the output of kubectl get -o yaml, or -o json"
+
+
+class Dump:
+    """The objects of one or more files. Where two hold the same object, the later one counts."""
+
+    def __init__(self) -> None:
+        self._found: dict[Ref, Decoded] = {}
+        self._kinds: set[str] = set()
+        self._headers: list[Header] = []
+
+    @property
+    def taken_at(self) -> datetime | None:
+        return max((header.taken_at for header in self._headers), default=None)
+
+    @property
+    def namespace(self) -> str:
+        """The namespace that the files are a snapshot of, if they are of just one."""
+        namespaces = {header.namespace for header in self._headers}
+        return namespaces.pop() if len(namespaces) == 1 else ""
+
+    def snapshot(self, namespace: str) -> Snapshot:
+        """Build the snapshot for a question about this namespace."""
+        objects, skipped = split(self._found.values())
+        reasons = {name: self._why_unread(KINDS[name], namespace) for name in sorted(KINDS)}
+        return Snapshot.of(
+            objects,
+            server_version=self._headers[-1].server_version if self._headers else "",
+            unread={name: reason for name, reason in reasons.items() if reason},
+            skipped=skipped,
+        )
+
+    def _why_unread(self, kind: Kind, namespace: str) -> str:
+        if kind.name in self._kinds:
+            return ""
+        reason = "not in the files"
+        for header in self._headers:
+            local = kind.namespaced and not kind.everywhere
+            if local and namespace and header.namespace not in ("", namespace):
+                reason = f"the snapshot has them for namespace {header.namespace} only"
+            elif kind.name in header.read:
+                return ""
+            else:
+                reason = header.unread.get(kind.name, reason)
+        return reason
+
+    def add(self, data: bytes) -> bool:
+        """Take in a file, and say whether it was about Kubernetes at all. Raises Malformed."""
+        recognised = False
+        for document in documents(data):
+            # `jq .items` gives a bare array.
+            for each in document if isinstance(document, list) else [document]:
+                recognised |= self._add_document(each)
+        return recognised
+
+    def _add_document(self, document: Any) -> bool:
+        if not isinstance(document, dict):
+            return False
+        kind = document.get("kind")
+        if not isinstance(kind, str):
+            # kubectl sorts its keys, so `kind` comes after the last item.
+            if "items" in document and "apiVersion" in document:
+                raise Malformed("the list ends before its `kind`, so the file seems to be cut off")
+            return False
+        if kind.endswith("List") and "items" in document:
+            self._add_list(document)
+        elif added := self._add_object(document):
+            self._kinds.add(added)
+        return True
+
+    def _add_list(self, document: dict[str, Any]) -> None:
+        items = document["items"] or []
+        if not isinstance(items, list):
+            raise Malformed(f"the `items` of a {document['kind'][:60]} must be a list")
+        # The items of a typed list, such as a PodList, do not repeat their kind.
+        item_kind = document["kind"].removesuffix("List")
+        implied = {"kind": item_kind, "apiVersion": item_kind and document.get("apiVersion")}
+        kinds = {self._add_object(implied | item) for item in items if isinstance(item, dict)}
+        if HEADER_KEY in document:
+            self._add_header(document[HEADER_KEY])
+            return
+        # Even an empty one proves that its kind was read.
+        if typed := _kind_of(implied):
+            kinds.add(typed.name)
+        self._kinds.update(filter(None, kinds))
+
+    def _add_object(self, data: dict[str, Any]) -> str | None:
+        """Return the object's kind, unless it is one that no diagnosis reads."""
+        if (kind := _kind_of(data)) is None:
+            return None
+        metadata = data.get("metadata")
+        if not (isinstance(metadata, dict) and metadata.get("name")):
+            unnamed = Skipped(Ref(kind.name, "", ""), "it has no name")
+            self._found[unnamed.ref] = unnamed
+            return kind.name
+        namespace = (metadata.get("namespace") or "default") if kind.namespaced else ""
+        # YAML reads a name such as 2048 as a number.
+        names = {"name": str(metadata["name"]), "namespace": str(namespace)}
+        decoded = convert(kind, data | {"metadata": metadata | names})
+        self._found[decoded.ref] = decoded
+        return kind.name
+
+    def _add_header(self, data: Any) -> None:
+        version = data.get("format") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise Malformed(f"snapshot format {version} needs a newer release of whypending")
+        try:
+            header = msgspec.convert(data, Header)
+        except msgspec.ValidationError as error:
+            raise Malformed(f"the snapshot's header is damaged: {error}") from None
+        self._headers.append(header)
+        for skipped in (each.restored() for each in header.skipped):
+            self._found.setdefault(skipped.ref, skipped)
+
+
+def read_files(names: Iterable[str], progress: Callable[[str], None]) -> Dump:
+    """Read files, folders and `-` for standard input. Raises BadFile."""
+    dump = Dump()
+    for name in names:
+        files = _dump_files(Path(name)) if name != "-" and os.path.isdir(name) else [name]
+        recognised = False
+        for file in files:
+            progress(_label(file))
+            recognised |= _add_file(dump, file)
+        if not recognised:
+            raise BadFile(f"{_label(name)}: holds no Kubernetes objects; {_EXPECTED}.")
+    return dump
+
+
+def _dump_files(folder: Path) -> list[str]:
+    return sorted(
+        str(path)
+        for path in folder.rglob("*")
+        if path.suffix.lower() in _SUFFIXES and path.is_file() and not path.name.startswith(".")
+    )
+
+
+def _add_file(dump: Dump, name: str) -> bool:
+    try:
+        if name == "-":
+            return dump.add(_bounded_read(sys.stdin.buffer))
+        with open(name, "rb") as file:
+            return dump.add(_bounded_read(file))
+    except OSError as error:
+        raise BadFile(f"{_label(name)}: {error.strerror}.") from None
+    except Malformed as error:
+        raise BadFile(f"{_label(name)}: {error}.") from None
+
+
+def _bounded_read(file: BinaryIO) -> bytes:
+    limit, chunks = MAX_GIB << 30, list[bytes]()
+    # A file's size is known at once. A pipe's is zero, and has to be counted.
+    size, counted = os.fstat(file.fileno()).st_size, 0
+    while max(size, counted) <= limit:
+        if not (chunk := file.read(1 << 24)):
+            return b"".join(chunks)
+        chunks.append(chunk)
+        counted += len(chunk)
+    raise Malformed(f"larger than the limit of {MAX_GIB} GiB")
+
+
+def _kind_of(data: dict[str, Any]) -> Kind | None:
+    """Add-ons reuse names, so a Volcano Job or a Longhorn Node is told apart by its group."""
+    name, api_version = data.get("kind"), data.get("apiVersion")
+    kind = KINDS.get(name) if isinstance(name, str) else None
+    if kind is None or not api_version or kind.name == "Event":
+        return kind
+    return kind if str(api_version).rpartition("/")[0] == kind.group else None
+
+
+def _label(name: str) -> str:
+    return "standard input" if name == "-" else name

@@ -1,0 +1,105 @@
+"""Reads a cluster once, for the command line."""
+
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import NamedTuple
+
+import msgspec
+
+from bot.cluster.client import Cluster
+from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split, why_unread
+from bot.cluster.errors import ClusterError, Forbidden, NotFound
+from diagnosis.model.kinds import KINDS, Kind
+from diagnosis.model.snapshot import Snapshot
+
+# A dead server is noticed sooner than this, by the request for its version.
+_PAGE_TIMEOUT = 45
+
+
+class _Items(NamedTuple):
+    kind: Kind
+    items: list[msgspec.Raw]
+
+
+class _Unread(NamedTuple):
+    kind: Kind
+    reason: str
+
+
+class _Version(NamedTuple):
+    text: str
+
+
+_Send = Callable[[_Items | _Unread | _Version | Exception | None], None]
+
+
+def read_cluster(cluster: Cluster, namespace: str, progress: Callable[[str], None]) -> Snapshot:
+    """Read all that bears on one namespace, or on every one when it is empty.
+
+    Threads download the kinds side by side while this one decodes, so that waiting for a page
+    and decoding the one before overlap.
+    """
+    inbox: SimpleQueue[_Items | _Unread | _Version | Exception | None] = SimpleQueue()
+    _spawn(inbox.put, _fetch_version, cluster)
+    for kind in KINDS.values():
+        _spawn(inbox.put, _fetch_kind, cluster, kind, namespace)
+    running, version = 1 + len(KINDS), ""
+    found: dict[str, list[Decoded]] = {name: [] for name in KINDS}
+    unread = {}
+    while running:
+        match message := inbox.get():
+            case _Items(kind, items):
+                found[kind.name] += [decode(kind, raw) for raw in items]
+                progress(f"{len(found['Node']):,} nodes, {len(found['Pod']):,} pods")
+            case _Unread(kind, reason):
+                unread[kind.name] = reason
+            case _Version(text):
+                version = text
+            case Exception():
+                raise message
+            case None:
+                running -= 1
+    objects, skipped = split(each for kind in found.values() for each in kind)
+    unread = dict(sorted(unread.items()))
+    return Snapshot.of(objects, server_version=version, unread=unread, skipped=skipped)
+
+
+def _spawn(send: _Send, fetch: Callable[..., None], *arguments: object) -> None:
+    def run() -> None:
+        try:
+            fetch(send, *arguments)
+        except Exception as error:
+            send(error)
+        send(None)
+
+    # A daemon, so that the first failure or Ctrl-C need not wait for the other requests.
+    threading.Thread(target=run, daemon=True).start()
+
+
+def _fetch_version(send: _Send, cluster: Cluster) -> None:
+    try:
+        send(_Version(cluster.version()))
+    except Forbidden:
+        send(_Version(""))
+
+
+def _fetch_kind(send: _Send, cluster: Cluster, kind: Kind, namespace: str) -> None:
+    def fetch(scope: str) -> None:
+        for page in cluster.pages(kind.path(scope), timeout=_PAGE_TIMEOUT):
+            send(_Items(kind, page.items or []))
+
+    try:
+        try:
+            fetch("" if kind.everywhere else namespace)
+        except Forbidden:
+            if not (kind.everywhere and namespace):
+                raise
+            fetch(namespace)
+            send(_Unread(kind, f"{FORBIDDEN} outside namespace {namespace}"))
+    except ClusterError as error:
+        dispensable = kind.optional or isinstance(error, Forbidden | NotFound)
+        if kind.name == "Pod" or not dispensable:
+            raise
+        if reason := why_unread(kind, error):
+            send(_Unread(kind, reason))

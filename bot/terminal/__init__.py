@@ -1,0 +1,1 @@
+"""What the command line reads, and how it shows the answer."""
