@@ -157,3 +157,8 @@ class Report(Struct, frozen=True, kw_only=True):
     @property
     def stuck(self) -> bool:
         return self.stage not in ("running", "finished")
+
+    @property
+    def settling(self) -> bool:
+        """Not running yet, with nothing wrong so far: a pod's ordinary first seconds."""
+        return not self.causes and self.outlook is not None and self.outlook.clears is True

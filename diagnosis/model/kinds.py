@@ -64,7 +64,7 @@ KINDS: dict[str, Kind] = {
         Kind(workload.Deployment, "apps/v1", "deployments"),
         Kind(workload.ReplicaSet, "apps/v1", "replicasets"),
         Kind(workload.StatefulSet, "apps/v1", "statefulsets"),
-        Kind(workload.DaemonSet, "apps/v1", "daemonsets"),
+        Kind(workload.DaemonSet, "apps/v1", "daemonsets", everywhere=True),
         Kind(workload.ControllerRevision, "apps/v1", "controllerrevisions"),
         Kind(workload.Job, "batch/v1", "jobs"),
         Kind(workload.HorizontalPodAutoscaler, "autoscaling/v2", "horizontalpodautoscalers"),

@@ -43,11 +43,9 @@ class Annotations(Slim, frozen=True):
     default_class: str = field(default="", name="storageclass.kubernetes.io/is-default-class")
     migrated_plugins: str = field(default="", name="storage.alpha.kubernetes.io/migrated-plugins")
     limit_ranger: str = field(default="", name="kubernetes.io/limit-ranger")
-    node_selector: str = field(default="", name="scheduler.alpha.kubernetes.io/node-selector")
     argocd_tracking: str = field(default="", name="argocd.argoproj.io/tracking-id")
     helm_release: str = field(default="", name="meta.helm.sh/release-name")
     helm_namespace: str = field(default="", name="meta.helm.sh/release-namespace")
-    flux_reconcile: str = field(default="", name="kustomize.toolkit.fluxcd.io/reconcile")
 
 
 class Owner(Slim, frozen=True):

@@ -12,8 +12,8 @@ from diagnosis.model.quantity import Quantity
 from diagnosis.model.selectors import Labels, LabelSelector, NodeSelector, Taint, Toleration
 from diagnosis.model.storage import ClaimTemplate, DiskSources
 
-# The API's name for the hard half of every affinity.
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 DEFAULT_SCHEDULER = "default-scheduler"
 
 
@@ -87,6 +87,8 @@ class NodeAffinity(Slim, frozen=True):
 
 class PodAffinity(Slim, frozen=True):
     required: tuple[PodAffinityTerm, ...] = field(default=(), name=REQUIRED)
+    # Preferences never block. A patch only needs to know whether there are any.
+    preferred: tuple[Slim, ...] = field(default=(), name=PREFERRED)
 
 
 class Affinity(Slim, frozen=True):
@@ -101,7 +103,7 @@ class Spread(Slim, frozen=True):
     when_unsatisfiable: str = ""
     label_selector: LabelSelector | None = None
     match_label_keys: tuple[str, ...] = ()
-    min_domains: int = 1
+    min_domains: int | None = None
     node_affinity_policy: str = "Honor"
     node_taints_policy: str = "Ignore"
 
@@ -158,6 +160,16 @@ class PodSpec(Slim, frozen=True):
     service_account_name: str = ""
     host_network: bool = False
     active_deadline_seconds: int | None = None
+
+    @property
+    def pinned_to(self) -> str:
+        """The one node that its affinity names, as a DaemonSet's pod's does."""
+        required = self.affinity.node_affinity.required
+        names = {
+            next((f.values[0] for f in term.match_fields if f.operator == "In" and f.values), "")
+            for term in (required.node_selector_terms if required else ())
+        }
+        return names.pop() if len(names) == 1 else ""
 
     @property
     def all_containers(self) -> tuple[Container, ...]:

@@ -49,12 +49,13 @@ def quantity(text: str) -> Quantity:
     return Quantity(text)
 
 
-def amounts(quantities: dict[str, Quantity]) -> Amounts:
-    return {resource: value.milli for resource, value in quantities.items()}
-
-
 def is_bytes(resource: str) -> bool:
     return resource.endswith(("memory", "storage")) or "hugepages-" in resource
+
+
+def is_countable(resource: str) -> bool:
+    """Devices and huge pages are never overcommitted, so their limit equals their request."""
+    return "/" in resource or resource.startswith("hugepages-")
 
 
 def spell(resource: str, milli: int) -> str:

@@ -173,6 +173,10 @@ class Snapshot:
 
     def occupants(self, namespace: str, selector: LabelSelector) -> list[Pod]:
         """List the matching pods that occupy a node of this snapshot, terminating ones too."""
+        return [pod for pod in self.bound(namespace, selector) if pod.spec.node_name in self.nodes]
+
+    def bound(self, namespace: str, selector: LabelSelector) -> list[Pod]:
+        """List the matching unfinished pods that name a node, whether or not it still exists."""
         index = self._by_label.get(namespace, Index())
         pairs = [*selector.match_labels.items()] + [
             (each.key, each.values[0])
@@ -184,9 +188,7 @@ class Snapshot:
         return [
             pod
             for pod in candidates
-            if pod.spec.node_name in self.nodes
-            and selector.matches(pod.metadata.labels)
-            and not pod.finished
+            if pod.spec.node_name and selector.matches(pod.metadata.labels) and not pod.finished
         ]
 
 

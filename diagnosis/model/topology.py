@@ -51,7 +51,7 @@ class Domains(NamedTuple):
 
     @property
     def minimum(self) -> int:
-        return min(self.counts.values()) if len(self.counts) >= self.rule.min_domains else 0
+        return min(self.counts.values()) if len(self.counts) >= (self.rule.min_domains or 1) else 0
 
 
 def spread_domains(pod: Pod, snapshot: Snapshot) -> list[Domains]:
