@@ -17,7 +17,7 @@ def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
     keys = [term.topology_key for term in pod.spec.affinity.pod_affinity.required]
     welcome = _domains_with_peers(pod, snapshot) if keys else None
     barred = [*_repelling(pod, snapshot).items(), *_repelled(pod, snapshot).items()]
-    if not keys and not barred:
+    if not (keys or barred or pod.spec.affinity.pod_anti_affinity.required):
         return None
 
     def check(node: NodeState) -> Iterator[Blocker]:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from diagnosis.blockers import AttachLimit, Blocker, ClaimMissing, NodeCheck, everywhere
+from diagnosis.model.migration import PLUGINS, PORTWORX, Plugin, handle_of, in_tree_disk
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
-from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.selectors import Labels
+from diagnosis.model.snapshot import Snapshot, Version
 from diagnosis.model.storage import (
     CSINode,
     DiskSources,
@@ -18,21 +20,17 @@ from diagnosis.model.storage import (
 from diagnosis.model.volumes import class_of
 
 _ATTACHMENTS_COUNT_SINCE = (1, 32, 0)
-# In-tree plugin to the field that names its disk, and the CSI driver that it migrates to.
-_MIGRATED = {
-    "kubernetes.io/aws-ebs": ("aws_elastic_block_store", "ebs.csi.aws.com"),
-    "kubernetes.io/gce-pd": ("gce_persistent_disk", "pd.csi.storage.gke.io"),
-    "kubernetes.io/azure-disk": ("azure_disk", "disk.csi.azure.com"),
-    "kubernetes.io/cinder": ("cinder", "cinder.csi.openstack.org"),
-    "kubernetes.io/portworx-volume": ("portworx_volume", "pxd.portworx.com"),
-}
+# Until then a node could also state its limits among its allocatable resources.
+_NODE_LIMITS_UNTIL = (1, 32, 0)
+_NODE_LIMIT = "attachable-volumes-csi-"
+_PORTWORX_MIGRATES_SINCE = (1, 31, 0)
+_PLUGINS = {plugin.name: plugin for plugin in PLUGINS}
 
 
 class _Attachable(NamedTuple):
     driver: str
     handle: str
-    # An in-tree volume counts only on nodes that have migrated this plugin.
-    plugin: str = ""
+    plugin: Plugin | None = None
 
 
 def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
@@ -44,23 +42,26 @@ def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
     ours = list(_volumes(pod, snapshot))
     if not ours:
         return None
-    attachments = _attachments(snapshot)
+    attachments, version = _attachments(snapshot), snapshot.version
+    drivers = {volume.driver for volume in ours}
 
     def check(node: NodeState) -> Iterator[Blocker]:
         csi_node = snapshot.find(CSINode, "", node.name)
-        drivers = {volume.driver for volume in ours}
         limits = {
+            driver: node.allocatable[_NODE_LIMIT + driver] // 1000
+            for driver in drivers
+            if version < _NODE_LIMITS_UNTIL and _NODE_LIMIT + driver in node.allocatable
+        } | {
             driver.name: driver.allocatable.count
             for driver in (csi_node and csi_node.spec.drivers) or ()
             if driver.name in drivers and driver.allocatable.count is not None
         }
-        if not csi_node or not limits:
+        if not limits:
             return
-        plugins = {"", *csi_node.metadata.annotations.migrated_plugins.split(",")}
         theirs = [v for other in node.pods if other.spec.volumes for v in _volumes(other, snapshot)]
-        in_use = {volume[:2] for volume in theirs if volume.plugin in plugins}
-        added = {volume[:2] for volume in ours if volume.plugin in plugins} - in_use
-        if snapshot.version >= _ATTACHMENTS_COUNT_SINCE:
+        in_use = {volume[:2] for volume in theirs if _counts(volume, csi_node, version)}
+        added = {volume[:2] for volume in ours if _counts(volume, csi_node, version)} - in_use
+        if version >= _ATTACHMENTS_COUNT_SINCE:
             snapshot.require(VolumeAttachment)
             in_use |= attachments[node.name]
         attached = Counter(driver for driver, _ in in_use)
@@ -71,9 +72,16 @@ def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
     return check
 
 
+def _counts(volume: _Attachable, node: CSINode | None, version: Version) -> bool:
+    """Any CSINode makes an in-tree volume count. Only Portworx must be listed there as migrated."""
+    if volume.plugin is PORTWORX and node:
+        return version >= _PORTWORX_MIGRATES_SINCE and PORTWORX.is_migrated_on(node)
+    return volume.plugin is None or node is not None
+
+
 def _volumes(pod: Pod, snapshot: Snapshot) -> Iterator[_Attachable]:
     for inline in pod.spec.volumes:
-        yield from _in_tree(inline)
+        yield from _in_tree(inline, {})
     for use in pod.claims():
         claim = snapshot.find(PersistentVolumeClaim, pod.namespace, use.name)
         if claim is None:
@@ -82,20 +90,18 @@ def _volumes(pod: Pod, snapshot: Snapshot) -> Iterator[_Attachable]:
         if name and (volume := snapshot.find(PersistentVolume, "", name)):
             if csi := volume.spec.csi:
                 yield _Attachable(csi.driver, csi.volume_handle)
-            yield from _in_tree(volume.spec)
+            yield from _in_tree(volume.spec, volume.labels)
         elif kind := class_of(claim, snapshot):
             # Its volume is yet to be made, so the claim stands in for it.
             handle = f"claim {claim.namespace}/{claim.name}"
-            if kind.provisioner in _MIGRATED:
-                yield _Attachable(_MIGRATED[kind.provisioner][1], handle, kind.provisioner)
-            else:
-                yield _Attachable(kind.provisioner, handle)
+            plugin = _PLUGINS.get(kind.provisioner)
+            yield _Attachable(plugin.driver if plugin else kind.provisioner, handle, plugin)
 
 
-def _in_tree(sources: DiskSources) -> Iterator[_Attachable]:
-    for plugin, (field, driver) in _MIGRATED.items():
-        if disk := getattr(sources, field):
-            yield _Attachable(driver, disk.id.rpartition("/")[2], plugin)
+def _in_tree(sources: DiskSources, labels: Labels) -> Iterator[_Attachable]:
+    if found := in_tree_disk(sources):
+        plugin, disk = found
+        yield _Attachable(plugin.driver, handle_of(plugin, disk, labels), plugin)
 
 
 def _attachments(snapshot: Snapshot) -> defaultdict[str, set[tuple[str, str]]]:

@@ -1,7 +1,7 @@
 """Runs every filter on every node, with no early exit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from diagnosis.blockers import Blocker, NodeCheck
@@ -47,18 +47,21 @@ class Finding(NamedTuple):
 class Checks:
     """The filters, prepared for one pod in one snapshot."""
 
-    def __init__(self, pod: Pod, snapshot: Snapshot, *, nominations: bool = True) -> None:
+    def __init__(
+        self, pod: Pod, snapshot: Snapshot, *, only: Collection[str] | None = None
+    ) -> None:
+        """`only` is for the second look at a node, with its nominated pods in place."""
         self._pod, self._snapshot = pod, snapshot
         # Filter to the reason that it could not be evaluated. It then blocks nothing.
         self.unchecked: dict[str, str] = {}
         self._checks: list[tuple[str, NodeCheck]] = []
-        for name, prepare in FILTERS.items():
+        for name in FILTERS if only is None else only:
             try:
-                if check := prepare(pod, snapshot):
+                if check := FILTERS[name](pod, snapshot):
                     self._checks.append((name, check))
             except Unknowable as gap:
                 self.unchecked[name] = str(gap)
-        self._nominated = nominated_rivals(pod, snapshot) if nominations else {}
+        self._nominated = nominated_rivals(pod, snapshot) if only is None else {}
 
     def findings(self, node: NodeState) -> list[Finding]:
         found = []
@@ -70,9 +73,11 @@ class Checks:
                 self.unchecked[name] = str(gap)
         if node.name not in self._nominated:
             return found
-        # The node must pass with the pods nominated to it, and again without them.
+        # The node must pass with the pods nominated to it, and again without them. A filter that
+        # had nothing to check without them is not asked.
+        asked = [name for name, _ in self._checks]
         crowded = self._snapshot.updated(self._nominated[node.name])
-        with_them = Checks(self._pod, crowded, nominations=False).findings(crowded.nodes[node.name])
+        with_them = Checks(self._pod, crowded, only=asked).findings(crowded.nodes[node.name])
         refusing = {finding.filter for finding in with_them}
         return with_them + [finding for finding in found if finding.filter not in refusing]
 

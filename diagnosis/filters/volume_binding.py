@@ -1,5 +1,6 @@
 """VolumeBinding: bound volumes must be reachable, and late-binding claims must be able to bind."""
 
+import math
 from collections.abc import Iterator
 
 from diagnosis.blockers import (
@@ -10,17 +11,23 @@ from diagnosis.blockers import (
     NoVolume,
     VolumeElsewhere,
 )
+from diagnosis.model.migration import in_tree_disk, migrated_affinity
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import ClaimUse, Pod
-from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.selectors import HOSTNAME
+from diagnosis.model.snapshot import Snapshot, Version
 from diagnosis.model.storage import (
     CSIDriver,
+    CSINode,
     CSIStorageCapacity,
     PersistentVolume,
     PersistentVolumeClaim,
     StorageClass,
 )
 from diagnosis.model.volumes import candidates_for, class_of, match_volumes
+
+# Minor release to its first patch that no longer takes a volume's hostname for a node's name.
+_HOSTNAME_BUG_MENDED_IN = {27: math.inf, 28: math.inf, 29: 11, 30: 7, 31: 3}
 
 
 def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
@@ -54,12 +61,12 @@ def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
         if claim.metadata.annotations.selected_node is None
     ]
     capacities = {claim.name: _capacities(claim, kind, snapshot) for claim, kind in late}
+    reachability = [_prepare_bound(name, volume, snapshot) for name, volume in bound]
 
     def check(node: NodeState) -> Iterator[Blocker]:
         yield from unusable
-        for name, volume in bound:
-            if not volume.reaches(node.labels):
-                yield VolumeElsewhere(name, volume.name)
+        for reaches in reachability:
+            yield from reaches(node)
         matched = match_volumes(static, node.labels)
         for claim, kind in late:
             if claim.name in matched:
@@ -74,6 +81,40 @@ def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
                 yield NoVolume(claim.name, "capacity")
 
     return check
+
+
+def _prepare_bound(claim: str, volume: PersistentVolume, snapshot: Snapshot) -> NodeCheck:
+    plugin, _ = in_tree_disk(volume.spec) or (None, None)
+    driver_label = plugin.zone_label if plugin else ""
+    migrated = migrated_affinity(volume, driver_label) if driver_label else None
+    named = _hostnames(volume) if _takes_hostnames_for_names(snapshot.version) else set()
+
+    def check(node: NodeState) -> Iterator[Blocker]:
+        csi_node = snapshot.find(CSINode, "", node.name) if migrated else None
+        if plugin and migrated and csi_node and plugin.is_migrated_on(csi_node):
+            reaches = migrated.matches(node.labels)
+        else:
+            reaches = volume.reaches(node.labels)
+        if not reaches or (named and node.name not in named):
+            yield VolumeElsewhere(claim, volume.name)
+
+    return check
+
+
+def _takes_hostnames_for_names(version: Version) -> bool:
+    return version[0] == 1 and version[2] < _HOSTNAME_BUG_MENDED_IN.get(version[1], 0)
+
+
+def _hostnames(volume: PersistentVolume) -> set[str]:
+    required, names = volume.spec.node_affinity.required, set[str]()
+    for term in required.node_selector_terms if required else ():
+        listed = [
+            set(each.values)
+            for each in term.match_expressions
+            if (each.key, each.operator) == (HOSTNAME, "In")
+        ]
+        names |= set.intersection(*listed) if listed else set()
+    return names
 
 
 def _fault(claim: PersistentVolumeClaim, use: ClaimUse, pod: Pod) -> Blocker | None:

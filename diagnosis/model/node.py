@@ -6,7 +6,7 @@ from functools import cached_property
 from diagnosis.model.meta import Condition, Object, Ref, Slim
 from diagnosis.model.pod import Pod, Port
 from diagnosis.model.quantity import Amounts, Quantity
-from diagnosis.model.requests import in_whole_units, occupied_by
+from diagnosis.model.requests import in_whole_units, occupied_by, requests_of
 from diagnosis.model.selectors import Taint
 
 
@@ -33,12 +33,13 @@ class Node(Object, frozen=True):
 class NodeState:
     """Sums are made on first use, and last as long as snapshots share this state."""
 
-    def __init__(self, node: Node, pods: Mapping[Ref, Pod]) -> None:
+    def __init__(self, node: Node, pods: Mapping[Ref, Pod], *, resizes: bool = True) -> None:
         self.node = node
         self.name = node.name
         self.labels = node.labels
         self.taints = node.spec.taints
         self.pods = pods.values()
+        self._resizes = resizes
 
     @cached_property
     def allocatable(self) -> Amounts:
@@ -50,7 +51,8 @@ class NodeState:
         """Allocatable less the occupants' requests. Negative on an overcommitted node."""
         free = dict(self.allocatable)
         for pod in self.pods:
-            for resource, amount in occupied_by(pod).items():
+            held = occupied_by(pod) if self._resizes else requests_of(pod.spec)
+            for resource, amount in held.items():
                 free[resource] = free.get(resource, 0) - amount
         return free
 

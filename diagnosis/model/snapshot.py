@@ -15,6 +15,7 @@ Version = tuple[int, int, int]
 
 # Assumed where neither the server nor a kubelet tells its version.
 BASELINE: Version = (1, 34, 0)
+_RESIZES_COUNT_SINCE: Version = (1, 33, 0)
 _ANY_NAMESPACE = "*"
 
 
@@ -71,7 +72,11 @@ class Snapshot:
         new.server_version = self.server_version if server_version is None else server_version
         new.unread = self.unread if unread is None else dict(unread)
         new.skipped = self.skipped if skipped is None else tuple(sorted(skipped))
-        changes: dict[Ref, Object | None] = dict.fromkeys(delete)
+        changes: dict[Ref, Object | None] = {}
+        if new.server_version != self.server_version:
+            # What a node has free depends on the version, so its sums are made again.
+            changes.update((state.node.ref, state.node) for state in self.nodes.values())
+        changes.update(dict.fromkeys(delete))
         changes.update((obj.ref, obj) for obj in put)
         if changes:
             new._apply(changes)
@@ -92,10 +97,11 @@ class Snapshot:
                     touched.add(pod.spec.node_name)
             table.set(ref.namespace, ref.name, obj)
         nodes, grown = self.nodes.copy(), False
+        resizes = not self.server_version or self.version >= _RESIZES_COUNT_SINCE
         for name in touched:
             if node := self.get(Node, "", name):
                 grown |= name not in nodes
-                nodes[name] = NodeState(node, self._by_node[name])
+                nodes[name] = NodeState(node, self._by_node[name], resizes=resizes)
             else:
                 nodes.pop(name, None)
         # Sorted, so that a report does not depend on the order in which objects arrived.

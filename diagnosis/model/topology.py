@@ -19,6 +19,10 @@ def covers(term: PodAffinityTerm, owner: Pod, namespace: str, snapshot: Snapshot
         return namespace in term.namespaces
     if selector.empty:
         return True
+    # Since 1.34 the terms of the pod being placed are also tried on an empty set of labels, so
+    # that NotIn and DoesNotExist exclude no namespace (kubernetes/kubernetes#141526).
+    if not owner.spec.node_name and selector.matches({}) and snapshot.version >= (1, 34, 0):
+        return True
     found = snapshot.find(Namespace, "", namespace)
     return selector.matches(found.labels if found else {})
 
