@@ -1,0 +1,190 @@
+"""Sees each stored rollback to its end, whichever replica began it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from bot.cluster.errors import Conflict, Forbidden
+from bot.incidents.store import Store, Stored
+from bot.rollback import notices
+from bot.rollback.audit import audit
+from bot.rollback.errors import FAILURES
+from bot.rollback.managers import Managers
+from bot.rollback.record import Attempt, Notice
+from bot.rollback.workload import Workload, delete_stuck_pods, template_digest
+from diagnosis.model.meta import Ref
+from diagnosis.wording import duration
+
+log = logging.getLogger(__name__)
+
+# A click gets this long for its writes. Well after that, its replica is taken for dead.
+ACT_SECONDS = 20
+ABANDONED_AFTER = timedelta(seconds=ACT_SECONDS + 10)
+DEADLINE = timedelta(minutes=5)
+REMIND_EVERY = timedelta(hours=1)
+# Between looks at a pause, and after a failure.
+_REST = timedelta(seconds=5)
+
+Announce = Callable[[Attempt, Notice], Awaitable[bool]]
+"""Post a notice; return False to be asked again later."""
+
+
+@dataclass
+class Follower:
+    store: Store[Attempt]
+    managers: Managers
+    announce: Announce
+    _rest_until: dict[str, datetime] = field(default_factory=dict)
+
+    async def tick(self, now: datetime) -> int:
+        """Take each record one step further, and return how many there are."""
+        records = await self.store.list()
+        self._rest_until = {id_: then for id_, then in self._rest_until.items() if then > now}
+        await asyncio.gather(*(self._tend(stored, now) for stored in records))
+        return len(records)
+
+    async def holds(self, workload: Ref) -> bool:
+        attempts = (stored.record for stored in await self.store.list())
+        return any(each.workload == workload and each.policy is not None for each in attempts)
+
+    async def begun(self, attempt: Attempt, now: datetime) -> Attempt:
+        detail = f"rolled back from revision {attempt.from_revision} to {attempt.to_revision}"
+        await self._audit(attempt, "RollbackStarted", detail)
+        return attempt.then("following", now, notices.begun(attempt))
+
+    async def recover(self, attempt: Attempt, why: str, now: datetime) -> Attempt:
+        """After a click that did not finish: carry on if the rollback took, else undo the pause."""
+        aftercare = self.managers.aftercare(attempt)
+        workload = await Workload.read(self.managers.cluster, attempt.workload, attempt.uid)
+        applied = workload and template_digest(workload.template) == attempt.good_template
+        if applied or (aftercare and await aftercare.has_begun()):
+            return await self.begun(attempt, now)
+        return await self._take_back(attempt, why, now)
+
+    async def finish_resuming(self, attempt: Attempt, now: datetime) -> Attempt:
+        await self._restore(attempt)
+        await self._audit(attempt, "GitOpsResumed", f"resumed {attempt.owner}", attempt.resumed_by)
+        return attempt.then("closed", now, notices.resumed(attempt))
+
+    async def _tend(self, stored: Stored[Attempt], now: datetime) -> None:
+        attempt = stored.record
+        try:
+            if attempt.id not in self._rest_until:
+                changed = await self._step(attempt, now)
+                if changed != attempt:
+                    stored = await self.store.replace(stored, changed)
+            await self._deliver(stored)
+        except Conflict:
+            return  # A click wrote meanwhile; the next tick sees it.
+        except FAILURES as error:
+            log.warning("cannot follow a rollback", extra={"id": attempt.id, "error": str(error)})
+
+    async def _step(self, attempt: Attempt, now: datetime) -> Attempt:
+        abandoned = now - attempt.since > ABANDONED_AFTER
+        try:
+            async with asyncio.timeout(ACT_SECONDS):
+                if attempt.phase == "acting" and abandoned:
+                    return await self.recover(attempt, "It was cut short.", now)
+                if attempt.phase == "resuming" and abandoned:
+                    return await self.finish_resuming(attempt, now)
+                if attempt.phase == "following":
+                    return await self._follow(attempt, now)
+                if attempt.phase == "paused":
+                    self._rest_until[attempt.id] = now + _REST
+                    return await self._watch_pause(attempt, now)
+        except (*FAILURES, TimeoutError) as error:
+            self._rest_until[attempt.id] = now + _REST
+            why = str(error) or "It took too long."
+            log.warning("cannot follow a rollback", extra={"id": attempt.id, "error": why})
+            return self._stalled(attempt, why, now)
+        return attempt
+
+    def _stalled(self, attempt: Attempt, why: str, now: datetime) -> Attempt:
+        """Keep trying, but never in silence: GitOps may be paused."""
+        if now - attempt.since < (REMIND_EVERY if attempt.phase == "paused" else DEADLINE):
+            return attempt
+        text = f"I cannot check on the rollback of {attempt.subject}, and keep trying. {why}"
+        if attempt.policy is not None:
+            text += f" {attempt.owner} may still be paused."
+        return attempt.then(attempt.phase, now, notices.say(text))
+
+    async def _deliver(self, stored: Stored[Attempt]) -> None:
+        while (attempt := stored.record).unsent:
+            if not await self.announce(attempt, attempt.unsent[0]):
+                return
+            stored = await self.store.replace(stored, replace(attempt, unsent=attempt.unsent[1:]))
+        if attempt.phase == "closed":
+            await self.store.delete(stored)
+
+    async def _follow(self, attempt: Attempt, now: datetime) -> Attempt:
+        cluster, subject = self.managers.cluster, attempt.subject
+        aftercare = self.managers.aftercare(attempt)
+        workload = await Workload.read(cluster, attempt.workload, attempt.uid)
+        if not workload:
+            return self._ended(attempt, f"{subject} was deleted before its pods ran.", now)
+        template = template_digest(workload.template)
+        waited = now - attempt.started_at
+        if template == attempt.bad_template:
+            if aftercare and (why := await aftercare.failure()):
+                return await self._take_back(attempt, why, now)
+            if not (aftercare and await aftercare.has_begun()):
+                return await self._take_back(attempt, "Something put the bad revision back.", now)
+            if waited > DEADLINE:
+                why = f"It was not applied within {duration(DEADLINE)}."
+                return await self._take_back(attempt, why, now)
+            return attempt
+        if template != attempt.good_template:
+            return self._ended(attempt, f"{subject} has changed again since the rollback.", now)
+        if workload.running:
+            text = f"The rollback worked: {subject}'s pods are running, after {duration(waited)}."
+            if aftercare and (why := await aftercare.failure()):
+                text += f" The rest of the app may not be rolled back: {why}"
+            return self._ended(attempt, text, now)
+        # Before its controller has seen the undo, it would make the same bad pod again.
+        if workload.observed:
+            try:
+                await delete_stuck_pods(cluster, attempt.workload.namespace, attempt.stuck_pods)
+            except Forbidden as error:
+                text = f"{subject} is rolled back, but you must delete its stuck pod. {error}"
+                return self._ended(attempt, text, now)
+        if waited > DEADLINE:
+            text = (
+                f"{subject} is rolled back, but its pods are not all running after "
+                f"{duration(waited)}. Ask again to see why."
+            )
+            return self._ended(attempt, text, now)
+        return attempt
+
+    def _ended(self, attempt: Attempt, text: str, now: datetime) -> Attempt:
+        log.info("rollback ended", extra={"user": attempt.click.user, "detail": text})
+        notice = notices.outcome(attempt, text)
+        return attempt.then("closed" if attempt.policy is None else "paused", now, notice)
+
+    async def _watch_pause(self, attempt: Attempt, now: datetime) -> Attempt:
+        aftercare = self.managers.aftercare(attempt)
+        if not (aftercare and await aftercare.is_paused()):
+            await self._restore(attempt)
+            text = f"{attempt.owner} is no longer paused: it was resumed or deleted elsewhere."
+            return attempt.then("closed", now, notices.say(text))
+        if now - attempt.since >= REMIND_EVERY:
+            return attempt.then("paused", now, notices.reminder(attempt, now))
+        return attempt
+
+    async def _take_back(self, attempt: Attempt, why: str, now: datetime) -> Attempt:
+        if aftercare := self.managers.aftercare(attempt):
+            await aftercare.abandon()
+        await self._restore(attempt)
+        await self._audit(attempt, "RollbackFailed", why)
+        return attempt.then("closed", now, notices.failed(attempt, why))
+
+    async def _restore(self, attempt: Attempt) -> None:
+        if attempt.policy is not None and (aftercare := self.managers.aftercare(attempt)):
+            await aftercare.restore()
+
+    async def _audit(self, attempt: Attempt, reason: str, detail: str, user: str = "") -> None:
+        cluster, user = self.managers.cluster, user or attempt.click.user
+        await audit(cluster, attempt.workload, attempt.uid, user, reason, detail)

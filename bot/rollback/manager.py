@@ -1,0 +1,61 @@
+"""What each way of managing a workload must provide."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+from bot.cluster.client import Json
+from bot.rollback.errors import Refusal
+from bot.rollback.record import PAUSE_ANNOTATION, Advice, Attempt, Via
+from bot.rollback.workload import dig
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """A rollback that is possible now. Making one changes nothing."""
+
+    via: Via
+    # What is locked: one rollback at a time for each key.
+    lock: tuple[str, ...]
+    owner: str = ""
+    # Where more than the workload is rolled back, each object that changes.
+    objects: tuple[str, ...] = ()
+    # What else the person should know before pressing.
+    caveat: str = ""
+    policy: Json | None = None
+    lasting_fix: Advice
+    good_template: str
+    # The manager's own date for the bad rollout.
+    deployed_at: datetime | None = None
+    # Pauses GitOps and starts the rollback. It raises `Refusal` only before its first write.
+    act: Callable[[Attempt], Awaitable[None]]
+
+
+class Aftercare(Protocol):
+    """What a GitOps tool needs once a rollback has begun, from the stored record alone."""
+
+    async def has_begun(self) -> bool:
+        """Whether the tool has accepted the rollback, and will apply it by itself."""
+
+    async def failure(self) -> str | None:
+        """Return why an accepted rollback is not going to be applied."""
+
+    async def abandon(self) -> None:
+        """Stop the rollback, so that it cannot happen later by surprise."""
+
+    async def is_paused(self) -> bool: ...
+
+    async def require_fixed_source(self) -> None:
+        """Raise `Refusal` if resuming would, or might, deploy the fault again."""
+
+    async def restore(self) -> None:
+        """Put the policy back and remove the annotation. It is safe to repeat."""
+
+
+def require_unpaused(owner: str, gitops_object: Json) -> None:
+    if dig(gitops_object, "metadata", "annotations", PAUSE_ANNOTATION) is not None:
+        raise Refusal(
+            f"{owner} is still paused by an earlier rollback (see its annotation "
+            f"{PAUSE_ANNOTATION}). Resume it first."
+        )

@@ -1,0 +1,52 @@
+"""A workload that nothing manages: the equal of `kubectl rollout undo --to-revision`."""
+
+import asyncio
+
+from bot.cluster.client import Cluster, Json
+from bot.rollback.manager import Plan
+from bot.rollback.record import Advice, Native
+from bot.rollback.workload import Undo, dig, path_of, template_digest
+
+# Flux takes over, and so can later remove, the fields of a manager that starts with "kubectl".
+FIELD_MANAGER = "kubectl-whypending"
+# A Deployment keeps these, and takes its other annotations from the earlier ReplicaSet.
+_KEPT = {
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "deployment.kubernetes.io/revision",
+    "deployment.kubernetes.io/revision-history",
+    "deployment.kubernetes.io/desired-replicas",
+    "deployment.kubernetes.io/max-replicas",
+    "deprecated.deployment.rollback.to",
+}
+
+
+def plan(cluster: Cluster, undo: Undo) -> Plan:
+    return Plan(
+        via=Native(),
+        lock=("workload", undo.workload.uid),
+        lasting_fix=Advice(
+            "Only the cluster changed. If the manifest is in Git, it still holds the bad change: "
+            "git revert that commit before the next deploy."
+        ),
+        good_template=template_digest(undo.template),
+        act=lambda _: apply(cluster, undo),
+    )
+
+
+async def apply(cluster: Cluster, undo: Undo) -> None:
+    workload = undo.workload
+    # Not the resourceVersion, which every change of status moves.
+    patch: list[Json] = [
+        {"op": "test", "path": "/metadata/uid", "value": workload.uid},
+        {"op": "test", "path": "/metadata/generation", "value": workload.generation},
+        {"op": "replace", "path": "/spec/template", "value": undo.template},
+    ]
+    if workload.ref.kind == "Deployment":
+        current, earlier = (
+            dig(each, "metadata", "annotations") or {} for each in (workload.manifest, undo.earlier)
+        )
+        annotations = {key: value for key, value in current.items() if key in _KEPT}
+        annotations |= {key: value for key, value in earlier.items() if key not in _KEPT}
+        patch.append({"op": "add", "path": "/metadata/annotations", "value": annotations})
+    path = path_of(workload.ref)
+    await asyncio.to_thread(cluster.patch, path, patch, "json", field_manager=FIELD_MANAGER)

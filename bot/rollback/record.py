@@ -1,0 +1,110 @@
+"""What is stored about a rollback. Every later release must read version 1."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from diagnosis.model.meta import Ref
+
+PAUSE_ANNOTATION = "whypending/paused-by-rollback"
+
+# acting and resuming: the replica that took the click is at work. following: waiting for the pods.
+# paused: only GitOps is left to resume. closed: only notices are left to post.
+Phase = Literal["acting", "following", "paused", "resuming", "closed"]
+
+
+class Click(Struct, frozen=True):
+    """Who pressed a button, and in which thread."""
+
+    user: str
+    channel: str
+    thread: str
+
+
+class Advice(Struct, frozen=True):
+    """Plain text, and the commands that go with it."""
+
+    text: str
+    commands: tuple[str, ...] = ()
+
+
+class Notice(Struct, frozen=True):
+    """Something to say in the thread. With a `user`, the first part continues their name."""
+
+    parts: tuple[Advice, ...]
+    user: str = ""
+    resume_button: bool = False
+
+
+class Native(Struct, frozen=True, tag="native"):
+    pass
+
+
+class ArgoApp(Struct, frozen=True, tag="argocd"):
+    namespace: str
+    name: str
+    project: str
+    history_id: int
+    # One for each of the app's sources.
+    revisions: tuple[str, ...]
+    # Digests of the workload's template, as rendered at each sync since the good one.
+    bad_templates: tuple[str, ...]
+
+
+class FluxObject(Struct, frozen=True, tag="flux"):
+    ref: Ref
+    bad_revision: str
+    bad_spec: str
+
+
+Via = Native | ArgoApp | FluxObject
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    """One rollback. Its record is also the lock on the workload, or on the GitOps object."""
+
+    version: Literal[1]
+    id: str
+    click: Click
+    workload: Ref
+    uid: str
+    from_revision: int
+    to_revision: int
+    # Digests of the two templates.
+    bad_template: str
+    good_template: str
+    # The pods to delete once the template is back, each with the hash of its bad revision.
+    stuck_pods: dict[str, str] = {}
+    via: Via
+    # "Argo CD app shop". Empty when nothing manages the workload.
+    owner: str = ""
+    # The policy to put back. None when nothing is paused.
+    policy: dict[str, Any] | None = None
+    lasting_fix: Advice
+    started_at: datetime
+    phase: Phase = "acting"
+    # When the phase began, or the last reminder.
+    since: datetime
+    resumed_by: str = ""
+    unsent: tuple[Notice, ...] = ()
+
+    @property
+    def subject(self) -> str:
+        return f"{self.workload.namespace}/{self.workload.name}"
+
+    def then(self, phase: Phase, now: datetime, *notices: Notice) -> "Attempt":
+        unsent = (*self.unsent, *notices)
+        return msgspec.structs.replace(self, phase=phase, since=now, unsent=unsent)
+
+    def pause_annotation(self) -> dict[str, str]:
+        """Return the annotation that lets anyone see the pause, and end it without the bot."""
+        note = {
+            "version": 1,
+            "user": self.click.user,
+            "at": self.started_at,
+            "workload": f"{self.workload.kind}/{self.subject}",
+            "policy": self.policy,
+        }
+        return {PAUSE_ANNOTATION: msgspec.json.encode(note).decode()}

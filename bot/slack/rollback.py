@@ -1,0 +1,169 @@
+"""The `rollback` and `resume` listeners, and rollback as incidents see it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from slack_bolt.async_app import AsyncAck, AsyncApp
+
+from bot.cluster.client import Cluster
+from bot.diagnoser import Diagnoser
+from bot.incidents.store import Store
+from bot.rollback import policy
+from bot.rollback.argocd.api import ArgoCD
+from bot.rollback.audit import audit
+from bot.rollback.desk import Desk, Unsettled
+from bot.rollback.errors import FAILURES, Outdated, Refusal
+from bot.rollback.follower import Follower
+from bot.rollback.managers import Managers
+from bot.rollback.record import Attempt, Click, Notice
+from bot.rollback.ticket import Ticket
+from bot.settings import Settings
+from bot.slack import blocks, rollback_messages
+from bot.slack.blocks import Block
+from bot.slack.delivery import Delivery, DeliveryError
+from diagnosis.model.meta import Ref
+from diagnosis.report import Report
+
+log = logging.getLogger(__name__)
+
+# The thread is waiting for the offer.
+OFFER_SECONDS = 8
+# With rollback turned off, records can only be left over from before.
+_IDLE_WHEN_OFF = timedelta(seconds=30)
+_ALTERED = "This button is not one that I made, or my token has changed since. Ask again."
+
+
+class SlackRollbacks:
+    def __init__(
+        self,
+        settings: Settings,
+        cluster: Cluster,
+        delivery: Delivery,
+        diagnoser: Diagnoser,
+        namespace: str,
+    ) -> None:
+        self._settings, self._cluster, self._delivery = settings, cluster, delivery
+        # Every replica has this secret, so any of them can check a button.
+        self._key = settings.slack_bot_token.get_secret_value()
+        store = Store(cluster, namespace, "rollback", Attempt)
+        managers = Managers(settings, cluster, ArgoCD.from_settings(settings))
+        self.follower = Follower(store, managers, self._announce)
+        self._desk = Desk(store, managers, self.follower, diagnoser.fresh)
+        self._idle_until = datetime.now(UTC)
+
+    async def offer(self, report: Report, *, threaded: bool) -> list[Block]:
+        if not report.stuck:
+            return []
+        try:
+            async with asyncio.timeout(OFFER_SECONDS):
+                offered = await self._desk.offer(report)
+        except Refusal as refusal:
+            return rollback_messages.no_button(str(refusal), refusal.command)
+        except (*FAILURES, TimeoutError) as error:
+            why = str(error) or "The cluster or Argo CD took too long."
+            return rollback_messages.no_button(f"I could not check that it is safe. {why}")
+        if not threaded:
+            return rollback_messages.no_button("Ask in a channel that I am in, to get one.")
+        return rollback_messages.offer(offered, offered.ticket.signed(self._key))
+
+    async def tick(self) -> None:
+        now = datetime.now(UTC)
+        if now < self._idle_until:
+            return
+        if not await self.follower.tick(now) and not policy.is_enabled(self._settings):
+            self._idle_until = now + _IDLE_WHEN_OFF
+
+    async def holds(self, subject: Ref) -> bool:
+        return await self.follower.holds(subject)
+
+    async def on_rollback(self, ack: AsyncAck, body: dict[str, Any]) -> None:
+        await ack()
+        await self._handle(body, "Rollback", self._desk.roll_back)
+
+    async def on_resume(self, ack: AsyncAck, body: dict[str, Any]) -> None:
+        await ack()
+        await self._handle(body, "Resume", self._desk.resume)
+
+    async def _handle(
+        self, body: dict[str, Any], action: str, act: Callable[[Ticket, Click], Awaitable[None]]
+    ) -> None:
+        place = body.get("message", {}) | body["container"]
+        thread = place.get("thread_ts") or place["message_ts"]
+        click = Click(body["user"]["id"], body["channel"]["id"], thread)
+        value = body["actions"][0].get("value", "")
+        ticket = Ticket.claimed_by(value)
+        try:
+            if not ticket or not ticket.is_genuine(value, self._key):
+                raise Refusal(_ALTERED)
+            await self._require_allowed(click.user)
+            await act(ticket, click)
+            return
+        except Unsettled as error:
+            answer = rollback_messages.refusal(f"{action} did not finish. {error}")
+            log.warning("a click did not finish", extra={"user": click.user, "error": str(error)})
+        except (Refusal, *FAILURES) as error:
+            command = error.command if isinstance(error, Refusal) else ""
+            answer = rollback_messages.refusal(f"{action} refused. {error}", command)
+            await self._audit_refusal(ticket, click.user, f"{action}Refused", str(error))
+            if ticket and isinstance(error, Outdated):
+                await self._renew(ticket.workload, click.channel, place["message_ts"])
+        with suppress(DeliveryError):
+            await self._delivery.respond(body["response_url"], answer)
+
+    async def _require_allowed(self, user: str) -> None:
+        if user in self._settings.rollback_users:
+            return
+        reason = "You are not one of the users, or in one of the groups, allowed to roll back."
+        for group in self._settings.rollback_groups:
+            try:
+                members = await self._delivery.call("usergroups.users.list", usergroup=group)
+            except DeliveryError as failure:
+                reason = f"I could not check that you are allowed: Slack said {failure.error}."
+            else:
+                if user in members.get("users", ()):
+                    return
+        raise Refusal(reason)
+
+    async def _audit_refusal(self, ticket: Ticket | None, user: str, reason: str, why: str) -> None:
+        # A forged value must not make the bot write in a namespace where it has no business.
+        if ticket and self._settings.rollback_allowed_in(ticket.workload.namespace):
+            await audit(self._cluster, ticket.workload, ticket.uid, user, reason, why)
+        else:
+            log.info("rollback audit", extra={"user": user, "reason": reason, "detail": why})
+
+    async def _renew(self, workload: Ref, channel: str, ts: str) -> None:
+        """Replace an outdated button with what can be offered now."""
+        with suppress(DeliveryError, *FAILURES):
+            if current := await self.offer(await self._desk.diagnose(workload), threaded=True):
+                message = blocks.message("Rollback", current)
+                await self._delivery.update(channel, ts, message, patience=0)
+
+    async def _announce(self, attempt: Attempt, said: Notice) -> bool:
+        ticket = Ticket(attempt.workload, attempt.uid, attempt.from_revision, attempt.id)
+        message = rollback_messages.notice(attempt, said, ticket.signed(self._key))
+        try:
+            await self._delivery.post(
+                attempt.click.channel, message, attempt.click.thread, patience=5
+            )
+        except DeliveryError as failure:
+            return failure.permanent
+        return True
+
+
+def install(
+    app: AsyncApp,
+    *,
+    settings: Settings,
+    cluster: Cluster,
+    delivery: Delivery,
+    diagnoser: Diagnoser,
+    namespace: str,
+) -> SlackRollbacks:
+    rollbacks = SlackRollbacks(settings, cluster, delivery, diagnoser, namespace)
+    app.action("rollback")(rollbacks.on_rollback)
+    app.action("resume")(rollbacks.on_resume)
+    return rollbacks

@@ -1,0 +1,67 @@
+"""The rollback button, the Resume button, and what is said around them."""
+
+from collections.abc import Iterable, Sequence
+
+from bot.rollback.desk import Offer
+from bot.rollback.record import Advice, Attempt, Notice
+from bot.slack import blocks
+from bot.slack.blocks import Block, Message, bold, escape
+from diagnosis.wording import count
+
+_LISTED = 12
+_LINE = 200
+
+
+def _bullets(lines: Sequence[str]) -> list[str]:
+    shown = [f"• {escape(blocks.clip(line, _LINE))}" for line in lines[:_LISTED]]
+    return shown + ([f"• and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else [])
+
+
+def offer(offered: Offer, value: str) -> list[Block]:
+    plan, ref, rollback = offered.plan, offered.undo.workload.ref, offered.undo.rollback
+    label = f"Roll back to revision {rollback.to_revision}"
+    lines = [f"{bold(label)} changes, in {escape(str(ref))}:", *_bullets(rollback.changes)]
+    if plan.objects:
+        lines += [f"In all of {escape(plan.owner)}:", *_bullets(plan.objects)]
+        extent = f"{count(len(plan.objects), 'object')} of {plan.owner} will change."
+    else:
+        extent = f"{count(len(rollback.changes) or 1, 'change')} to its pod template."
+    if rollback.delete_pods:
+        lines.append(f"{count(len(rollback.delete_pods), 'stuck pod')} will be deleted.")
+    name = blocks.clip(f"{ref.namespace}/{ref.name}", 130)
+    question = f"Roll {name} back to revision {rollback.to_revision}? {extent}"
+    dialog = blocks.confirm(f"{label}?", question, "Roll back")
+    owner = f"{escape(plan.owner)}. " if plan.owner else ""
+    return [
+        *blocks.sections("\n".join([*lines, escape(plan.caveat)]).strip()),
+        blocks.actions(blocks.button(label, "rollback", value, style="danger", dialog=dialog)),
+        *blocks.context(f"{owner}Open until {blocks.clock(offered.closes_at)}."),
+    ]
+
+
+def no_button(reason: str, command: str = "") -> list[Block]:
+    return blocks.context(f"No rollback button. {escape(reason)}") + _commands([command])
+
+
+def refusal(text: str, command: str = "") -> Message:
+    return blocks.message(text, blocks.sections(escape(text)) + _commands([command]))
+
+
+def notice(attempt: Attempt, said: Notice, resume_value: str) -> Message:
+    first, *rest = said.parts
+    built = _advice(first, f"<@{escape(said.user)}> " if said.user else "")
+    for part in rest:
+        built += _advice(part)
+    if said.resume_button:
+        question = f"{attempt.owner} will deploy what its source holds now."
+        dialog = blocks.confirm("Resume?", question, "Resume")
+        built.append(blocks.actions(blocks.button("Resume", "resume", resume_value, dialog=dialog)))
+    return blocks.message(f"Someone {first.text}" if said.user else first.text, built)
+
+
+def _advice(advice: Advice, lead: str = "") -> list[Block]:
+    return blocks.sections(lead + escape(advice.text)) + _commands(advice.commands)
+
+
+def _commands(lines: Iterable[str]) -> list[Block]:
+    return [block for line in lines if line for block in blocks.command(line)]
