@@ -15,7 +15,9 @@ Decoded = Object | Skipped
 FORBIDDEN = "forbidden by RBAC"
 
 # Fields whose contents are always strings, which hand-written YAML often leaves unquoted.
-_TEXT_FIELDS = frozenset({"labels", "annotations", "nodeSelector", "matchLabels", "values"})
+_TEXT_FIELDS = frozenset(
+    {"labels", "annotations", "nodeSelector", "matchLabels", "values", "taints", "tolerations"}
+)
 
 
 def decode(kind: Kind, raw: bytes | msgspec.Raw) -> Decoded:

@@ -63,6 +63,11 @@ class _Open:
     values_before: int = 0
     key: Any = _NO_KEY
 
+    def starts_over(self, item: Any) -> bool:
+        """kubectl starts with apiVersion and writes no `---`, so joined outputs repeat that key."""
+        is_key = self.key is _NO_KEY and type(self.value) is dict
+        return is_key and item == "apiVersion" and item in self.value
+
     def add(self, item: Any, mark: Any) -> None:
         if type(self.value) is list:
             self.value.append(item)
@@ -70,7 +75,6 @@ class _Open:
             if isinstance(item, dict | list):
                 raise _at(mark, "a key is not plain text; is this an unrendered template?")
             self.key = str(item)
-            # Two dumps joined without `---` would otherwise lose the first one.
             if self.key == "items" and "items" in self.value:
                 raise _at(mark, "`items` appears twice; put a line of --- between two documents")
         elif self.key == "<<":
@@ -102,7 +106,8 @@ def _yaml_documents(text: str) -> Iterator[Any]:
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             if len(stack) > MAX_DEPTH:
                 raise _at(event.start_mark, f"nested deeper than the limit of {MAX_DEPTH} levels")
-            stack.append(_Open({} if kind is yaml.MappingStartEvent else [], event.anchor, values))
+            empty: Any = {} if kind is yaml.MappingStartEvent else []
+            stack.append(_Open(empty, event.anchor, values))
             values += 1
             continue
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
@@ -122,8 +127,11 @@ def _yaml_documents(text: str) -> Iterator[Any]:
             anchors[anchor] = item, size
         if len(stack) == 1:
             yield item
-        else:
-            stack[-1].add(item, event.start_mark)
+            continue
+        if len(stack) == 2 and stack[1].starts_over(item):
+            yield stack[1].value
+            stack[1].value = {}
+        stack[-1].add(item, event.start_mark)
 
 
 def _scalar(event: Any) -> Any:

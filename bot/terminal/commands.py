@@ -3,8 +3,6 @@
 import sys
 from collections.abc import Iterable
 
-from diagnosis.workloads import stuck_subjects
-
 from bot.cluster.snapshot_file import snapshot_lines
 from bot.terminal.safety import inert_json, json_text
 from bot.terminal.sources import Question, Reading, read
@@ -13,6 +11,7 @@ from diagnosis.model.pod import Pod
 from diagnosis.report import Report
 from diagnosis.targets import TARGET_KINDS
 from diagnosis.wording import count, listing
+from diagnosis.workloads import stuck_subjects
 
 _LISTED_FIELDS = ("namespace", "target", "pod", "stage", "summary", "causes", "health", "unchecked")
 

@@ -1,7 +1,6 @@
 """Lines and paragraphs on standard output: coloured and wrapped on a terminal, plain in a pipe."""
 
-import textwrap
-
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
@@ -15,7 +14,6 @@ _WIDEST = 100
 class Page:
     def __init__(self) -> None:
         self._console = Console()
-        self.width = min(self._console.width, _WIDEST) if self._console.is_terminal else None
 
     def line(self, *parts: Styled) -> None:
         """Print parts, each text or (text, style). The line is never wrapped or cut."""
@@ -25,14 +23,18 @@ class Page:
 
     def paragraph(self, text: str, *, lead: Styled = "", style: str = "") -> None:
         """Print prose after `lead`, and wrap it to line up behind that."""
-        text = inert(" ".join(text.split()))
-        indent = " " * Text.assemble(lead).cell_len
-        lines = [text]
-        if self.width:
-            room = max(self.width - len(indent), 20)
-            lines = textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
-        for number, line in enumerate(lines):
-            self.line(indent if number else lead, (line, style))
+        self.wrapped(Text(inert(" ".join(text.split())), style), lead=lead)
+
+    def wrapped(self, text: Text, *, lead: Styled = "") -> None:
+        """Like `paragraph`, for styled text that is known to hold no control characters."""
+        margin = Text.assemble(lead)
+        room = max(min(self._console.width, _WIDEST) - margin.cell_len, 20)
+        # A name that is longer than the line stays whole, so that it can be copied.
+        room = max([room, *map(cell_len, text.plain.split())])
+        for line in text.wrap(self._console, room) if self._console.is_terminal else [text]:
+            line.rstrip()
+            self._console.print(margin + line, soft_wrap=True)
+            margin = Text(" " * margin.cell_len)
 
     def section(self, title: str, bullets: list[str] | None = None) -> None:
         """Start a section. Given an empty list of bullets, leave it out."""

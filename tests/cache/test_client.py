@@ -1,0 +1,181 @@
+import json
+import os
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from bot.cluster import client, errors
+from bot.cluster.client import Cluster
+from tests.cache.rights import account
+from tests.lab import free_port, pod, resource
+
+MAPS = "/api/v1/namespaces/default/configmaps"
+
+
+def config_map(name):
+    return resource("v1", "ConfigMap", name, metadata={"labels": {"mine": "yes"}})
+
+
+def kubeconfig(path, server, user=None, name="one", **cluster):
+    path.write_text(json.dumps({
+        "current-context": name,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": name}}],
+        "clusters": [{"name": name, "cluster": {"server": server, **cluster}}],
+        "users": [{"name": name, "user": user or {}}],
+    }))  # fmt: skip
+    return str(path)
+
+
+@pytest.fixture
+def cluster(lab):
+    return Cluster.connect(str(lab.kubeconfig))
+
+
+def test_writes_are_compare_and_swap(cluster):
+    first = cluster.create(MAPS, config_map("a"))
+    with pytest.raises(errors.Conflict):
+        cluster.create(MAPS, config_map("a"))
+    cluster.replace(f"{MAPS}/a", first | {"data": {"n": "1"}})
+    with pytest.raises(errors.Conflict):
+        cluster.replace(f"{MAPS}/a", first | {"data": {"n": "2"}})
+    with pytest.raises(errors.Conflict):
+        cluster.delete(f"{MAPS}/a", resource_version=first["metadata"]["resourceVersion"])
+    cluster.delete(f"{MAPS}/a", uid=first["metadata"]["uid"])
+    with pytest.raises(errors.NotFound):
+        cluster.get(f"{MAPS}/a")
+
+
+def test_patches(cluster):
+    cluster.create(MAPS, config_map("a"))
+    cluster.patch(f"{MAPS}/a", {"data": {"a": "1"}}, field_manager="someone")
+    cluster.patch(f"{MAPS}/a", {"data": {"b": "2"}}, "strategic")
+    cluster.patch(f"{MAPS}/a", [{"op": "add", "path": "/data/c", "value": "3"}], "json")
+    assert "d" in cluster.patch(f"{MAPS}/a", {"data": {"d": "4"}}, dry_run=True)["data"]
+    stored = cluster.get(f"{MAPS}/a")
+    assert stored["data"] == {"a": "1", "b": "2", "c": "3"}
+    assert {f["manager"] for f in stored["metadata"]["managedFields"]} == {"someone", "whypending"}
+
+
+def test_a_list_follows_its_pages(cluster, monkeypatch):
+    monkeypatch.setattr(client, "PAGE_SIZE", 2)
+    for name in "abcde":
+        cluster.create(MAPS, config_map(name))
+    assert len(list(cluster.pages(MAPS, labels="mine"))) >= 3
+    assert [m["metadata"]["name"] for m in cluster.list(MAPS, labels="mine")] == list("abcde")
+
+
+def test_a_rejection_names_the_field_and_not_its_value(cluster):
+    invalid = pod("a", container={"env": [{"name": "hunter2=", "value": "x"}]})
+    with pytest.raises(errors.Rejected, match=r"env\[0\].name") as raised:
+        cluster.create("/api/v1/namespaces/default/pods", invalid)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_refusals_are_told_apart(lab):
+    with pytest.raises(errors.Unauthorized):
+        Cluster.connect(str(lab.kubeconfig_for("wrong"))).list(MAPS)
+    with pytest.raises(errors.Forbidden, match="configmaps"):
+        Cluster.connect(str(account(lab, ["pods"])[0])).list(MAPS)
+
+
+def test_a_server_that_is_down(tmp_path):
+    config = kubeconfig(tmp_path / "config", f"https://127.0.0.1:{free_port()}")
+    with pytest.raises(errors.Unreachable, match="connection refused"):
+        Cluster.connect(config).version()
+
+
+def test_an_exec_plugin_runs_again_after_a_401(lab, tmp_path):
+    api = "client.authentication.k8s.io/v1"
+    issued = tmp_path / "credential.json"
+
+    def issue(token):
+        credential = {"apiVersion": api, "kind": "ExecCredential", "status": {"token": token}}
+        issued.write_text(json.dumps(credential))
+
+    user = {"exec": {"apiVersion": api, "command": "cat", "args": [str(issued)]}}
+    trust = {"certificate-authority": str(lab.authority)}
+    config = kubeconfig(tmp_path / "config", f"https://127.0.0.1:{lab.port}", user, **trust)
+    with pytest.raises(errors.Unauthorized, match=r"credential plugin failed.*credential\.json"):
+        Cluster.connect(config)
+    issue("revoked")
+    cluster = Cluster.connect(config)
+    issue(lab.token)
+    assert cluster.get("/api/v1/namespaces/default")["kind"] == "Namespace"
+
+
+def test_merged_kubeconfigs_choose_the_context_that_kubectl_would(tmp_path, monkeypatch):
+    (tmp_path / "empty").touch()
+    files = [kubeconfig(tmp_path / name, f"https://{name}.invalid", name=name) for name in "ab"]
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join([str(tmp_path / "empty"), *files]))
+    current = Cluster.connect(like_kubectl=True)
+    assert (current.server, current.namespace) == ("https://a.invalid", "a")
+    assert Cluster.connect(context="b").server == "https://b.invalid"
+    with pytest.raises(errors.BadConfig, match=r"no context named c\. It has: a, b"):
+        Cluster.connect(context="c")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "users:\n- token: hunter2: [",
+        "hunter2",
+        "current-context: a\ncontexts: [{name: a, context: {user: hunter2}}]",
+        "current-context: a\ncontexts: [{name: a, context: {cluster: a}}]\n"
+        "clusters: [{name: a, cluster: {proxy-url: hunter2}}]",
+    ],
+)
+def test_a_broken_kubeconfig_is_named_and_never_quoted(tmp_path, text):
+    (tmp_path / "config").write_text(text)
+    with pytest.raises(errors.BadConfig) as raised:
+        Cluster.connect(str(tmp_path / "config"))
+    assert "hunter2" not in str(raised.value)
+
+
+@contextmanager
+def scripted(tmp_path, *answers):
+    """Yield a cluster that gives these (status, body) answers, and the requests that it got."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body = answers[len(requests)]
+            requests.append(self.headers)
+            if status is None:
+                time.sleep(1)
+                return
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        yield Cluster.connect(kubeconfig(tmp_path / "config", address)), requests
+        server.shutdown()
+
+
+def test_a_timeout_is_not_multiplied_by_retries(tmp_path):
+    with (
+        scripted(tmp_path, (None, b""), (200, b"{}")) as (cluster, requests),
+        pytest.raises(errors.Slow, match=r"no answer in 0\.5 s"),
+    ):
+        cluster.get("/version", timeout=0.5)
+    assert len(requests) == 1
+
+
+def test_throttling_is_waited_out(tmp_path):
+    with scripted(tmp_path, (429, b""), (200, b'{"gitVersion": "v1"}')) as (cluster, requests):
+        assert cluster.version() == "v1"
+    assert requests[0]["Accept-Encoding"] == "gzip"
+
+
+@pytest.mark.parametrize(("status", "said"), [(502, "HTTP 502"), (200, "not a Kubernetes API")])
+def test_a_page_from_a_proxy(tmp_path, status, said):
+    with (
+        scripted(tmp_path, (status, b"<html>")) as (cluster, _),
+        pytest.raises(errors.Unreachable, match=said),
+    ):
+        cluster.version()

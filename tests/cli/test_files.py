@@ -1,0 +1,164 @@
+"""Dump files, read in process."""
+
+import codecs
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from bot.cluster.errors import BadFile
+from bot.cluster.files import MAX_GIB, read_files
+from diagnosis.model.pod import Pod
+from tests.lab import node, pod, resource
+
+SAMPLES = Path(__file__).with_name("samples")
+OBJECTS = [
+    node("a", labels={"city": "x"}),
+    pod("web", "shop", image="caffè", requests={"cpu": "2"}),
+]
+LIST = {"apiVersion": "v1", "kind": "List", "items": OBJECTS}
+YAML, JSON = yaml.safe_dump(LIST, allow_unicode=True), json.dumps(LIST, indent=4)
+
+
+def typed(obj):
+    item = {key: value for key, value in obj.items() if key not in ("kind", "apiVersion")}
+    return {"kind": f"{obj['kind']}List", "apiVersion": "v1", "items": [item]}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(*contents, namespace=""):
+        paths = [tmp_path / f"dump-{number}" for number in range(len(contents))]
+        for path, content in zip(paths, contents, strict=True):
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_files(map(str, paths), lambda _: None).snapshot(namespace)
+
+    return read
+
+
+def held(snapshot):
+    return sorted(snapshot.objects(), key=lambda obj: obj.ref), snapshot.unread, snapshot.skipped
+
+
+FORMS = {
+    "yaml": [YAML],
+    "crlf": [YAML.replace("\n", "\r\n")],
+    "yaml with a BOM": [codecs.BOM_UTF8 + YAML.encode()],
+    "json with a BOM": [codecs.BOM_UTF8 + JSON.encode()],
+    "PowerShell's yaml": [YAML.replace("\n", "\r\n").encode("utf-16")],
+    "PowerShell's json": [JSON.replace("\n", "\r\n").encode("utf-16")],
+    "documents": ["# a comment\n---\n" + yaml.safe_dump_all([*OBJECTS, None])],
+    "flow style": [yaml.safe_dump(LIST, default_flow_style=True)],
+    "joined yaml": ["".join(yaml.safe_dump(LIST | {"items": [obj]}) for obj in OBJECTS)],
+    "joined json": ["\n".join(map(json.dumps, OBJECTS))],
+    "json documents": ["\n---\n".join(map(json.dumps, OBJECTS))],
+    "a bare array": [json.dumps(OBJECTS)],
+    "several files": list(map(json.dumps, OBJECTS)),
+    "overlapping files": [YAML, JSON],
+    "typed lists": [json.dumps(typed(obj)) for obj in OBJECTS],
+    "with other kinds": [JSON, json.dumps(resource("v1", "Secret", "s", data={"a": "Yg=="}))],
+    "an add-on's Node": [JSON, json.dumps(resource("longhorn.io/v1beta2", "Node", "b"))],
+}
+
+
+@pytest.mark.parametrize("contents", FORMS.values(), ids=FORMS)
+def test_every_form_gives_the_same_snapshot(read, contents):
+    snapshot = read(*contents)
+    assert held(snapshot) == held(read(JSON))
+    assert list(snapshot.nodes) == ["a"]
+    assert snapshot.get(Pod, "shop", "web").spec.containers[0].image == "caffè"
+
+
+def test_a_folder_as_cluster_info_dump_writes_it(tmp_path):
+    (tmp_path / "shop/web").mkdir(parents=True)
+    (tmp_path / "nodes.json").write_text(json.dumps(typed(OBJECTS[0])))
+    (tmp_path / "shop/pods.YAML").write_text(yaml.safe_dump(typed(OBJECTS[1])))
+    (tmp_path / "shop/web/logs.txt").write_text("{ not a dump")
+    (tmp_path / "values.yaml").write_text("replicas: 3")
+    snapshot = read_files([str(tmp_path)], lambda _: None).snapshot("")
+    assert {obj.name for obj in snapshot.objects()} == {"a", "web"}
+
+
+def test_an_absent_kind_is_unread_but_an_empty_typed_list_is_evidence(read):
+    empty = {"kind": "PersistentVolumeClaimList", "apiVersion": "v1", "items": None}
+    unread = read(JSON, json.dumps(empty)).unread
+    assert unread["PersistentVolume"] == "not in the files"
+    assert not {"Node", "Pod", "PersistentVolumeClaim"} & unread.keys()
+
+
+def test_hand_written_yaml_means_what_it_says(read):
+    [web] = read("""
+        kind: Pod
+        metadata:
+          name: 2048
+          labels: &labels {gpu: true, version: 1.10, country: no, shard: 007, flag: }
+        spec:
+          nodeSelector: {<<: *labels, shard: 8}
+          tolerations:
+          containers: [{name: app, resources: {requests: {cpu: 0.5, memory: 1e3}}}]
+    """).all(Pod)
+    labels = {"gpu": "true", "version": "1.10", "country": "no", "shard": "007", "flag": ""}
+    assert (web.namespace, web.name, web.labels) == ("default", "2048", labels)
+    assert web.spec.node_selector == labels | {"shard": "8"}
+    requests = web.spec.containers[0].resources.requests
+    assert {name: each.milli for name, each in requests.items()} == {"cpu": 500, "memory": 10**6}
+
+
+def test_odd_objects_are_set_aside(read):
+    odd = [pod("odd", requests={"cpu": "lots"}), {"kind": "Pod", "metadata": 3}, None, "text"]
+    snapshot = read(json.dumps(LIST | {"items": odd + OBJECTS}))
+    assert {obj.name for obj in snapshot.objects()} == {"a", "web"}
+    assert [each.ref.name for each in snapshot.skipped] == ["", "odd"]
+    assert "not a quantity" in snapshot.skipped[1].reason
+
+
+LAUGHS = "a0: &a0 [x]\n" + "".join(
+    f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]\n" for n in range(1, 12)
+)
+REFUSALS = {
+    "bad yaml": ("kind: Pod\nmetadata:\n\tname: x", "line 3, column 1: bad YAML"),
+    "bad json": ('{"kind": "Pod",\n "metadata": }', "line 2, column 14: bad JSON"),
+    "json cut off": (JSON[:-30], r"line \d+, column \d+: bad JSON"),
+    "yaml cut off": (YAML[: YAML.rindex("kind: List")], "seems to be cut off"),
+    "items twice": (YAML + "items: []", r"line \d+.*put a line of ---"),
+    "a template": ("kind: Pod\nmetadata:\n  name: {{ .Name }}", "line 3.*template"),
+    "a table": ("NAME   READY   STATUS\nweb    0/1     Pending\n", "no Kubernetes objects"),
+    "nothing": ("", "no Kubernetes objects"),
+    "not text": (b"\x1f\x8b\x08\x08", "byte 1: not utf-8"),
+    "a control character": ("kind: \x1b[31mPod", "byte 6: bad YAML"),
+    "a tag": ("kind: !!python/name:len x", "line 1, column 7.*tags"),
+    "deep yaml": ("a: " + "[" * 300 + "]" * 300, "deeper than the limit"),
+    "bottomless yaml": ("a: " + "[" * 100_000, "deeper than the limit|nesting depth"),
+    "deep json": ('{"a":' * 100_000, "deeper than the limit"),
+    "aliases": (LAUGHS, "aliases expand past the limit"),
+    "an alias loop": ("a: &a [*a]", "no finished anchor"),
+    "a later format": (json.dumps(LIST | {"whypending": {"format": 2}}), "newer release"),
+    "a damaged header": (json.dumps(LIST | {"whypending": {"format": 1}}), "damaged"),
+}
+
+
+@pytest.mark.parametrize(("content", "said"), REFUSALS.values(), ids=REFUSALS)
+def test_a_bad_file_gets_its_name_place_and_cause(read, content, said):
+    with pytest.raises(BadFile, match=f"dump-1: .*({said})"):
+        read(JSON, content)
+
+
+def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
+    with open(tmp_path / "huge", "wb") as sparse:
+        sparse.truncate((MAX_GIB << 30) + 1)
+    with pytest.raises(BadFile, match="huge: larger than the limit"):
+        read_files([str(tmp_path / "huge")], lambda _: None)
+
+
+def test_a_snapshot_of_format_1_still_opens():
+    dump = read_files([str(SAMPLES / "snapshot-v1.json")], lambda _: None)
+    assert (dump.namespace, dump.taken_at.isoformat()) == ("shop", "2026-01-02T03:04:05+00:00")
+    snapshot = dump.snapshot("shop")
+    assert snapshot.server_version == "v1.32.1"
+    assert snapshot.nodes["a"].free["cpu"] == 4000
+    assert snapshot.get(Pod, "shop", "web").refusal.reason == "Unschedulable"
+    assert [str(each.ref) for each in snapshot.skipped] == ["kustomization/odd"]
+    assert snapshot.unread["Event"] == "forbidden by RBAC"
+    assert "Deployment" not in snapshot.unread
+    assert "namespace shop only" in dump.snapshot("other").unread["Deployment"]
