@@ -12,8 +12,10 @@ import msgspec
 from bot.cluster.client import Cluster, PageMeta, Watch
 from bot.cluster.decoding import Decoded, decode, why_unread
 from bot.cluster.errors import ClusterError, Expired, Forbidden, NotFound, Slow, Unreachable
+from bot.cluster.sharing import Sharing
 from diagnosis.model.kinds import Kind
 from diagnosis.model.meta import Ref
+from diagnosis.model.pod import Pod
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +73,7 @@ class Reflector(threading.Thread):
         self._cluster, self._kind, self._pace, self._report = cluster, kind, pace, report
         self._stopping = threading.Event()
         self._watch: Watch | None = None
+        self._sharing = Sharing()
         self._version = ""
         self._has_listed = False
         self._heard_at = time.monotonic()
@@ -106,7 +109,7 @@ class Reflector(threading.Thread):
         for page in self._cluster.pages(self._kind.path(), timeout=self._pace.page):
             if self._stopping.is_set():
                 return
-            decoded = (decode(self._kind, raw) for raw in page.items or ())
+            decoded = map(self._decode, page.items or ())
             objects: dict[Ref, Decoded | None] = {each.ref: each for each in decoded}
             refs.update(objects)
             self._report(self._kind, Changed(objects))
@@ -124,12 +127,18 @@ class Reflector(threading.Thread):
         self._report(self._kind, Following())
         for event in self._watch:
             if event.type != "BOOKMARK":
-                obj = decode(self._kind, event.object)
+                obj = self._decode(event.object)
                 change = None if event.type == "DELETED" else obj
                 self._report(self._kind, Changed({obj.ref: change}))
             self._version = msgspec.json.decode(event.object, type=_Versioned).metadata.version
             self._heard()
         self._heard()
+
+    def _decode(self, raw: msgspec.Raw) -> Decoded:
+        decoded = decode(self._kind, raw)
+        if isinstance(decoded, Pod):
+            self._sharing.shrink(decoded)
+        return decoded
 
     def _heard(self) -> None:
         self._heard_at, self._behind_since = time.monotonic(), None

@@ -1,0 +1,26 @@
+"""Lets replicas share the parts in which they are equal, which is most of a pod."""
+
+from msgspec.structs import force_setattr
+
+from diagnosis.model.pod import Pod
+
+_MOST_EXAMPLES = 4096
+
+
+class Sharing:
+    def __init__(self) -> None:
+        self._examples: dict[tuple[str, ...], Pod] = {}
+
+    def shrink(self, pod: Pod) -> None:
+        """Swap a newly decoded pod's fields for the equal ones of the last pod like it."""
+        if len(self._examples) > _MOST_EXAMPLES:
+            self._examples.clear()
+        likeness = (pod.namespace, *(container.image for container in pod.spec.containers))
+        example, self._examples[likeness] = self._examples.get(likeness), pod
+        if example is None:
+            return
+        for name in Pod.__struct_fields__:
+            ours, theirs = getattr(pod, name), getattr(example, name)
+            for field in ours.__struct_fields__:
+                if (value := getattr(theirs, field)) == getattr(ours, field):
+                    force_setattr(ours, field, value)
