@@ -35,6 +35,9 @@ def _like(pattern: str, expected: str) -> AfterValidator:
 
 
 def _split(value: str) -> tuple[str, ...]:
+    # An empty list means "all", which a stray comma must not.
+    if not value.replace(",", "").strip():
+        raise ValueError("expected values between the commas")
     return tuple(part.strip() for part in value.split(",") if part.strip())
 
 
@@ -107,9 +110,9 @@ class Settings(BaseSettings):
         if not (self.slack_app_token or self.slack_signing_secret):
             raise ValueError("Set SLACK_APP_TOKEN (Socket Mode) or SLACK_SIGNING_SECRET (HTTP)")
         if self.argocd_url and not self.argocd_token:
-            raise ValueError("WHYPENDING_ARGOCD_TOKEN is not set, and Argo CD's URL needs it")
+            raise ValueError("WHYPENDING_ARGOCD_URL needs WHYPENDING_ARGOCD_TOKEN")
         if self.argocd_token and not self.argocd_url:
-            raise ValueError("WHYPENDING_ARGOCD_URL is not set, and Argo CD's token needs it")
+            raise ValueError("WHYPENDING_ARGOCD_TOKEN needs WHYPENDING_ARGOCD_URL")
         return self
 
     def visible(self, namespace: str) -> bool:

@@ -49,13 +49,14 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def escape(text: str) -> str:
+def escape(text: str, limit: int | None = None) -> str:
     """Return mrkdwn that shows this text on one line, and cannot ping, link or format."""
-    return _entities(_MARKERS.sub(lambda marker: _LOOKALIKES[marker[0]], _printable(text)))
+    markup = _entities(_MARKERS.sub(lambda marker: _LOOKALIKES[marker[0]], _printable(text)))
+    return re.sub(r"&\w*…$", "…", clip(markup, limit)) if limit else markup
 
 
-def bold(text: str) -> str:
-    return f"*{escape(text)}*"
+def bold(text: str, limit: int | None = None) -> str:
+    return f"*{escape(text, limit)}*"
 
 
 def _in_code(text: str) -> str:
@@ -167,7 +168,7 @@ def has_button(blocks: Iterable[Block]) -> bool:
 
 def message(text: str, blocks: Sequence[Block] = ()) -> Message:
     """Return a message that notifies with `text`, and shows it too if there are no blocks."""
-    return Message(escape(clip(text, FALLBACK_LIMIT)), tuple(blocks or sections(escape(text))))
+    return Message(escape(text, FALLBACK_LIMIT), tuple(blocks or sections(escape(text))))
 
 
 def paginate(text: str, blocks: Iterable[Block]) -> list[Message]:

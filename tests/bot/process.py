@@ -29,8 +29,9 @@ class Bot:
     Both transports and the webhook are on. A setting of None is left unset.
     """
 
-    def __init__(self, slack, kubeconfig, **settings):
+    def __init__(self, slack, kubeconfig, *, ready=True, **settings):
         self.slack = slack
+        self._probe = "/readyz" if ready else "/healthz"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=30)
@@ -57,20 +58,21 @@ class Bot:
             self.__exit__()
             raise
 
-    def __exit__(self, *_):
+    def __exit__(self, error_type=Exception, *_):
         self.kill()
-        print(self.output[-20_000:])  # pytest shows this when a test fails
+        if error_type or "PYTEST_CURRENT_TEST" in os.environ:
+            print(self.output[-20_000:])  # pytest shows this only for a test that fails
         self.http.close()
         self._folder.cleanup()
 
-    def start(self, *, ready=True):
+    def start(self):
         """Start, or start again after `kill` or `terminate`."""
         sockets = set(self.slack.sockets)
         with self._log.open("a") as log:
             self.process = subprocess.Popen(
                 [PROGRAM, "serve"], env=self.env, stdout=log, stderr=log
             )
-        wait_for("the bot", lambda: self.status("/readyz" if ready else "/healthz") == 200, 120)
+        wait_for("the bot", lambda: self.status(self._probe) == 200, 120)
         if "SLACK_APP_TOKEN" in self.env:
             wait_for("the bot's socket", lambda: set(self.slack.sockets) - sockets)
         return self

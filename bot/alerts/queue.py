@@ -1,0 +1,75 @@
+"""Alerts that were acknowledged and are not yet incidents. One record holds them all."""
+
+import asyncio
+import logging
+from collections.abc import Collection
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from bot import metrics
+from bot.cluster.client import Cluster
+from bot.incidents.store import Store
+from diagnosis.model.meta import Ref
+
+log = logging.getLogger(__name__)
+
+NAME = "whypending-alerts"
+
+
+class Entry(NamedTuple):
+    channel: str
+    ref: Ref
+    received_at: datetime
+
+
+class Waiting(Struct, frozen=True):
+    version: Literal[1] = 1
+    entries: tuple[Entry, ...] = ()
+
+
+def account_for(outcome: str, **fields: object) -> None:
+    """Count and log what became of one alert."""
+    metrics.ALERTS.labels(outcome).inc()
+    log.info("alert handled", extra={"outcome": outcome, **fields})
+
+
+class AlertQueue:
+    def __init__(self, cluster: Cluster, namespace: str) -> None:
+        self._store = Store(cluster, namespace, "alerts", Waiting)
+        self._writing = asyncio.Lock()
+        self._next: tuple[list[Entry], asyncio.Task[None]] | None = None
+
+    async def add(self, entries: list[Entry]) -> None:
+        """Return once they are stored, or raise `ClusterError`. Concurrent calls share a write."""
+        if not self._next:
+            batch: list[Entry] = []
+            self._next = batch, asyncio.create_task(self._write(batch))
+        batch, write = self._next
+        batch.extend(entries)
+        await asyncio.shield(write)
+
+    async def waiting(self) -> tuple[Entry, ...]:
+        stored = await self._store.get(NAME)
+        return stored.record.entries if stored else ()
+
+    async def remove(self, done: Collection[Entry]) -> None:
+        def without(waiting: Waiting | None) -> Waiting | None:
+            return waiting and Waiting(entries=tuple(e for e in waiting.entries if e not in done))
+
+        async with self._writing:
+            await self._store.update(NAME, without)
+
+    async def _write(self, batch: list[Entry]) -> None:
+        duplicates: list[Entry] = []
+
+        def extended(waiting: Waiting | None) -> Waiting:
+            entries = {(e.channel, e.ref): e for e in (waiting.entries if waiting else ())}
+            duplicates[:] = [e for e in batch if entries.setdefault((e.channel, e.ref), e) is not e]
+            return Waiting(entries=tuple(entries.values()))
+
+        async with self._writing:
+            self._next = None
+            await self._store.update(NAME, extended)
+        metrics.ALERTS.labels("duplicate").inc(len(duplicates))

@@ -1,0 +1,77 @@
+"""Alertmanager's and Grafana's webhook body, and what each alert in it is about."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+import msgspec
+
+from bot.settings import Settings
+from diagnosis.model.meta import Ref
+
+Labels = Mapping[str, str]
+Ignored = Literal["resolved", "other_cluster", "no_subject", "namespace_not_allowed"]
+
+ANYTHING = "*"
+"""The kind that stands for the alerts cut from a truncated group."""
+
+# Workloads come first: beside them, `pod` is often the exporter's own.
+_KINDS = {
+    "deployment": "Deployment",
+    "statefulset": "StatefulSet",
+    "daemonset": "DaemonSet",
+    "job_name": "Job",
+    "replicaset": "ReplicaSet",
+    "pod": "Pod",
+}
+_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
+_NAMESPACE = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
+
+
+class Alert(msgspec.Struct, frozen=True):
+    labels: dict[str, str]
+    status: Literal["firing", "resolved"] = "firing"
+
+
+class Webhook(msgspec.Struct, frozen=True, rename="camel"):
+    alerts: list[Alert]
+    group_labels: dict[str, str] | None = None
+    common_labels: dict[str, str] | None = None
+    truncated_alerts: int | None = 0
+
+
+def subjects(webhook: Webhook, settings: Settings) -> Iterator[tuple[Labels, Ref | Ignored]]:
+    """Yield each alert's labels, with the object that it names or the reason to ignore it."""
+    for alert in webhook.alerts:
+        found = "resolved" if alert.status == "resolved" else _named(alert.labels)
+        yield alert.labels, _if_ours(found, alert.labels, settings)
+    if webhook.truncated_alerts:
+        # Only the group's labels are sure to hold for the alerts that were cut.
+        group = webhook.group_labels or {}
+        named = _named(group)
+        found = named if isinstance(named, Ref) else Ref(ANYTHING, _namespace(group), "")
+        yield group, _if_ours(found, {**(webhook.common_labels or {}), **group}, settings)
+
+
+def _namespace(labels: Labels) -> str:
+    return (labels.get("exported_namespace") or labels.get("namespace", ""))[:64]
+
+
+def _named(labels: Labels) -> Ref | Ignored:
+    # Where Prometheus renamed a subject's label, the plain one names the exporter.
+    keys = [f"{prefix}{key}" for prefix in ("exported_", "") for key in _KINDS if key != "pod"]
+    for key in (*keys, "exported_pod", "pod"):
+        if name := labels.get(key):
+            namespace = _namespace(labels)
+            if _NAME.fullmatch(name) and (not namespace or _NAMESPACE.fullmatch(namespace)):
+                return Ref(_KINDS[key.removeprefix("exported_")], namespace, name)
+            break
+    return "no_subject"
+
+
+def _if_ours(found: Ref | Ignored, labels: Labels, settings: Settings) -> Ref | Ignored:
+    if settings.cluster and (labels.get("cluster") or settings.cluster) != settings.cluster:
+        return "other_cluster"
+    if isinstance(found, Ref) and found.namespace and not settings.visible(found.namespace):
+        return "namespace_not_allowed"
+    return found

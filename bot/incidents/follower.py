@@ -1,0 +1,210 @@
+"""The Lease holder's loop over the incidents."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from bot import metrics
+from bot.cluster.errors import ClusterError, Conflict, NotFound
+from bot.incidents.observer import Observer
+from bot.incidents.record import End, Incident
+from bot.incidents.steps import Seen, Step, next_step
+from bot.incidents.store import Stored
+from bot.incidents.thread import Account, Services, Thread
+from bot.slack.delivery import DeliveryError
+from diagnosis.model.meta import Ref
+from diagnosis.model.pod import Pod
+
+log = logging.getLogger(__name__)
+
+MOST_INCIDENTS = 500
+_LONGEST_BACKOFF = 5.0
+# For a failure that only a person can cure, such as not_in_channel.
+_FIRST_REFUSAL_BACKOFF, _LONGEST_REFUSAL_BACKOFF = 15.0, 120.0
+
+
+@dataclass(frozen=True)
+class _Backoff:
+    seconds: float = 0.0
+    until: float = 0.0
+
+
+class Follower:
+    def __init__(self, services: Services, observer: Observer) -> None:
+        self._services = services
+        self._ledger = services.ledger
+        self._observer = observer
+        self._working: dict[str, asyncio.Task[None]] = {}
+        self._backoff: dict[str, _Backoff] = {}
+        self._draining = False
+
+    async def tick(self) -> None:
+        """Set every incident going, each in a task of its own, so that none holds up another."""
+        incidents = {stored.name: stored for stored in await self._ledger.list()}
+        self._observer.keep_only(incidents)
+        metrics.OPEN_INCIDENTS.set(sum(not stored.record.end for stored in incidents.values()))
+        self._backoff = {name: b for name, b in self._backoff.items() if name in incidents}
+        self._working = {name: task for name, task in self._working.items() if not task.done()}
+        for name, stored in incidents.items():
+            if not (self._draining or name in self._working or self._ledger.is_busy(name)):
+                self._working[name] = asyncio.create_task(self._follow(stored))
+        ended_first = sorted(
+            incidents.values(), key=lambda s: (not s.record.end, s.record.opened_at)
+        )
+        for stored in ended_first[:-MOST_INCIDENTS]:
+            log.warning("too many incidents, so one is dropped", extra=_fields(stored))
+            await self._forget(stored)
+
+    def hurry(self, name: str) -> None:
+        """Try an incident's failed delivery again now."""
+        if name in self._backoff and self._backoff[name].seconds >= _FIRST_REFUSAL_BACKOFF:
+            del self._backoff[name]
+
+    def abandon(self) -> None:
+        """Stop at once: another replica may be about to take over."""
+        metrics.OPEN_INCIDENTS.set(0)
+        for task in self._working.values():
+            task.cancel()
+
+    async def drain(self) -> None:
+        self._draining = True
+        if self._working:
+            await asyncio.wait(self._working.values())
+
+    async def _follow(self, listed: Stored[Incident]) -> None:
+        name = listed.name
+        try:
+            seen = await self._observer.look(name, listed.record)
+            step = self._next(listed, seen)
+            while step and not self._ledger.is_busy(name):
+                # The list may be older than what the last task here did.
+                stored = await self._ledger.get(name)
+                if not stored:
+                    return
+                seen = await self._observer.look(name, stored.record)
+                if not (step := self._next(stored, seen)) or not await self._take(
+                    step, stored, seen
+                ):
+                    return
+                log.info("incident advanced", extra=_fields(stored) | {"step": step.name.lower()})
+        except (Conflict, NotFound):
+            pass  # The record or the workload changed under us, and the next tick will see how.
+        except DeliveryError as failure:
+            self._back_off(name, permanent=failure.permanent)
+        except ClusterError as error:
+            log.warning("cannot follow an incident", extra=_fields(listed) | {"error": str(error)})
+            self._back_off(name, permanent=False)
+        except Exception:
+            log.exception("cannot follow an incident", extra=_fields(listed))
+            self._back_off(name, permanent=True)
+
+    def _next(self, stored: Stored[Incident], seen: Seen) -> Step | None:
+        step = next_step(stored.record, seen, datetime.now(UTC))
+        waiting = time.monotonic() < self._backoff.get(stored.name, _Backoff()).until
+        # The time of an ending is recorded even while Slack cannot be told of it.
+        return None if waiting and step not in (Step.CLOSE, Step.REOPEN) else step
+
+    def _back_off(self, name: str, *, permanent: bool) -> None:
+        doubled = 2 * self._backoff.get(name, _Backoff()).seconds
+        if permanent:
+            seconds = min(max(doubled, _FIRST_REFUSAL_BACKOFF), _LONGEST_REFUSAL_BACKOFF)
+        else:
+            seconds = min(max(doubled, 0.5), _LONGEST_BACKOFF)
+        self._backoff[name] = _Backoff(seconds, time.monotonic() + seconds)
+
+    async def _take(self, step: Step, stored: Stored[Incident], seen: Seen) -> bool:
+        """Take one step, and return whether another may follow at once."""
+        incident = stored.record
+        # One attempt at each delivery: a retry starts from a new look at the cluster.
+        thread = Thread(self._services, stored.name, incident, patience=0)
+        match step:
+            case Step.CLOSE:
+                end = End(seen.since, seen.ending or "running")
+                await self._ledger.replace(stored, replace(incident, end=end))
+                return True
+            case Step.REOPEN:
+                await self._ledger.replace(stored, _reopened(incident, seen))
+                return True
+            case Step.FORGET:
+                await self._forget(stored)
+                return False
+            case Step.REMOVE_BUTTON:
+                await thread.remove_button()
+            case Step.SHOW_END:
+                await thread.show_end()
+            case Step.ANNOUNCE_END:
+                await thread.announce_end()
+            case Step.OPEN_THREAD if incident.end:
+                await self._open(thread, stored, None)
+            case _:
+                account = await self._account(incident, seen)
+                if not all(report.stuck for report in account.reports):
+                    return False  # The cache is about to catch up with the recovery.
+                await self._tell(step, thread, stored, account)
+        self._backoff.pop(stored.name, None)
+        return True
+
+    async def _tell(
+        self, step: Step, thread: Thread, stored: Stored[Incident], account: Account
+    ) -> None:
+        if step is Step.OPEN_THREAD:
+            await self._open(thread, stored, account)
+        elif step is Step.REFRESH:
+            await thread.refresh(account)
+        elif step is Step.OFFER_AGAIN:
+            await thread.offer_again(account)
+        told = thread.incident.told
+        if told.causes is None and not told.button_ts:
+            await thread.explain(account)
+
+    async def _open(
+        self, thread: Thread, stored: Stored[Incident], account: Account | None
+    ) -> None:
+        incident, now = stored.record, datetime.now(UTC)
+        attempted_at = incident.told.attempted_at
+        if attempted_at and await thread.find(attempted_at):
+            return
+        # This write fails for all but one of any replicas that believe they hold the Lease.
+        thread.incident = replace(incident, told=replace(incident.told, attempted_at=now))
+        await self._ledger.replace(stored, thread.incident)
+        await thread.open(account)
+        metrics.ALERT_SECONDS.observe((datetime.now(UTC) - incident.opened_at).total_seconds())
+
+    async def _account(self, incident: Incident, seen: Seen) -> Account:
+        diagnoser = self._services.diagnoser
+        if incident.storm:
+            return Account(list(seen.stuck), diagnoser.occasion(), seen.status)
+        ref = incident.subject
+        pod = diagnoser.cache.snapshot.get(Pod, ref.namespace, incident.pod or "")
+        if pod and pod.status.phase == "Pending" and not pod.deleting:
+            ref = pod.ref
+        report, occasion = await diagnoser.current(ref, "incident")
+        return Account([report], occasion, seen.status)
+
+    async def _forget(self, stored: Stored[Incident]) -> None:
+        incident = stored.record
+        if not incident.storm and await self._services.rollbacks.holds(incident.subject):
+            self._back_off(stored.name, permanent=True)
+            return
+        with suppress(Conflict):
+            await self._ledger.delete(stored)
+
+
+def _reopened(incident: Incident, seen: Seen) -> Incident:
+    told = incident.told
+    if told.ending:
+        told = replace(told, ending=False, causes=None, pages=0, news="relapse")
+    since = min(report.health.since or seen.since for report in seen.stuck)
+    return replace(incident, end=None, stuck_since=since, told=told)
+
+
+def _fields(stored: Stored[Incident]) -> dict[str, object]:
+    incident = stored.record
+    ref: Ref = incident.subject
+    subject = "storm" if incident.storm else f"{ref.namespace}/{ref}"
+    return {"record": stored.name, "subject": subject, "channel": incident.channel}

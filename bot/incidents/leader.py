@@ -1,0 +1,61 @@
+"""Everything that the holder of the Lease does."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from bot.alerts.queue import AlertQueue
+from bot.cluster.errors import ClusterError
+from bot.incidents.admission import Admission
+from bot.incidents.follower import Follower
+from bot.incidents.observer import Observer
+from bot.incidents.thread import Services
+
+log = logging.getLogger(__name__)
+
+_TICK = 1.0
+_AFTER_FAILURE = 2.0
+
+
+class Leader:
+    def __init__(self, services: Services, queue: AlertQueue) -> None:
+        observer = Observer(services.diagnoser)
+        self._rollbacks = services.rollbacks
+        self._follower = Follower(services, observer)
+        self._admission = Admission(services, queue, observer, self._follower.hurry)
+        self._admitted = asyncio.Event()
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(_repeat("admit alerts", self._admit, asyncio.Event()))
+                group.create_task(_repeat("follow incidents", self._follower.tick, self._admitted))
+                group.create_task(
+                    _repeat("follow rollbacks", self._rollbacks.tick, asyncio.Event())
+                )
+        finally:
+            self._follower.abandon()
+
+    async def drain(self) -> None:
+        await self._follower.drain()
+
+    async def _admit(self) -> None:
+        if await self._admission.tick():
+            self._admitted.set()
+
+
+async def _repeat(what: str, tick: Callable[[], Awaitable[None]], sooner: asyncio.Event) -> None:
+    while True:
+        pause = _AFTER_FAILURE
+        sooner.clear()
+        try:
+            await tick()
+            pause = _TICK
+        except ClusterError as error:
+            log.warning("cannot %s", what, extra={"error": str(error)})
+        except Exception:
+            log.exception("cannot %s", what)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(pause):
+                await sooner.wait()

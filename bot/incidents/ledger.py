@@ -1,0 +1,91 @@
+"""The stored incidents, and the notes of what Slack was sent that are yet to be stored."""
+
+import asyncio
+import logging
+import time
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from bot.cluster.client import Cluster
+from bot.cluster.errors import ClusterError, Conflict, Slow, Unreachable
+from bot.incidents.record import Incident
+from bot.incidents.store import Store
+from diagnosis.model.meta import Ref
+from diagnosis.report import Report
+
+log = logging.getLogger(__name__)
+
+_KEEP_TRYING = 3600
+
+
+class Ledger(Store[Incident]):
+    def __init__(self, cluster: Cluster, namespace: str) -> None:
+        super().__init__(cluster, namespace, "incident", Incident)
+        self._unsaved: dict[str, Incident] = {}
+        self._savers: dict[str, asyncio.Task[None]] = {}
+        self.answering: set[str] = set()
+        """The incidents whose threads this replica is writing for a command."""
+
+    def name_for(self, channel: str, subject: Ref) -> str:
+        return self.name(channel.removeprefix("#"), *subject)
+
+    async def open(self, name: str, incident: Incident, report: Report) -> Incident:
+        """Store a new incident unless a live one has its subject. Return the one that stands."""
+
+        def unless_covered(stored: Incident | None) -> Incident:
+            return stored if stored and stored.covers(report, datetime.now(UTC)) else incident
+
+        stands = await self.update(name, unless_covered)
+        return stands.record if stands else incident
+
+    async def report_again(self, name: str) -> None:
+        await self.update(
+            name, lambda stored: stored and replace(stored, reported_at=datetime.now(UTC))
+        )
+
+    def is_busy(self, name: str) -> bool:
+        """Whether this replica knows more about an incident than its record says."""
+        return name in self._unsaved or name in self.answering
+
+    async def note(self, name: str, incident: Incident) -> None:
+        """Store `incident.told`. If that takes long it goes on unawaited, Lease or no Lease.
+
+        A message cannot be unsent, so forgetting that it was sent would send it twice.
+        """
+        self._unsaved[name] = incident
+        if name not in self._savers:
+            self._savers[name] = asyncio.create_task(self._save(name))
+        await asyncio.wait([self._savers[name]], timeout=1)
+
+    async def saved(self, only: str | None = None) -> None:
+        """Wait until one incident's notes are stored, or everyone's."""
+        if savers := [task for name, task in self._savers.items() if only in (None, name)]:
+            await asyncio.wait(savers)
+
+    async def _save(self, name: str) -> None:
+        deadline = time.monotonic() + _KEEP_TRYING
+        try:
+            while not await self._write(name) and time.monotonic() < deadline:
+                await asyncio.sleep(0.5)
+        except ClusterError as error:
+            log.error("cannot store an incident", extra={"record": name, "error": str(error)})
+        finally:
+            del self._unsaved[name], self._savers[name]
+
+    async def _write(self, name: str) -> bool:
+        written = None
+        while written is not self._unsaved[name]:
+            written = self._unsaved[name]
+            try:
+                await self.update(name, lambda stored: _merged(stored, self._unsaved[name]))
+            except (Unreachable, Slow, Conflict):
+                return False
+        return True
+
+
+def _merged(stored: Incident | None, mine: Incident) -> Incident | None:
+    if stored and stored.opened_at == mine.opened_at:
+        return replace(stored, told=mine.told)
+    superseded = stored is None or (stored.end and stored.opened_at < mine.opened_at)
+    return mine if superseded else None

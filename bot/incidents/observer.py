@@ -1,0 +1,100 @@
+"""Watches incidents' subjects in the cache, diagnosing no more often than it must."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from bot.diagnoser import Diagnoser
+from bot.incidents.record import Ending, Incident, Subject
+from bot.incidents.steps import Seen, is_blocked, status_of
+from diagnosis.model.meta import Ref
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.report import Report
+from diagnosis.workloads import pods_of
+
+# The more subjects there are, the longer each diagnosis is reused, so the total work is bounded.
+_REUSE_AT_LEAST = 1.5
+_REUSE_PER_SUBJECT = 0.1
+
+
+@dataclass(frozen=True)
+class _Diagnosed:
+    report: Report
+    at: float
+    outline: object
+
+
+class Observer:
+    def __init__(self, diagnoser: Diagnoser) -> None:
+        self._diagnoser = diagnoser
+        self._diagnosed: dict[Ref, _Diagnosed] = {}
+        self._seen: dict[str, Seen] = {}
+
+    def keep_only(self, incidents: Collection[str]) -> None:
+        self._seen = {name: seen for name, seen in self._seen.items() if name in incidents}
+        recent = time.monotonic() - 2 * self._reuse_for()
+        self._diagnosed = {ref: d for ref, d in self._diagnosed.items() if d.at > recent}
+
+    async def reports(self, snapshot: Snapshot, refs: list[Ref]) -> list[Report]:
+        """Diagnose cheaply, reusing a recent diagnosis where a subject's pods look the same."""
+        outlines = await self._diagnoser.in_background(
+            lambda: [_outline(snapshot, ref) for ref in refs]
+        )
+        reports = []
+        for ref, outline in zip(refs, outlines, strict=True):
+            known = self._diagnosed.get(ref)
+            recent = known and time.monotonic() - known.at < self._reuse_for()
+            if not (known and recent and known.outline == outline):
+                report = await self._diagnoser.brief(snapshot, ref)
+                known = self._diagnosed[ref] = _Diagnosed(report, time.monotonic(), outline)
+            reports.append(known.report)
+        return reports
+
+    async def look(self, name: str, incident: Incident) -> Seen:
+        cache = self._diagnoser.cache
+        snapshot, now = cache.snapshot, datetime.now(UTC)
+        watched = incident.subjects if incident.is_live(now) else ()
+        reports = await self.reports(snapshot, [s.ref for s in watched if _exists(snapshot, s)])
+        stuck = [report for report in reports if report.stuck]
+        now = datetime.now(UTC)
+        status, before = status_of(stuck, now), self._seen.get(name)
+        blocked_since = (before and before.blocked_since) or now
+        # What could not be read proves nothing by being absent.
+        blind = any(kind in snapshot.unread for kind in {"Pod", *(s.ref.kind for s in watched)})
+        seen = self._seen[name] = Seen(
+            stuck=stuck,
+            ending=None if stuck else _ending(incident, reports),
+            status=status,
+            since=before.since if before and before.status == status else now,
+            blocked_since=blocked_since if any(map(is_blocked, stuck)) else None,
+            stale=bool(cache.stale_for) or blind,
+        )
+        return seen
+
+    def _reuse_for(self) -> float:
+        return max(_REUSE_AT_LEAST, _REUSE_PER_SUBJECT * len(self._diagnosed))
+
+
+def _outline(snapshot: Snapshot, ref: Ref) -> object:
+    """Sum up a subject and its pods, in far less time than a diagnosis takes."""
+    subject = snapshot.lookup(ref)
+    return subject and (
+        subject.metadata.resource_version,
+        hash(tuple(pod.metadata.resource_version for pod in pods_of(snapshot, subject))),
+    )
+
+
+def _exists(snapshot: Snapshot, subject: Subject) -> bool:
+    found = snapshot.lookup(subject.ref)
+    return found is not None and found.metadata.uid == subject.uid and not found.deleting
+
+
+def _ending(incident: Incident, reports: list[Report]) -> Ending:
+    if incident.storm:
+        return "storm-over"
+    if not reports:
+        return "deleted"
+    if reports[0].health.wanted == 0 and incident.subject.kind not in ("Job", "Pod"):
+        return "scaled-down"
+    return "finished" if reports[0].stage == "finished" else "running"

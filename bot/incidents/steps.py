@@ -1,0 +1,127 @@
+"""What happens to an incident next. Pure: the record, what is seen and the time decide."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import Enum, auto
+
+from bot.incidents.record import Ending, Incident, News, report_code
+from diagnosis.report import Report
+
+KEPT_FOR = timedelta(hours=1)
+ENDED = "ended"
+# Pods come and go in a rollout, so a new state must last before it is announced.
+_ENDS_AFTER = timedelta(seconds=1)
+_CHANGES_AFTER = timedelta(seconds=2)
+_RELAPSES_AFTER = timedelta(seconds=4)
+# A state that never holds still is shown all the same, this often.
+_REFRESH_ANYWAY = timedelta(seconds=30)
+
+
+class Step(Enum):
+    OPEN_THREAD = auto()
+    EXPLAIN = auto()
+    OFFER_AGAIN = auto()
+    REFRESH = auto()
+    CLOSE = auto()
+    REMOVE_BUTTON = auto()
+    SHOW_END = auto()
+    ANNOUNCE_END = auto()
+    REOPEN = auto()
+    FORGET = auto()
+
+
+@dataclass(frozen=True)
+class Seen:
+    """An incident's subjects, as the cache has them."""
+
+    stuck: Sequence[Report]
+    ending: Ending | None
+    status: str
+    since: datetime
+    """When `status` was first seen."""
+    blocked_since: datetime | None
+    stale: bool = False
+
+
+def next_step(incident: Incident, seen: Seen, now: datetime) -> Step | None:
+    told = incident.told
+    if told.claimed_until and now < told.claimed_until:
+        return None
+    if incident.end:
+        return _after_the_end(incident, incident.end.at, seen, now)
+    steady = now - seen.since
+    if seen.ending:
+        return Step.CLOSE if steady >= _ENDS_AFTER and not seen.stale else None
+    if not told.thread_ts:
+        return Step.OPEN_THREAD
+    if told.causes is None:
+        return Step.REMOVE_BUTTON if told.button_ts else Step.EXPLAIN
+    if incident.reported_since(told.offered_at):
+        return Step.OFFER_AGAIN
+    if seen.status == told.status or seen.stale:
+        return None
+    shown_for = now - (told.status_at or incident.opened_at)
+    due = told.status == ENDED or steady >= _CHANGES_AFTER or shown_for >= _REFRESH_ANYWAY
+    return Step.REFRESH if due else None
+
+
+def _after_the_end(incident: Incident, end: datetime, seen: Seen, now: datetime) -> Step | None:
+    told = incident.told
+    if incident.is_live(now) and seen.stuck and not seen.stale:
+        lasting = seen.blocked_since and now - seen.blocked_since >= _RELAPSES_AFTER
+        if lasting or incident.reported_since(end):
+            return Step.REOPEN
+    if now - end >= KEPT_FOR:
+        return Step.FORGET
+    if not told.thread_ts:
+        return Step.OPEN_THREAD
+    if told.button_ts:
+        return Step.REMOVE_BUTTON
+    if told.status != ENDED:
+        return Step.SHOW_END
+    return None if told.ending else Step.ANNOUNCE_END
+
+
+def is_blocked(report: Report) -> bool:
+    """Whether something is in the way, and its pods are not simply about to start."""
+    return report.stuck and not report.settling
+
+
+def status_of(stuck: Sequence[Report], now: datetime) -> str:
+    """Digest what the first message shows, less the numbers that drift on a busy cluster."""
+    facts: object = sorted(Counter(_cause(report) for report in stuck).items())
+    if len(stuck) == 1:
+        (report,) = stuck
+        minutes = int((now - (report.health.since or now)).total_seconds() // 60)
+        age = minutes - minutes % (1 if minutes < 15 else 5 if minutes < 120 else 60)
+        if report.stage == "not-started":
+            # Its cause may be in events, which the cache lacks: only a refresh reads them.
+            age = int(now.timestamp() // 30)
+        clears = report.outlook and report.outlook.clears
+        facts = (facts, report.health.headline, report.health.serving, report.changes, clears, age)
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+
+
+def causes_of(incident: Incident, stuck: Sequence[Report]) -> tuple[str, ...]:
+    """Name the facts that call for a reply when they are new."""
+    blocked = [report for report in stuck if is_blocked(report)]
+    if incident.storm:
+        codes = sorted(set(map(report_code, blocked)))
+        return (f"spread {len(incident.subjects)}", *(f"cause {code}" for code in codes))
+    revisions = [f"revision {r.rollback.from_revision}" for r in blocked if r.rollback]
+    return (*(f"cause {_cause(report)}" for report in blocked), *revisions)
+
+
+def news_in(causes: tuple[str, ...], explained: tuple[str, ...]) -> News | None:
+    new = {cause.split()[0] for cause in causes if cause not in explained}
+    kinds: tuple[News, ...] = ("spread", "cause", "revision")
+    return next((kind for kind in kinds if kind in new), None)
+
+
+def _cause(report: Report) -> str:
+    if not report.causes:
+        return report.stage
+    return f"{report.causes[0].code}:{report.causes[0].topic[:200]}"

@@ -1,0 +1,183 @@
+"""A report as Slack messages: a short one for the channel, and the details for its thread."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from bot.slack import blocks
+from bot.slack.blocks import Block, Message, bold, clip, code, escape
+from diagnosis.model.meta import Ref
+from diagnosis.report import NodeGroup, Remedy, Report
+from diagnosis.wording import count, duration, listing, quoted
+
+_MOST_GROUPS = 8
+_MOST_LINES = 6
+_LONGEST_LINE = 900
+_BAR = 10
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """What a message needs to know besides the report."""
+
+    now: datetime
+    cluster: str | None = None
+    caveat: str = ""
+    """Why the answer may be out of date, or incomplete."""
+
+    def with_caveat(self, *sentences: str) -> "Occasion":
+        return replace(self, caveat=" ".join((self.caveat, *sentences)).strip())
+
+
+def label(ref: Ref) -> str:
+    return f"{ref.namespace}/{ref.name}"
+
+
+def title(ref: Ref, cluster: str | None) -> str:
+    return bold(label(ref)) + (f" in {escape(cluster)}" if cluster else "")
+
+
+def caveat(occasion: Occasion) -> list[Block]:
+    return blocks.sections(f"⚠️ {escape(occasion.caveat, _LONGEST_LINE)}") if occasion.caveat else []
+
+
+def status(report: Report, now: datetime) -> str:
+    """Say what is stuck, for how long, and whether the workload still serves."""
+    health = report.health
+    age = f" for {duration(now - health.since)}" if health.since and report.stuck else ""
+    return f"{health.headline}{age}. {health.serving}".strip()
+
+
+def head(report: Report, occasion: Occasion, footer: str = "") -> Message:
+    """Return the channel's message. `footer` is mrkdwn, and says where the details are."""
+    state = status(report, occasion.now)
+    lines = [
+        f"{_light(report)} {title(report.subject, occasion.cluster)}: {escape(state, _LONGEST_LINE)}"
+    ]
+    lines.append(escape(report.summary, 2 * _LONGEST_LINE))
+    if report.remedies:
+        lines.append(_best(report.remedies[0]))
+    small = [escape(report.subject.kind)]
+    if report.pod and report.subject.kind != "Pod":
+        small.append(f"pod {code(report.pod)}")
+    if footer:
+        small.append(footer)
+    body = blocks.sections("\n".join(lines)) + caveat(occasion) + blocks.context(" · ".join(small))
+    return blocks.message(
+        f"{_light(report)} {label(report.subject)}: {state} {report.summary}", body
+    )
+
+
+def thread_head(report: Report, occasion: Occasion) -> Message:
+    return head(report, occasion, "Evidence and commands are in the thread." * report.stuck)
+
+
+def details(
+    report: Report, now: datetime, *, before: Sequence[Block] = (), after: Sequence[Block] = ()
+) -> list[Message]:
+    """Return the thread's replies: the evidence, then each remedy. None if all is well."""
+    if not report.stuck:
+        return []
+    evidence = [
+        *_bullets("Why", [cause.message for cause in report.causes]),
+        *_nodes(report),
+        *_bullets("What changed", report.changes),
+        *_bullets("Worth knowing", report.notes),
+        *_bullets("Not checked", report.unchecked),
+        *_quotes(report, now),
+    ]
+    remedies = [
+        block
+        for number, remedy in enumerate(report.remedies, start=1)
+        for block in _remedy(number, remedy)
+    ]
+    body = [*before]
+    for part in (evidence, remedies, after):
+        if part:
+            body += [blocks.divider(), *part] if body else part
+    return blocks.paginate(f"Evidence and fixes for {label(report.subject)}", body)
+
+
+def _light(report: Report) -> str:
+    if not report.stuck:
+        return "🟢"
+    clears = report.stage == "schedulable" or (report.outlook and report.outlook.clears)
+    return "🟡" if clears else "🔴"
+
+
+def _only_looks(remedy: Remedy) -> bool:
+    return remedy.kinds == ["inspect"]
+
+
+def _proof(remedy: Remedy) -> str:
+    if remedy.verified:
+        return " ✔ fits in simulation"
+    return "" if _only_looks(remedy) else " (not verified)"
+
+
+def _best(remedy: Remedy) -> str:
+    heading = "Best fix" if remedy.verified else "Next step"
+    return f"*{heading}:* {escape(remedy.title, _LONGEST_LINE)}{_proof(remedy)}"
+
+
+def _remedy(number: int, remedy: Remedy) -> list[Block]:
+    # The risk comes first: it must be read before the command is copied.
+    lines = [f"{bold(f'{number}. {remedy.title}', _LONGEST_LINE)}{_proof(remedy)}"]
+    if remedy.risk and not _only_looks(remedy):
+        lines.append(f"Risk: {escape(remedy.risk)}")
+    if remedy.unproved:
+        lines.append(escape(remedy.unproved))
+    commands = [block for line in remedy.commands for block in blocks.command(line)]
+    return blocks.sections("\n".join(lines)) + commands
+
+
+def _bullets(heading: str, items: Sequence[str], most: int = 20) -> list[Block]:
+    lines = [f"• {escape(item, _LONGEST_LINE)}" for item in items[:most]]
+    if len(items) > most:
+        lines.append(f"• and {len(items) - most} more, which `whypending explain` lists")
+    return blocks.sections("\n".join([f"*{heading}*", *lines])) if lines else []
+
+
+def _nodes(report: Report) -> list[Block]:
+    """Show like nodes together. A wide table would wrap on a phone, so each fact has a line."""
+    if not report.groups:
+        return []
+    shown, rest = report.groups[:_MOST_GROUPS], report.groups[_MOST_GROUPS:]
+    lines = [line for group in shown for line in _group(group)]
+    if rest:
+        others = sum(len(group.nodes) for group in rest)
+        reasons = listing((blocker for group in rest for blocker in group.blockers), _MOST_LINES)
+        lines.append(count(others, "other node"))
+        lines.append(clip(f"  ✗ variously: {reasons or 'too little room'}", _LONGEST_LINE))
+    total = sum(len(group.nodes) for group in report.groups)
+    heading = bold(count(total, "node")) + (", the nearest to fitting first" * (len(shown) > 1))
+    return blocks.sections(heading) + blocks.preformatted(lines)
+
+
+def _group(group: NodeGroup) -> list[str]:
+    first, *others = group.nodes
+    lines = [f"{first} and {len(others)} like it" if len(others) > 2 else ", ".join(group.nodes)]
+    if room := group.room:
+        # Only a node with enough gets a full bar.
+        filled = _BAR if room.share >= 1 else min(_BAR - 1, round(room.share * _BAR))
+        bar = "█" * filled + "░" * (_BAR - filled)
+        free = f"{'up to ' * bool(others)}{room.free} {room.resource} free"
+        lines.append(f"  {bar} {free}, {room.wanted} wanted")
+    lines += [f"  ✗ {clip(blocker, 200)}" for blocker in group.blockers[:_MOST_LINES]]
+    if len(group.blockers) > _MOST_LINES:
+        lines.append(f"  ✗ and {len(group.blockers) - _MOST_LINES} more")
+    return [*lines, "  ✔ fits"] if group.fits else lines
+
+
+def _quotes(report: Report, now: datetime) -> list[Block]:
+    lines = []
+    for event in report.events[:3]:
+        facts = [event.source, f"{event.count} times" * (event.count > 1)]
+        facts.append(f"{duration(now - event.at)} ago" if event.at else "")
+        source = ", ".join(filter(None, facts))
+        origin = clip(f"{event.reason} ({source})" if source else event.reason, 200)
+        lines.append(f"{origin}: {quoted(event.message, _LONGEST_LINE)}")
+    said = report.scheduler_message
+    if said and all(event.message != said for event in report.events[:3]):
+        lines.append(f"PodScheduled: {quoted(said, _LONGEST_LINE)}")
+    return blocks.sections("*Kubernetes says*") + blocks.preformatted(lines) if lines else []

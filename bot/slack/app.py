@@ -1,0 +1,115 @@
+"""The Bolt app, whose listeners serve both Socket Mode and signed HTTP."""
+
+import asyncio
+import logging
+import re
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from aiohttp import web
+from slack_bolt import BoltResponse
+from slack_bolt.adapter.aiohttp import to_aiohttp_response
+from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
+from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncBoltRequest
+from slack_bolt.authorization import AuthorizeResult
+from slack_bolt.listener.async_listener_start_handler import AsyncListenerStartHandler
+from slack_sdk.signature import SignatureVerifier
+
+from bot.settings import Settings
+from bot.slack import asides, blocks
+from bot.slack.asker import Asker
+from bot.slack.commands import Commands
+from bot.slack.delivery import Delivery, DeliveryError
+
+log = logging.getLogger(__name__)
+
+
+def _proxy_for(url: str) -> str | None:
+    """The SDK's own choice ignores NO_PROXY."""
+    parts = urlsplit(url)
+    return None if proxy_bypass(parts.hostname or "") else getproxies().get(parts.scheme)
+
+
+class _RunningListeners(AsyncListenerStartHandler):
+    def __init__(self) -> None:
+        self.tasks: set[asyncio.Task[Any]] = set()
+
+    async def handle(self, request: AsyncBoltRequest, response: BoltResponse | None) -> None:
+        if task := asyncio.current_task():
+            self.tasks.add(task)
+            task.add_done_callback(self.tasks.discard)
+
+
+class SlackApp:
+    def __init__(self, settings: Settings, delivery: Delivery) -> None:
+        self._settings = settings
+        self._delivery = delivery
+        self._socket: AsyncSocketModeHandler | None = None
+        self._running = _RunningListeners()
+
+        # Bolt's own would call auth.test before the first ack, and fail it while Slack is unwell.
+        async def authorize(enterprise_id: str | None, team_id: str | None) -> AuthorizeResult:
+            token = delivery.client.token
+            return AuthorizeResult(enterprise_id=enterprise_id, team_id=team_id, bot_token=token)
+
+        # Bolt warns that it will not use the token that it finds in the environment.
+        quiet = logging.getLogger("slack_bolt")
+        quiet.setLevel(logging.ERROR)
+        self.bolt = AsyncApp(
+            name="whypending",
+            client=delivery.client,
+            authorize=authorize,
+            logger=quiet,
+            request_verification_enabled=False,  # `handle` verifies, before anything is parsed
+        )
+        self.bolt.listener_runner.listener_start_handler = self._running
+
+    def listen(self, commands: Commands) -> None:
+        @self.bolt.command(self._settings.command)
+        async def on_command(ack: AsyncAck, body: dict[str, Any]) -> None:
+            await ack()
+            where = body["channel_id"], body.get("channel_name", "")
+            asker = Asker(self._delivery, body["user_id"], *where, body["response_url"])
+            await commands.run(asker, body.get("text", ""))
+
+        @self.bolt.action(re.compile(rf"^{asides.CHOOSE}-\d+$"))
+        async def on_choice(ack: AsyncAck, body: dict[str, Any], action: dict[str, Any]) -> None:
+            await ack()
+            where = body["channel"]["id"], body["channel"].get("name", "")
+            asker = Asker(self._delivery, body["user"]["id"], *where, body["response_url"])
+            with suppress(DeliveryError):
+                await asker.whisper(blocks.message(f"Looking at {action['value']}."), replace=True)
+            await commands.run(asker, action["value"])
+
+    async def handle(self, request: web.Request) -> web.Response:
+        """Serve `POST /slack/events`."""
+        assert self._settings.slack_signing_secret
+        verifier = SignatureVerifier(self._settings.slack_signing_secret.get_secret_value())
+        try:
+            body = (await request.read()).decode()
+            signed = verifier.is_valid_request(body, dict(request.headers))
+        except (ValueError, TypeError):  # A body, timestamp or signature that is not even text.
+            signed = False
+        if not signed:
+            return web.Response(status=401, text="The request is not signed by Slack.\n")
+        incoming = AsyncBoltRequest(body=body, headers=dict(request.headers))
+        return await to_aiohttp_response(await self.bolt.async_dispatch(incoming))
+
+    async def connect(self) -> None:
+        """Open the socket, if there is to be one, retrying for as long as it takes."""
+        if token := self._settings.slack_app_token:
+            self._socket = AsyncSocketModeHandler(
+                self.bolt, token.get_secret_value(), ping_interval=5
+            )
+            self._socket.client.proxy = _proxy_for(self._settings.slack_api_url)
+            await self._socket.client.connect()  # type: ignore[no-untyped-call]
+            log.info("connected to Slack in Socket Mode")
+
+    async def drain(self) -> None:
+        """Take no more from the socket, and finish what was acknowledged."""
+        if self._socket:
+            await self._socket.close_async()  # type: ignore[no-untyped-call]
+        while self._running.tasks:
+            await asyncio.wait(self._running.tasks)

@@ -1,0 +1,112 @@
+"""Many stuck workloads at once, grouped by shared cause: the bare command, and storms."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+
+from bot.incidents.record import report_code
+from bot.slack import blocks
+from bot.slack.answer import Occasion, caveat, label, status
+from bot.slack.blocks import Block, Message, bold, code, escape
+from diagnosis.report import Report
+from diagnosis.wording import agree, count, listing
+
+_IN_CHANNEL = 4
+_MOST_CAUSES = 12
+_FEW = 3
+_LONGEST_WHY = 500
+# Characters of names in a thread. Past this they are counted by namespace.
+_NAMES_BUDGET = 12_000
+
+
+def head(
+    reports: Sequence[Report],
+    occasion: Occasion,
+    command: str,
+    *,
+    namespace: str = "",
+    recovered: int = 0,
+) -> Message:
+    where = "".join(f" in {place}" for place in (namespace, occasion.cluster) if place)
+    if not reports:
+        text = f"🟢 Nothing{' that I can see' * bool(occasion.caveat)} is stuck{where}."
+        return blocks.message(text, blocks.sections(escape(text)) + caveat(occasion))
+    headline = f"{count(len(reports), 'workload')} {agree(len(reports), 'is', 'are')} stuck{where}."
+    facts = []
+    if down := sum(report.health.ready == 0 for report in reports):
+        facts.append(f"{down} {agree(down, 'has', 'have')} no ready pod.")
+    if recovered:
+        facts.append(f"{recovered} more {agree(recovered, 'is', 'are')} no longer stuck.")
+    body = blocks.sections(" ".join([f"🔴 {bold(headline)}", *facts]))
+    groups = _by_cause(reports)
+    for group in groups[:_IN_CHANNEL]:
+        body += _group(group, occasion, listing((label(r.subject) for r in group), _FEW))
+    if rest := groups[_IN_CHANNEL:]:
+        others = count(sum(map(len, rest)), "other")
+        body += blocks.sections(
+            escape(f"And {others}: {listing(report_code(g[0]) for g in rest)}.")
+        )
+    example = code(f"{command} {label(groups[0][0].subject)}")
+    footer = f"For one workload's evidence and fixes: {example}"
+    if not _all_in_head(groups):
+        footer = f"All are listed below. {footer}"
+    text = " ".join([f"🔴 {headline}", *facts, _why(groups[0][0])])
+    return blocks.message(text, body + caveat(occasion) + blocks.context(footer))
+
+
+def details(
+    reports: Sequence[Report], occasion: Occasion, *, before: Sequence[Block] = ()
+) -> list[Message]:
+    """Return replies that account for every workload. None if the head names them all."""
+    groups = _by_cause(reports)
+    if _all_in_head(groups) and not before:
+        return []
+    body = list(before)
+    for group in groups:
+        budget = max(300, _NAMES_BUDGET * len(group) // len(reports))
+        body += _group(group, occasion, _names(group, budget))
+    return blocks.paginate(f"{count(len(reports), 'stuck workload')}, by cause", body)
+
+
+def _why(report: Report) -> str:
+    return report.causes[0].message if report.causes else report.summary
+
+
+def _grouped(reports: Sequence[Report], key: Callable[[Report], Hashable]) -> list[list[Report]]:
+    groups = defaultdict(list)
+    # Within a group, workloads that serve nothing come first.
+    for report in sorted(reports, key=lambda r: (r.health.ready > 0, label(r.subject))):
+        groups[key(report)].append(report)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def _by_cause(reports: Sequence[Report]) -> list[list[Report]]:
+    groups = _grouped(reports, lambda r: (report_code(r), r.causes[0].topic if r.causes else ""))
+    return groups if len(groups) <= _MOST_CAUSES else _grouped(reports, report_code)
+
+
+def _all_in_head(groups: list[list[Report]]) -> bool:
+    return len(groups) <= _IN_CHANNEL and all(len(group) <= _FEW + 1 for group in groups)
+
+
+def _group(group: list[Report], occasion: Occasion, names: str) -> list[Block]:
+    first = group[0]
+    why = escape(_why(first), _LONGEST_WHY)
+    if len(group) == 1:
+        state = escape(status(first, occasion.now))
+        return blocks.sections(f"{bold(label(first.subject))}: {state}\n{why}")
+    if any(_why(report) != _why(first) for report in group):
+        why = f"For {escape(label(first.subject))}: {why}"
+    heading = f"{bold(count(len(group), 'workload'))}, {code(report_code(first))}"
+    return blocks.sections(f"{heading}\n{why}\n{escape(names)}")
+
+
+def _names(group: list[Report], budget: int) -> str:
+    names = ", ".join(label(report.subject) for report in group)
+    if len(names) <= budget:
+        return names
+    namespaces = Counter(report.subject.namespace for report in group).most_common()
+    shown = namespaces[: budget // 75]
+    parts = [f"{number} in {namespace}" for namespace, number in shown]
+    if rest := namespaces[len(shown) :]:
+        parts.append(f"{sum(n for _, n in rest)} in {count(len(rest), 'other namespace')}")
+    return ", ".join(parts)

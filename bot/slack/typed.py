@@ -1,0 +1,77 @@
+"""The slash command's text, as people really type and paste it in Slack."""
+
+import html
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from diagnosis.targets import BadTarget, Target, kind_named, parse_namespace, parse_target
+
+LONGEST = 4000
+
+_LINK = re.compile(r"<(?:https?://)([^<>|]*?)/?(?:\|([^<>]*))?>")
+_QUOTES = re.compile("[`'\"‘’“”„«»*]")
+# Autocorrect turns "--" into a dash, and word processors have hyphens of their own.
+_HYPHENS = str.maketrans(dict.fromkeys("‐‑‒–—−", "-"))
+_NAMESPACE_FLAG = re.compile(r"-+(?:namespace|ns?)(?:=(.*))?|-n(.+)")
+_ALL_FLAG = re.compile(r"-+(a|all-namespaces)")
+# The column after the name in `kubectl get`: READY, DESIRED, or a Job's STATUS.
+_AFTER_NAME = re.compile(r"\d+(/\d+)?|pending|running|failed|complete|suspended")
+_HEADER = re.compile(r"^\s*(NAMESPACE\s+)?NAME(\s+[A-Z][A-Z()-]+)+(?=\s|$)")
+_KUBECTL = {"kubectl", "k", "get", "describe", "whypending", "explain"}
+
+
+@dataclass(frozen=True)
+class Help:
+    pass
+
+
+@dataclass(frozen=True)
+class ListStuck:
+    namespace: str = ""
+
+
+def parse(text: str) -> Help | ListStuck | Target:
+    """Raise `BadTarget` for text that is none of these."""
+    if len(text) > LONGEST:
+        raise BadTarget(f"That is over {LONGEST} characters. Give me one pod or workload.")
+    words = _words(text)
+    if (
+        text.strip() == "?"
+        or words == ["help"]
+        or any(re.fullmatch(r"-+h(elp)?", word) for word in words)
+    ):
+        return Help()
+    words, namespace = _without_flags(words)
+    while len(words) > 1 and words[0] in _KUBECTL:
+        words.pop(0)
+    if not words:
+        return ListStuck(namespace)
+    columns = (n for n, word in enumerate(words) if n and _AFTER_NAME.fullmatch(word))
+    # `shop/ web`, `shop web`, `deploy web` and the start of a row are all one path.
+    path = [part for word in words[: next(columns, None)] for part in word.split("/") if part]
+    if len(path) > 3 or (len(path) == 3 and not kind_named(path[1])):
+        raise BadTarget("I take one pod or workload at a time.")
+    return parse_target("/".join(path), namespace)
+
+
+def _words(text: str) -> list[str]:
+    text = html.unescape(_LINK.sub(lambda link: link[2] or link[1], text))
+    visible = "".join(c for c in text if unicodedata.category(c) != "Cf")
+    plain = _HEADER.sub("", _QUOTES.sub(" ", visible.translate(_HYPHENS)))
+    return [word for each in plain.lower().split() if (word := each.rstrip("?!.,:;").strip("_~"))]
+
+
+def _without_flags(words: list[str]) -> tuple[list[str], str]:
+    rest, namespace = [], ""
+    remaining = iter(words)
+    for word in remaining:
+        if flag := _NAMESPACE_FLAG.fullmatch(word):
+            if not (value := flag[1] or flag[2] or next(remaining, "")):
+                raise BadTarget(f"{word} needs a namespace after it.")
+            namespace = parse_namespace(value)
+        elif not word.startswith("-"):
+            rest.append(word)
+        elif not _ALL_FLAG.fullmatch(word):
+            raise BadTarget(f"I do not know the option {word[:80]}. The only one is -n NAMESPACE.")
+    return rest, namespace

@@ -1,0 +1,163 @@
+"""The slash command, against the real scheduler."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.bot.staging import refused, reply_saying, thread_in, too_big
+from tests.lab import namespace, node, pod, wait_for, workload
+
+
+@pytest.fixture(scope="module")
+def bot(new_bot):
+    with new_bot(WHYPENDING_NAMESPACES="shop,team-*", WHYPENDING_CLUSTER="prod") as running:
+        yield running
+
+
+def whispered(slack, text, channel):
+    asked = slack.command(text, channel=channel)
+    (response,) = wait_for("an answer", lambda: asked.responses)
+    assert response.ephemeral
+    return response
+
+
+@pytest.mark.parametrize("transport", ["socket", "http"])
+def test_a_refused_pod_gets_a_thread_whose_command_cures_it(
+    cluster, slack, bot, channel, transport
+):
+    cluster.create(node("gpu-1", taints=["dedicated=ml:NoSchedule"], labels={"pool": "gpu"}))
+    secrets = {"env": [{"name": "KEY", "value": "hunter2"}], "args": ["--password=hunter2"]}
+    selector = {"nodeSelector": {"pool": "gpu"}}
+    cluster.create(workload(name="web", namespace="shop", container=secrets, spec=selector))
+    (name,) = wait_for("a refusal", lambda: refused(cluster))
+
+    slack.command(f"`{name[:-3]}`", channel=channel, via=bot.url if transport == "http" else None)
+
+    head = thread_in(slack, channel)
+    assert "shop/web" in head.text and "prod" in head.text and "dedicated" in head.text
+    details = slack.replies(head)[0]
+    assert "gpu-1" in details.text and "0/2 nodes are available" in details.text
+    cluster.shell(next(block for block in details.code_blocks if block.startswith("kubectl")))
+    assert re.search(r"recovered after \d+ s", reply_saying(slack, head, "recovered").text)
+    assert "recovered" in head.text
+    assert slack.heads(channel) == [head]
+    assert "hunter2" not in str(slack.calls) + bot.output
+
+
+def test_asking_again_points_to_the_thread_and_elsewhere_answers_in_full(
+    cluster, slack, bot, channel
+):
+    too_big(cluster)
+    slack.command("web", channel=channel)
+    head = thread_in(slack, channel)
+
+    brief = whispered(slack, "deploy/web —namespace shop", channel)
+    assert "cpu" in brief.text
+    assert f"/archives/{channel}/p{head.ts.replace('.', '')}" in brief.live[0]
+
+    slack.command("web", channel=f"{channel}B")
+    thread_in(slack, f"{channel}B")
+    assert slack.heads(channel) == [head]
+
+
+def test_several_matches_are_a_choice_and_none_suggests_the_nearest(cluster, slack, bot, channel):
+    cluster.create(namespace("team-a"))
+    too_big(cluster, "checkout")
+    too_big(cluster, "checkout", "team-a")
+
+    assert "shop/deployment/checkout" in whispered(slack, "chekcout", channel).text
+    choice = whispered(slack, "checkout", channel)
+    assert [b["value"] for b in choice.buttons] == [
+        "shop/deployment/checkout",
+        "team-a/deployment/checkout",
+    ]
+    assert not slack.heads(channel)
+    slack.click(choice, "choose-1")
+    assert "team-a/checkout" in thread_in(slack, channel).text
+
+
+def test_hidden_namespaces_are_counted_and_never_named(cluster, slack, bot, channel):
+    cluster.create(namespace("payroll"))
+    too_big(cluster)
+    too_big(cluster, "salaries", "payroll")
+
+    assert "salaries" not in whispered(slack, "salarie-x", channel).text
+    assert "may be asked about" in whispered(slack, "payroll/salaries", channel).text
+    slack.command("", channel=channel)
+    (listed,) = wait_for("the list", lambda: slack.heads(channel))
+    assert "shop/web" in listed.text and "1 workload is stuck in namespaces hidden" in listed.text
+    assert not re.search("payroll|salaries", listed.text)
+
+
+def test_help_and_errors_go_to_the_asker_alone_and_cannot_ping(cluster, slack, bot, channel):
+    assert "/whypending shop/web" in whispered(slack, "help", channel).text
+    assert whispered(slack, "<!channel>", channel).live == []
+    assert not slack.heads(channel)
+
+
+def test_a_running_pod_gets_one_message_and_no_incident(cluster, slack, bot, channel):
+    created = cluster.create(pod("fine", "shop"))
+    wait_for("a start", lambda: cluster.get(created)["status"]["phase"] == "Running")
+    answered = bot.metric("commands_total", outcome="answered")
+    slack.command("fine", channel=channel)
+    wait_for("the answer", lambda: bot.metric("commands_total", outcome="answered") > answered)
+    (head,) = slack.heads(channel)
+    assert head.text.startswith("🟢") and not slack.replies(head)
+
+
+def test_in_a_dm_the_whole_answer_goes_through_response_url(cluster, slack, bot):
+    too_big(cluster)
+    asked = slack.command("web", channel="D1")
+    wait_for("the answer", lambda: "kubectl" in asked.text)
+    assert "shop/web" in asked.text and "general-1" in asked.text
+    records = cluster.list("v1", "ConfigMap", "whypending")
+    assert not [record for record in records if '"D1"' in str(record)]
+
+
+@pytest.mark.parametrize("signing", [{"secret": "wrong"}, {"age": 400}])
+def test_a_bad_signature_gets_401(slack, bot, signing):
+    assert slack.command("help", via=bot.url, **signing).status == 401
+
+
+def test_unsigned_requests_get_401(bot):
+    for headers in ({}, {"X-Slack-Request-Timestamp": "soon", "X-Slack-Signature": "v0=0"}):
+        assert bot.http.post("/slack/events", content=b"\xff", headers=headers).status_code == 401
+
+
+def test_commands_go_on_after_slack_refreshes_the_socket(slack, bot, channel):
+    (old,) = slack.sockets
+    slack.refresh_sockets()
+    wait_for("a new socket", lambda: slack.sockets and old not in slack.sockets)
+    assert "Pending" in whispered(slack, "help", channel).text
+
+
+def test_twenty_commands_at_once_are_acked_and_answered_while_the_api_is_slow(
+    cluster, slack, bot, new_bot, channel
+):
+    too_big(cluster)
+    channels = [f"{channel}X{n}" for n in range(15)] + [channel] * 5
+    with (
+        cluster.slow_api() as proxy,
+        new_bot(KUBECONFIG=proxy.kubeconfig, SLACK_APP_TOKEN=None) as slow,
+        ThreadPoolExecutor(20) as pool,
+    ):
+        proxy.delay = 4  # longer than Slack waits for an ack
+        asked = list(pool.map(lambda c: slack.command("web", channel=c, via=slow.url), channels))
+        for each in set(channels):
+            head = thread_in(slack, each)
+            assert "cpu" in head.text
+        assert "slow" in head.text
+        wait_for("brief answers", lambda: sum("its thread" in each.text for each in asked) == 4)
+        assert len(slack.heads(channel)) == 1
+
+
+def test_a_forbidden_read_is_reported_as_that(cluster, slack, new_bot, channel):
+    cluster.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "nobody"}})
+    powerless = {"KUBECONFIG": cluster.account_kubeconfig("nobody"), "SLACK_APP_TOKEN": None}
+    with new_bot(**powerless, WHYPENDING_CHANNELS=channel) as blind:
+        for text in ("shop/web", ""):
+            asked = slack.command(text, channel=channel, via=blind.url)
+            assert "forbid" in wait_for("an answer", lambda a=asked: a.text).lower()
+        asked = slack.command("help", channel="COTHER", via=blind.url)
+        assert "WHYPENDING_CHANNELS" in wait_for("a refusal", lambda: asked.text)

@@ -1,0 +1,141 @@
+"""An incident's life, as timelines on a clock that the test sets."""
+
+from datetime import timedelta
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from bot.alerts.queue import Entry, Waiting
+from bot.incidents.admission import is_due, split_storm
+from bot.incidents.lease import seconds_until_free
+from bot.incidents.record import End, Incident, Told
+from bot.incidents.steps import ENDED, Seen, Step, causes_of, news_in, next_step, status_of
+from diagnosis.model.meta import Ref
+from tests.bot.staging import NOON, report
+
+NEW = Incident.about([report()], "C1", NOON)
+TOLD = Told(channel_id="C1", thread_ts="1.1", status="stuck", status_at=NOON, causes=("cause a",))
+OPEN = replace(NEW, told=TOLD)
+OVER = replace(NEW, end=End(NOON, "running"), told=replace(TOLD, status=ENDED, ending=True))
+
+
+def at(seconds):
+    return NOON + timedelta(seconds=seconds)
+
+
+def stuck(since=0, status="stuck", blocked=True, stale=False):
+    return Seen([report()], None, status, at(since), at(since) if blocked else None, stale)
+
+
+def running(since=0, stale=False):
+    return Seen([], "running", "fine", at(since), None, stale)
+
+
+def told(incident, **changes):
+    return replace(incident, told=replace(incident.told, **changes))
+
+
+@pytest.mark.parametrize(
+    ("incident", "seen", "second", "step"),
+    [
+        pytest.param(NEW, stuck(), 0, Step.OPEN_THREAD, id="new"),
+        pytest.param(told(NEW, claimed_until=at(8)), stuck(), 7, None, id="claimed"),
+        pytest.param(told(NEW, claimed_until=at(8)), stuck(), 8, Step.OPEN_THREAD, id="orphaned"),
+        pytest.param(told(OPEN, causes=None), stuck(), 0, Step.EXPLAIN, id="details owed"),
+        pytest.param(OPEN, stuck(), 900, None, id="nothing new"),
+        pytest.param(OPEN, stuck(9, "other"), 10, None, id="a change that may not last"),
+        pytest.param(OPEN, stuck(9, "other"), 11, Step.REFRESH, id="a change that lasts"),
+        pytest.param(OPEN, stuck(30, "other"), 30, Step.REFRESH, id="never still"),
+        pytest.param(OPEN, running(9), 9.5, None, id="between two pods"),
+        pytest.param(OPEN, running(9), 10, Step.CLOSE, id="recovered"),
+        pytest.param(OPEN, running(9, stale=True), 60, None, id="recovered in a stale cache"),
+        pytest.param(told(OVER, button_ts="2.2"), running(), 1, Step.REMOVE_BUTTON, id="button"),
+        pytest.param(told(OVER, status="stuck"), running(), 1, Step.SHOW_END, id="head"),
+        pytest.param(told(OVER, ending=False), running(), 1, Step.ANNOUNCE_END, id="reply"),
+        pytest.param(replace(OVER, told=Told()), running(), 1, Step.OPEN_THREAD, id="never told"),
+        pytest.param(OVER, stuck(60), 61, None, id="a pod Pending for a moment"),
+        pytest.param(OVER, stuck(60, blocked=False), 99, None, id="a normal rollout"),
+        pytest.param(OVER, stuck(60), 64, Step.REOPEN, id="relapse"),
+        pytest.param(replace(OVER, reported_at=at(60)), stuck(60), 60, Step.REOPEN, id="reported"),
+        pytest.param(OVER, stuck(1000), 1100, None, id="too late for a relapse"),
+        pytest.param(OVER, running(), 3600, Step.FORGET, id="expired"),
+        pytest.param(
+            replace(told(OPEN, offered_at=NOON), reported_at=at(5)),
+            stuck(),
+            5,
+            Step.OFFER_AGAIN,
+            id="asked again",
+        ),
+    ],
+)
+def test_next_step(incident, seen, second, step):
+    assert next_step(incident, seen, at(second)) is step
+
+
+def test_drifting_numbers_are_no_news_and_another_resource_is():
+    before, drifted, other = report(), report(summary="3.2 free"), report(topic="memory")
+    assert status_of([before], at(5)) == status_of([drifted], at(50))
+    assert status_of([before], at(5)) != status_of([before], at(65))
+    explained = causes_of(NEW, [before])
+    assert news_in(causes_of(NEW, [drifted]), explained) is None
+    assert news_in(causes_of(NEW, [other]), explained) == "cause"
+    assert (
+        news_in(causes_of(NEW, [report(code=None, stage="schedulable", settling=True)]), explained)
+        is None
+    )
+
+
+def test_alerts_wait_for_a_lull_but_not_for_long():
+    entries = [Entry("C1", NEW.subject, at(second)) for second in (0, 1, 2, 2.9)]
+    assert not is_due(entries[:2], at(2))
+    assert is_due(entries[:2], at(2.5))
+    assert is_due(entries, at(3))
+
+
+def test_storms():
+    many, odd = [report(f"app-{n}") for n in range(10)], report("odd", code="taint")
+    assert split_storm(many[:9], [], NOON) == ([], many[:9])
+    assert split_storm([*many[:9], odd], [], NOON) == ([*many[:9], odd], [])
+
+    trickled = [Incident.about([each], "C1", NOON) for each in many[:9]]
+    assert split_storm([many[9], odd], trickled, at(60)) == ([many[9]], [odd])
+    assert split_storm([many[9]], trickled, at(300)) == ([], [many[9]])
+
+    storm = Incident.about(many, "C1", NOON).added_to(None)
+    assert split_storm([report(), odd], [storm], at(300)) == ([report()], [odd])
+    assert split_storm([report()], [storm], at(900)) == ([], [report()])
+
+
+@pytest.mark.parametrize(
+    ("holder", "renewed", "unchanged_for", "wait"),
+    [
+        pytest.param("", 0, 0, 0, id="released"),
+        pytest.param("other", -1, 1, 9, id="live"),
+        pytest.param("other", -4, 0, 6, id="first seen after a restart"),
+        pytest.param("other", -600, 1, 2, id="the holder's clock may be behind"),
+        pytest.param("other", 600, 10, 0, id="the holder's clock is ahead"),
+    ],
+)
+def test_when_a_lease_is_free(holder, renewed, unchanged_for, wait):
+    spec = {"holderIdentity": holder, "renewTime": at(renewed).isoformat()}
+    assert seconds_until_free(spec, unchanged_for, NOON) == wait
+
+
+# Stored by version 1. Never edit these: every later release must still read them.
+INCIDENT_V1 = """{"version":1,"channel":"#ops","channel_name":"","storm":false,"pod":null,
+"subjects":[[["Deployment","shop","web"],"uid-web"]],"opened_at":"2026-01-01T12:00:00Z",
+"grown_at":null,"stuck_since":"2026-01-01T11:45:00Z","summary":"Too big.",
+"codes":["insufficient-resource"],"end":{"at":"2026-01-01T12:00:00Z","how":"running"},
+"reported_at":null,"told":{"attempted_at":"2026-01-01T12:00:00Z","channel_id":"C1",
+"thread_ts":"1.1","button_ts":"2.2","offered_at":"2026-01-01T12:00:00Z","status":"0123456789ab",
+"status_at":"2026-01-01T12:00:00Z","causes":["cause insufficient-resource:cpu","revision 7"]}}"""
+ALERTS_V1 = '{"version":1,"entries":[["C1",["Pod","shop","web-0"],"2026-01-01T12:00:00Z"]]}'
+
+
+def test_records_of_version_1_still_open():
+    incident = msgspec.json.decode(INCIDENT_V1, type=Incident)
+    assert incident.covers(report(), at(1)) and incident.is_in("C1") and incident.is_in("ops")
+    assert next_step(incident, running(), at(1)) is Step.REMOVE_BUTTON
+    waiting = msgspec.json.decode(ALERTS_V1, type=Waiting)
+    assert waiting.entries == (Entry("C1", Ref("Pod", "shop", "web-0"), NOON),)
