@@ -1,0 +1,120 @@
+"""What is stored, signed and shown, with no cluster."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bot.rollback import notices
+from bot.rollback.argocd.history import History, Sync
+from bot.rollback.errors import Refusal
+from bot.rollback.policy import window_closes
+from bot.rollback.record import PAUSE_ANNOTATION, Advice, Attempt, FluxObject, Native, Notice, Via
+from bot.rollback.ticket import Ticket
+from bot.slack import rollback_messages
+from diagnosis.model.meta import Ref
+from tests.slack_standin.messages import Sent, validate
+
+# Frozen: every later release must read these as they are.
+VERSION_1 = """{
+  "version": 1, "id": "5f1c", "click": {"user": "U1", "channel": "C1", "thread": "1.2"},
+  "workload": ["StatefulSet", "shop", "db"], "uid": "u-1", "from_revision": 7, "to_revision": 6,
+  "bad_template": "b", "good_template": "g", "stuck_pods": {"db-1": "db-7d9"},
+  "via": {"type": "argocd", "namespace": "argocd", "name": "shop", "project": "default",
+          "history_id": 0, "revisions": ["4f2a9c1"], "bad_templates": ["r"]},
+  "owner": "Argo CD app shop", "policy": {"automated": {}},
+  "lasting_fix": {"text": "Revert it.", "commands": ["git revert 9b1"]},
+  "started_at": "2026-03-02T03:14:07Z", "phase": "paused", "since": "2026-03-02T03:15:00Z",
+  "resumed_by": "",
+  "unsent": [{"parts": [{"text": "Hello.", "commands": []}], "user": "", "resume_button": true}]
+}"""
+FLUX_1 = '{"type":"flux","ref":["Kustomization","flux","apps"],"bad_revision":"r","bad_spec":"s"}'
+ATTEMPT = msgspec.json.decode(VERSION_1, type=Attempt)
+TICKET = Ticket(Ref("Deployment", "shop", "web.v2"), "0b1-2c", 7, "abc123")
+NOW, HOUR = datetime(2026, 3, 2, tzinfo=UTC), timedelta(hours=1)
+
+
+def test_version_1_is_read_without_loss():
+    assert json.loads(VERSION_1).items() <= json.loads(msgspec.json.encode(ATTEMPT)).items()
+    assert msgspec.json.decode('{"type": "native"}', type=Via) == Native()
+    flux = FluxObject(Ref("Kustomization", "flux", "apps"), "r", "s")
+    assert msgspec.json.decode(FLUX_1, type=Via) == flux
+
+
+def test_the_annotation_is_version_1():
+    assert PAUSE_ANNOTATION == "whypending/paused-by-rollback"
+    assert json.loads(ATTEMPT.pause_annotation()[PAUSE_ANNOTATION]) == {
+        "version": 1,
+        "user": "U1",
+        "at": "2026-03-02T03:14:07Z",
+        "workload": "StatefulSet/shop/db",
+        "policy": {"automated": {}},
+    }
+
+
+def test_the_window_is_closed_at_its_end_and_without_a_date():
+    assert window_closes(NOW, HOUR, NOW + HOUR - timedelta(seconds=1)) == NOW + HOUR
+    with pytest.raises(Refusal, match="1 h ago"):
+        window_closes(NOW, HOUR, NOW + HOUR)
+    with pytest.raises(Refusal, match="cannot tell"):
+        window_closes(None, HOUR, NOW)
+
+
+@given(st.integers(0, 120), st.integers(0, 3), st.text(max_size=3))
+def test_only_the_exact_value_is_genuine(start, length, inserted):
+    value = TICKET.signed("key")
+    edited = value[:start] + inserted + value[start + length :]
+    claimed = Ticket.claimed_by(edited)
+
+    assert bool(claimed and claimed.is_genuine(edited, "key")) == (edited == value)
+    assert Ticket.claimed_by(value) == TICKET
+    assert not TICKET.is_genuine(value, "another key")
+
+
+def test_a_notice_mentions_the_person_and_nobody_else():
+    hostile = Advice("<!channel> <https://a.example|b> ```", ("git revert '<@U2>'",))
+    said = Notice((*notices.begun(ATTEMPT).parts, hostile), "U1", resume_button=True)
+
+    message = rollback_messages.notice(ATTEMPT, said, "value")
+
+    sent = Sent({"text": message.text, "blocks": list(message.blocks)})
+    validate(sent.body)
+    assert sent.live == ["<@U1>"]
+    assert sent.code_blocks == ["git revert 9b1", "git revert '<@U2>'"]
+
+
+def sync(revision, template, objects=None, **source):
+    entry = {"revision": revision, "source": {"targetRevision": "main"} | source}
+    entry["deployedAt"] = f"2026-03-02T0{len(revision)}:00:00Z"
+    return Sync(entry, objects or {}, template, template)
+
+
+def test_only_the_syncs_that_changed_the_template_are_blamed():
+    history = History(
+        sync("a", "good"), [sync("dddd", "worse"), sync("ccc", "worse"), sync("bb", "bad")]
+    )
+
+    assert history.lasting_fix().commands == ("git revert ccc bb",)
+    assert history.deployed_at == NOW + 3 * HOUR
+
+
+def test_a_chart_version_is_not_a_commit():
+    old, new = (sync(v, v, chart="web", targetRevision=v) for v in ("1.0.0", "1.1.0"))
+
+    fix = History(old, [new]).lasting_fix()
+
+    assert "targetRevision back to 1.0.0" in fix.text
+    assert not fix.commands
+
+
+def test_changes_in_hidden_namespaces_are_not_named():
+    secret, hidden = Ref("Secret", "shop", "keys"), Ref("ConfigMap", "bank", "merger")
+    history = History(sync("a", "1", {secret: {}, hidden: {}}), [sync("b", "2", {secret: {}})])
+
+    assert history.changes(lambda namespace: namespace == "shop") == [
+        "a ConfigMap elsewhere is created again",
+        "Secret keys may change (Argo CD hides its data)",
+    ]
