@@ -57,8 +57,9 @@ def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
     # A claim that already names its node skips the existing volumes.
     static = [
         (claim, candidates_for(claim, snapshot))
+        for use in pod.claims()
         for claim, _ in late
-        if claim.metadata.annotations.selected_node is None
+        if claim.name == use.name and claim.metadata.annotations.selected_node is None
     ]
     capacities = {claim.name: _capacities(claim, kind, snapshot) for claim, kind in late}
     reachability = [_prepare_bound(name, volume, snapshot) for name, volume in bound]

@@ -75,10 +75,12 @@ def spread_domains(pod: Pod, snapshot: Snapshot) -> list[Domains]:
         domain_of = {node.name: node.labels[key] for node in nodes}
         counts = dict.fromkeys(domain_of.values(), 0)
         selector = selector and selector.narrowed(rule.match_label_keys, pod.labels, "In")
-        # An empty selector matches the pod itself, yet counts no others.
-        if selector and not selector.empty:
-            for other in snapshot.occupants(pod.namespace, selector):
-                if other.spec.node_name in domain_of and not other.deleting:
-                    counts[domain_of[other.spec.node_name]] += 1
+        others = snapshot.occupants(pod.namespace, selector) if selector else []
+        if selector and selector.empty:
+            # It matches the pod itself, yet counts only pods that are nominated and not yet bound.
+            others = [p for p in others if p.status.nominated_node_name and p.refusal]
+        for other in others:
+            if other.spec.node_name in domain_of and not other.deleting:
+                counts[domain_of[other.spec.node_name]] += 1
         result.append(Domains(index, rule, selector, nodes, counts))
     return result

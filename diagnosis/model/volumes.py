@@ -66,12 +66,18 @@ def candidates_for(claim: PersistentVolumeClaim, snapshot: Snapshot) -> list[Per
 def match_volumes(
     claims: Iterable[tuple[PersistentVolumeClaim, list[PersistentVolume]]], labels: Labels
 ) -> dict[str, PersistentVolume]:
-    """Give each claim, smallest first, the first of its candidates that this node can reach."""
+    """Give each claim, smallest first, the first of its candidates that this node can reach.
+
+    The scheduler looks for a volume for each mention of a claim, so one named twice needs two.
+    """
     matched: dict[str, PersistentVolume] = {}
+    taken = set()
     for claim, candidates in sorted(claims, key=lambda pair: pair[0].size):
-        taken = {volume.name for volume in matched.values()}
         for volume in candidates:
             if volume.name not in taken and volume.reaches(labels):
-                matched[claim.name] = volume
+                matched.setdefault(claim.name, volume)
+                taken.add(volume.name)
                 break
+        else:
+            matched.pop(claim.name, None)
     return matched

@@ -121,7 +121,13 @@ class Lab(Objects):
             "leaderElection": {"leaderElect": False}, "podMaxBackoffSeconds": 1,
             **self._oracle.scheduler_settings(),
         }))  # fmt: skip
-        self.spawn(SCHEDULER, f"--config={self.dir}/scheduler.json", "--secure-port=0")
+        port = free_port()
+        self.scheduler_metrics_url = f"https://127.0.0.1:{port}/metrics"
+        self.spawn(
+            SCHEDULER, f"--config={self.dir}/scheduler.json", "--bind-address=127.0.0.1",
+            f"--secure-port={port}", "--authorization-always-allow-paths=/metrics",
+            f"--tls-cert-file={self.authority}", f"--tls-private-key-file={self.dir}/apiserver.key",
+        )  # fmt: skip
 
     def _start_controllers(self):
         # These three would taint the nodes for their missing heartbeats and remove their pods.
