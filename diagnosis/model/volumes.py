@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from diagnosis.model.pod import ClaimUse, Pod
 from diagnosis.model.selectors import Labels, LabelSelector
-from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.snapshot import BASELINE, Snapshot, Version
 from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 
+_ATTRIBUTES_MATCH_SINCE = (1, 31, 0)
 ZONE_LABELS = {
     "topology.kubernetes.io/zone": "topology.kubernetes.io/zone",
     "topology.kubernetes.io/region": "topology.kubernetes.io/region",
@@ -26,7 +27,9 @@ def class_of(claim: PersistentVolumeClaim, snapshot: Snapshot) -> StorageClass |
     return snapshot.find(StorageClass, "", claim.class_name) if claim.class_name else None
 
 
-def mismatch(volume: PersistentVolume, claim: PersistentVolumeClaim) -> str | None:
+def mismatch(
+    volume: PersistentVolume, claim: PersistentVolumeClaim, version: Version = BASELINE
+) -> str | None:
     """Say why a volume of the claim's class cannot be given to it, on any node."""
     reserved = volume.is_reserved_for(claim)
     if volume.spec.claim_ref and not reserved:
@@ -35,7 +38,8 @@ def mismatch(volume: PersistentVolume, claim: PersistentVolumeClaim) -> str | No
         return f"holds only {volume.spec.capacity.get('storage', 0)}"
     if volume.spec.volume_mode != claim.spec.volume_mode:
         return f"has volumeMode {volume.spec.volume_mode}"
-    if volume.spec.volume_attributes_class_name != claim.spec.volume_attributes_class_name:
+    attributes = {volume.spec.volume_attributes_class_name, claim.spec.volume_attributes_class_name}
+    if len(attributes) > 1 and version >= _ATTRIBUTES_MATCH_SINCE:
         return "has another volumeAttributesClassName"
     if volume.deleting:
         return "is being deleted"
@@ -53,10 +57,11 @@ def mismatch(volume: PersistentVolume, claim: PersistentVolumeClaim) -> str | No
 def candidates_for(claim: PersistentVolumeClaim, snapshot: Snapshot) -> list[PersistentVolume]:
     """List the existing volumes that a claim could take, smallest first."""
     snapshot.require(PersistentVolume)
+    version = snapshot.version
     suitable = [
         volume
         for volume in snapshot.all(PersistentVolume)
-        if volume.class_name == claim.class_name and not mismatch(volume, claim)
+        if volume.class_name == claim.class_name and not mismatch(volume, claim, version)
     ]
     # With a volume reserved for it, no other is tried.
     reserved = [volume for volume in suitable if volume.spec.claim_ref]
