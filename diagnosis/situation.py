@@ -26,8 +26,9 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 class Options:
     # Whether a namespace's objects may be named. Those of the others are only counted.
     visible: Callable[[str], bool] = lambda namespace: True
-    # The kubectl context that commands must name, when it is not the reader's default.
+    # What commands must name in order to reach this cluster, if it is not the reader's default.
     context: str | None = None
+    kubeconfig: str | None = None
     # Without remedies a diagnosis is cheap enough for lists and polling.
     remedies: bool = True
 
@@ -115,6 +116,7 @@ class Situation:
         """Render one line for bash, in which whatever the cluster called a thing stays one word."""
         line = ["kubectl", *words, *(("-n", self.namespace) if namespaced else ())]
         line += ["--context", self.options.context] if self.options.context else []
+        line += ["--kubeconfig", self.options.kubeconfig] if self.options.kubeconfig else []
         return " ".join(map(_shell_word, line))
 
 

@@ -7,7 +7,15 @@ from diagnosis.model.meta import Object, Ref, condition
 from diagnosis.model.pod import Pod
 from diagnosis.model.selectors import LabelSelector
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.model.workload import DaemonSet, Deployment, Job, ReplicaSet, StatefulSet, Workload
+from diagnosis.model.workload import (
+    DaemonSet,
+    Deployment,
+    Job,
+    ReplicaSet,
+    RollingUpdate,
+    StatefulSet,
+    Workload,
+)
 
 
 def subject_of(snapshot: Snapshot, ref: Ref) -> Ref:
@@ -100,15 +108,15 @@ def rollout_limits(workload: Workload, replicas: int) -> tuple[int, int]:
     """Return a rolling update's maxSurge and maxUnavailable, in pods."""
     is_deployment = isinstance(workload, Deployment)
     strategy = workload.spec.strategy if is_deployment else workload.spec.update_strategy
-    stated = strategy.rolling_update
+    stated = strategy.rolling_update or RollingUpdate()
 
     def pods(value: int | str | None, default: int | str) -> float:
         text = str(default if value is None else value)
         number = int(text.rstrip("%")) if text.rstrip("%").isdecimal() else 0
         return number * replicas / 100 if text.endswith("%") else number
 
-    surge = ceil(pods(stated and stated.max_surge, "25%" if is_deployment else 0))
-    down = pods(stated and stated.max_unavailable, "25%" if is_deployment else 1)
+    surge = ceil(pods(stated.max_surge, "25%" if is_deployment else 0))
+    down = pods(stated.max_unavailable, "25%" if is_deployment else 1)
     unavailable = int(down) if is_deployment else ceil(down)
     return surge, min(unavailable if surge or unavailable else 1, replicas)
 

@@ -1,0 +1,1 @@
+"""From blockers, statuses and events to ranked root causes, in numbers and names."""

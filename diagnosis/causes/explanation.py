@@ -1,0 +1,71 @@
+"""What every cause is written as, and what the causes of an unplaced pod are written from."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from diagnosis.blockers import Blocker
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import Pod
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.nearness import Verdicts
+from diagnosis.report import Cause
+from diagnosis.situation import Situation
+
+B = TypeVar("B", bound=Blocker)
+
+
+class NextStep(NamedTuple):
+    """A read-only command, and what to do with what it shows."""
+
+    title: str
+    command: str
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    code: str
+    topic: str
+    # The lead goes into the summary, so it is what one can take in on a phone.
+    lead: str
+    more: Sequence[str] = ()
+    step: NextStep | None = None
+
+    @property
+    def cause(self) -> Cause:
+        return Cause(self.code, " ".join(filter(None, (self.lead, *self.more))), self.topic)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The nodes that one code blocks: of those, the ones nearest to taking the pod."""
+
+    situation: Situation
+    verdicts: Verdicts
+    code: str
+    nodes: list[NodeState]
+    # Whether the pod has no better nodes than these.
+    foremost: bool
+
+    @property
+    def pod(self) -> Pod:
+        return self.verdicts.pod
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.verdicts.snapshot
+
+    @property
+    def names(self) -> list[str]:
+        return [node.name for node in self.nodes]
+
+    def hits(self, kind: type[B]) -> dict[B, list[str]]:
+        """Map each blocker of this kind to the nodes that it blocks, nearest first."""
+        found = defaultdict(list)
+        for node in self.nodes:
+            for blocker in self.verdicts.blockers[node.name]:
+                if isinstance(blocker, kind) and blocker.code == self.code:
+                    found[blocker].append(node.name)
+        return found

@@ -1,0 +1,135 @@
+"""Causes that lie with the node: a fault that it reports, a cordon, a taint."""
+
+from collections import defaultdict
+
+from diagnosis.blockers import Untolerated
+from diagnosis.causes.explanation import Explanation, NextStep, Scene
+from diagnosis.model.meta import condition
+from diagnosis.model.node import Node
+from diagnosis.model.pod import PodSpec
+from diagnosis.model.selectors import Taint
+from diagnosis.nearness import CONTROL_PLANE
+from diagnosis.situation import Situation
+from diagnosis.wording import agree, count, listing, lookalike, nodes_that, quoted
+
+# A system taint's name to the condition behind it, and what it means.
+_FAULTS = {
+    "not-ready": ("Ready", "not ready"),
+    "unreachable": ("Ready", "unreachable"),
+    "network-unavailable": ("NetworkUnavailable", "without a network"),
+    "disk-pressure": ("DiskPressure", "short of disk (DiskPressure)"),
+    "memory-pressure": ("MemoryPressure", "short of memory (MemoryPressure)"),
+    "pid-pressure": ("PIDPressure", "short of process ids (PIDPressure)"),
+    "uninitialized": ("", "waiting to be initialized by the cloud controller manager"),
+    "shutdown": ("", "shut down"),
+    "out-of-service": ("", "marked out of service"),
+}
+
+
+def passing_state(taint: Taint) -> str:
+    """Say what a taint means if an add-on sets and lifts it by itself."""
+    if taint.key in (
+        "ToBeDeletedByClusterAutoscaler",
+        "karpenter.sh/disrupted",
+        "karpenter.sh/disruption",
+    ):
+        return "An autoscaler sets it on a node that it is removing."
+    starting = ("startup-taint.", "ignore-taint.", "karpenter.sh/unregistered")
+    if taint.key.endswith(("agent-not-ready", "/not-ready")) or taint.key.startswith(starting):
+        return "A node carries it until one of its agents is ready: look at that agent."
+    return ""
+
+
+def fault_name(taint: Taint) -> str:
+    return _fault(taint)[1]
+
+
+def _fault(taint: Taint) -> tuple[str, str]:
+    return _FAULTS.get(taint.key.partition("/")[2], ("", f"marked {taint.key}"))
+
+
+def list_nodes(situation: Situation) -> NextStep:
+    command = situation.kubectl("get", "nodes", "-o", "wide", namespaced=False)
+    return NextStep("See which nodes have registered", command)
+
+
+def describe_node(situation: Situation, name: str, advice: str = "") -> NextStep:
+    command = situation.kubectl("describe", "node", name, namespaced=False)
+    return NextStep(f"Look at node {name}", command, advice)
+
+
+def own_words(node: Node, condition_type: str) -> str:
+    """Give a node's condition as a sentence, or nothing if it has none of this type."""
+    found = condition(node.status.conditions, condition_type)
+    if found is None:
+        return ""
+    words = f": {quoted(found.message)}" if found.message else ""
+    reason = f" ({found.reason})" if found.reason and not words else ""
+    return f"{node.name} has {found.type}={found.status}{reason}{words}."
+
+
+def explain_fault(scene: Scene) -> Explanation:
+    by_fault: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    hits = scene.hits(Untolerated)
+    for blocker, names in hits.items():
+        by_fault[_fault(blocker.taint)] |= dict.fromkeys(names)
+    told = []
+    for (condition_type, meaning), affected in by_fault.items():
+        names = list(affected)
+        words = own_words(scene.snapshot.nodes[names[0]].node, condition_type)
+        told.append(f"{nodes_that(names, 'is', 'are')} {meaning}. {words}".strip())
+    key = next(iter(hits)).taint.key
+    more = [*told[1:4], f"The taint {key} only reports this."]
+    advice = (
+        "Mend or replace the node. Its taint would come back if removed, and a pod that tolerated"
+        " it would not run well there."
+    )
+    step = describe_node(scene.situation, scene.names[0], advice)
+    return Explanation(scene.code, key, told[0], more, step)
+
+
+def explain_cordon(scene: Scene) -> Explanation:
+    lead = f"{nodes_that(scene.names, 'is', 'are')} cordoned."
+    advice = "Find out who cordoned it: a drain or an upgrade may be under way."
+    return Explanation(
+        scene.code, "", lead, step=describe_node(scene.situation, scene.names[0], advice)
+    )
+
+
+def explain_taint(scene: Scene) -> Explanation:
+    hits = scene.hits(Untolerated)
+    spec = scene.pod.spec
+    # A taint that the pod nearly tolerates is the one that its author had in mind.
+    ordered = sorted(hits.items(), key=lambda hit: not near_miss(spec, hit[0].taint))
+    told = []
+    for blocker, names in ordered[:3]:
+        taint = blocker.taint
+        detail = near_miss(spec, taint) or passing_state(taint)
+        if taint.key in CONTROL_PLANE:
+            detail = "It keeps workloads off the control plane."
+        has = nodes_that(names, "has", "have")
+        told.append(f"{has} the taint {taint}, which the pod does not tolerate. {detail}".strip())
+    if rest := [str(blocker.taint) for blocker, _ in ordered[3:]]:
+        told.append(
+            f"{count(len(rest), 'more taint')} {agree(len(rest), 'keeps', 'keep')} it off other"
+            f" nodes: {listing(rest)}."
+        )
+    first, names = ordered[0]
+    step = describe_node(scene.situation, names[0])
+    return Explanation(scene.code, str(first.taint), told[0], told[1:], step)
+
+
+def near_miss(spec: PodSpec, taint: Taint) -> str:
+    """Describe a toleration that was meant for this taint, if there is one."""
+    for toleration in spec.tolerations:
+        if toleration.key == taint.key:
+            if toleration.effect not in ("", taint.effect):
+                return (
+                    f"Its toleration for {taint.key} has effect {toleration.effect}, not"
+                    f" {taint.effect}."
+                )
+            had, needed = (f'"{each.value}"' for each in (toleration, taint))
+            return f"Its toleration for {taint.key} has the value {had}, not {needed}."
+    if key := lookalike(taint.key, (toleration.key for toleration in spec.tolerations), 0.85):
+        return f"It tolerates {key}, which is spelled differently."
+    return ""

@@ -1,0 +1,45 @@
+"""The cluster's own words: which events are worth quoting, and what the scheduler said."""
+
+from diagnosis.model.event import Event
+from diagnosis.model.pod import Pod
+from diagnosis.report import Quote
+from diagnosis.situation import Situation
+
+_MOST_QUOTES = 5
+# These say only that something else failed. They tend to be the newest, too.
+_VAGUE = (
+    "timed out waiting for the condition",
+    "context deadline exceeded",
+    "Back-off ",
+    "Error: ImagePullBackOff",
+    "Error: ErrImagePull",
+)
+
+
+def most_telling(events: list[Event]) -> list[Event]:
+    """Put the events that name a reason first, keeping their order otherwise."""
+    return sorted(events, key=lambda event: any(sign in event.message for sign in _VAGUE))
+
+
+def scheduler_message(situation: Situation, pod: Pod) -> str | None:
+    """Prefer the condition: an event's message goes stale, and Karpenter uses the same reason."""
+    if pod.refusal:
+        return pod.refusal.message or None
+    if pod.spec.node_name:
+        return None
+    refusals = situation.events(pod, "FailedScheduling")
+    return next((event.message for event in refusals if event.reporter != "karpenter"), None)
+
+
+def quotes(events: list[Event], pod: Pod | None = None) -> list[Quote]:
+    refusal = pod.refusal if pod else None
+    found = {}
+    if refusal and refusal.message:
+        at = refusal.last_transition_time
+        found[refusal.message] = Quote(refusal.reason, "PodScheduled", refusal.message, at=at)
+    for event in most_telling(events):
+        superseded = event.reason == "FailedScheduling" and event.reporter != "karpenter"
+        if not (superseded and pod and (refusal or pod.spec.node_name)):
+            quote = Quote(event.reason, event.reporter, event.message, event.times, event.last_seen)
+            found.setdefault(event.message, quote)
+    return list(found.values())[:_MOST_QUOTES]

@@ -1,0 +1,1 @@
+"""Edits, and proposing, simulating, ranking and rendering them."""

@@ -1,0 +1,64 @@
+"""The few sentences that the channel shows: what changed, why it is stuck, what happens next."""
+
+from diagnosis.causes.rollout import backstory, blocked_by_own_pods
+from diagnosis.causes.table import short_label
+from diagnosis.managers import autoscaler_of
+from diagnosis.nearness import AILMENTS, Verdicts
+from diagnosis.report import Cause
+from diagnosis.situation import Situation
+from diagnosis.stages import Assessment
+from diagnosis.wording import listing
+
+_NOT_SCHEDULING = {
+    "not-started": "It has a node, so this is not a scheduling problem.",
+    "not-created": "The pod was never created, so this is not a scheduling problem.",
+}
+
+
+def told(situation: Situation, assessment: Assessment) -> tuple[str, list[Cause]]:
+    """Return the summary, and the causes as the report gives them."""
+    outlook = assessment.outlook.message if assessment.outlook else ""
+    if not assessment.causes:
+        return _joined(assessment.remark, outlook), []
+    first, pod = assessment.causes[0], assessment.pod
+    unschedulable = assessment.stage == "unschedulable"
+    context = _joined(
+        backstory(situation, pod, first),
+        blocked_by_own_pods(situation, pod) if unschedulable else "",
+    )
+    summary = _joined(
+        _NOT_SCHEDULING.get(assessment.stage, ""),
+        context,
+        first.lead,
+        _besides(assessment.verdicts, first.code) if unschedulable and assessment.verdicts else "",
+        _scaled_up(situation) if not context else "",
+        outlook,
+    )
+    lead, *others = (each.cause for each in assessment.causes)
+    return summary, [Cause(lead.code, _joined(context, lead.message), lead.topic), *others]
+
+
+def _besides(verdicts: Verdicts, code: str) -> str:
+    """Mention what else would bite once the first cause is mended, or a node that is only ailing."""
+    if not verdicts.standings:
+        return ""
+    pod, nearest = verdicts.pod, verdicts.standings[0].name
+    blockers = verdicts.blockers[nearest]
+    if others := [short_label(each, pod) for each in blockers if each.code != code]:
+        return f"Also in the way on {nearest}: {listing(others, 2)}."
+    for node in verdicts.meant if code not in AILMENTS else ():
+        found = verdicts.blockers[node.name]
+        if all(each.code in AILMENTS for each in found):
+            return f"{node.name} would take it, but is {short_label(found[0], pod)}."
+    return ""
+
+
+def _scaled_up(situation: Situation) -> str:
+    autoscaler = autoscaler_of(situation.snapshot, situation.subject)
+    if autoscaler is None or not any(pod.ready for pod in situation.pods):
+        return ""
+    return f"HorizontalPodAutoscaler {autoscaler.name} asked for the {situation.wanted} replicas."
+
+
+def _joined(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
