@@ -21,7 +21,7 @@ def explain(question: Question, *, as_json: bool) -> None:
     if reading.target is None:
         _list_stuck(reading, as_json=as_json)
         return
-    options = Options(context=question.context or "", kubeconfig=question.kubeconfig or "")
+    options = Options(context=question.context, kubeconfig=question.kubeconfig)
     report = diagnose(reading.snapshot, reading.target, reading.now, options)
     if as_json:
         _write([json_text(report)])
@@ -39,7 +39,7 @@ def write_snapshot(question: Question) -> None:
 def _list_stuck(reading: Reading, *, as_json: bool) -> None:
     snapshot, namespace, _, now = reading
     subjects = [ref for ref in stuck_subjects(snapshot) if namespace in ("", ref.namespace)]
-    reports = [diagnose(snapshot, ref, now, Options(remedies=False)) for ref in sorted(subjects)]
+    reports = [diagnose(snapshot, ref, now, Options(remedies=False)) for ref in subjects]
     reports = [report for report in reports if report.stuck]
     unchecked = _blind_spots(reading)
     if as_json:
@@ -47,7 +47,7 @@ def _list_stuck(reading: Reading, *, as_json: bool) -> None:
         return
     from bot.terminal.report import show_stuck
 
-    scope = f"in namespace {namespace}" if namespace else "in any namespace"
+    scope = f"in namespace {namespace}" if namespace else "across all namespaces"
     show_stuck(reports, now, scope, [*unchecked, *_elsewhere(reading)])
 
 

@@ -19,6 +19,7 @@ class Page:
         """Print parts, each text or (text, style). The line is never wrapped or cut."""
         pairs = ((part, "") if isinstance(part, str) else part for part in parts)
         text = Text.assemble(*((inert(words), style) for words, style in pairs))
+        text.rstrip()
         self._console.print(text, soft_wrap=True)
 
     def paragraph(self, text: str, *, lead: Styled = "", style: str = "") -> None:

@@ -21,8 +21,9 @@ def show_report(report: Report, now: datetime) -> None:
     page.paragraph(report.summary)
     if report.pod and report.target != f"pod/{report.pod}":
         page.paragraph(f"Examined pod {report.pod}.", style="dim")
-    causes = [cause.message for cause in report.causes if cause.message not in report.summary]
-    page.section("Causes" if len(causes) == len(report.causes) else "Other causes", causes)
+    causes = [cause.message for cause in report.causes]
+    if any(cause not in report.summary for cause in causes):
+        page.section("Why", causes)
     page.section("What changed", report.changes)
     if report.groups:
         _show_nodes(page, report.groups)
@@ -72,7 +73,7 @@ def _headline(report: Report, now: datetime) -> list[Styled]:
 def _show_nodes(page: Page, groups: list[NodeGroup]) -> None:
     shown, rest = groups[:_MOST_GROUPS], groups[_MOST_GROUPS:]
     room = groups[0].room
-    wanted = f", with {room.resource} free of {room.wanted} wanted" if room else ""
+    wanted = f", with the most {room.resource} free of {room.wanted} wanted" if room else ""
     page.section(f"Nodes, nearest to fitting first{wanted}")
     names = [_group_name(group) for group in shown]
     name_width = max(map(len, names))
@@ -80,7 +81,10 @@ def _show_nodes(page: Page, groups: list[NodeGroup]) -> None:
     for name, group in zip(names, shown, strict=True):
         parts: list[Styled] = [f"  {name:<{name_width}}  "]
         if group.room:
-            filled = int(group.room.share * _BAR)
+            # Only a node with enough gets a full bar.
+            filled = (
+                _BAR if group.room.share >= 1 else min(round(group.room.share * _BAR), _BAR - 1)
+            )
             parts += [("█" * filled, "green" if filled == _BAR else "yellow")]
             parts += [("░" * (_BAR - filled), "dim"), f" {group.room.free:<{free_width}}  "]
         page.line(*parts, ("fits", "green") if group.fits else "; ".join(group.blockers))
@@ -121,6 +125,7 @@ def _show_remedy(page: Page, number: int, remedy: Remedy) -> None:
     elif remedy.unproved:
         page.paragraph(f"Not proved: {remedy.unproved}", lead=indent, style="yellow")
     if remedy.risk:
-        page.paragraph(f"Risk: {remedy.risk}", lead=indent)
+        only_looks = remedy.kinds == ["inspect"]
+        page.paragraph(remedy.risk if only_looks else f"Risk: {remedy.risk}", lead=indent)
     for command in remedy.commands:
         page.line(indent, (command, "cyan"))

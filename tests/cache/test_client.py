@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from kubernetes.config import incluster_config
 
 from bot.cluster import client, errors
 from bot.cluster.client import Cluster
@@ -104,6 +105,22 @@ def test_an_exec_plugin_runs_again_after_a_401(lab, tmp_path):
     cluster = Cluster.connect(config)
     issue(lab.token)
     assert cluster.get("/api/v1/namespaces/default")["kind"] == "Namespace"
+
+
+def test_in_a_pod_the_bot_uses_its_account_and_the_cli_prefers_a_kubeconfig(
+    lab, tmp_path, monkeypatch
+):
+    (tmp_path / "token").write_text(f"{lab.token}\n")
+    (tmp_path / "namespace").write_text("bots")
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(lab.authority))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(lab.port))
+    monkeypatch.setenv("KUBECONFIG", kubeconfig(tmp_path / "config", "https://other.invalid"))
+    cluster = Cluster.connect()
+    assert cluster.namespace == "bots"
+    assert cluster.get("/api/v1/namespaces/default")["kind"] == "Namespace"
+    assert Cluster.connect(like_kubectl=True).server == "https://other.invalid"
 
 
 def test_merged_kubeconfigs_choose_the_context_that_kubectl_would(tmp_path, monkeypatch):
