@@ -32,7 +32,7 @@ def _show_version(wanted: bool) -> None:
 TargetArgument = Annotated[
     str | None,
     typer.Argument(
-        metavar="[TARGET]",
+        metavar="TARGET",
         help="NAME, NAMESPACE/NAME or KIND/NAME of a pod or workload. A unique prefix will do.",
     ),
 ]
@@ -97,7 +97,7 @@ def snapshot(
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Print what a diagnosis reads, free of secrets, for `explain -f`.
+    """Print the fields that a diagnosis reads, and no others, for `explain -f`.
 
     It covers TARGET's namespace, or the one given, or else the whole cluster.
     """
