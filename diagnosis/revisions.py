@@ -19,6 +19,12 @@ class Revision:
     source: ReplicaSet | ControllerRevision
     template: Template
 
+    @property
+    def label(self) -> str:
+        """The value by which its pods' labels tell them from those of other revisions."""
+        key = TEMPLATE_HASH if isinstance(self.source, ReplicaSet) else REVISION_LABEL
+        return self.source.labels.get(key, self.source.name)
+
     def made(self, pod: Pod) -> bool:
         if isinstance(self.source, ReplicaSet):
             return pod.is_controlled_by(self.source)

@@ -39,7 +39,7 @@ def told(situation: Situation, assessment: Assessment) -> tuple[str, list[Cause]
 
 
 def _besides(verdicts: Verdicts, code: str) -> str:
-    """Mention what else would bite once the first cause is mended, or a node that is only ailing."""
+    """Mention what else bites once the first cause is mended, or a node that is only ailing."""
     if not verdicts.standings:
         return ""
     pod, nearest = verdicts.pod, verdicts.standings[0].name

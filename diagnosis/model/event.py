@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec.structs import force_setattr
 
-from diagnosis.model.meta import Object, Slim, scrubbed
+from diagnosis.model.meta import Object, Slim, Time, scrubbed
 from diagnosis.model.storage import ObjectReference
 
 # Other events say nothing about being Pending, and those of hooks and probes quote commands.
@@ -24,7 +24,7 @@ class EventSource(Slim, frozen=True):
 
 class Series(Slim, frozen=True):
     count: int = 0
-    last_observed_time: datetime | None = None
+    last_observed_time: Time | None = None
 
 
 class Event(Object, frozen=True):
@@ -38,8 +38,8 @@ class Event(Object, frozen=True):
     reporting_controller: str = ""
     count: int = 0
     series: Series | None = None
-    event_time: datetime | None = None
-    last_timestamp: datetime | None = None
+    event_time: Time | None = None
+    last_timestamp: Time | None = None
 
     def __post_init__(self) -> None:
         text = scrubbed(self.message or self.note) if self.reason in _TELLING else ""

@@ -2,10 +2,13 @@
 
 import re
 from datetime import datetime
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+import msgspec
 from msgspec import Struct, field
 from msgspec.structs import force_setattr
+
+Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
 # Runtimes and validators quote a container's command or env value in their errors.
 _QUOTED_SECRET = re.compile(
@@ -65,8 +68,8 @@ class Meta(Slim, frozen=True):
     labels: dict[str, str] = {}
     annotations: Annotations = Annotations()
     owner_references: tuple[Owner, ...] = ()
-    creation_timestamp: datetime | None = None
-    deletion_timestamp: datetime | None = None
+    creation_timestamp: Time | None = None
+    deletion_timestamp: Time | None = None
 
 
 class Object(Slim, frozen=True):
@@ -132,7 +135,7 @@ class Explained(Slim, frozen=True):
 class Condition(Explained, frozen=True):
     type: str = ""
     status: str = ""
-    last_transition_time: datetime | None = None
+    last_transition_time: Time | None = None
 
 
 def scrubbed(message: str) -> str:

@@ -1,8 +1,6 @@
 """The controllers that make pods, their revisions, and the autoscaler that sizes them."""
 
-from datetime import datetime
-
-from diagnosis.model.meta import Condition, Meta, Object, Slim
+from diagnosis.model.meta import Condition, Meta, Object, Slim, Time
 from diagnosis.model.pod import Template
 from diagnosis.model.selectors import LabelSelector
 from diagnosis.model.storage import ClaimTemplate, ObjectReference
@@ -57,7 +55,7 @@ class Workload(Object, frozen=True):
 
 
 class Write(Slim, frozen=True):
-    time: datetime | None = None
+    time: Time | None = None
     subresource: str = ""
 
 

@@ -2,12 +2,25 @@
 
 from dataclasses import dataclass, field
 
+from diagnosis.remedies.capacity import more_nodes
+from diagnosis.remedies.plan import Plan
+from diagnosis.remedies.proof import unproved
+from diagnosis.remedies.rendering import rendered
+from diagnosis.remedies.search import Search
+from diagnosis.remedies.simulate import simulate
+from diagnosis.remedies.undo import consider_undo
+from diagnosis.remedies.workload_fixes import scale_down
+from diagnosis.remedies.world import Budget, Exhausted
 from diagnosis.report import Remedy, Rollback
 from diagnosis.situation import Situation
 from diagnosis.stages import Assessment
 
+MOST_REMEDIES = 5
+# Each of the three parts gets this much: a rollback, the search, and the count of new nodes.
+WORK = 300_000
 
-@dataclass(frozen=True)
+
+@dataclass
 class Advice:
     remedies: list[Remedy] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -15,5 +28,66 @@ class Advice:
 
 
 def advise(situation: Situation, assessment: Assessment, doubts: list[str]) -> Advice:
-    steps = [cause.step for cause in assessment.causes[:1] if cause.step]
-    return Advice([Remedy(s.title, ["inspect"], [s.command], False, s.advice) for s in steps])
+    advice = Advice()
+    if not assessment.causes:
+        return advice
+    ranked: list[tuple[int, Remedy]] = []
+    extras: list[Remedy] = []
+    try:
+        if undo := consider_undo(situation, assessment, doubts, Budget(WORK)):
+            advice.rollback, remedy, cost = undo
+            ranked += [(cost, remedy)] if remedy else []
+        if _is_searchable(assessment):
+            _search(situation, assessment, doubts, ranked, extras, advice.notes)
+    except Exhausted:
+        advice.notes.append(
+            "The search for remedies stopped early, at its limit of work. There may be others."
+        )
+    if advice.rollback and not advice.rollback.helps:
+        advice.notes.append(f"No rollback is proved to help. {advice.rollback.reason}")
+    if step := assessment.causes[0].step:
+        extras.append(Remedy(step.title, ["inspect"], [step.command], False, step.advice))
+    ranked.sort(key=lambda pair: (not pair[1].verified, pair[0]))
+    remedies = [remedy for _, remedy in ranked] + extras
+    advice.remedies = remedies[:MOST_REMEDIES]
+    advice.notes += [
+        f"Or: {each.title}." for each in remedies[MOST_REMEDIES:] if "add-capacity" in each.kinds
+    ]
+    return advice
+
+
+def _is_searchable(assessment: Assessment) -> bool:
+    """No edit of ours starts a container, lifts a gate or satisfies a webhook."""
+    unmendable = ("scheduling-gate", "admission", "device-claim")
+    return (
+        assessment.stage in ("unschedulable", "held", "not-created")
+        and assessment.causes[0].code not in unmendable
+    )
+
+
+def _search(
+    situation: Situation,
+    assessment: Assessment,
+    doubts: list[str],
+    ranked: list[tuple[int, Remedy]],
+    extras: list[Remedy],
+    notes: list[str],
+) -> None:
+    """Append as results come, so that those found before the work runs out are kept."""
+    start, budget = Plan(situation), Budget(WORK)
+    stall = simulate(start, budget)
+    if stall.cured:
+        return
+    if start.original.spec.paused:
+        notes.append("The Deployment is paused, so a change to its template would not roll out.")
+    if assessment.verdicts and assessment.stage == "unschedulable":
+        capacity = more_nodes(assessment.verdicts, stall, Budget(WORK))
+        if isinstance(capacity, Remedy):
+            extras.append(capacity)
+        elif capacity:
+            notes.append(capacity)
+    for plan in map(start.plus, scale_down(start, stall)):
+        if (outcome := simulate(plan, budget)).cured:
+            ranked.append((plan.cost, rendered(plan, unproved(plan, assessment, outcome, doubts))))
+    for plan, outcome in Search(budget).cures(start, stall):
+        ranked.append((plan.cost, rendered(plan, unproved(plan, assessment, outcome, doubts))))

@@ -1,0 +1,144 @@
+"""Whether more nodes would help, and if so how many, of what size and where."""
+
+from collections import Counter
+from itertools import islice
+
+from msgspec.structs import replace
+
+from diagnosis.blockers import SYSTEM_TAINTS, NotAdvertised, Shortfall
+from diagnosis.causes.labels import correction
+from diagnosis.causes.nodes import passing_state
+from diagnosis.causes.table import short_label
+from diagnosis.causes.volumes import pins
+from diagnosis.model.meta import Meta, Object
+from diagnosis.model.node import Node, NodeSpec, NodeState
+from diagnosis.model.pod import Pod
+from diagnosis.model.quantity import is_countable, spell, spell_roughly
+from diagnosis.model.requests import requests_of
+from diagnosis.model.selectors import HOSTNAME, ZONE, Requirement
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim
+from diagnosis.nearness import CONTROL_PLANE, Verdicts
+from diagnosis.remedies.node_fixes import pool_of
+from diagnosis.remedies.simulate import Outcome
+from diagnosis.remedies.world import Budget
+from diagnosis.report import Remedy
+from diagnosis.wording import count, listing
+
+_MOST_MODELS = 6
+_RISK = (
+    "New nodes cost money and take minutes. The count assumes that no other waiting pod takes them."
+)
+
+
+def more_nodes(verdicts: Verdicts, stall: Outcome, budget: Budget) -> Remedy | str:
+    """Return the nodes to add, or else a note on why adding nodes cannot help."""
+    pod = verdicts.pod
+    wanted = {name: amount for name, amount in sorted(requests_of(pod.spec).items()) if amount}
+    asks = listing(f"{spell(name, amount)} {name}" for name, amount in wanted.items())
+    if pod.spec.pinned_to:
+        return f"More nodes cannot help: the pod is for {pod.spec.pinned_to} alone."
+    if not verdicts.standings:
+        room = f", with room for {count(stall.wanted, 'pod')} of {asks}" if asks else ""
+        return Remedy(f"Add a node{room}", ["add-capacity"], [], False, _RISK)
+    needs = _needs(pod, stall.snapshot)
+    if any(correction(need, stall.snapshot) for need in needs):
+        return ""
+    models = _models(verdicts, needs)
+    lacking = max(stall.wanted - sum(bool(member.node) for member in stall.members), 1)
+    snapshot, added, current = stall.snapshot, Counter[int](), ""
+    for number in range(lacking):
+        replica = replace(pod, metadata=replace(pod.metadata, name=f"{pod.name}-{number}"))
+        if not (current and budget.checks(pod, snapshot).fits(snapshot.nodes[current])):
+            current = f"new-node-{added.total()}"
+            for index, (model, labels) in enumerate(models):
+                grown = snapshot.updated(_fresh(model, labels, current))
+                if budget.checks(pod, grown).fits(grown.nodes[current]):
+                    snapshot, added[index] = grown, added[index] + 1
+                    break
+            else:
+                return _useless(pod, snapshot, models, asks, budget) if models else ""
+        snapshot = snapshot.updated([replica.on(current)])
+    described = listing(_describe(*models[index], number, pod) for index, number in added.items())
+    return Remedy(f"Add {described}", ["add-capacity"], [], False, _RISK)
+
+
+def _needs(pod: Pod, snapshot: Snapshot) -> list[Requirement]:
+    """List the labels that the pod and its volumes ask of a node."""
+    needs = [
+        Requirement(key, "In", (value,)) for key, value in sorted(pod.spec.node_selector.items())
+    ]
+    required = pod.spec.affinity.node_affinity.required
+    for term in required.node_selector_terms[:1] if required else ():
+        needs += term.match_expressions
+    for use in pod.claims():
+        claim = snapshot.get(PersistentVolumeClaim, pod.namespace, use.name)
+        volume = claim and snapshot.get(PersistentVolume, "", claim.spec.volume_name)
+        needs += pins(volume) if volume else []
+    return [
+        need for need in needs if need.operator == "In" and need.values and need.key != HOSTNAME
+    ]
+
+
+def _models(verdicts: Verdicts, needs: list[Requirement]) -> list[tuple[NodeState, dict[str, str]]]:
+    """Pick a node of each size and zone to copy, with the labels that the copy must have."""
+    spec, nodes = verdicts.pod.spec, verdicts.snapshot.nodes
+    nearest = (nodes[standing.name] for standing in verdicts.standings)
+    workers = (
+        n for n in nearest if all(t.key not in CONTROL_PLANE or spec.tolerates(t) for t in n.taints)
+    )
+    models: dict[tuple[object, ...], tuple[NodeState, dict[str, str]]] = {}
+    for node in verdicts.meant or islice(workers, 1):
+        labels = {
+            n.key: node.labels[n.key] if n.accepts(node.labels.get(n.key)) else n.values[0]
+            for n in needs
+        }
+        models.setdefault((node.labels.get(ZONE), *node.allocatable.values()), (node, labels))
+    return list(models.values())[:_MOST_MODELS]
+
+
+def _fresh(model: NodeState, labels: dict[str, str], name: str) -> list[Object]:
+    """Copy a node as it would join the cluster: healthy, and with only its daemons on it."""
+    taints = tuple(
+        t for t in model.taints if not t.key.startswith(SYSTEM_TAINTS) and not passing_state(t)
+    )
+    metadata = Meta(name, labels=model.labels | labels | {HOSTNAME: name})
+    daemons = [
+        replace(pod, metadata=replace(pod.metadata, name=f"{pod.name}-{name}")).on(name)
+        for pod in model.pods
+        if pod.controller and pod.controller.kind == "DaemonSet"
+    ]
+    return [Node(metadata, NodeSpec(taints), model.node.status), *daemons]
+
+
+def _useless(
+    pod: Pod,
+    snapshot: Snapshot,
+    models: list[tuple[NodeState, dict[str, str]]],
+    asks: str,
+    budget: Budget,
+) -> Remedy | str:
+    grown = snapshot.updated(_fresh(*models[0], "new-node"))
+    found = [f.blocker for f in budget.checks(pod, grown).findings(grown.nodes["new-node"])]
+    if all(isinstance(blocker, Shortfall | NotAdvertised) for blocker in found):
+        return f"More nodes like these cannot help: one node would need {asks} free for this pod."
+    return (
+        "More nodes like these cannot help. A new one would be blocked too:"
+        f" {listing(short_label(b, pod) for b in found)}."
+    )
+
+
+def _describe(model: NodeState, labels: dict[str, str], number: int, pod: Pod) -> str:
+    shown = ["cpu", "memory", *filter(is_countable, requests_of(pod.spec))]
+    size = ", ".join(
+        f"{spell_roughly(name, model.allocatable.get(name, 0))} {name}" for name in shown
+    )
+    zone, pool = (model.labels | labels).get(ZONE), pool_of(model)
+    tagged = [f"{key}={value}" for key, value in labels.items() if key != ZONE]
+    parts = (
+        f"{count(number, 'node')} the size of {model.name} ({size})",
+        pool and labels.items() <= model.labels.items() and f"to pool {pool}",
+        zone and f"in zone {zone}",
+        tagged and f"labelled {listing(tagged)}",
+    )
+    return " ".join(str(part) for part in parts if part)

@@ -1,0 +1,143 @@
+"""Edits to nodes, which every workload shares."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from diagnosis.causes.nodes import passing_state
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import Pod
+from diagnosis.model.selectors import Taint, is_label_value
+from diagnosis.nearness import CONTROL_PLANE
+from diagnosis.remedies.edits import Cost, LabelNodes, NodeEdit, RemoveTaint, Uncordon
+from diagnosis.remedies.plan import Plan
+from diagnosis.remedies.rivals import others_waiting
+from diagnosis.wording import agree, listing
+
+_POOL_LABELS = (
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+    "karpenter.sh/nodepool",
+    "kops.k8s.io/instancegroup",
+    "doks.digitalocean.com/node-pool",
+)
+# The kubelet, a cloud or a device plugin sets these, and they state facts.
+_STATES_A_FACT = re.compile(
+    r"(?!node-role\.kubernetes\.io/(?!control-plane|master))"
+    r"([^/]+\.)?(kubernetes\.io|k8s\.io|amazonaws\.com|aws\.com|k8s\.aws|cloud\.google\.com|gke\.io"
+    r"|azure\.com|karpenter\.sh|nvidia\.com)/|agentpool$|metadata\.name$|topology\.[^/]+/"
+)
+
+
+def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[NodeEdit]:
+    if _STATES_A_FACT.match(key) or not is_label_value(value):
+        return
+    topic = f"{key}={value}"
+    names = _merged(plan, LabelNodes, topic, nodes)
+    before = sorted(
+        {v for n in names if (v := plan.situation.snapshot.nodes[n].labels.get(key)) is not None}
+    )
+    # Relabelling takes a node from its pool, so it is only for pods whose spec cannot change.
+    if before and plan.original.kind not in ("Workload", "Job"):
+        return
+    risk = (
+        f"The label claims something that {listing(names)} may not have, and every pod that selects"
+        " it will believe it."
+    )
+    if before:
+        risk += f" New pods that select {key}={listing(before, last='or')} will no longer go there."
+    let_in = _let_in(
+        plan, names, lambda pod: pod.spec.node_selector.get(key) == value, {key: value}
+    )
+    yield LabelNodes(
+        topic=topic,
+        cost=Cost.RELABEL if before else Cost.LABEL,
+        nodes=names,
+        key=key,
+        value=value,
+        overwrite=bool(before),
+        title=f"Label {_nodes(names)} with {topic}",
+        risk=f"{risk}{let_in}{_pool_note(plan, names)}",
+    )
+
+
+def untaint(plan: Plan, nodes: list[NodeState], taint: Taint) -> Iterator[NodeEdit]:
+    if taint.key in CONTROL_PLANE or passing_state(taint):
+        return
+    names = _merged(plan, RemoveTaint, str(taint), nodes)
+    let_in = _let_in(plan, names, lambda pod: not pod.spec.tolerates(taint))
+    risk = (
+        f"Every pod may then go to {listing(names)}, and will stay there even if the taint is put"
+        " back."
+    )
+    if taint.effect == "NoExecute":
+        risk = (
+            f"Every pod may then go to {listing(names)}, and putting the taint back would evict"
+            " them."
+        )
+    yield RemoveTaint(
+        topic=str(taint),
+        cost=Cost.UNTAINT,
+        nodes=names,
+        taint=taint,
+        title=f"Remove the taint {taint} from {_nodes(names)}",
+        risk=f"{risk}{let_in or ' No other pod is waiting for it now.'}{_pool_note(plan, names)}",
+    )
+
+
+def uncordon(plan: Plan, nodes: list[NodeState]) -> Iterator[NodeEdit]:
+    if cordoned := [node for node in nodes if node.node.spec.unschedulable]:
+        names = _merged(plan, Uncordon, "", cordoned)
+        risk = (
+            f"Somebody cordoned {agree(len(names), 'it', 'them')}: if a drain or an upgrade is"
+            " under way, this works against it."
+        )
+        yield Uncordon(
+            topic="",
+            cost=Cost.UNCORDON,
+            nodes=names,
+            title=f"Uncordon {_nodes(names)}",
+            risk=risk + _let_in(plan, names, lambda pod: True),
+        )
+
+
+def pool_of(node: NodeState) -> str:
+    return next((node.labels[key] for key in _POOL_LABELS if key in node.labels), "")
+
+
+def _merged(
+    plan: Plan, kind: type[NodeEdit], topic: str, nodes: list[NodeState]
+) -> tuple[str, ...]:
+    earlier = [name for edit in plan.of(kind, topic) for name in edit.nodes]
+    return tuple(sorted({*earlier, *(node.name for node in nodes)}))
+
+
+def _nodes(names: tuple[str, ...]) -> str:
+    return f"{agree(len(names), 'node', 'nodes')} {listing(names)}"
+
+
+def _let_in(
+    plan: Plan,
+    names: tuple[str, ...],
+    was_kept_out: Callable[[Pod], bool],
+    new_labels: dict[str, str] | None = None,
+) -> str:
+    situation = plan.situation
+    labels = {name: situation.snapshot.nodes[name].labels | (new_labels or {}) for name in names}
+    waiting = [
+        pod.ref
+        for pod in others_waiting(situation)
+        if was_kept_out(pod) and any(pod.spec.selects(labels[name], name) for name in names)
+    ]
+    return f" It may also let in the waiting {situation.name_pods(waiting)}." if waiting else ""
+
+
+def _pool_note(plan: Plan, names: tuple[str, ...]) -> str:
+    pools = sorted(filter(None, {pool_of(plan.situation.snapshot.nodes[name]) for name in names}))
+    if not pools:
+        return ""
+    return (
+        f" A node that replaces it in pool {listing(pools)} will lack the change: make it in the"
+        " pool too."
+    )

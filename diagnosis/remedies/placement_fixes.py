@@ -1,0 +1,217 @@
+"""Edits to where a template lets its pods go. Each yields nothing if the rule is not its own."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from diagnosis.blockers import AffinityMiss
+from diagnosis.causes.labels import correction, intended_key
+from diagnosis.causes.nodes import near_miss, passing_state
+from diagnosis.causes.peers import peers_elsewhere
+from diagnosis.model.kinds import to_builtins
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Pod, PodSpec
+from diagnosis.model.selectors import Requirement, Taint
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.topology import matched_by, spread_domains
+from diagnosis.nearness import CONTROL_PLANE
+from diagnosis.remedies.edits import Cost, Patch
+from diagnosis.remedies.json_patch import POD_SPEC, Op, Path, put, remove_item
+from diagnosis.remedies.plan import Plan
+from diagnosis.wording import count, listing, lookalike
+
+_TYPO_RISK = "Little, if that is what was meant."
+
+
+def _spec(plan: Plan) -> PodSpec:
+    return plan.workload.spec.template.spec
+
+
+def _placement(topic: str, cost: Cost, title: str, risk: str, ops: list[Op]) -> Patch:
+    return Patch(
+        kind="edit-placement", topic=topic, cost=cost, title=title, risk=risk, operations=ops
+    )
+
+
+def tolerate(plan: Plan, taint: Taint) -> Iterator[Patch]:
+    nodes = plan.situation.snapshot.nodes.values()
+    has_workers = any(all(each.key not in CONTROL_PLANE for each in node.taints) for node in nodes)
+    if passing_state(taint) or (taint.key in CONTROL_PLANE and has_workers):
+        return
+    match = {"operator": "Equal", "value": taint.value} if taint.value else {"operator": "Exists"}
+    toleration = {"key": taint.key, **match, "effect": taint.effect}
+    tainted = [node.name for node in nodes if taint in node.taints]
+    risk = (
+        f"Its pods may then take room on {listing(tainted)}, which the taint keeps for something"
+        " else."
+    )
+    slipped = near_miss(_spec(plan), taint)
+    yield Patch(
+        kind="add-toleration",
+        topic=str(taint),
+        cost=Cost.TYPO if slipped else Cost.TOLERATE,
+        title=f"Tolerate the taint {taint}",
+        risk=risk,
+        operations=[put(plan.document, (*POD_SPEC, "tolerations", "-"), toleration)],
+    )
+
+
+def mend_selector(plan: Plan, key: str, node: NodeState) -> Iterator[Patch]:
+    wanted = _spec(plan).node_selector.get(key)
+    if wanted is None:
+        return
+    path, snapshot = (*POD_SPEC, "nodeSelector"), plan.situation.snapshot
+    fixed = correction(Requirement(key, "In", (wanted,)), snapshot)
+    if fixed and fixed.accepts(node.labels.get(fixed.key)):
+        ops = [Op("remove", (*path, key))] if fixed.key != key else []
+        ops.append(Op("add", (*path, fixed.key), fixed.values[0]))
+        title = f"Correct the nodeSelector {key}={wanted} to {fixed}"
+        yield _placement(key, Cost.TYPO, title, _TYPO_RISK, ops)
+    elif not fixed:
+        title = f"Remove {key}={wanted} from the nodeSelector"
+        yield _placement(key, Cost.RELAX, title, _relaxing(key, node), [Op("remove", (*path, key))])
+
+
+def _relaxing(key: str, node: NodeState) -> str:
+    has = f"{key}={node.labels[key]}" if key in node.labels else f"no {key}"
+    risk = f"Its pods may then run on nodes such as {node.name}, which has {has}"
+    if key.endswith(("/arch", "/os")):
+        return f"{risk}: the image must be built for that."
+    return f"{risk} and may lack what the rule was there for."
+
+
+def mend_node_affinity(
+    plan: Plan, pod: Pod, miss: AffinityMiss, node: NodeState
+) -> Iterator[Patch]:
+    required = _spec(plan).affinity.node_affinity.required
+    if not required or required != pod.spec.affinity.node_affinity.required or not miss.missed:
+        return
+    term = required.node_selector_terms[miss.term]
+    if not set(miss.missed) <= set(term.match_expressions):
+        return
+    root = (*POD_SPEC, "affinity", "nodeAffinity", REQUIRED)
+    path = (*root, "nodeSelectorTerms", miss.term, "matchExpressions")
+    missed = [(i, each) for i, each in enumerate(term.match_expressions) if each in miss.missed]
+    what, topic = listing(map(str, miss.missed)), f"affinity {miss.missed[0].key}"
+    fixes = [correction(each, plan.situation.snapshot) for _, each in missed]
+    if all(fixed and fixed.accepts(node.labels.get(fixed.key)) for fixed in fixes):
+        ops = [
+            Op("replace", (*path, i), to_builtins(f))
+            for (i, _), f in zip(missed, fixes, strict=True)
+        ]
+        title = f"Correct the node affinity {what} to {listing(map(str, fixes))}"
+        yield _placement(topic, Cost.TYPO, title, _TYPO_RISK, ops)
+    elif not any(fixes):
+        ops = [
+            op for i, each in reversed(missed) for op in remove_item((*path, i), "key", each.key)
+        ]
+        title = f"Remove {what} from the node affinity"
+        if len(missed) == len(term.match_expressions) and not term.match_fields:
+            # An empty term would match no node, while no rule at all matches every one.
+            ops, title = [Op("remove", root)], f"Remove the required node affinity ({required})"
+        yield _placement(topic, Cost.RELAX, title, _relaxing(miss.missed[0].key, node), ops)
+
+
+def mend_pod_term(
+    plan: Plan, pod: Pod, index: int, snapshot: Snapshot, *, anti: bool
+) -> Iterator[Patch]:
+    field, name = ("podAntiAffinity", "anti-affinity") if anti else ("podAffinity", "pod affinity")
+    stated, admitted = (
+        (spec.affinity.pod_anti_affinity if anti else spec.affinity.pod_affinity).required
+        for spec in (_spec(plan), pod.spec)
+    )
+    if len(stated) != len(admitted):
+        return
+    term, root = stated[index], (*POD_SPEC, "affinity", field)
+    path, topic = (*root, REQUIRED, index), f"{name} {term.label_selector} {term.topology_key}"
+    if key := intended_key(term.topology_key, snapshot):
+        yield _rekeyed(path, topic, term.topology_key, key)
+    unmatched = not anti and not any(matched_by(admitted[index], pod, snapshot))
+    found = {ref.namespace for ref in peers_elsewhere(term, snapshot)} if unmatched else set()
+    if len(found) == 1 and plan.situation.may_name(namespace := found.pop()):
+        op = put(plan.document, (*path, "namespaces", "-"), namespace)
+        title = f"Make the pod affinity look in namespace {namespace}"
+        yield _placement(f"{topic} namespace", Cost.TYPO, title, _TYPO_RISK, [op])
+    preference = {"weight": 100, "podAffinityTerm": to_builtins(term)}
+    ops = [put(plan.document, (*root, PREFERRED, "-"), preference)]
+    ops += remove_item(path, "topologyKey", term.topology_key)
+    risk = (
+        f"Its pods may then run in another {term.topology_key} than those matching"
+        f" {term.label_selector}."
+    )
+    if anti:
+        risk = (
+            f"Its pods may then share a {term.topology_key} with those matching"
+            f" {term.label_selector}, so one failure can take several down."
+        )
+    yield _placement(
+        topic,
+        Cost.RELAX,
+        f"Make the {name} on {term.topology_key} preferred, not required",
+        risk,
+        ops,
+    )
+
+
+def _rekeyed(path: Path, topic: str, wrong: str, right: str) -> Patch:
+    op = Op("replace", (*path, "topologyKey"), right)
+    return _placement(
+        f"{topic} key", Cost.TYPO, f"Correct the topologyKey {wrong} to {right}", _TYPO_RISK, [op]
+    )
+
+
+def mend_spread(
+    plan: Plan, pod: Pod, index: int, snapshot: Snapshot, *, skewed: bool
+) -> Iterator[Patch]:
+    rules = _spec(plan).topology_spread_constraints
+    if len(rules) != len(pod.spec.topology_spread_constraints):
+        return
+    rule, path = rules[index], (*POD_SPEC, "topologySpreadConstraints", index)
+    key, topic = rule.topology_key, f"spread {rule.topology_key}"
+
+    def setting(field: str, value: Any) -> Op:
+        return Op("add", (*path, field), value)
+
+    meant = intended_key(key, snapshot)
+    if meant and all(other.topology_key != meant for other in rules):
+        yield _rekeyed(path, topic, key, meant)
+    domains = (
+        next(each for each in spread_domains(pod, snapshot) if each.position == index)
+        if skewed
+        else None
+    )
+    if domains and len(domains.counts) < (rule.min_domains or 1) and domains.counts:
+        have = len(domains.counts)
+        risk = f"Its pods will be spread over {count(have, 'domain')}, not {rule.min_domains}."
+        title = f"Lower minDomains of the spread over {key} to {have}"
+        yield _placement(
+            f"{topic} minDomains", Cost.REFINE_RULE, title, risk, [setting("minDomains", have)]
+        )
+    elif domains and not all(pod.spec.tolerates_all(node.taints) for node in domains.nodes):
+        title = f"Leave tainted nodes out of the spread over {key} (nodeTaintsPolicy: Honor)"
+        risk = "Its pods are still spread, but only over the nodes that they can use."
+        yield _placement(
+            f"{topic} taints", Cost.REFINE_RULE, title, risk, [setting("nodeTaintsPolicy", "Honor")]
+        )
+    ops = [setting("whenUnsatisfiable", "ScheduleAnyway")]
+    if any(other.topology_key == key and not other.is_hard for other in rules):
+        # The API takes only one rule for each key and action.
+        ops = remove_item(path, "topologyKey", key)
+    elif rule.min_domains is not None:
+        ops.append(Op("remove", (*path, "minDomains")))
+    risk = f"Its pods may then bunch up in one {key}, so one failure can take several down."
+    yield _placement(
+        topic, Cost.RELAX, f"Make the spread over {key} a preference (ScheduleAnyway)", risk, ops
+    )
+
+
+def use_default_scheduler(plan: Plan) -> Patch:
+    name = _spec(plan).scheduler_name
+    slipped = lookalike(name, [DEFAULT_SCHEDULER])
+    risk = (
+        _TYPO_RISK
+        if slipped
+        else f"Whatever {name} was chosen for, such as gang scheduling or queueing, is lost."
+    )
+    op = Op("add", (*POD_SPEC, "schedulerName"), DEFAULT_SCHEDULER)
+    title = f"Change schedulerName from {name} to {DEFAULT_SCHEDULER}"
+    return _placement("schedulerName", Cost.TYPO if slipped else Cost.RELAX, title, risk, [op])

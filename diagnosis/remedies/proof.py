@@ -1,0 +1,43 @@
+"""What keeps a plan that cured in simulation from being called verified."""
+
+from diagnosis.managers import autoscaler_of
+from diagnosis.model.pod import Pod
+from diagnosis.remedies.edits import Scale
+from diagnosis.remedies.plan import Plan
+from diagnosis.remedies.simulate import Outcome
+from diagnosis.stages import Assessment
+
+
+def unproved(plan: Plan, assessment: Assessment, outcome: Outcome, doubts: list[str]) -> list[str]:
+    situation = plan.situation
+    snapshot, subject = situation.snapshot, situation.subject
+    gaps = doubts + outcome.doubts
+    if assessment.stage == "not-started":
+        gaps.insert(0, "whether a pod starts cannot be simulated")
+    if outcome.created:
+        gaps += [
+            f"{kind} objects were not read"
+            for kind in ("LimitRange", "ResourceQuota")
+            if kind in snapshot.unread
+        ]
+        gaps += [
+            f"{ref.kind} {ref.name} could not be decoded"
+            for ref, _ in snapshot.skipped
+            if ref.kind in ("LimitRange", "ResourceQuota") and ref.namespace == situation.namespace
+        ]
+        if any(cause.code == "admission" for cause in assessment.causes):
+            gaps.append("admission may refuse the new pods too")
+    autoscaler = autoscaler_of(snapshot, subject)
+    if autoscaler and any(edit.replicas < autoscaler.spec.min_replicas for edit in plan.of(Scale)):
+        gaps.append(f"HorizontalPodAutoscaler {autoscaler.name} would scale it up again at once")
+    if (
+        not isinstance(subject, Pod)
+        and plan.original.status.observed_generation < subject.metadata.generation
+        and subject.kind != "Job"
+    ):
+        gaps.append("its controller has not yet acted on its latest change")
+    if subject.controller and subject.kind == "ReplicaSet" and plan.ops:
+        gaps.append(
+            f"{subject.controller.kind} {subject.controller.name} would put it back at once"
+        )
+    return gaps

@@ -1,0 +1,159 @@
+"""A best-first search for the cheapest plans that cure the target in simulation.
+
+A plan is simulated. Where it stalls, the blockers of the nearest nodes suggest further edits,
+one at a time, until a node would take the pod, and then the longer plan is simulated.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+from diagnosis.admission.limit_range import OutOfRange
+from diagnosis.blockers import Blocker, RepelledBy, Shortfall
+from diagnosis.causes.table import short_label
+from diagnosis.model.pod import DEFAULT_SCHEDULER
+from diagnosis.nearness import Verdicts
+from diagnosis.remedies import placement_fixes, sizing, workload_fixes
+from diagnosis.remedies.edits import Edit, NodeEdit
+from diagnosis.remedies.plan import Plan
+from diagnosis.remedies.proposals import edits_for, is_mendable
+from diagnosis.remedies.simulate import Outcome, simulate
+from diagnosis.remedies.world import Budget
+
+_MOST_PLANS = 3
+_MOST_EDITS = 6
+_NEAREST_GROUPS = 4
+# Sends the work on nodes that the pod was not meant for to the back of the queue.
+_FAR = 100
+
+
+@dataclass(frozen=True)
+class _Aim:
+    """The nodes that a partial plan is being extended for, and where the last one stalled."""
+
+    stall: Outcome
+    like: list[str]
+    far: bool
+    # A blocker is addressed once on the way to the next simulation.
+    addressed: frozenset[str] = frozenset()
+
+
+@dataclass(order=True)
+class _Candidate:
+    cost: int
+    serial: int
+    plan: Plan = field(compare=False)
+    aim: _Aim | None = field(compare=False)
+    last_resort: bool = field(compare=False)
+
+
+class Search:
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._queue: list[_Candidate] = []
+        self._serial = count()
+        self._tried: set[str] = set()
+        self._found: list[Plan] = []
+        # The best distance of any node at the outset. Nodes beyond it are far.
+        self._home: int | None = None
+
+    def cures(self, start: Plan, stall: Outcome) -> Iterator[tuple[Plan, Outcome]]:
+        """Yield the plans that cure, cheapest first. Raises Exhausted if the work runs out."""
+        self._push(start)
+        self._extend(start, stall, last_resort=False)
+        alike: Counter[frozenset[str]] = Counter()
+        near_cure = False
+        while self._queue and len(self._found) < _MOST_PLANS:
+            candidate = heapq.heappop(self._queue)
+            plan = candidate.plan
+            if candidate.last_resort and near_cure:
+                return
+            if any(found.shape <= plan.shape for found in self._found):
+                continue
+            if candidate.aim and self._refine(candidate, candidate.aim):
+                continue
+            whole = workload_fixes.with_stale_pods_deleted(plan)
+            identity = " ".join(
+                sorted(edit.title + str(getattr(edit, "nodes", "")) for edit in whole.edits)
+            )
+            if not whole.edits or identity in self._tried:
+                continue
+            self._tried.add(identity)
+            outcome = simulate(whole, self._budget)
+            kinds = frozenset(edit.kind for edit in plan.edits)
+            if not outcome.cured:
+                self._extend(plan, outcome, candidate.last_resort)
+            elif alike[kinds] < 2:
+                alike[kinds] += 1
+                self._found.append(plan)
+                near_cure |= not candidate.last_resort
+                yield whole, outcome
+
+    def _push(self, plan: Plan, aim: _Aim | None = None, last_resort: bool = False) -> None:
+        if len(plan.edits) <= _MOST_EDITS:
+            cost = plan.cost + _FAR * last_resort + (8 if aim and aim.far else 0)
+            heapq.heappush(
+                self._queue, _Candidate(cost, next(self._serial), plan, aim, last_resort)
+            )
+
+    def _extend(self, plan: Plan, stall: Outcome, last_resort: bool) -> None:
+        """Queue what might get a stalled plan further."""
+        edits: list[Edit] = list(workload_fixes.replace_in_place(plan, stall))
+        pod = stall.stuck and plan.remake(stall.stuck)
+        if pod and stall.faults:
+            fault = stall.faults[0]
+            if isinstance(fault, OutOfRange):
+                edits += sizing.to_pass_limit_range(plan, pod, fault)
+            else:
+                edits += sizing.to_pass_quota(plan, pod, fault, stall)
+        elif pod and pod.spec.scheduler_name != DEFAULT_SCHEDULER and not pod.refusal:
+            edits.append(placement_fixes.use_default_scheduler(plan))
+        elif pod:
+            self._budget.spend(3 * len(stall.snapshot.nodes))
+            for aim in self._aims(Verdicts(pod, stall.snapshot), stall):
+                self._push(plan, aim, last_resort)
+        for edit in edits:
+            self._push(plan.plus(edit), None, last_resort)
+
+    def _aims(self, verdicts: Verdicts, stall: Outcome) -> list[_Aim]:
+        if self._home is None and verdicts.standings:
+            self._home = verdicts.standings[0].foreign
+        groups: dict[tuple[bool, tuple[str, ...]], list[str]] = defaultdict(list)
+        labels: dict[Blocker, str | None] = {}
+        for standing in verdicts.standings:
+            blockers = verdicts.blockers[standing.name]
+            for each in blockers:
+                if each not in labels:
+                    labels[each] = short_label(each, verdicts.pod) if is_mendable(each) else None
+            named = [labels[each] for each in blockers]
+            if blockers and None not in named:
+                far = standing.foreign > (self._home or 0)
+                groups[far, tuple(filter(None, named))].append(standing.name)
+        return [_Aim(stall, like, far) for (far, _), like in groups.items()][:_NEAREST_GROUPS]
+
+    def _refine(self, candidate: _Candidate, aim: _Aim) -> bool:
+        """Queue edits for the next blocker on the aim's node. Return False if none is left."""
+        plan, stall = candidate.plan, aim.stall
+        assert stall.stuck
+        pod, snapshot = plan.remake(stall.stuck), plan.with_node_edits(stall.snapshot)
+        like = [snapshot.nodes[name] for name in aim.like]
+        own = {member.pod.ref for member in stall.members}
+        blockers = [
+            finding.blocker
+            for finding in self._budget.checks(pod, snapshot).findings(like[0])
+            # Its own old pods leave in the rollout, which only a simulation can follow.
+            if not (isinstance(finding.blocker, RepelledBy) and finding.blocker.holder in own)
+            and short_label(finding.blocker, pod) not in aim.addressed
+        ]
+        if not blockers:
+            return False
+        # Sizes come last, as they depend on which nodes the other edits open.
+        blocker = min(blockers, key=lambda each: isinstance(each, Shortfall))
+        further = _Aim(stall, aim.like, aim.far, aim.addressed | {short_label(blocker, pod)})
+        for edit in edits_for(blocker, plan, pod, like, stall):
+            # Far nodes are worth one change to the workload. Anything more is a last resort.
+            drastic = aim.far and (isinstance(edit, NodeEdit) or len(blockers) > 1)
+            self._push(plan.plus(edit), further, candidate.last_resort or drastic)
+        return True

@@ -1,0 +1,211 @@
+"""Edits to requests and limits: the largest round values that fit, or that admission allows."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from diagnosis.admission.limit_range import OutOfRange, Side
+from diagnosis.admission.quota import OverQuota, charge_for
+from diagnosis.blockers import Shortfall
+from diagnosis.causes.origins import meant_amount
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import Pod, PodSpec
+from diagnosis.model.quantity import Quantity, is_bytes, is_countable, quantity, spell
+from diagnosis.model.requests import occupied_by, requests_of
+from diagnosis.remedies.edits import Cost, SetResources
+from diagnosis.remedies.plan import Plan
+from diagnosis.remedies.simulate import Outcome
+from diagnosis.wording import listing, sentence
+
+_Values = dict[tuple[str, Side], Quantity]
+_MEBIBYTE = quantity("1Mi").milli
+_MILLICORES = (10, 25, 50, 100, 150, 200, 250, 300, 400, 500, 600, 750, *range(1000, 4000, 500))
+_MEBIBYTES = (32, 64, 96, 128, 192, 256, 384, 512, 768, *range(1024, 4096, 512))
+
+
+def to_fit(
+    plan: Plan, pod: Pod, lack: Shortfall, node: NodeState, stall: Outcome
+) -> Iterator[SetResources]:
+    resource, nodes = lack.resource, stall.snapshot.nodes.values()
+    largest = max(each.allocatable.get(resource, 0) for each in nodes)
+    if slip := _unit_slip(plan, resource, largest):
+        yield slip
+        return
+    own: Counter[str] = Counter()
+    for member in stall.members:
+        own[member.node] += occupied_by(member.pod).get(resource, 0)
+    daemon = plan.original.kind == "DaemonSet"
+    usable = [
+        each
+        for each in nodes
+        if each.name == node.name
+        or (
+            own[each.name]
+            if daemon
+            else pod.spec.selects(each.labels, each.name) and pod.spec.tolerates_all(each.taints)
+        )
+    ]
+    rooms = [max(each.free.get(resource, 0) + own[each.name], 0) for each in usable]
+
+    def fitting(here: int) -> Callable[[PodSpec], bool]:
+        def fits(spec: PodSpec) -> bool:
+            each = max(requests_of(spec).get(resource, 0), 1)
+            all_fit = (
+                each <= min(rooms)
+                if daemon
+                else sum(room // each for room in rooms) >= stall.wanted
+            )
+            return each <= here and all_fit
+
+        return fits
+
+    # Beside its own old pods, and in their place, which may also need another rollout strategy.
+    for here in dict.fromkeys((lack.free, lack.free + own[node.name])):
+        yield from _capped(plan, pod, "requests", resource, fitting(here))
+
+
+def to_pass_quota(plan: Plan, pod: Pod, fault: OverQuota, stall: Outcome) -> Iterator[SetResources]:
+    if fault.charged_for is None:
+        return
+    side, resource = fault.charged_for
+    if fault.silent:
+        # A limit equal to the request is the only value that needs no guess.
+        requests = {c.name: c.resources.requests.get(resource) for c in pod.spec.all_containers}
+        values = {(name, side): value for name in fault.silent if (value := requests[name])}
+        yield from _edit(plan, pod, resource, values) if len(values) == len(fault.silent) else ()
+        return
+    left = fault.hard - fault.used
+    own = sum(charge_for(member.pod.spec, fault.entry) for member in stall.members)
+    share = (left + own) // max(stall.wanted, 1)
+    for most in dict.fromkeys((min(left, share), share)):
+        yield from _capped(plan, pod, side, resource, _charged_at_most(fault.entry, most))
+
+
+def _charged_at_most(entry: str, most: int) -> Callable[[PodSpec], bool]:
+    return lambda spec: charge_for(spec, entry) <= most
+
+
+def to_pass_limit_range(plan: Plan, pod: Pod, fault: OutOfRange) -> Iterator[SetResources]:
+    resource, name = fault.resource, fault.container
+    if not name:
+        if fault.rule == "max" and fault.actual:
+            within = _charged_at_most(f"{fault.side}.{resource}", fault.bound)
+            yield from _capped(plan, pod, fault.side, resource, within)
+        return
+    stated = next(c.resources for c in pod.spec.all_containers if c.name == name)
+    request, limit = (
+        side[resource].milli if resource in side else 0 for side in (stated.requests, stated.limits)
+    )
+    wanted: dict[Side, int] = {
+        "max": {
+            "requests": min(request, fault.bound),
+            "limits": min(limit or fault.bound, fault.bound),
+        },
+        "min": {"requests": max(request, fault.bound), "limits": limit and max(limit, fault.bound)},
+        "maxLimitRequestRatio": {"limits": request * (fault.bound // 1000)},
+        "default": {"limits": request},
+    }[fault.rule]  # type: ignore[assignment]
+    had = {"requests": request, "limits": limit}
+    values = {
+        (name, side): quantity(spell(resource, n))
+        for side, n in wanted.items()
+        if n and n != had[side]
+    }
+    yield from _edit(plan, pod, resource, values)
+
+
+def _round_values(resource: str, below: int) -> list[int]:
+    """List the values that people write, largest first. Tiny ones would only move the outage."""
+    if resource.startswith("hugepages-"):
+        page = quantity(resource.removeprefix("hugepages-")).milli
+        return [value for value in _round_values("memory", below) if not value % page]
+    small: tuple[int, ...] = ()
+    unit = 1000
+    if resource == "cpu":
+        small = _MILLICORES
+    elif is_bytes(resource):
+        small, unit = tuple(size * _MEBIBYTE for size in _MEBIBYTES), 1024 * _MEBIBYTE
+    whole = (*range(1, 64), *range(64, 4096, 8))
+    return sorted({v for v in (*small, *(n * unit for n in whole)) if v < below}, reverse=True)
+
+
+def _capped(
+    plan: Plan, pod: Pod, side: Side, resource: str, allowed: Callable[[PodSpec], bool]
+) -> Iterator[SetResources]:
+    """Find the highest cap on each container's value under which the whole pod is allowed."""
+    editable = {container.name for container in plan.workload.spec.template.spec.all_containers}
+    sides: tuple[Side, ...] = (
+        ("requests", "limits") if side == "limits" or is_countable(resource) else (side,)
+    )
+    stated = {
+        (container.name, each): values[resource].milli
+        for container in pod.spec.all_containers
+        for each in sides
+        if container.name in editable and resource in (values := getattr(container.resources, each))
+    }
+
+    def edit(cap: int) -> SetResources | None:
+        capped = quantity(spell(resource, cap))
+        return next(
+            _edit(plan, pod, resource, {key: capped for key, n in stated.items() if n > cap}), None
+        )
+
+    def passes(cap: int) -> bool:
+        found = edit(cap)
+        return found is not None and allowed(plan.plus(found).remake(pod).spec)
+
+    caps = _round_values(resource, max(stated.values(), default=0))
+    position = bisect_left(caps, True, key=passes)
+    if position < len(caps) and (found := edit(caps[position])):
+        yield found
+
+
+def _unit_slip(plan: Plan, resource: str, largest_node: int) -> SetResources | None:
+    values: _Values = {}
+    sides: tuple[Side, ...] = ("requests", "limits")
+    for container in plan.workload.spec.template.spec.all_containers:
+        for side in sides:
+            value = getattr(container.resources, side).get(resource)
+            if value and (meant := meant_amount(resource, value, largest_node)):
+                values[container.name, side] = meant
+    if not values or plan.of(SetResources, resource):
+        return None
+    title = f"Correct the unit: set {resource} to {listing(map(str, values.values()))}"
+    risk = f"If more was meant, {_starved(resource)}."
+    return SetResources(topic=resource, cost=Cost.TYPO, title=title, risk=risk, values=values)
+
+
+def _edit(plan: Plan, pod: Pod, resource: str, values: _Values) -> Iterator[SetResources]:
+    editable = {container.name for container in plan.workload.spec.template.spec.all_containers}
+    if not values or any(name not in editable for name, _ in values):
+        return
+    for earlier in plan.of(SetResources, resource):
+        values = earlier.values | values
+    before = {c.name: c.resources for c in Plan(plan.situation).remake(pod).spec.all_containers}
+    steps, risks, cost = [], [], Cost.RESIZE
+    for (name, side), value in values.items():
+        was = getattr(before[name], side).get(resource)
+        what = f"the {resource} {side.removesuffix('s')}{f' of {name}' if len(before) > 1 else ''}"
+        if side == "limits" and is_countable(resource):
+            continue
+        if was is None or value.milli > was.milli:
+            steps.append(f"set {what} to {value}")
+            risks.append(f"Check that {value} is right for {name}.")
+            continue
+        drop = 100 - 100 * value.milli // max(was.milli, 1)
+        steps.append(f"lower {what} from {was} to {value}")
+        risks.append(
+            sentence(f"{what} drops by {min(drop, 99)}%: if it needs more, {_starved(resource)}")
+        )
+        cost = Cost.DEEP_CUT if drop > 50 else cost
+    title = sentence(listing(steps)).removesuffix(".")
+    yield SetResources(topic=resource, cost=cost, title=title, risk=" ".join(risks), values=values)
+
+
+def _starved(resource: str) -> str:
+    outcomes = {
+        "cpu": "it will be throttled",
+        "memory": "it risks an OOM kill or eviction",
+        "ephemeral-storage": "it risks eviction",
+    }
+    return outcomes.get(resource, "it may fail or run slowly")

@@ -1,0 +1,103 @@
+"""Whether returning to an earlier revision would help. A rollback is simulated like any edit."""
+
+from diagnosis.causes.rollout import bearing_on, culprits
+from diagnosis.causes.table import short_label
+from diagnosis.changes import changes
+from diagnosis.nearness import Verdicts
+from diagnosis.remedies.edits import Cost, DeletePods, RollBack
+from diagnosis.remedies.plan import Plan
+from diagnosis.remedies.proof import unproved
+from diagnosis.remedies.rendering import rendered
+from diagnosis.remedies.simulate import Outcome, simulate
+from diagnosis.remedies.workload_fixes import with_stale_pods_deleted
+from diagnosis.remedies.world import Budget
+from diagnosis.report import Remedy, Rollback
+from diagnosis.revisions import Revision
+from diagnosis.situation import Situation
+from diagnosis.stages import Assessment
+from diagnosis.wording import listing, sentence
+
+_MOST_REVISIONS = 3
+Undo = tuple[Rollback, Remedy | None, int]
+
+
+def consider_undo(
+    situation: Situation, assessment: Assessment, doubts: list[str], budget: Budget
+) -> Undo | None:
+    """Return the verdict on the likeliest revision, with its remedy and cost if it is offered."""
+    verdicts = []
+    for revision in situation.history.earlier()[:_MOST_REVISIONS]:
+        verdicts.append(_judge(situation, assessment, revision, doubts, budget))
+        if verdicts[-1][1]:
+            return verdicts[-1]
+    return verdicts[0] if verdicts else None
+
+
+def _judge(
+    situation: Situation,
+    assessment: Assessment,
+    revision: Revision,
+    doubts: list[str],
+    budget: Budget,
+) -> Undo:
+    history, cause = situation.history, assessment.causes[0]
+    assert history.current and situation.workload
+    name, undone = (
+        f"revision {revision.number}",
+        changes(history.current.template, revision.template),
+    )
+    blamed = revision is situation.last_good and culprits(situation, assessment.pod, cause)
+    shown = f": {listing(map(str, undone))}" if undone else ""
+    risk = f"It undoes all that changed in the template since {name}, env and args included{shown}."
+    cost = Cost.UNDO if blamed else Cost.UNRELATED_UNDO
+    edit = RollBack(topic="", cost=cost, title=f"Roll back to {name}", risk=risk, revision=revision)
+    plan = with_stale_pods_deleted(Plan(situation, (edit,)))
+    outcome = simulate(plan, budget)
+    gaps = unproved(plan, assessment, outcome, doubts)
+    cannot_start = assessment.stage == "not-started"
+    offered = helps = False
+    if situation.workload.spec.paused:
+        reason = "the Deployment is paused, so it cannot be rolled back"
+    elif not outcome.cured:
+        reason = f"{name} would not fit either{_why_not(outcome)}"
+    elif cannot_start and not bearing_on(cause, undone):
+        reason = f"{name} does not differ in what is failing"
+    elif cannot_start:
+        offered, helps = True, history.ran(revision)
+        reason = (
+            f"{name} ran, and differs in what is failing"
+            if helps
+            else f"nothing shows that {name} ever ran"
+        )
+    else:
+        offered, helps = True, not gaps
+        reason = (
+            f"{name} fits in simulation"
+            if helps
+            else f"{name} could not be proved to fit: {gaps[0][0].lower()}{gaps[0][1:]}"
+        )
+    rollback = Rollback(
+        from_revision=history.current.number,
+        to_revision=revision.number,
+        source=revision.source.ref,
+        helps=helps,
+        verified=helps and not gaps,
+        reason=sentence(reason),
+        changes=list(map(str, undone)),
+        rolled_out_at=history.rolled_out_at(),
+        delete_pods=[pod for each in plan.of(DeletePods) for pod in each.pods],
+    )
+    return rollback, rendered(plan, gaps) if offered else None, cost
+
+
+def _why_not(outcome: Outcome) -> str:
+    if outcome.faults:
+        return ": admission would refuse its pods"
+    verdicts = Verdicts(outcome.stuck, outcome.snapshot) if outcome.stuck else None
+    if not verdicts or not verdicts.standings or verdicts.fitting:
+        return ""
+    nearest = verdicts.standings[0].name
+    return (
+        f" ({nearest}:"
+        f" {listing(short_label(each, verdicts.pod) for each in verdicts.blockers[nearest])})"
+    )

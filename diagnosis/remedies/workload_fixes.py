@@ -1,0 +1,116 @@
+"""Edits to how many pods a workload has, and to how it replaces them."""
+
+from collections.abc import Iterator
+
+from diagnosis.managers import autoscaler_of
+from diagnosis.model.workload import DaemonSet, Deployment, ReplicaSet, StatefulSet
+from diagnosis.remedies.edits import Cost, DeletePods, Patch, Scale
+from diagnosis.remedies.json_patch import put
+from diagnosis.remedies.plan import Plan
+from diagnosis.remedies.simulate import Outcome
+from diagnosis.wording import agree, count, listing
+from diagnosis.workloads import rollout_limits
+
+
+def replace_in_place(plan: Plan, stall: Outcome) -> Iterator[Patch]:
+    workload = plan.workload
+    old = any(member.node and member.revision != plan.revision for member in stall.members)
+    if not old or not plan.situation.rolling or not isinstance(workload, Deployment | DaemonSet):
+        return
+    surge, unavailable = rollout_limits(workload, stall.wanted)
+    if unavailable and not surge:
+        return
+    down = max(unavailable, 1)
+    field = "strategy" if isinstance(workload, Deployment) else "updateStrategy"
+    op = put(
+        plan.document, ("spec", field, "rollingUpdate"), {"maxSurge": 0, "maxUnavailable": down}
+    )
+    outage = down >= stall.wanted
+    risk = (
+        f"In this rollout and later ones, {down} of {count(stall.wanted, 'pod')}"
+        f" {agree(down, 'is', 'are')} down at a time."
+    )
+    yield Patch(
+        kind="rollout-strategy",
+        topic="",
+        cost=Cost.DOWNTIME if outage else Cost.IN_PLACE,
+        title=f"Let the rollout replace pods in place (maxSurge 0, maxUnavailable {down})",
+        risk=f"{risk} Nothing serves until the new pod is ready." if outage else risk,
+        operations=[op],
+    )
+
+
+def scale_down(plan: Plan, stall: Outcome) -> Iterator[Scale]:
+    placed = sum(bool(member.node) for member in stall.members)
+    mid_rollout = any(member.revision != plan.revision for member in stall.members)
+    scalable = isinstance(plan.workload, Deployment | StatefulSet | ReplicaSet)
+    if not scalable or mid_rollout or not 0 < placed < stall.wanted:
+        return
+    risk = (
+        f"It gives up {stall.wanted - placed} of the {stall.wanted} replicas that were asked for."
+        " No running pod is stopped."
+    )
+    if autoscaler := autoscaler_of(plan.situation.snapshot, plan.situation.subject):
+        floor = ", and its minReplicas too" if autoscaler.spec.min_replicas > placed else ""
+        risk += (
+            f" HorizontalPodAutoscaler {autoscaler.name} owns the replicas and will revert this:"
+            f" lower its maxReplicas to {placed}{floor}."
+        )
+    title = f"Scale to the {count(placed, 'replica')} that {agree(placed, 'fits', 'fit')}"
+    yield Scale(topic="", cost=Cost.SCALE_DOWN, title=title, risk=risk, replicas=placed)
+
+
+def with_stale_pods_deleted(plan: Plan) -> Plan:
+    """Add the deletion of the stuck pods that the controller would never replace by itself."""
+    workload, history = plan.workload, plan.situation.history
+    spec = workload.spec
+    ordered = isinstance(workload, StatefulSet) and spec.pod_management_policy != "Parallel"
+    on_delete = (
+        isinstance(workload, StatefulSet | DaemonSet) and spec.update_strategy.type == "OnDelete"
+    )
+    if not (ordered or on_delete or (isinstance(workload, ReplicaSet) and plan.edits_template)):
+        return plan
+    stale = tuple(
+        pod.name
+        for pod in plan.situation.pods
+        if pod.pending and ((made := history.of(pod)) is None or made.label != plan.revision)
+    )
+    if not stale:
+        return plan
+    kept = " Its claims are kept." if spec.volume_claim_templates else ""
+    plan = plan.plus(
+        DeletePods(
+            topic="",
+            cost=Cost.STALE_POD,
+            pods=stale,
+            title=(
+                f"Delete the stuck {agree(len(stale), 'pod', 'pods')} {listing(stale)}, so that the"
+                " template is used"
+            ),
+            risk=(
+                f"{listing(stale)} never started, so deleting {agree(len(stale), 'it', 'them')}"
+                f" stops nothing.{kept}"
+            ),
+        )
+    )
+    status = workload.status
+    unstated = ordered and not on_delete and spec.update_strategy.rolling_update is None
+    pending_current = any(
+        (made := history.of(p)) and made.label == status.current_revision
+        for p in plan.situation.pods
+        if p.name in stale
+    )
+    if not (unstated and pending_current):
+        return plan
+    # Without a stated partition, the controller may make the pod again from the old revision.
+    op = put(plan.document, ("spec", "updateStrategy", "rollingUpdate"), {"partition": 0})
+    return plan.plus(
+        Patch(
+            kind="rollout-strategy",
+            topic="partition",
+            cost=Cost.STALE_POD,
+            title="Set partition to 0",
+            risk="",
+            operations=[op],
+        )
+    )

@@ -1,0 +1,244 @@
+"""A copy of the cluster in which pods can be created, deleted and scheduled."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from diagnosis.admission.limit_range import OutOfRange, out_of_range
+from diagnosis.admission.quota import Ledger, OverQuota
+from diagnosis.filters.run import Checks
+from diagnosis.model.meta import condition
+from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.remedies import claims
+from diagnosis.remedies.plan import Plan
+from diagnosis.remedies.rivals import waiting_rivals
+
+_BINDING_WORK = 40
+
+
+class Exhausted(Exception):
+    """The search has used up its work."""
+
+
+class Budget:
+    """Work is counted in nodes looked at, not in time, so that a report is repeatable."""
+
+    def __init__(self, work: int) -> None:
+        self._left = work
+
+    def spend(self, work: int) -> None:
+        self._left -= work
+        if self._left < 0:
+            raise Exhausted
+
+    def checks(self, pod: Pod, snapshot: Snapshot) -> Checks:
+        spreads = len(pod.spec.topology_spread_constraints)
+        self.spend(_BINDING_WORK + spreads * len(snapshot.nodes) // 4)
+        return Checks(pod, snapshot)
+
+
+class Order(NamedTuple):
+    """One way to settle what the scheduler's scoring and the controllers' timing leave open."""
+
+    number: int
+
+    @property
+    def packs(self) -> bool:
+        """Whether a node is filled before the next is tried."""
+        return self.number % 2 == 1
+
+    @property
+    def backwards(self) -> bool:
+        return self.number % 4 in (1, 2)
+
+    @property
+    def eager(self) -> bool:
+        """Whether the scheduler acts between commands and between a controller's steps."""
+        return self.number % 3 != 1
+
+
+@dataclass
+class Member:
+    """One of the subject's pods."""
+
+    pod: Pod
+    revision: str
+    ready: bool = False
+
+    @property
+    def node(self) -> str:
+        return self.pod.spec.node_name
+
+
+class World:
+    def __init__(self, plan: Plan, order: Order, budget: Budget) -> None:
+        situation = plan.situation
+        self.plan, self.order, self.budget = plan, order, budget
+        history = situation.history
+        self.workload = plan.original
+        self.revision = history.current.label if history.current else ""
+        self.templates = {each.label: each.template for each in history.revisions}
+        self.templates[self.revision] = self.workload.spec.template
+        self.members = {
+            pod.name: Member(pod, found.label if (found := history.of(pod)) else "", pod.ready)
+            for pod in situation.pods
+            if pod.live
+        }
+        self.snapshot = situation.snapshot.updated(
+            delete=[p.ref for p in situation.pods if not p.spec.node_name]
+        )
+        self.ledger = Ledger(situation.namespace, self.snapshot)
+        # Why admission refused the last pod of the revision being rolled out.
+        self.refused: tuple[Pod, list[OutOfRange | OverQuota]] | None = None
+        self.doubts: dict[str, None] = {}
+        self.created = 0
+        self.rivals = waiting_rivals(situation)
+        # Nodes that have gained room or lost a restriction since the rivals last tried them.
+        self.opened: dict[str, None] = {}
+        self._cursor = order.number
+        self._allowed: dict[str, list[str]] = {}
+        for pod in situation.pods:
+            if pod.deleting:
+                self._remove(pod)
+
+    def doubt(self, reason: str) -> None:
+        if reason:
+            self.doubts[reason] = None
+
+    def nodes_changed(self, snapshot: Snapshot, names: list[str]) -> None:
+        self.snapshot, self._allowed = snapshot, {}
+        self.opened |= dict.fromkeys(names)
+
+    def create(self, revision: str, name: str = "", node: str = "") -> bool:
+        """Make a pod of a revision, unless admission refuses it."""
+        self.budget.spend(_BINDING_WORK)
+        template = self.templates[revision]
+        name = name or f"{self.workload.name}-new-{self.created}"
+        pod, doubt = self.plan.make(template, name, revision, node)
+        faults: list[OutOfRange | OverQuota] = [
+            *out_of_range(pod.spec, pod.namespace, self.snapshot),
+            *self.ledger.refusals(pod.spec),
+        ]
+        if revision == self.revision:
+            self.refused = (pod, faults) if faults else None
+        if faults:
+            return False
+        self.doubt(doubt)
+        if pod.spec.resource_claims:
+            self.doubt("devices are not allocated in simulation")
+            pod = replace(pod, spec=replace(pod.spec, resource_claims=()))
+        self.created += 1
+        self.ledger.charge(pod.spec, 1)
+        self.snapshot, doubt = claims.create_for(pod, self.workload, self.snapshot)
+        self.doubt(doubt)
+        self.members[pod.name] = Member(pod, revision)
+        if pod.spec.node_name:
+            self.doubt("its nodeName bypasses the scheduler")
+            self._bind(self.members[pod.name], pod.spec.node_name)
+        return True
+
+    def delete(self, member: Member) -> None:
+        self._remove(self.members.pop(member.pod.name).pod)
+
+    def _remove(self, pod: Pod) -> None:
+        self.ledger.charge(pod.spec, -1)
+        if node := self.snapshot.nodes.get(pod.spec.node_name):
+            ready = condition(node.node.status.conditions, "Ready")
+            if ready and ready.status == "Unknown" and self.workload.kind != "Deployment":
+                self.doubt(f"{pod.name} cannot terminate while {node.name} is unreachable")
+            self.budget.spend(_BINDING_WORK)
+            self.snapshot = self.snapshot.updated(delete=[pod.ref])
+            self.opened[node.name] = None
+
+    def victims(self, members: list[Member]) -> list[Member]:
+        """Order pods as a ReplicaSet gives them up, settling its ties against the rollout."""
+        crowd = Counter(each.node for each in self.members.values())
+        sample = next((m for m in self.members.values() if m.revision == self.revision), None)
+        useful = set(self._allowed_for(sample)) if sample else set()
+        by_name = sorted(members, key=lambda each: each.node, reverse=self.order.backwards)
+        turn = self.order.number // 2 % max(len(by_name), 1)
+        return sorted(
+            by_name[turn:] + by_name[:turn],
+            key=lambda each: (bool(each.node), each.ready, -crowd[each.node], each.node in useful),
+        )
+
+    def schedule(self) -> bool:
+        """Place every waiting pod that fits, and return whether any of the subject's did."""
+        self._schedule_rivals()
+        placed, hopeless = False, set()
+        for member in [each for each in self.members.values() if not each.node]:
+            spec = member.pod.spec
+            # Pods of one revision differ only in their claims and in the node they are for.
+            likeness = (member.revision, spec.pinned_to, *member.pod.claims())
+            if (
+                likeness in hopeless
+                or spec.scheduling_gates
+                or spec.scheduler_name != DEFAULT_SCHEDULER
+            ):
+                continue
+            if node := self._choose(member):
+                self._bind(member, node)
+                placed = True
+            else:
+                hopeless.add(likeness)
+        return placed
+
+    def _allowed_for(self, member: Member) -> list[str]:
+        spec = member.pod.spec
+        if spec.pinned_to:
+            return [spec.pinned_to] if spec.pinned_to in self.snapshot.nodes else []
+        if member.revision not in self._allowed:
+            self.budget.spend(len(self.snapshot.nodes) // 2)
+            nodes = self.snapshot.nodes.values()
+            names = [
+                n.name
+                for n in nodes
+                if spec.selects(n.labels, n.name) and spec.tolerates_all(n.taints)
+            ]
+            self._allowed[member.revision] = names[::-1] if self.order.backwards else names
+        return self._allowed[member.revision]
+
+    def _choose(self, member: Member) -> str | None:
+        names = self._allowed_for(member)
+        checks = self.budget.checks(member.pod, self.snapshot)
+        for step in range(len(names)):
+            position = (self._cursor + step) % len(names)
+            self.budget.spend(1)
+            if checks.fits(self.snapshot.nodes[names[position]]):
+                for name, why in checks.unchecked.items():
+                    self.doubt(f"{name} was not evaluated: {why}")
+                self._cursor = position + (not self.order.packs)
+                return names[position]
+        return None
+
+    def _bind(self, member: Member, node: str) -> None:
+        self.budget.spend(_BINDING_WORK)
+        member.pod, member.ready = member.pod.on(node), True
+        snapshot, doubt = claims.bind_for(member.pod, self.snapshot)
+        self.snapshot = snapshot.updated([member.pod])
+        self.doubt(doubt)
+
+    def _schedule_rivals(self) -> None:
+        """Other pods have been waiting too, and may be first to the room that an edit opens."""
+        opened, self.opened = list(self.opened), {}
+        still_waiting, hopeless = [], set()
+        for rival in self.rivals if opened else ():
+            spec, likeness = rival.spec, (rival.controller or rival.ref, rival.spec.pinned_to)
+            names = (
+                [spec.pinned_to] if spec.pinned_to in opened else [] if spec.pinned_to else opened
+            )
+            nodes = [] if likeness in hopeless else [self.snapshot.nodes[name] for name in names]
+            self.budget.spend(len(nodes))
+            nodes = [
+                n for n in nodes if spec.selects(n.labels, n.name) and spec.tolerates_all(n.taints)
+            ]
+            checks = self.budget.checks(rival, self.snapshot) if nodes else None
+            if checks and (node := next(filter(checks.fits, nodes), None)):
+                self.snapshot = self.snapshot.updated([rival.on(node.name)])
+            else:
+                hopeless.add(likeness)
+                still_waiting.append(rival)
+        self.rivals = still_waiting if opened else self.rivals
