@@ -218,8 +218,7 @@ async def test_an_add_on_is_empty_until_installed_and_its_odd_objects_are_set_as
     definition = resource(api, "CustomResourceDefinition", f"kustomizations.{group}", spec=spec)
     async with running(cluster) as cache:
         assert "Kustomization" not in cache.snapshot.unread
-        if not lab.exists(definition):
-            lab.create(definition)
+        lab.create(definition)
         lab.create(resource(f"{group}/v1", "Kustomization", "apps", spec={"path": "./apps"}))
         odd = lab.create(resource(f"{group}/v1", "Kustomization", "odd", spec={"path": ["?"]}))
         await until(lambda: cache.snapshot.skipped)
