@@ -125,5 +125,9 @@ class Oracle(ThreadingHTTPServer):
         metadata = {
             "name": probe["metadata"]["name"] + volume, "namespace": original["namespace"],
             "annotations": original.get("annotations", {}), "ownerReferences": owners,
+            "finalizers": original.get("finalizers", []),
         }  # fmt: skip
-        return self._lab.create(claim | {"metadata": metadata})
+        copy = self._lab.create(claim | {"metadata": metadata})
+        if "deletionTimestamp" in original:
+            self._lab.delete(copy)
+        return copy

@@ -50,5 +50,5 @@ def sweep(lab, created):
         if obj["kind"] == "CustomResourceDefinition":
             wait_for("a CRD's removal", lambda crd=obj: not lab.exists(crd))
     wait_for("an empty lab", lambda: _sweep_once(lab))
-    for namespace in {event["metadata"]["namespace"] for event in lab.list("v1", "Event")}:
-        lab.api.delete(lab.collection("v1", "Event", namespace))
+    for event in lab.list("v1", "Event"):
+        lab.delete(event)
