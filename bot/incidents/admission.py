@@ -1,5 +1,6 @@
 """Turns stored alerts into incidents: one for each workload, or one for a whole storm."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
@@ -10,10 +11,12 @@ from bot.alerts.webhook import ANYTHING
 from bot.incidents.observer import Observer
 from bot.incidents.record import MOST_SUBJECTS, Incident, Subject, report_code
 from bot.incidents.steps import is_blocked
-from bot.incidents.store import Stored
+from bot.incidents.store import Stored, Unreadable
 from bot.incidents.thread import Services
 from diagnosis.model.meta import Ref
 from diagnosis.report import Report
+
+log = logging.getLogger(__name__)
 
 STORM_SIZE = 10
 # A storm comes as many webhooks. Waiting for a lull also lets the cache catch up with an alert.
@@ -90,7 +93,11 @@ class Admission:
         new: dict[Ref, tuple[Entry, Report]] = {}
         relapsed = set()
         for entry in entries:
-            reports, otherwise = await self._stuck(entry)
+            try:
+                reports, otherwise = await self._stuck(entry)
+            except Exception:  # One odd workload must not hold up every alert behind it.
+                log.exception("cannot diagnose an alert's subject")
+                reports, otherwise = [], "failed"
             # An alert is never dismissed on the word of a stale cache: it waits.
             if reports or not self._services.diagnoser.cache.stale_for:
                 outcomes[entry] = "repeat" if reports else otherwise
@@ -107,10 +114,14 @@ class Admission:
         storm, alone = split_storm([r for _, r in new.values()], [s.record for s in here], now)
         await self._add_to_storm(storm, channel, received, here)
         for report in alone:
-            name = self._ledger.name_for(channel, report.subject)
-            await self._ledger.open(name, Incident.about([report], channel, received), report)
-        outcomes |= {new[report.subject][0]: "storm" for report in storm}
-        return outcomes | {new[report.subject][0]: "opened" for report in alone}
+            name = self._ledger.name_for(channel, report)
+            entry = new[report.subject][0]
+            try:
+                await self._ledger.open(name, Incident.about([report], channel, received), report)
+                outcomes[entry] = "opened"
+            except Unreadable:
+                outcomes[entry] = "failed"
+        return outcomes | {new[report.subject][0]: "storm" for report in storm}
 
     async def _stuck(self, entry: Entry) -> tuple[list[Report], str]:
         """Return the stuck workloads that an alert is about, and the reason if there are none."""

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 # Short and renewed, so that the Lease holder soon takes over from a replica that has died.
 _CLAIM = timedelta(seconds=8)
 _STORE_PATIENCE = 2.5
+_UNINVITED = "/invite me to this channel, and I can answer in a thread and follow the incident."
 _UNFOLLOWED = "I could not store this incident, so I will not follow it."
 
 
@@ -32,7 +33,7 @@ class Asked:
         self._opening: dict[str, asyncio.Future[Told]] = {}
 
     async def answer(self, asker: Asker, report: Report, occasion: Occasion) -> None:
-        name = self._ledger.name_for(asker.channel, report.subject)
+        name = self._ledger.name_for(asker.channel, report)
         if opening := self._opening.get(name):
             await self._point(asker, report, occasion, await asyncio.shield(opening))
             return
@@ -81,7 +82,7 @@ class Asked:
     async def _claim(self, name: str, mine: Incident, report: Report) -> tuple[str, Incident]:
         """Return the incident that has this subject in this channel: `mine`, if there was none."""
         # An alert may have been sent to the channel's name.
-        alias = self._ledger.name_for(mine.channel_name, report.subject)
+        alias = self._ledger.name_for(mine.channel_name, report)
         stored = await self._ledger.get(alias)
         same_channel = stored and stored.record.told.channel_id in ("", mine.channel)
         if stored and same_channel and stored.record.covers(report, mine.opened_at):
@@ -123,6 +124,8 @@ class Asked:
                 await self._withdraw(thread)
             # Details that only failed for now are left for the Lease holder to post.
             if failure.permanent or not opening.done():
+                if failure.error == "not_in_channel":
+                    occasion = occasion.with_caveat(_UNINVITED)
                 await self._respond(asker, report, occasion)
         finally:
             renewal.cancel()

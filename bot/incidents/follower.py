@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from bot import metrics
 from bot.cluster.errors import ClusterError, Conflict, NotFound
 from bot.incidents.observer import Observer
-from bot.incidents.record import End, Incident
+from bot.incidents.record import Incident
 from bot.incidents.steps import Seen, Step, next_step
 from bot.incidents.store import Stored
 from bot.incidents.thread import Account, Services, Thread
@@ -124,8 +124,7 @@ class Follower:
         thread = Thread(self._services, stored.name, incident, patience=0)
         match step:
             case Step.CLOSE:
-                end = End(seen.since, seen.ending or "running")
-                await self._ledger.replace(stored, replace(incident, end=end))
+                await self._ledger.replace(stored, replace(incident, end=seen.end))
                 return True
             case Step.REOPEN:
                 await self._ledger.replace(stored, _reopened(incident, seen))

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 _TICK = 1.0
 _AFTER_FAILURE = 2.0
+_LAST_CALL = 5.0
 
 
 class Leader:
@@ -25,8 +26,11 @@ class Leader:
         self._follower = Follower(services, observer)
         self._admission = Admission(services, queue, observer, self._follower.hurry)
         self._admitted = asyncio.Event()
+        self._queue = queue
+        self._leading = False
 
     async def run(self) -> None:
+        self._leading = True
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(_repeat("admit alerts", self._admit, asyncio.Event()))
@@ -35,9 +39,17 @@ class Leader:
                     _repeat("follow rollbacks", self._rollbacks.tick, asyncio.Event())
                 )
         finally:
+            self._leading = False
             self._follower.abandon()
 
     async def drain(self) -> None:
+        """Open the threads of alerts that are waiting, and finish the deliveries under way."""
+        with suppress(TimeoutError, ClusterError):
+            async with asyncio.timeout(_LAST_CALL):
+                while self._leading and await self._queue.waiting():
+                    await asyncio.sleep(_TICK / 4)
+                if self._leading:
+                    await self._follower.tick()
         await self._follower.drain()
 
     async def _admit(self) -> None:

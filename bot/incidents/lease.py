@@ -32,7 +32,7 @@ def seconds_until_free(spec: Json, unchanged_for: float, now: datetime) -> float
     Counting from when we first saw it needs no common clock, but would make a restarted bot wait
     the whole duration. So a Lease that is past its time by the clock need only stay silent.
     """
-    if not spec.get("holderIdentity"):
+    if not (spec.get("holderIdentity") and spec.get("renewTime")):
         return 0
     age = (now - datetime.fromisoformat(spec["renewTime"])).total_seconds()
     by_clock = max(DURATION - age, _SILENCE - unchanged_for)

@@ -11,7 +11,6 @@ from bot.cluster.client import Cluster
 from bot.cluster.errors import ClusterError, Conflict, Slow, Unreachable
 from bot.incidents.record import Incident
 from bot.incidents.store import Store
-from diagnosis.model.meta import Ref
 from diagnosis.report import Report
 
 log = logging.getLogger(__name__)
@@ -27,8 +26,8 @@ class Ledger(Store[Incident]):
         self.answering: set[str] = set()
         """The incidents whose threads this replica is writing for a command."""
 
-    def name_for(self, channel: str, subject: Ref) -> str:
-        return self.name(channel.removeprefix("#"), *subject)
+    def name_for(self, channel: str, report: Report) -> str:
+        return self.name(channel.removeprefix("#"), *report.subject, report.subject_uid)
 
     async def open(self, name: str, incident: Incident, report: Report) -> Incident:
         """Store a new incident unless a live one has its subject. Return the one that stands."""

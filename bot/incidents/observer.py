@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from bot.diagnoser import Diagnoser
-from bot.incidents.record import Ending, Incident, Subject
+from bot.incidents.record import LONGEST_SUMMARY, End, Incident, Subject
 from bot.incidents.steps import Seen, is_blocked, status_of
 from diagnosis.model.meta import Ref
 from diagnosis.model.snapshot import Snapshot
@@ -59,14 +59,15 @@ class Observer:
         stuck = [report for report in reports if report.stuck]
         now = datetime.now(UTC)
         status, before = status_of(stuck, now), self._seen.get(name)
+        since = before.since if before and before.status == status else now
         blocked_since = (before and before.blocked_since) or now
         # What could not be read proves nothing by being absent.
         blind = any(kind in snapshot.unread for kind in {"Pod", *(s.ref.kind for s in watched)})
         seen = self._seen[name] = Seen(
             stuck=stuck,
-            ending=None if stuck else _ending(incident, reports),
+            end=None if stuck else _end(incident, reports, since),
             status=status,
-            since=before.since if before and before.status == status else now,
+            since=since,
             blocked_since=blocked_since if any(map(is_blocked, stuck)) else None,
             stale=bool(cache.stale_for) or blind,
         )
@@ -90,11 +91,16 @@ def _exists(snapshot: Snapshot, subject: Subject) -> bool:
     return found is not None and found.metadata.uid == subject.uid and not found.deleting
 
 
-def _ending(incident: Incident, reports: list[Report]) -> Ending:
+def _end(incident: Incident, reports: list[Report], at: datetime) -> End:
     if incident.storm:
-        return "storm-over"
+        return End(at, "storm-over")
     if not reports:
-        return "deleted"
-    if reports[0].health.wanted == 0 and incident.subject.kind not in ("Job", "Pod"):
-        return "scaled-down"
-    return "finished" if reports[0].stage == "finished" else "running"
+        return End(at, "deleted")
+    (report,) = reports
+    if report.stage == "finished" and incident.subject.kind in ("Job", "Pod"):
+        return End(at, "finished", report.summary[:LONGEST_SUMMARY])
+    ready, wanted = report.health.ready, report.health.wanted
+    if not wanted:
+        return End(at, "scaled-down")
+    # Out of Pending is not yet healthy.
+    return End(at, "running", f"At that moment, {ready} of {wanted} were ready." * (ready < wanted))

@@ -34,6 +34,7 @@ class Subject(NamedTuple):
 class End(Struct, frozen=True):
     at: datetime
     how: Ending
+    remark: str = ""
 
 
 class Told(Struct, frozen=True, omit_defaults=True):

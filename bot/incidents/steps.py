@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from bot.incidents.record import Ending, Incident, News, report_code
+from bot.incidents.record import End, Incident, News, report_code
 from diagnosis.report import Report
 
 KEPT_FOR = timedelta(hours=1)
@@ -38,7 +38,7 @@ class Seen:
     """An incident's subjects, as the cache has them."""
 
     stuck: Sequence[Report]
-    ending: Ending | None
+    end: End | None
     status: str
     since: datetime
     """When `status` was first seen."""
@@ -53,7 +53,7 @@ def next_step(incident: Incident, seen: Seen, now: datetime) -> Step | None:
     if incident.end:
         return _after_the_end(incident, incident.end.at, seen, now)
     steady = now - seen.since
-    if seen.ending:
+    if seen.end:
         return Step.CLOSE if steady >= _ENDS_AFTER and not seen.stale else None
     if not told.thread_ts:
         return Step.OPEN_THREAD

@@ -51,21 +51,20 @@ def status(report: Report, now: datetime) -> str:
 def head(report: Report, occasion: Occasion, footer: str = "") -> Message:
     """Return the channel's message. `footer` is mrkdwn, and says where the details are."""
     state = status(report, occasion.now)
-    lines = [
-        f"{_light(report)} {title(report.subject, occasion.cluster)}: {escape(state, _LONGEST_LINE)}"
-    ]
-    lines.append(escape(report.summary, 2 * _LONGEST_LINE))
+    # That one pod is well says nothing of its workload.
+    asked = report.subject._replace(name=report.target.partition("/")[2])
+    about = report.subject if report.stuck else asked
+    name = f"{_light(report)} {title(about, occasion.cluster)}"
+    lines = [f"{name}: {escape(state, _LONGEST_LINE)}", escape(report.summary, 2 * _LONGEST_LINE)]
     if report.remedies:
         lines.append(_best(report.remedies[0]))
-    small = [escape(report.subject.kind)]
-    if report.pod and report.subject.kind != "Pod":
+    small = [escape(report.subject.kind + f" {report.subject.name}" * (about != report.subject))]
+    if report.pod and report.pod != about.name:
         small.append(f"pod {code(report.pod)}")
     if footer:
         small.append(footer)
     body = blocks.sections("\n".join(lines)) + caveat(occasion) + blocks.context(" · ".join(small))
-    return blocks.message(
-        f"{_light(report)} {label(report.subject)}: {state} {report.summary}", body
-    )
+    return blocks.message(f"{_light(report)} {label(about)}: {state} {report.summary}", body)
 
 
 def thread_head(report: Report, occasion: Occasion) -> Message:

@@ -13,7 +13,7 @@ from bot.slack.asker import Asker
 from bot.slack.blocks import Message
 from bot.slack.delivery import DeliveryError
 from diagnosis.model.kinds import WORKLOAD_KINDS, Ref
-from diagnosis.targets import Target, TargetError, UnknownTarget
+from diagnosis.targets import Target, TargetError, UnknownTarget, spelled
 from diagnosis.wording import agree, count, listing
 
 log = logging.getLogger(__name__)
@@ -71,8 +71,17 @@ class Commands:
         report, occasion = await self._diagnoser.current(ref, "command")
         if report.stuck:
             await self._asked.answer(asker, report, occasion)
-        else:
-            await asker.post(answer.head(report, occasion), [])
+            return
+        if ref != report.subject:
+            # People ask about an old pod when it is the new one that is stuck.
+            whole = await self._diagnoser.brief(
+                self._diagnoser.cache.snapshot, report.subject, "list"
+            )
+            if whole.stuck:
+                ask = f"{self._settings.command} {spelled(whole.subject)}"
+                state = f"Its {whole.subject.kind} has {whole.health.headline}."
+                occasion = occasion.with_caveat(state, f"Ask: {ask}")
+        await asker.post(answer.head(report, occasion), [])
 
     async def _list(self, asker: Asker, namespace: str) -> None:
         visible = self._settings.visible

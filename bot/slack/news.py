@@ -14,7 +14,7 @@ _PREFACES = {
 }
 _ENDINGS = {
     "running": ("✅", "recovered after {}. Its pods are running."),
-    "finished": ("✅", "finished after {}. Nothing is Pending any more."),
+    "finished": ("⚪", "is no longer Pending, after {}."),
     "deleted": ("⚪", "was deleted after {}. Nothing is Pending any more."),
     "scaled-down": ("⚪", "was scaled to zero after {}. Nothing is Pending, and nothing runs."),
     "storm-over": ("✅", "recovered or were deleted, after {}. None is Pending any more."),
@@ -29,12 +29,13 @@ def ended(incident: Incident, cluster: str | None, *, with_cause: bool) -> Messa
     assert incident.end
     light, wording = _ENDINGS[incident.end.how]
     outcome = wording.format(duration(incident.end.at - incident.stuck_since))
+    outcome = f"{outcome} {incident.end.remark}".strip()
     if incident.storm:
         name = f"All {count(len(incident.subjects), 'workload')}"
         heading = bold(name) + (f" in {escape(cluster)}" if cluster else "")
     else:
         name, heading = label(incident.subject), title(incident.subject, cluster)
-    body = blocks.sections(f"{light} {heading} {outcome}")
+    body = blocks.sections(f"{light} {heading} {escape(outcome)}")
     if with_cause:
         body += blocks.context(f"At the start: {escape(incident.summary)}")
     return blocks.message(f"{light} {name} {outcome}", body)

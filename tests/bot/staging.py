@@ -19,7 +19,7 @@ def too_big(lab, name="web", namespace="shop", **options):
 
 def refused(lab, name="web", namespace="shop"):
     """Return the names of a workload's pods that the scheduler has refused."""
-    pods = [pod for pod in lab.pods(namespace) if pod["metadata"]["labels"].get("app") == name]
+    pods = [pod for pod in lab.pods(namespace) if pod["metadata"]["name"].rsplit("-", 2)[0] == name]
     return [pod["metadata"]["name"] for pod in pods if scheduling_message(pod)]
 
 

@@ -112,8 +112,8 @@ def test_a_storm_is_one_summary_with_detail_on_request(cluster, slack, bot, chan
     for name in names:
         cluster.create(workload(name=name, namespace="shop", spec={"nodeSelector": {"pool": "a"}}))
     wait_for("refusals", lambda: all(refused(cluster, name) for name in names))
-    for name in names[:11]:
-        assert bot.webhook(alert(namespace="shop", deployment=name), channel=channel).is_success
+    alerts = [alert(namespace="shop", deployment=name) for name in names[:11]]
+    assert bot.webhook(*alerts, channel=channel).is_success
     head = thread_in(slack, channel)
     assert "11 workloads are stuck" in head.text and "pool" in head.text
 

@@ -5,13 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.bot.staging import refused, reply_saying, thread_in, too_big
+from tests.bot.staging import refused, reply_saying, set_cpu, thread_in, too_big
 from tests.lab import namespace, node, pod, wait_for, workload
 
 
 @pytest.fixture(scope="module")
 def bot(new_bot):
-    with new_bot(WHYPENDING_NAMESPACES="shop,team-*", WHYPENDING_CLUSTER="prod") as running:
+    scope = {"WHYPENDING_NAMESPACES": "shop,team-*", "WHYPENDING_CLUSTER": "prod"}
+    with new_bot(
+        **scope, WHYPENDING_ROLLBACK_USERS="U1", WHYPENDING_ROLLBACK_NAMESPACES="shop"
+    ) as running:
         yield running
 
 
@@ -106,6 +109,28 @@ def test_a_running_pod_gets_one_message_and_no_incident(cluster, slack, bot, cha
     assert head.text.startswith("🟢") and not slack.replies(head)
 
 
+def test_a_bad_rollout_is_found_from_an_old_pod_and_loses_its_button_on_recovery(
+    cluster, slack, bot, channel
+):
+    web = cluster.create(workload(name="web", namespace="shop", requests={"cpu": "1"}))
+    wait_for("a start", lambda: cluster.get(web)["status"].get("readyReplicas"))
+    old = cluster.pods("shop")[0]["metadata"]["name"]
+    set_cpu(cluster, "50")
+    wait_for("a refusal", lambda: refused(cluster))
+
+    slack.command(old, channel=f"{channel}B")
+    (about_old,) = wait_for("an answer", lambda: slack.heads(f"{channel}B"))
+    assert about_old.text.startswith(f"🟢 *shop/{old}*")
+    slack.command(about_old.text.partition("Ask: /whypending ")[2].split()[0], channel=channel)
+    head = thread_in(slack, channel)
+    assert "1 of 1 old" in head.text
+    wait_for("the button", lambda: slack.with_button("rollback"))
+
+    set_cpu(cluster, "2")
+    reply_saying(slack, head, "recovered")
+    assert not slack.with_button("rollback")
+
+
 def test_in_a_dm_the_whole_answer_goes_through_response_url(cluster, slack, bot):
     too_big(cluster)
     asked = slack.command("web", channel="D1")
@@ -147,7 +172,9 @@ def test_twenty_commands_at_once_are_acked_and_answered_while_the_api_is_slow(
         for each in set(channels):
             head = thread_in(slack, each)
             assert "cpu" in head.text
-        assert "slow" in head.text
+        assert "API server is slow" in str(
+            [a for *_, a in slack.calls if a.get("channel") == channel]
+        )
         wait_for("brief answers", lambda: sum("its thread" in each.text for each in asked) == 4)
         assert len(slack.heads(channel)) == 1
 

@@ -72,11 +72,12 @@ def test_slack_fails_for_a_while_and_sigterm_hands_over(cluster, slack, replicas
     wait_for("the brief one", lambda: any("was deleted" in m.text for m in slack.heads(channel)))
     assert len(slack.heads(channel)) == 2
 
-    # A command that was acknowledged is answered before the process ends.
+    # What was acknowledged is answered before the process ends.
+    assert other.webhook(WEB, channel=f"{channel}A").is_success
     slack.fail("chat.postMessage", status=429, times=1, retry_after=2)
     slack.command("web", channel=f"{channel}B")
     assert other.terminate() == 0
-    assert slack.replies(slack.heads(f"{channel}B")[0])
+    assert all(slack.replies(slack.heads(channel + suffix)[0]) for suffix in "AB")
 
 
 def test_the_api_server_stalls_stops_and_restarts(cluster, slack, replicas, new_bot, channel):
@@ -94,12 +95,10 @@ def test_the_api_server_stalls_stops_and_restarts(cluster, slack, replicas, new_
     assert other.webhook(alert(namespace="shop", deployment="api"), channel=channel).is_success
     with cluster.api_stopped():
         wait_for("staleness", lambda: all(bot.metric("cache_stale_seconds") for bot in replicas))
-        process = psutil.Process(leader.process.pid)
-        process.cpu_percent()
+        assert psutil.Process(leader.process.pid).cpu_percent(interval=3) < 25
         assert leader.webhook(WEB, channel=channel).status_code == 503
         slack.command("web", channel=f"{channel}B")
         assert "from my cache, as of" in thread_in(slack, f"{channel}B").text
-        assert process.cpu_percent() < 50
 
     wait_for("the stored alert's thread", lambda: len(slack.heads(channel)) == 2)
     cluster.create(node("huge", cpu=128))

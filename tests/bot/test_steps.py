@@ -12,8 +12,10 @@ from bot.incidents.lease import seconds_until_free
 from bot.incidents.record import End, Incident, Told
 from bot.incidents.steps import ENDED, Seen, Step, causes_of, news_in, next_step, status_of
 from diagnosis.model.meta import Ref
+from diagnosis.report import Outlook
 from tests.bot.staging import NOON, report
 
+STARTING = report(code=None, stage="schedulable", outlook=Outlook(True, "It fits now."))
 NEW = Incident.about([report()], "C1", NOON)
 TOLD = Told(channel_id="C1", thread_ts="1.1", status="stuck", status_at=NOON, causes=("cause a",))
 OPEN = replace(NEW, told=TOLD)
@@ -29,7 +31,7 @@ def stuck(since=0, status="stuck", blocked=True, stale=False):
 
 
 def running(since=0, stale=False):
-    return Seen([], "running", "fine", at(since), None, stale)
+    return Seen([], End(at(since), "running"), "fine", at(since), None, stale)
 
 
 def told(incident, **changes):
@@ -80,10 +82,7 @@ def test_drifting_numbers_are_no_news_and_another_resource_is():
     explained = causes_of(NEW, [before])
     assert news_in(causes_of(NEW, [drifted]), explained) is None
     assert news_in(causes_of(NEW, [other]), explained) == "cause"
-    assert (
-        news_in(causes_of(NEW, [report(code=None, stage="schedulable", settling=True)]), explained)
-        is None
-    )
+    assert news_in(causes_of(NEW, [STARTING]), explained) is None
 
 
 def test_alerts_wait_for_a_lull_but_not_for_long():
