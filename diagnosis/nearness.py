@@ -17,10 +17,14 @@ AILMENTS = ("node-not-ready", "node-cordoned", "node-pressure")
 _FOREIGN = {
     "taint": 2,
     "no-matching-volume": 3,
-    "node-selector": 3,
-    "node-affinity": 3,
-    "volume-node-conflict": 4,
+    "volume-node-conflict": 3,
+    "node-selector": 4,
+    "node-affinity": 4,
 }
+
+
+def is_control_plane(node: NodeState) -> bool:
+    return any(taint.key in CONTROL_PLANE for taint in node.taints)
 
 
 class Standing(NamedTuple):

@@ -188,7 +188,7 @@ def _assess_unplaced(situation: Situation, pod: Pod) -> Assessment:
         )
     doubt = (
         f"{fits}, yet the scheduler refused it. That may be stale, or come from a rule or profile"
-        f" that we cannot see. {said}"
+        f" that we cannot see. It says: {words}"
     )
     if doubts or "Pod" in situation.snapshot.unread:
         remark = f"The cause is unknown: no rule that could be checked blocks it. {said}"

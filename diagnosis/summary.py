@@ -3,7 +3,7 @@
 from diagnosis.causes.rollout import backstory, blocked_by_own_pods
 from diagnosis.causes.table import short_label
 from diagnosis.managers import autoscaler_of
-from diagnosis.nearness import AILMENTS, Verdicts
+from diagnosis.nearness import AILMENTS, Verdicts, is_control_plane
 from diagnosis.report import Cause
 from diagnosis.situation import Situation
 from diagnosis.stages import Assessment
@@ -12,6 +12,12 @@ from diagnosis.wording import listing
 _NOT_SCHEDULING = {
     "not-started": "It has a node, so this is not a scheduling problem.",
     "not-created": "The pod was never created, so this is not a scheduling problem.",
+}
+_CONFINERS = {
+    "volume-node-conflict": "Its volume allows",
+    "node-selector": "Its nodeSelector allows",
+    "node-affinity": "Its node affinity allows",
+    "taint": "Taints leave it",
 }
 
 
@@ -29,6 +35,7 @@ def told(situation: Situation, assessment: Assessment) -> tuple[str, list[Cause]
     summary = _joined(
         _NOT_SCHEDULING.get(assessment.stage, ""),
         context,
+        _confined(assessment.verdicts) if unschedulable and assessment.verdicts else "",
         first.lead,
         _besides(assessment.verdicts, first.code) if unschedulable and assessment.verdicts else "",
         _scaled_up(situation) if not context else "",
@@ -36,6 +43,26 @@ def told(situation: Situation, assessment: Assessment) -> tuple[str, list[Cause]
     )
     lead, *others = (each.cause for each in assessment.causes)
     return summary, [Cause(lead.code, _joined(context, lead.message), lead.topic), *others]
+
+
+def _confined(verdicts: Verdicts) -> str:
+    """Say why only a few nodes count, lest the reader wonder about all the idle ones."""
+    meant = {node.name for node in verdicts.meant}
+    others = (node for node in verdicts.snapshot.nodes.values() if node.name not in meant)
+    if not meant or all(map(is_control_plane, others)):
+        return ""
+    if verdicts.pod.spec.pinned_to:
+        return f"This pod is for {verdicts.pod.spec.pinned_to}."
+    ruling_out = [
+        {each.code for each in found}
+        for name, found in verdicts.blockers.items()
+        if name not in meant
+    ]
+    # Name one rule where one accounts for all the other nodes.
+    decisive = [code for code in _CONFINERS if all(code in codes for codes in ruling_out)]
+    rule = _CONFINERS[decisive[0]] if decisive else "Its rules allow"
+    which = listing(sorted(meant)) if len(meant) < 3 else f"{len(meant)} nodes"
+    return f"{rule} only {which}, of {len(verdicts.blockers)}{' nodes' * (len(meant) < 3)}."
 
 
 def _besides(verdicts: Verdicts, code: str) -> str:
@@ -49,7 +76,7 @@ def _besides(verdicts: Verdicts, code: str) -> str:
     for node in verdicts.meant if code not in AILMENTS else ():
         found = verdicts.blockers[node.name]
         if all(each.code in AILMENTS for each in found):
-            return f"{node.name} would take it, but is {short_label(found[0], pod)}."
+            return f"Node {node.name} would take it, but is {short_label(found[0], pod)}."
     return ""
 
 

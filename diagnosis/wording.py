@@ -42,7 +42,7 @@ def duration(span: timedelta) -> str:
 
 def quoted(text: str, most: int = 300) -> str:
     """Quote the cluster on one line. A long error keeps its end, where the root cause is."""
-    line = " ".join(text.split())
+    line = " ".join(text.split()).removesuffix(".")
     if len(line) > most:
         line = f"{line[: most // 3]} … {line[-(most - most // 3) :]}"
     return f"“{line}”"

@@ -20,11 +20,11 @@ from diagnosis.model.volumes import users_of
 from diagnosis.situation import Situation
 from diagnosis.wording import listing, quoted
 
+MOUNT_EVENTS = ("FailedMount", "FailedAttachVolume", "FailedMapVolume")
+
 
 def explain_mounts(situation: Situation, pod: Pod) -> Explanation | None:
-    events = most_telling(
-        situation.events(pod, "FailedMount", "FailedAttachVolume", "FailedMapVolume")
-    )
+    events = most_telling(situation.events(pod, *MOUNT_EVENTS))
     faults = [
         (use.name, fault) for use in pod.claims() for fault in _faults(situation, pod, use.name)
     ]

@@ -7,7 +7,8 @@ from diagnosis.causes.explanation import Explanation, NextStep, Scene
 from diagnosis.model.meta import condition
 from diagnosis.model.node import Node
 from diagnosis.model.pod import PodSpec
-from diagnosis.model.selectors import Taint
+from diagnosis.model.selectors import Taint, Toleration
+from diagnosis.model.snapshot import Snapshot
 from diagnosis.nearness import CONTROL_PLANE
 from diagnosis.situation import Situation
 from diagnosis.wording import agree, count, listing, lookalike, nodes_that, quoted
@@ -65,7 +66,7 @@ def own_words(node: Node, condition_type: str) -> str:
         return ""
     words = f": {quoted(found.message)}" if found.message else ""
     reason = f" ({found.reason})" if found.reason and not words else ""
-    return f"{node.name} has {found.type}={found.status}{reason}{words}."
+    return f"{node.name} reports {found.type}={found.status}{reason}{words}."
 
 
 def explain_fault(scene: Scene) -> Explanation:
@@ -98,18 +99,19 @@ def explain_cordon(scene: Scene) -> Explanation:
 
 def explain_taint(scene: Scene) -> Explanation:
     hits = scene.hits(Untolerated)
-    spec = scene.pod.spec
+    idle = idle_tolerations(scene.pod.spec, scene.snapshot)
     # A taint that the pod nearly tolerates is the one that its author had in mind.
-    ordered = sorted(hits.items(), key=lambda hit: not near_miss(spec, hit[0].taint))
+    ordered = sorted(hits.items(), key=lambda hit: not near_miss(idle, hit[0].taint))
     told = []
-    for blocker, names in ordered[:3]:
+    detailed = 3 if scene.foremost else 1
+    for blocker, names in ordered[:detailed]:
         taint = blocker.taint
-        detail = near_miss(spec, taint) or passing_state(taint)
+        detail = near_miss(idle, taint) or passing_state(taint)
         if taint.key in CONTROL_PLANE:
             detail = "It keeps workloads off the control plane."
         has = nodes_that(names, "has", "have")
         told.append(f"{has} the taint {taint}, which the pod does not tolerate. {detail}".strip())
-    if rest := [str(blocker.taint) for blocker, _ in ordered[3:]]:
+    if rest := [str(blocker.taint) for blocker, _ in ordered[detailed:]]:
         told.append(
             f"{count(len(rest), 'more taint')} {agree(len(rest), 'keeps', 'keep')} it off other"
             f" nodes: {listing(rest)}."
@@ -119,9 +121,15 @@ def explain_taint(scene: Scene) -> Explanation:
     return Explanation(scene.code, str(first.taint), told[0], told[1:], step)
 
 
-def near_miss(spec: PodSpec, taint: Taint) -> str:
+def idle_tolerations(spec: PodSpec, snapshot: Snapshot) -> list[Toleration]:
+    """List the tolerations that match no taint in the cluster, and so may be slips."""
+    taints = {taint for node in snapshot.nodes.values() for taint in node.taints}
+    return [each for each in spec.tolerations if not any(map(each.tolerates, taints))]
+
+
+def near_miss(idle: list[Toleration], taint: Taint) -> str:
     """Describe a toleration that was meant for this taint, if there is one."""
-    for toleration in spec.tolerations:
+    for toleration in idle:
         if toleration.key == taint.key:
             if toleration.effect not in ("", taint.effect):
                 return (
@@ -130,6 +138,6 @@ def near_miss(spec: PodSpec, taint: Taint) -> str:
                 )
             had, needed = (f'"{each.value}"' for each in (toleration, taint))
             return f"Its toleration for {taint.key} has the value {had}, not {needed}."
-    if key := lookalike(taint.key, (toleration.key for toleration in spec.tolerations), 0.85):
+    if key := lookalike(taint.key, (toleration.key for toleration in idle), 0.85):
         return f"It tolerates {key}, which is spelled differently."
     return ""

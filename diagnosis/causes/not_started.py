@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from diagnosis.causes.explanation import Explanation, NextStep
-from diagnosis.causes.mounts import explain_mounts
+from diagnosis.causes.mounts import MOUNT_EVENTS, explain_mounts
 from diagnosis.causes.nodes import describe_node, list_nodes, own_words
 from diagnosis.causes.origins import meant_amount
 from diagnosis.causes.peers import describe_pod
@@ -156,12 +156,12 @@ def _image_pull(
 
 def _before_containers(situation: Situation, pod: Pod) -> list[Explanation]:
     """The kubelet mounts volumes, then makes the sandbox. An old event may be a stage behind."""
+    latest = situation.events(pod, *_SANDBOX_EVENTS, *MOUNT_EVENTS)
     sandboxed = condition(pod.status.conditions, "PodReadyToStartContainers")
     if sandboxed and sandboxed.status == "True":
-        return []
-    latest = situation.events(
-        pod, *_SANDBOX_EVENTS, "FailedMount", "FailedAttachVolume", "FailedMapVolume"
-    )
+        since, failed = sandboxed.last_transition_time, latest[0].last_seen if latest else None
+        if not failed or (since and failed <= since):
+            return []
     past_mounts = latest and latest[0].reason in _SANDBOX_EVENTS
     if not past_mounts and (mounts := explain_mounts(situation, pod)):
         return [mounts]

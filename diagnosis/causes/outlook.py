@@ -106,5 +106,5 @@ def _recovery(situation: Situation, verdicts: Verdicts) -> Outlook | None:
     codes = {name: {blocker.code for blocker in found} for name, found in verdicts.blockers.items()}
     faults = set(AILMENTS) - {"node-cordoned"}
     if faulty := [name for name, found in codes.items() if found <= faults]:
-        return Outlook(None, f"It will clear if {listing(faulty, 2, 'or')} recovers.")
+        return Outlook(None, f"It will clear if node {listing(faulty, 2, 'or')} recovers.")
     return None

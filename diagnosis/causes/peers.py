@@ -126,11 +126,7 @@ def explain_anti_affinity(scene: Scene) -> Explanation:
         hits = {hit.holder: names for hit, names in ours.items() if hit.term == index}
         key, topic = term.topology_key, topic or term.topology_key
         if hits.keys() <= own and scene.foremost:
-            taken = (
-                "the only one available is taken"
-                if len(hits) == 1
-                else f"all {len(hits)} available are taken"
-            )
+            taken = {1: "the only one is", 2: "both are"}.get(len(hits), f"all {len(hits)} are")
             told.append(
                 f"Its anti-affinity allows one pod matching {term.label_selector} per {key}, and"
                 f" {taken} by its own pods. It wants {count(situation.wanted, 'replica')}."

@@ -50,7 +50,9 @@ def explain_shortfall(scene: Scene) -> Explanation:
             )
         (lead_parts if surprising and decisive else more).append(whose)
         largest = max(node.allocatable.get(resource, 0) for node in scene.snapshot.nodes.values())
-        lead_parts.append(unit_slip(scene.pod.spec, resource, largest))
+        # Where a change is to blame, the value before it says more than a guess does.
+        if not any(change.field.startswith(resource) for change in scene.situation.changes):
+            lead_parts.append(unit_slip(scene.pod.spec, resource, largest))
         more += _context(scene, resource, lacks)
     return Explanation(scene.code, resources[0], " ".join(filter(None, lead_parts)), more, step)
 
@@ -75,9 +77,9 @@ def _headline(scene: Scene, resource: str, lacks: _Lacks) -> str:
     free = spell_roughly(resource, lacks[roomiest].free)
     if len(lacks) == 1:
         total = spell_roughly(resource, largest)
-        return f"{asks}, but {roomiest} has only {free} of {total} free."
+        return f"{asks}, but node {roomiest} has only {free} of {total} free."
     among = "on any node" if everywhere else f"among its {len(lacks)} candidate nodes"
-    return f"{asks}, but the most free {among} is {free}, on {roomiest}."
+    return f"{asks}, but the most free {among} is {free}, on node {roomiest}."
 
 
 def _context(scene: Scene, resource: str, lacks: _Lacks) -> list[str]:

@@ -8,7 +8,7 @@ from diagnosis.filters.run import Checks
 from diagnosis.model.pod import Pod
 from diagnosis.model.workload import Deployment
 from diagnosis.situation import Situation
-from diagnosis.wording import count, listing
+from diagnosis.wording import listing
 from diagnosis.workloads import rollout_limits
 
 # A pod born later than this after a rollout is no part of it.
@@ -84,8 +84,13 @@ def blocked_by_own_pods(situation: Situation, pod: Pod | None) -> str:
     if not any(map(Checks(pod, emptied).fits, emptied.nodes.values())):
         return ""
     _, unavailable = rollout_limits(workload, situation.wanted)
-    allowed = "no more of them" if unavailable else "none of them"
+    if len(old) == 1 and not unavailable:
+        return (
+            "The rollout is blocked by its own old pod: with maxUnavailable at 0, that may not stop"
+            " until a new one is ready."
+        )
+    allowed = "no more" if unavailable else "none"
     return (
-        f"The rollout is blocked by its own {count(len(old), 'old pod')}: with maxUnavailable at"
-        f" {unavailable}, {allowed} may stop until a new one is ready."
+        f"The rollout is blocked by its own old pods: with maxUnavailable at {unavailable},"
+        f" {allowed} may stop until a new one is ready."
     )

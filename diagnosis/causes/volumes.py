@@ -5,8 +5,10 @@ from diagnosis.causes.claims import describe_claim, no_volume_for
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
 from diagnosis.causes.labels import values_of
 from diagnosis.causes.nodes import describe_node
+from diagnosis.model.migration import in_tree_disk
 from diagnosis.model.quantity import spell
 from diagnosis.model.selectors import HOSTNAME, Requirement
+from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from diagnosis.model.volumes import ZONE_LABELS
 from diagnosis.wording import agree, count, listing, nodes_that
@@ -56,15 +58,33 @@ def _elsewhere(scene: Scene, hit: VolumeElsewhere) -> str:
             f"{chain} {only}, but the pod selects"
             f" {selector or spec.affinity.node_affinity.required}."
         )
-    nodes = scene.snapshot.nodes.values()
-    for pin in pins(volume):
+    return f"{chain} {_why_unreachable(volume, hit, scene.snapshot)}"
+
+
+def _why_unreachable(volume: PersistentVolume, hit: VolumeElsewhere, snapshot: Snapshot) -> str:
+    nodes, required = snapshot.nodes.values(), volume.spec.node_affinity.required
+    if not hit.label and (matching := [n.name for n in nodes if volume.reaches(n.labels)]):
+        plugin, _ = in_tree_disk(volume.spec) or (None, None)
+        matches = nodes_that(matching, "matches", "match")
+        if plugin and plugin.zone_label:
+            return (
+                f"{matches} that, but the scheduler goes by the label {plugin.zone_label}, which"
+                f" the driver {plugin.driver} sets: is that driver running there?"
+            )
+        return (
+            f"{matches} that, but this version of the scheduler takes the hostname for the node's"
+            " name."
+        )
+    single = hit.label or not required or len(required.node_selector_terms) == 1
+    for pin in pins(volume) if single else ():
         actual = values_of(pin.key, nodes)
-        if not any(map(pin.accepts, actual)):
+        if pin.operator == "In" and not any(map(pin.accepts, actual)):
             if pin.key == HOSTNAME:
-                return f"{chain} That node is no longer in the cluster."
-            have = f"they are in {listing(actual)}" if actual else "none has that label"
-            return f"{chain} No node is there: {have}."
-    return f"{chain} No node matches that."
+                return "That node is no longer in the cluster."
+            if not actual:
+                return f"No node has the label {pin.key}."
+            return f"No node is there: they have {pin.key}={listing(actual, last='or')}."
+    return "No node matches that."
 
 
 def explain_no_volume(scene: Scene) -> Explanation:
@@ -102,17 +122,18 @@ def _no_volume(scene: Scene, hit: NoVolume, names: list[str]) -> str:
                 f" {where} {no_volume_for(claim, snapshot)}"
             )
         case "topology":
-            allowed = listing(
-                f"{each.key}={'|'.join(each.values)}"
+            allowed = " or ".join(
+                " and ".join(
+                    str(Requirement(e.key, "In", e.values)) for e in term.match_label_expressions
+                )
                 for term in kind.allowed_topologies
-                for each in term.match_label_expressions
             )
             return (
                 f"Class {kind.name} can make the volume for claim {claim.name} only in its"
                 f" allowedTopologies ({allowed}), which leave out {where}."
             )
     return (
-        f"{kind.provisioner} reports less than the {spell('storage', claim.size)} that claim"
+        f"{kind.provisioner} reports no room for the {spell('storage', claim.size)} that claim"
         f" {claim.name} needs of class {kind.name} on {where}."
     )
 

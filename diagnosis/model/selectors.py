@@ -124,7 +124,7 @@ class NodeSelector(Slim, frozen=True):
         )
 
     def __str__(self) -> str:
-        return " or ".join(map(str, self.node_selector_terms))
+        return " or ".join(str(term) or "(an empty term)" for term in self.node_selector_terms)
 
 
 class Taint(Slim, frozen=True):

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 
 from diagnosis.remedies.capacity import more_nodes
 from diagnosis.remedies.plan import Plan
-from diagnosis.remedies.proof import unproved
+from diagnosis.remedies.proof import CANNOT_SIMULATE_START, unproved
 from diagnosis.remedies.rendering import rendered
 from diagnosis.remedies.search import Search
 from diagnosis.remedies.simulate import simulate
+from diagnosis.remedies.sizing import unit_slip
 from diagnosis.remedies.undo import consider_undo
-from diagnosis.remedies.workload_fixes import scale_down
+from diagnosis.remedies.workload_fixes import scale_down, with_stale_pods_deleted
 from diagnosis.remedies.world import Budget, Exhausted
 from diagnosis.report import Remedy, Rollback
 from diagnosis.situation import Situation
@@ -45,6 +46,11 @@ def advise(situation: Situation, assessment: Assessment, doubts: list[str]) -> A
         )
     if advice.rollback and not advice.rollback.helps:
         advice.notes.append(f"No rollback is proved to help. {advice.rollback.reason}")
+    start = Plan(situation)
+    tiny_limit = (assessment.causes[0].code, assessment.causes[0].topic) == ("sandbox", "memory")
+    if tiny_limit and (slip := unit_slip(start, "memory", largest_node=2**63)):
+        plan = with_stale_pods_deleted(start.plus(slip))
+        ranked.append((plan.cost, rendered(plan, [CANNOT_SIMULATE_START])))
     if step := assessment.causes[0].step:
         extras.append(Remedy(step.title, ["inspect"], [step.command], False, step.advice))
     ranked.sort(key=lambda pair: (not pair[1].verified, pair[0]))
@@ -80,8 +86,9 @@ def _search(
         return
     if start.original.spec.paused:
         notes.append("The Deployment is paused, so a change to its template would not roll out.")
-    if assessment.verdicts and assessment.stage == "unschedulable":
-        capacity = more_nodes(assessment.verdicts, stall, Budget(WORK))
+    verdicts = assessment.verdicts if assessment.stage == "unschedulable" else None
+    if verdicts and not situation.history.is_old(verdicts.pod):
+        capacity = more_nodes(verdicts, stall, Budget(WORK))
         if isinstance(capacity, Remedy):
             extras.append(capacity)
         elif capacity:

@@ -121,7 +121,7 @@ def _useless(
     grown = snapshot.updated(_fresh(*models[0], "new-node"))
     found = [f.blocker for f in budget.checks(pod, grown).findings(grown.nodes["new-node"])]
     if all(isinstance(blocker, Shortfall | NotAdvertised) for blocker in found):
-        return f"More nodes like these cannot help: one node would need {asks} free for this pod."
+        return f"More nodes like these cannot help: this pod needs {asks} on one node."
     return (
         "More nodes like these cannot help. A new one would be blocked too:"
         f" {listing(short_label(b, pod) for b in found)}."

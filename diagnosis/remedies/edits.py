@@ -1,6 +1,5 @@
 """Typed edits. One value is both applied to a snapshot and rendered as a command."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -109,12 +108,13 @@ class WorkloadEdit(Edit):
 
 @dataclass(frozen=True, kw_only=True)
 class Patch(WorkloadEdit):
-    """Its operations hold for the workload as the edits before it leave it."""
+    """Its indexes hold for the workload as earlier patches leave it, so none is ever superseded."""
 
     operations: list[Op] = field(hash=False)
 
     def ops(self, document: Any) -> Iterator[Op]:
-        return iter(copy.deepcopy(self.operations))
+        for op in self.operations:
+            yield put(document, op.path, op.value) if op.op == "add" else op
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +134,16 @@ class SetResources(WorkloadEdit):
         for (container, side), value in self.values.items():
             path = (*POD_SPEC, *places[container], "resources", side, self.topic)
             yield put(document, path, value.text)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetRollingUpdate(WorkloadEdit):
+    kind: str = "rollout-strategy"
+    strategy: str
+    settings: dict[str, int] = field(hash=False)
+
+    def ops(self, document: Any) -> Iterator[Op]:
+        yield put(document, ("spec", self.strategy, "rollingUpdate"), self.settings)
 
 
 @dataclass(frozen=True, kw_only=True)

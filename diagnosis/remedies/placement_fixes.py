@@ -5,7 +5,7 @@ from typing import Any
 
 from diagnosis.blockers import AffinityMiss
 from diagnosis.causes.labels import correction, intended_key
-from diagnosis.causes.nodes import near_miss, passing_state
+from diagnosis.causes.nodes import idle_tolerations, near_miss, passing_state
 from diagnosis.causes.peers import peers_elsewhere
 from diagnosis.model.kinds import to_builtins
 from diagnosis.model.node import NodeState
@@ -13,9 +13,9 @@ from diagnosis.model.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Pod, Pod
 from diagnosis.model.selectors import Requirement, Taint
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import matched_by, spread_domains
-from diagnosis.nearness import CONTROL_PLANE
+from diagnosis.nearness import CONTROL_PLANE, is_control_plane
 from diagnosis.remedies.edits import Cost, Patch
-from diagnosis.remedies.json_patch import POD_SPEC, Op, Path, put, remove_item
+from diagnosis.remedies.json_patch import POD_SPEC, Op, Path, remove_item
 from diagnosis.remedies.plan import Plan
 from diagnosis.wording import count, listing, lookalike
 
@@ -34,7 +34,7 @@ def _placement(topic: str, cost: Cost, title: str, risk: str, ops: list[Op]) -> 
 
 def tolerate(plan: Plan, taint: Taint) -> Iterator[Patch]:
     nodes = plan.situation.snapshot.nodes.values()
-    has_workers = any(all(each.key not in CONTROL_PLANE for each in node.taints) for node in nodes)
+    has_workers = not all(map(is_control_plane, nodes))
     if passing_state(taint) or (taint.key in CONTROL_PLANE and has_workers):
         return
     match = {"operator": "Equal", "value": taint.value} if taint.value else {"operator": "Exists"}
@@ -44,14 +44,14 @@ def tolerate(plan: Plan, taint: Taint) -> Iterator[Patch]:
         f"Its pods may then take room on {listing(tainted)}, which the taint keeps for something"
         " else."
     )
-    slipped = near_miss(_spec(plan), taint)
+    slipped = near_miss(idle_tolerations(_spec(plan), plan.situation.snapshot), taint)
     yield Patch(
         kind="add-toleration",
         topic=str(taint),
         cost=Cost.TYPO if slipped else Cost.TOLERATE,
         title=f"Tolerate the taint {taint}",
         risk=risk,
-        operations=[put(plan.document, (*POD_SPEC, "tolerations", "-"), toleration)],
+        operations=[Op("add", (*POD_SPEC, "tolerations", "-"), toleration)],
     )
 
 
@@ -128,11 +128,11 @@ def mend_pod_term(
     unmatched = not anti and not any(matched_by(admitted[index], pod, snapshot))
     found = {ref.namespace for ref in peers_elsewhere(term, snapshot)} if unmatched else set()
     if len(found) == 1 and plan.situation.may_name(namespace := found.pop()):
-        op = put(plan.document, (*path, "namespaces", "-"), namespace)
+        op = Op("add", (*path, "namespaces", "-"), namespace)
         title = f"Make the pod affinity look in namespace {namespace}"
         yield _placement(f"{topic} namespace", Cost.TYPO, title, _TYPO_RISK, [op])
     preference = {"weight": 100, "podAffinityTerm": to_builtins(term)}
-    ops = [put(plan.document, (*root, PREFERRED, "-"), preference)]
+    ops = [Op("add", (*root, PREFERRED, "-"), preference)]
     ops += remove_item(path, "topologyKey", term.topology_key)
     risk = (
         f"Its pods may then run in another {term.topology_key} than those matching"

@@ -11,7 +11,7 @@ from diagnosis.model.pod import Pod, Template
 from diagnosis.model.snapshot import Snapshot, Unknowable
 from diagnosis.model.workload import Workload, WorkloadSpec
 from diagnosis.remedies import json_patch
-from diagnosis.remedies.edits import Edit, NodeEdit, RollBack, WorkloadEdit
+from diagnosis.remedies.edits import Edit, NodeEdit, Patch, RollBack, WorkloadEdit
 from diagnosis.remedies.json_patch import Op
 from diagnosis.situation import Situation
 
@@ -25,7 +25,8 @@ class Plan:
         self.situation, self.edits = situation, edits
 
     def plus(self, edit: Edit) -> "Plan":
-        kept = (each for each in self.edits if (each.kind, each.topic) != (edit.kind, edit.topic))
+        superseded = () if isinstance(edit, Patch) else self.of(type(edit), edit.topic)
+        kept = (each for each in self.edits if each not in superseded)
         return Plan(self.situation, (*kept, edit))
 
     def of(self, kind: type[E], topic: str | None = None) -> list[E]:
@@ -63,17 +64,15 @@ class Plan:
         return document, ops
 
     @property
-    def document(self) -> Any:
-        return self._patched[0]
-
-    @property
     def ops(self) -> list[Op]:
         return self._patched[1]
 
     @cached_property
     def workload(self) -> Workload:
         spec = (
-            from_builtins(self.document["spec"], WorkloadSpec) if self.ops else self.original.spec
+            from_builtins(self._patched[0]["spec"], WorkloadSpec)
+            if self.ops
+            else self.original.spec
         )
         for undo in self.of(RollBack):
             spec = replace(spec, template=undo.revision.template)

@@ -7,13 +7,15 @@ from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.simulate import Outcome
 from diagnosis.stages import Assessment
 
+CANNOT_SIMULATE_START = "whether a pod starts cannot be simulated"
+
 
 def unproved(plan: Plan, assessment: Assessment, outcome: Outcome, doubts: list[str]) -> list[str]:
     situation = plan.situation
     snapshot, subject = situation.snapshot, situation.subject
     gaps = doubts + outcome.doubts
     if assessment.stage == "not-started":
-        gaps.insert(0, "whether a pod starts cannot be simulated")
+        gaps.insert(0, CANNOT_SIMULATE_START)
     if outcome.created:
         gaps += [
             f"{kind} objects were not read"
@@ -25,7 +27,9 @@ def unproved(plan: Plan, assessment: Assessment, outcome: Outcome, doubts: list[
             for ref, _ in snapshot.skipped
             if ref.kind in ("LimitRange", "ResourceQuota") and ref.namespace == situation.namespace
         ]
-        if any(cause.code == "admission" for cause in assessment.causes):
+        # A refusal without a topic is one that was only quoted, not worked out.
+        refusals = assessment.causes if assessment.stage == "not-created" else []
+        if any(cause.code == "admission" or not cause.topic for cause in refusals):
             gaps.append("admission may refuse the new pods too")
     autoscaler = autoscaler_of(snapshot, subject)
     if autoscaler and any(edit.replicas < autoscaler.spec.min_replicas for edit in plan.of(Scale)):

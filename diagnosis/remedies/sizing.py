@@ -28,7 +28,7 @@ def to_fit(
 ) -> Iterator[SetResources]:
     resource, nodes = lack.resource, stall.snapshot.nodes.values()
     largest = max(each.allocatable.get(resource, 0) for each in nodes)
-    if slip := _unit_slip(plan, resource, largest):
+    if slip := unit_slip(plan, resource, largest):
         yield slip
         return
     own: Counter[str] = Counter()
@@ -160,7 +160,7 @@ def _capped(
         yield found
 
 
-def _unit_slip(plan: Plan, resource: str, largest_node: int) -> SetResources | None:
+def unit_slip(plan: Plan, resource: str, largest_node: int) -> SetResources | None:
     values: _Values = {}
     sides: tuple[Side, ...] = ("requests", "limits")
     for container in plan.workload.spec.template.spec.all_containers:
@@ -192,7 +192,7 @@ def _edit(plan: Plan, pod: Pod, resource: str, values: _Values) -> Iterator[SetR
             steps.append(f"set {what} to {value}")
             risks.append(f"Check that {value} is right for {name}.")
             continue
-        drop = 100 - 100 * value.milli // max(was.milli, 1)
+        drop = round(100 - 100 * value.milli / max(was.milli, 1))
         steps.append(f"lower {what} from {was} to {value}")
         risks.append(
             sentence(f"{what} drops by {min(drop, 99)}%: if it needs more, {_starved(resource)}")

@@ -4,39 +4,37 @@ from collections.abc import Iterator
 
 from diagnosis.managers import autoscaler_of
 from diagnosis.model.workload import DaemonSet, Deployment, ReplicaSet, StatefulSet
-from diagnosis.remedies.edits import Cost, DeletePods, Patch, Scale
-from diagnosis.remedies.json_patch import put
+from diagnosis.remedies.edits import Cost, DeletePods, Scale, SetRollingUpdate
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.simulate import Outcome
 from diagnosis.wording import agree, count, listing
 from diagnosis.workloads import rollout_limits
 
 
-def replace_in_place(plan: Plan, stall: Outcome) -> Iterator[Patch]:
+def replace_in_place(plan: Plan, stall: Outcome) -> Iterator[SetRollingUpdate]:
     workload = plan.workload
     old = any(member.node and member.revision != plan.revision for member in stall.members)
     if not old or not plan.situation.rolling or not isinstance(workload, Deployment | DaemonSet):
         return
     surge, unavailable = rollout_limits(workload, stall.wanted)
-    if unavailable and not surge:
+    # Pods that are Pending already count as unavailable, so one more must be allowed.
+    serving = sum(member.ready for member in stall.members)
+    down = max(unavailable, min(stall.wanted - serving, stall.wanted - 1) + 1)
+    if down == unavailable and not surge:
         return
-    down = max(unavailable, 1)
     field = "strategy" if isinstance(workload, Deployment) else "updateStrategy"
-    op = put(
-        plan.document, ("spec", field, "rollingUpdate"), {"maxSurge": 0, "maxUnavailable": down}
-    )
     outage = down >= stall.wanted
     risk = (
         f"In this rollout and later ones, {down} of {count(stall.wanted, 'pod')}"
         f" {agree(down, 'is', 'are')} down at a time."
     )
-    yield Patch(
-        kind="rollout-strategy",
+    yield SetRollingUpdate(
         topic="",
-        cost=Cost.DOWNTIME if outage else Cost.IN_PLACE,
+        cost=Cost.DOWNTIME if outage or down > max(unavailable, 1) else Cost.IN_PLACE,
         title=f"Let the rollout replace pods in place (maxSurge 0, maxUnavailable {down})",
         risk=f"{risk} Nothing serves until the new pod is ready." if outage else risk,
-        operations=[op],
+        strategy=field,
+        settings={"maxSurge": 0, "maxUnavailable": down},
     )
 
 
@@ -103,14 +101,13 @@ def with_stale_pods_deleted(plan: Plan) -> Plan:
     if not (unstated and pending_current):
         return plan
     # Without a stated partition, the controller may make the pod again from the old revision.
-    op = put(plan.document, ("spec", "updateStrategy", "rollingUpdate"), {"partition": 0})
     return plan.plus(
-        Patch(
-            kind="rollout-strategy",
+        SetRollingUpdate(
             topic="partition",
             cost=Cost.STALE_POD,
             title="Set partition to 0",
             risk="",
-            operations=[op],
+            strategy="updateStrategy",
+            settings={"partition": 0},
         )
     )

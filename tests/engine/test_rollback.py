@@ -1,0 +1,71 @@
+from datetime import datetime
+
+import pytest
+
+from tests.engine.scenes import ago, deployment, explain, stateful_set, verified
+from tests.lab.builders import node
+
+WEB = "Deployment/web"
+GOOD, BAD = {"requests": {"cpu": 1}}, {"requests": {"cpu": 9}}
+
+
+def test_undoing_the_change_comes_first():
+    report = explain(WEB, node("a"), deployment({**GOOD, "on": ["a"]}, {**BAD, "on": [None]}))
+    assert report.remedies[0].commands == [
+        "kubectl rollout undo deployment/web --to-revision=1 -n default"
+    ]
+    assert (report.rollback.helps, report.rollback.changes) == (True, ["cpu request: 9 → 1"])
+
+
+def test_the_revision_that_ran_is_chosen_over_the_one_just_before():
+    web = deployment(
+        {**GOOD, "on": ["a"]}, {"requests": {"cpu": 2}, "on": []}, {**BAD, "on": [None]}
+    )
+    assert explain(WEB, node("a"), web).rollback.to_revision == 1
+
+
+def test_a_revision_that_would_not_fit_either_is_not_offered():
+    web = deployment({"requests": {"cpu": 8}, "on": []}, {**BAD, "on": [None]}, replicas=1)
+    report = explain(WEB, node("a"), web)
+    assert report.rollback.reason == "Revision 1 would not fit either (a: short of cpu)."
+    assert all("rollback" not in each.kinds for each in report.remedies)
+
+
+def test_a_paused_deployment_cannot_be_rolled_back():
+    web = deployment({**GOOD, "on": ["a"]}, {**BAD, "on": [None]}, workload={"paused": True})
+    report = explain(WEB, node("a"), web)
+    assert not report.rollback.helps
+    assert verified(report) == []
+
+
+def test_a_stateful_sets_stuck_pod_is_deleted_after_the_undo():
+    db = stateful_set({**GOOD, "on": ["a"]}, {**BAD, "on": [None]})
+    report = explain("StatefulSet/db", node("a"), db)
+    assert report.rollback.delete_pods == ["db-1"]
+    assert verified(report)[0] == ["rollback", "delete-pod"]
+
+
+@pytest.mark.parametrize(
+    ("image", "helps"), [("app:typo", True), ("registry.example/app:1", False)]
+)
+def test_a_pod_that_cannot_start_is_helped_only_by_a_revision_that_differs_there(image, helps):
+    web = deployment({"on": ["a"]}, {**GOOD, "image": image, "on": ["a"]})
+    state = {"waiting": {"reason": "ImagePullBackOff"}}
+    web[-1]["status"] = {"containerStatuses": [{"name": "app", "state": state}]}
+    report = explain(WEB, node("a"), web)
+    assert (report.rollback.helps, report.rollback.verified) == (helps, False)
+    assert verified(report) == []
+
+
+@pytest.mark.parametrize(
+    ("reused", "pods", "minutes"), [(False, [None], 900), (True, [None], 10), (True, [], None)]
+)
+def test_a_reused_replica_set_is_dated_by_its_pods_or_not_at_all(reused, pods, minutes):
+    web = deployment({**GOOD, "on": ["a", None]}, {**BAD, "on": pods})
+    web[1]["metadata"]["creationTimestamp"] = ago(1000)
+    current = web[4]["metadata"]
+    current["creationTimestamp"] = ago(900)
+    if reused:
+        current["annotations"]["deployment.kubernetes.io/revision-history"] = "1"
+    report = explain(WEB, node("a", cpu=1), web)
+    assert report.rollback.rolled_out_at == (minutes and datetime.fromisoformat(ago(minutes)))
