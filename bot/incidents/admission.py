@@ -132,7 +132,7 @@ class Admission:
             refs = [r for r in stuck if visible(r.namespace) and ref.namespace in ("", r.namespace)]
             reports = await self._observer.reports(snapshot, refs)
             return list(filter(is_blocked, reports)), "not_stuck"
-        subject = workload_of(snapshot, ref)
+        subject = await diagnoser.in_background(lambda: workload_of(snapshot, ref))
         if not subject:
             return [], "not_found"
         if not visible(subject.namespace):

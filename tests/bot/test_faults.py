@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from tests.bot.process import alert
+from tests.bot.process import Bot, alert
 from tests.bot.staging import reply_saying, thread_in, too_big
 from tests.lab import free_port, node, resource, wait_for
 
@@ -122,3 +122,13 @@ def test_a_command_is_answered_when_the_store_cannot_be_written(cluster, slack, 
         slack.command("web", channel=channel)
         assert "will not follow" in thread_in(slack, channel).text
         assert bot.webhook(WEB).status_code == 503
+
+
+def test_with_only_the_required_settings_the_other_routes_are_off(cluster, slack, channel):
+    too_big(cluster)
+    unset = dict.fromkeys(["SLACK_SIGNING_SECRET", "WHYPENDING_ALERT_TOKEN", "WHYPENDING_CHANNEL"])
+    with Bot(slack, cluster.kubeconfig, **unset) as bot:
+        slack.command("web", channel=channel)
+        thread_in(slack, channel)
+        assert bot.webhook(WEB).status_code == slack.command("", via=bot.url).status == 404
+        assert channel in str(cluster.list("v1", "ConfigMap", "default"))
