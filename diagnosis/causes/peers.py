@@ -129,7 +129,7 @@ def explain_anti_affinity(scene: Scene) -> Explanation:
             taken = {1: "the only one is", 2: "both are"}.get(len(hits), f"all {len(hits)} are")
             told.append(
                 f"Its anti-affinity allows one pod matching {term.label_selector} per {key}, and"
-                f" {taken} by its own pods. It wants {count(situation.wanted, 'replica')}."
+                f" {taken} taken by its own pods. It wants {count(situation.wanted, 'replica')}."
             )
         else:
             names = [name for each in hits.values() for name in each]

@@ -78,7 +78,13 @@ def _headline(scene: Scene, resource: str, lacks: _Lacks) -> str:
     if len(lacks) == 1:
         total = spell_roughly(resource, largest)
         return f"{asks}, but node {roomiest} has only {free} of {total} free."
-    among = "on any node" if everywhere else f"among its {len(lacks)} candidate nodes"
+    among = (
+        "on any node"
+        if everywhere
+        else "on those that it may use"
+        if len(lacks) == len(scene.verdicts.meant)
+        else f"among the {len(lacks)} nodes nearest to fitting"
+    )
     return f"{asks}, but the most free {among} is {free}, on node {roomiest}."
 
 

@@ -58,7 +58,7 @@ def _repelling(pod: Pod, snapshot: Snapshot) -> _Barred:
 
 def _repelled(pod: Pod, snapshot: Snapshot) -> _Barred:
     barred: _Barred = defaultdict(dict)
-    for other in snapshot.repellers(pod.namespace):
+    for other in snapshot.repellers(pod):
         for index, term in enumerate(other.spec.affinity.pod_anti_affinity.required):
             if term_matches(term, other, pod, snapshot):
                 _bar(barred, term.topology_key, other, RepelledBy(index, other.ref), snapshot)

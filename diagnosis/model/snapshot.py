@@ -45,7 +45,8 @@ class Snapshot:
         # Unfinished pods by node name; those without a node are under "".
         self._by_node: Index[str, Ref, Pod] = Index()
         self._by_label: dict[str, Index[tuple[str, str], str, Pod]] = {}
-        self._repellers: Index[str, Ref, Pod] = Index()
+        # Pods with required anti-affinity, by the namespace and one label that a term needs.
+        self._repellers: Index[tuple[str, tuple[str, str] | None], Ref, Pod] = Index()
 
     @classmethod
     def of(
@@ -114,9 +115,10 @@ class Snapshot:
         by_label = self._by_label[ref.namespace]
         for pair in pod.metadata.labels.items():
             by_label.set(pair, ref.name, value)
-        if terms := pod.spec.affinity.pod_anti_affinity.required:
-            local = all(term.is_local for term in terms)
-            self._repellers.set(ref.namespace if local else _ANY_NAMESPACE, ref, value)
+        for term in pod.spec.affinity.pod_anti_affinity.required:
+            needed = _needed_labels(term.label_selector or LabelSelector())
+            scope = ref.namespace if term.is_local else _ANY_NAMESPACE
+            self._repellers.set((scope, needed[0] if needed else None), ref, value)
 
     @property
     def version(self) -> Version:
@@ -173,9 +175,13 @@ class Snapshot:
         """The unfinished pods that have no node."""
         return self._by_node[""].values()
 
-    def repellers(self, namespace: str) -> list[Pod]:
-        """List the placed pods whose required anti-affinity may cover this namespace."""
-        return [*self._repellers[namespace].values(), *self._repellers[_ANY_NAMESPACE].values()]
+    def repellers(self, pod: Pod) -> Iterable[Pod]:
+        """Return the placed pods whose required anti-affinity may match this one."""
+        found: dict[Ref, Pod] = {}
+        for scope in (pod.namespace, _ANY_NAMESPACE):
+            for pair in (None, *pod.labels.items()):
+                found.update(self._repellers[scope, pair])
+        return found.values()
 
     def occupants(self, namespace: str, selector: LabelSelector) -> list[Pod]:
         """List the matching pods that occupy a node of this snapshot, terminating ones too."""
@@ -184,18 +190,21 @@ class Snapshot:
     def bound(self, namespace: str, selector: LabelSelector) -> list[Pod]:
         """List the matching unfinished pods that name a node, whether or not it still exists."""
         index = self._by_label.get(namespace, Index())
-        pairs = [*selector.match_labels.items()] + [
-            (each.key, each.values[0])
-            for each in selector.match_expressions
-            if each.operator == "In" and len(each.values) == 1
-        ]
-        rows = [index[pair] for pair in pairs]
+        rows = [index[pair] for pair in _needed_labels(selector)]
         candidates = min(rows, key=len).values() if rows else self.all(Pod, namespace)
         return [
             pod
             for pod in candidates
             if pod.spec.node_name and selector.matches(pod.metadata.labels) and not pod.finished
         ]
+
+
+def _needed_labels(selector: LabelSelector) -> list[tuple[str, str]]:
+    return [*selector.match_labels.items()] + [
+        (each.key, each.values[0])
+        for each in selector.match_expressions
+        if each.operator == "In" and len(each.values) == 1
+    ]
 
 
 _Row = TypeVar("_Row")

@@ -65,10 +65,11 @@ def spread_domains(pod: Pod, snapshot: Snapshot) -> list[Domains]:
         return []
     keys = {rule.topology_key for _, rule in rules}
     keyed = [node for node in snapshot.nodes.values() if node.labels.keys() >= keys]
+    is_choosy = spec.node_selector or spec.affinity.node_affinity.required
     result = []
     for index, rule in rules:
         nodes, key, selector = keyed, rule.topology_key, rule.label_selector
-        if rule.node_affinity_policy == "Honor":
+        if rule.node_affinity_policy == "Honor" and is_choosy:
             nodes = [node for node in nodes if spec.selects(node.labels, node.name)]
         if rule.node_taints_policy == "Honor":
             nodes = [node for node in nodes if spec.tolerates_all(node.taints)]

@@ -1,6 +1,6 @@
 """Whether more nodes would help, and if so how many, of what size and where."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import islice
 
 from msgspec.structs import replace
@@ -59,8 +59,24 @@ def more_nodes(verdicts: Verdicts, stall: Outcome, budget: Budget) -> Remedy | s
             else:
                 return _useless(pod, snapshot, models, asks, budget) if models else ""
         snapshot = snapshot.updated([replica.on(current)])
-    described = listing(_describe(*models[index], number, pod) for index, number in added.items())
+    # Models that differ only in their zone are told together.
+    by_size: dict[str, list[tuple[str, int]]] = defaultdict(list)
+    for index, number in added.items():
+        model, labels = models[index]
+        by_size[_describe(model, labels, pod)].append(
+            ((model.labels | labels).get(ZONE, ""), number)
+        )
+    described = listing(
+        f"{count(sum(number for _, number in zones), 'node')} {size}{_in_zones(zones)}"
+        for size, zones in by_size.items()
+    )
     return Remedy(f"Add {described}", ["add-capacity"], [], False, _RISK)
+
+
+def _in_zones(zones: list[tuple[str, int]]) -> str:
+    if len(zones) == 1:
+        return f", in zone {zones[0][0]}" if zones[0][0] else ""
+    return f" ({', '.join(f'{number} in {zone}' for zone, number in zones)})"
 
 
 def _needs(pod: Pod, snapshot: Snapshot) -> list[Requirement]:
@@ -128,17 +144,11 @@ def _useless(
     )
 
 
-def _describe(model: NodeState, labels: dict[str, str], number: int, pod: Pod) -> str:
+def _describe(model: NodeState, labels: dict[str, str], pod: Pod) -> str:
     shown = ["cpu", "memory", *filter(is_countable, requests_of(pod.spec))]
-    size = ", ".join(
+    size = listing(
         f"{spell_roughly(name, model.allocatable.get(name, 0))} {name}" for name in shown
     )
-    zone, pool = (model.labels | labels).get(ZONE), pool_of(model)
-    tagged = [f"{key}={value}" for key, value in labels.items() if key != ZONE]
-    parts = (
-        f"{count(number, 'node')} the size of {model.name} ({size})",
-        pool and labels.items() <= model.labels.items() and f"to pool {pool}",
-        zone and f"in zone {zone}",
-        tagged and f"labelled {listing(tagged)}",
-    )
-    return " ".join(str(part) for part in parts if part)
+    pool = pool_of(model) if labels.items() <= model.labels.items() else ""
+    tagged = listing(f"{key}={value}" for key, value in labels.items() if key != ZONE)
+    return f"of {size}{pool and f' to pool {pool}'}{tagged and f', labelled {tagged}'}"

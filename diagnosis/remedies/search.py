@@ -49,6 +49,11 @@ class _Candidate:
     last_resort: bool = field(compare=False)
 
 
+def _outdoes(found: Plan, plan: Plan) -> bool:
+    """Only the smallest sets of edits are worth offering."""
+    return found.shape <= plan.shape or len(found.edits) + 1 < len(plan.edits)
+
+
 class Search:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
@@ -70,7 +75,7 @@ class Search:
             plan = candidate.plan
             if candidate.last_resort and near_cure:
                 return
-            if any(found.shape <= plan.shape for found in self._found):
+            if any(_outdoes(found, plan) for found in self._found):
                 continue
             if candidate.aim and self._refine(candidate, candidate.aim):
                 continue
@@ -149,11 +154,14 @@ class Search:
         ]
         if not blockers:
             return False
+        # Far nodes are worth one change to the workload. Anything more is a last resort.
+        if aim.far and len(blockers) + len(plan.edits) > 1 and not candidate.last_resort:
+            self._push(plan, aim, last_resort=True)
+            return True
         # Sizes come last, as they depend on which nodes the other edits open.
         blocker = min(blockers, key=lambda each: isinstance(each, Shortfall))
         further = _Aim(stall, aim.like, aim.far, aim.addressed | {short_label(blocker, pod)})
         for edit in edits_for(blocker, plan, pod, like, stall):
-            # Far nodes are worth one change to the workload. Anything more is a last resort.
-            drastic = aim.far and (isinstance(edit, NodeEdit) or len(blockers) > 1)
+            drastic = aim.far and isinstance(edit, NodeEdit)
             self._push(plan.plus(edit), further, candidate.last_resort or drastic)
         return True

@@ -4,12 +4,14 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from diagnosis.admission.limit_range import OutOfRange, Side
 from diagnosis.admission.quota import OverQuota, charge_for
 from diagnosis.blockers import Shortfall
 from diagnosis.causes.origins import meant_amount
 from diagnosis.model.node import NodeState
-from diagnosis.model.pod import Pod, PodSpec
+from diagnosis.model.pod import Container, Pod, PodSpec, Resources
 from diagnosis.model.quantity import Quantity, is_bytes, is_countable, quantity, spell
 from diagnosis.model.requests import occupied_by, requests_of
 from diagnosis.remedies.edits import Cost, SetResources
@@ -18,6 +20,7 @@ from diagnosis.remedies.simulate import Outcome
 from diagnosis.wording import listing, sentence
 
 _Values = dict[tuple[str, Side], Quantity]
+_SIDES: tuple[Side, ...] = ("requests", "limits")
 _MEBIBYTE = quantity("1Mi").milli
 _MILLICORES = (10, 25, 50, 100, 150, 200, 250, 300, 400, 500, 600, 750, *range(1000, 4000, 500))
 _MEBIBYTES = (32, 64, 96, 128, 192, 256, 384, 512, 768, *range(1024, 4096, 512))
@@ -134,37 +137,44 @@ def _capped(
 ) -> Iterator[SetResources]:
     """Find the highest cap on each container's value under which the whole pod is allowed."""
     editable = {container.name for container in plan.workload.spec.template.spec.all_containers}
-    sides: tuple[Side, ...] = (
-        ("requests", "limits") if side == "limits" or is_countable(resource) else (side,)
-    )
+    sides = _SIDES if side == "limits" or is_countable(resource) else (side,)
     stated = {
-        (container.name, each): values[resource].milli
+        (container.name, each): held[resource].milli
         for container in pod.spec.all_containers
         for each in sides
-        if container.name in editable and resource in (values := getattr(container.resources, each))
+        if container.name in editable and resource in (held := getattr(container.resources, each))
     }
 
-    def edit(cap: int) -> SetResources | None:
-        capped = quantity(spell(resource, cap))
-        return next(
-            _edit(plan, pod, resource, {key: capped for key, n in stated.items() if n > cap}), None
-        )
-
-    def passes(cap: int) -> bool:
-        found = edit(cap)
-        return found is not None and allowed(plan.plus(found).remake(pod).spec)
+    def values(cap: int) -> _Values:
+        return {key: quantity(spell(resource, cap)) for key, n in stated.items() if n > cap}
 
     caps = _round_values(resource, max(stated.values(), default=0))
-    position = bisect_left(caps, True, key=passes)
-    if position < len(caps) and (found := edit(caps[position])):
-        yield found
+    position = bisect_left(
+        caps, True, key=lambda cap: allowed(_resized(pod.spec, resource, values(cap)))
+    )
+    if position < len(caps):
+        yield from _edit(plan, pod, resource, values(caps[position]))
+
+
+def _resized(spec: PodSpec, resource: str, values: _Values) -> PodSpec:
+    def resized(container: Container) -> Container:
+        requests, limits = (
+            getattr(container.resources, side)
+            | ({resource: value} if (value := values.get((container.name, side))) else {})
+            for side in _SIDES
+        )
+        return replace(container, resources=Resources(requests, limits))
+
+    containers, init = (
+        tuple(map(resized, group)) for group in (spec.containers, spec.init_containers)
+    )
+    return replace(spec, containers=containers, init_containers=init)
 
 
 def unit_slip(plan: Plan, resource: str, largest_node: int) -> SetResources | None:
     values: _Values = {}
-    sides: tuple[Side, ...] = ("requests", "limits")
     for container in plan.workload.spec.template.spec.all_containers:
-        for side in sides:
+        for side in _SIDES:
             value = getattr(container.resources, side).get(resource)
             if value and (meant := meant_amount(resource, value, largest_node)):
                 values[container.name, side] = meant

@@ -175,7 +175,7 @@ def test_more_nodes_are_counted_beside_their_daemons():
     ]
     web = stuck(3, requests={"cpu": 2}, spec={"nodeSelector": {"pool": "x"}})
     assert remedy(explain(WEB, cluster, web), "add-capacity").title == (
-        "Add 3 nodes the size of a (4 cpu, 16Gi memory) in zone z1 labelled pool=x"
+        "Add 3 nodes of 4 cpu and 16Gi memory, labelled pool=x, in zone z1"
     )
 
 
