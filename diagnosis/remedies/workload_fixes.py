@@ -16,6 +16,8 @@ def replace_in_place(plan: Plan, stall: Outcome) -> Iterator[SetRollingUpdate]:
     old = any(member.node and member.revision != plan.revision for member in stall.members)
     if not old or not plan.situation.rolling or not isinstance(workload, Deployment | DaemonSet):
         return
+    if plan.of(SetRollingUpdate):
+        return
     surge, unavailable = rollout_limits(workload, stall.wanted)
     # Pods that are Pending already count as unavailable, so one more must be allowed.
     serving = sum(member.ready for member in stall.members)
