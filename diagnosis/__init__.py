@@ -1,6 +1,6 @@
 """Why a pod is Pending. Pure: a snapshot, a target and the time go in, and a report comes out.
 
-The names below are the whole public surface. The modules beneath are the project's own.
+This package is internal to whypending. Other programs should use `whypending explain -o json`.
 """
 
 from diagnosis.engine import diagnose

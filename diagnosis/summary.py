@@ -35,7 +35,7 @@ def told(situation: Situation, assessment: Assessment) -> tuple[str, list[Cause]
     summary = _joined(
         _NOT_SCHEDULING.get(assessment.stage, ""),
         context,
-        _confined(assessment.verdicts) if unschedulable and assessment.verdicts else "",
+        _confined(assessment.verdicts, first.code) if unschedulable and assessment.verdicts else "",
         first.lead,
         _besides(assessment.verdicts, first.code) if unschedulable and assessment.verdicts else "",
         _scaled_up(situation) if not context else "",
@@ -45,24 +45,24 @@ def told(situation: Situation, assessment: Assessment) -> tuple[str, list[Cause]
     return summary, [Cause(lead.code, _joined(context, lead.message), lead.topic), *others]
 
 
-def _confined(verdicts: Verdicts) -> str:
+def _confined(verdicts: Verdicts, cause: str) -> str:
     """Say why only a few nodes count, lest the reader wonder about all the idle ones."""
-    meant = {node.name for node in verdicts.meant}
-    others = (node for node in verdicts.snapshot.nodes.values() if node.name not in meant)
-    if not meant or all(map(is_control_plane, others)):
-        return ""
-    if verdicts.pod.spec.pinned_to:
-        return f"This pod is for {verdicts.pod.spec.pinned_to}."
+    meant, nodes = {node.name for node in verdicts.meant}, verdicts.snapshot.nodes
     ruling_out = [
-        {each.code for each in found}
-        for name, found in verdicts.blockers.items()
-        if name not in meant
+        {blocker.code for blocker in blockers}
+        for name, blockers in verdicts.blockers.items()
+        if name not in meant and not is_control_plane(nodes[name])
     ]
-    # Name one rule where one accounts for all the other nodes.
+    # Where the cause blocks the tainted nodes as well, a toleration would gain nothing.
+    if not meant or all(codes == {"taint", cause} for codes in ruling_out):
+        return ""
+    if pinned := verdicts.pod.spec.pinned_to:
+        return f"This pod is for node {pinned}."
     decisive = [code for code in _CONFINERS if all(code in codes for codes in ruling_out)]
     rule = _CONFINERS[decisive[0]] if decisive else "Its rules allow"
-    which = listing(sorted(meant)) if len(meant) < 3 else f"{len(meant)} nodes"
-    return f"{rule} only {which}, of {len(verdicts.blockers)}{' nodes' * (len(meant) < 3)}."
+    if len(meant) < 3:
+        return f"{rule} only {listing(sorted(meant))}, of {len(nodes)} nodes."
+    return f"{rule} only {len(meant)} of {len(nodes)} nodes."
 
 
 def _besides(verdicts: Verdicts, code: str) -> str:

@@ -122,8 +122,8 @@ def _best(remedy: Remedy) -> str:
 def _remedy(number: int, remedy: Remedy) -> list[Block]:
     # The risk comes first: it must be read before the command is copied.
     lines = [f"{bold(f'{number}. {remedy.title}', _LONGEST_LINE)}{_proof(remedy)}"]
-    if remedy.risk and not _only_looks(remedy):
-        lines.append(f"Risk: {escape(remedy.risk)}")
+    if remedy.risk:
+        lines.append(("" if _only_looks(remedy) else "Risk: ") + escape(remedy.risk))
     if remedy.unproved:
         lines.append(escape(remedy.unproved))
     commands = [block for line in remedy.commands for block in blocks.command(line)]

@@ -10,7 +10,7 @@ from diagnosis.filters.run import nominated_rivals
 from diagnosis.model.node import NodeState
 from diagnosis.model.quantity import spell, spell_roughly
 from diagnosis.model.requests import occupied_by
-from diagnosis.wording import count, listing, lookalike, nodes_that
+from diagnosis.wording import agree, count, listing, lookalike, nodes_that
 
 # A resource's shortfall on each node that has one.
 _Lacks = dict[str, Shortfall]
@@ -66,14 +66,14 @@ def _headline(scene: Scene, resource: str, lacks: _Lacks) -> str:
     wanted, largest = lacks[roomiest].wanted, max(each.allocatable for each in lacks.values())
     asks = f"It requests {_ask(resource, lacks)}"
     everywhere = len(scene.nodes) == len(scene.snapshot.nodes)
-    if wanted > largest:
-        size = spell_roughly(resource, largest)
-        if everywhere:
-            return f"{asks}, more than any node has: the largest has {size}."
+    anywhere = max(node.allocatable.get(resource, 0) for node in scene.snapshot.nodes.values())
+    if wanted > anywhere:
         return (
-            f"{asks}, but {listing(lacks, 2)} {'has only' if len(lacks) == 1 else 'have at most'}"
-            f" {size} in all."
+            f"{asks}, more than any node has: the largest has {spell_roughly(resource, anywhere)}."
         )
+    if wanted > largest:
+        have = agree(len(lacks), "has only", "have at most")
+        return f"{asks}, but {listing(lacks, 2)} {have} {spell_roughly(resource, largest)} in all."
     free = spell_roughly(resource, lacks[roomiest].free)
     if len(lacks) == 1:
         total = spell_roughly(resource, largest)

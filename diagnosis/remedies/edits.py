@@ -32,8 +32,8 @@ class Cost(IntEnum):
     LABEL = 50
     UNTAINT = 55
     RELABEL = 65
-    DOWNTIME = 70
-    SCALE_DOWN = 80
+    SCALE_DOWN = 70
+    DOWNTIME = 80
 
 
 @dataclass(frozen=True, kw_only=True)
