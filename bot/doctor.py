@@ -11,7 +11,7 @@ import httpx
 from pydantic import SecretStr
 
 from bot.cluster.client import Cluster, Json
-from bot.cluster.errors import ClusterError, NotFound
+from bot.cluster.errors import ClusterError, Forbidden, NotFound
 from bot.rollback import policy
 from bot.rollback.argocd.api import ArgoCD
 from bot.rollback.errors import ArgoError
@@ -107,6 +107,7 @@ def _cluster(settings: Settings | None) -> Iterator[Finding]:
         yield _state(cluster, settings.state_namespace or cluster.namespace or "default")
         if policy.is_enabled(settings):
             yield _rolling_back(cluster, settings)
+            yield from _suspending_flux(cluster)
 
 
 def _reading(cluster: Cluster) -> Iterator[Finding]:
@@ -152,6 +153,18 @@ def _rolling_back(cluster: Cluster, settings: Settings) -> Finding:
         fix = "List them in the chart's rollback.namespaces, or narrow the rollback namespaces."
         return Finding("FAIL", "RBAC", f"To roll back, it must {_spell(denied)} in {where}.", fix)
     return Finding("ok", "RBAC", f"It may roll back in {listing(namespaces)}.")
+
+
+def _suspending_flux(cluster: Cluster) -> Iterator[Finding]:
+    kind = KINDS["Kustomization"]
+    try:
+        namespaces = sorted({item["metadata"]["namespace"] for item in cluster.list(kind.path())})
+    except (NotFound, Forbidden):
+        return
+    rights = [Right("patch", kind.group, kind.plural, name) for name in namespaces]
+    if where := listing(right.namespace for right in _denied(cluster, rights)):
+        text = f"It may not suspend the Kustomizations in {where}, so their rollbacks will fail."
+        yield Finding("note", "RBAC", text, "List them in the chart's rollback.fluxNamespaces.")
 
 
 def _slack(settings: Settings) -> Iterator[Finding]:

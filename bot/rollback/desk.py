@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from bot.cluster.errors import Conflict, NotFound, Slow, Unreachable
+from bot.cluster.errors import NotFound, Slow, Unreachable
 from bot.incidents.store import Store, Stored
 from bot.rollback import policy
 from bot.rollback.errors import FAILURES, ArgoError, Outdated, Refusal
@@ -140,16 +140,16 @@ class Desk:
             started_at=_now(),
             since=_now(),
         )
-        name = self.store.name(*plan.lock)
-        # A finished attempt may still hold the name, with its last words unposted.
-        held = await self.store.get(name)
-        try:
-            if held and held.record.phase == "closed":
-                return await self.store.replace(held, replace(attempt, unsent=held.record.unsent))
-            return await self.store.create(name, attempt)
-        except Conflict:
-            busy = plan.owner or workload.ref
-            raise Refusal(f"A rollback of {busy} is already under way.") from None
+
+        def take(held: Attempt | None) -> Attempt:
+            if held and held.phase != "closed":
+                raise Refusal(f"A rollback of {plan.owner or workload.ref} is already under way.")
+            # A finished attempt may still hold the name, with its last words unposted.
+            return replace(attempt, unsent=held.unsent) if held else attempt
+
+        claimed = await self.store.update(self.store.name(*plan.lock), take)
+        assert claimed
+        return claimed
 
     async def _act(self, stored: Stored[Attempt], offer: Offer) -> None:
         attempt, decided = stored.record, offer.undo.workload

@@ -3,9 +3,10 @@
 import asyncio
 
 from bot.cluster.client import Cluster, Json
+from bot.cluster.errors import Conflict, Rejected
 from bot.rollback.manager import Plan
 from bot.rollback.record import Advice, Native
-from bot.rollback.workload import Undo, dig, path_of, template_digest
+from bot.rollback.workload import Undo, Workload, dig, path_of, template_digest
 
 # Flux takes over, and so can later remove, the fields of a manager that starts with "kubectl".
 FIELD_MANAGER = "kubectl-whypending"
@@ -49,4 +50,11 @@ async def apply(cluster: Cluster, undo: Undo) -> None:
         annotations |= {key: value for key, value in earlier.items() if key not in _KEPT}
         patch.append({"op": "add", "path": "/metadata/annotations", "value": annotations})
     path = path_of(workload.ref)
-    await asyncio.to_thread(cluster.patch, path, patch, "json", field_manager=FIELD_MANAGER)
+    try:
+        await asyncio.to_thread(cluster.patch, path, patch, "json", field_manager=FIELD_MANAGER)
+    except Rejected:
+        # The server does not say that it was the precondition.
+        current = await Workload.read(cluster, workload.ref, workload.uid)
+        if not current or current.generation != workload.generation:
+            raise Conflict(f"{workload.ref} changed at the last moment.") from None
+        raise

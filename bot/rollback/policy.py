@@ -28,7 +28,7 @@ def helpful_rollback(report: Report) -> Rollback:
     if not report.stuck:
         raise Refusal(f"{subject} is no longer stuck.")
     if rollback and not rollback.helps:
-        raise Refusal(f"Revision {rollback.to_revision} would not help. {rollback.reason}")
+        raise Refusal(rollback.reason)
     if manager and manager.tool in ("argo-rollouts", "operator"):
         raise leave_to(manager, subject.namespace)
     if subject.kind not in KINDS_WITH_REVISIONS:

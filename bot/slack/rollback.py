@@ -96,8 +96,14 @@ class SlackRollbacks:
         click = Click(body["user"]["id"], body["channel"]["id"], thread)
         value = body["actions"][0].get("value", "")
         ticket = Ticket.claimed_by(value)
+        genuine = ticket and ticket.is_genuine(value, self._key)
+        # A forged value must not make the bot write in a namespace where it has no business.
+        if ticket and not (
+            genuine or self._settings.rollback_allowed_in(ticket.workload.namespace)
+        ):
+            ticket = None
         try:
-            if not ticket or not ticket.is_genuine(value, self._key):
+            if not (ticket and genuine):
                 raise Refusal(_ALTERED)
             await self._require_allowed(click.user)
             await act(ticket, click)
@@ -129,8 +135,7 @@ class SlackRollbacks:
         raise Refusal(reason)
 
     async def _audit_refusal(self, ticket: Ticket | None, user: str, reason: str, why: str) -> None:
-        # A forged value must not make the bot write in a namespace where it has no business.
-        if ticket and self._settings.rollback_allowed_in(ticket.workload.namespace):
+        if ticket:
             await audit(self._cluster, ticket.workload, ticket.uid, user, reason, why)
         else:
             log.info("rollback audit", extra={"user": user, "reason": reason, "detail": why})

@@ -142,6 +142,8 @@ async def search(cluster: Cluster, app: App, application: Json, undo: Undo) -> H
             break
         sync = Sync(entry, objects, template_digest(template), await admit(template))
         if not bad and sync.admitted != template_digest(undo.workload.template):
+            if "id" not in entry:
+                continue  # An unfinished sync that never reached this workload.
             raise Refusal(
                 f"Its template is not what Argo CD app {app.name} last synced: it was changed "
                 "outside Git, or a sync is under way. To apply what Git holds:",

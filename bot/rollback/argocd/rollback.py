@@ -48,7 +48,7 @@ async def plan(
             metadata = {"annotations": attempt.pause_annotation()}
             await app.patch({"metadata": metadata, "spec": paused})
         # A sync that waits for the stuck pods to be healthy would block the rollback for ever.
-        await _stop_operation(app)
+        await _stop_operation(app, wait=True)
         await app.roll_back(good.entry["id"])
 
     commits = listing(each[:7] if len(each) >= 40 else each for each in good.revisions)
@@ -107,13 +107,14 @@ class ArgoAftercare:
             return None
         if state.get("phase") in ("Failed", "Error"):
             return "Argo CD's sync failed; its UI has the details."
-        if state.get("phase") == "Running" and "blocked by sync window" in state.get("message", ""):
+        if "blocked by sync window" in state.get("message", ""):
             return "A sync window closed before Argo CD could apply it."
         return None
 
     async def abandon(self) -> None:
         if await self.has_begun():
-            await _stop_operation(self._app)
+            # Inside a deny window it stays Terminating, harmlessly, until the window ends.
+            await _stop_operation(self._app, wait=False)
 
     async def is_paused(self) -> bool:
         application = await self._get()
@@ -158,10 +159,13 @@ def _last_sync(application: Json) -> tuple[str, ...]:
     return revisions_of(dig(state, "syncResult") or dig(state, "operation", "sync") or entries[-1])
 
 
-async def _stop_operation(app: App) -> None:
-    """Return once no operation is under way. The caller bounds the wait."""
+async def _stop_operation(app: App, *, wait: bool) -> None:
+    """Terminate any operation, and perhaps wait until it is gone. The caller bounds the time."""
     while (application := await app.get()).get("operation"):
-        if dig(application, "status", "operationState", "phase") == "Running":
+        phase = dig(application, "status", "operationState", "phase")
+        if phase == "Terminating" and not wait:
+            return
+        if phase == "Running":
             try:
                 await app.terminate_operation()
             except ArgoError as error:

@@ -1,0 +1,169 @@
+"""Two replicas of the bot, with the chart's ServiceAccount alone, and a person in Slack."""
+
+import copy
+import itertools
+import json
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+
+from bot.incidents.store import KEY, LABEL
+from tests.bot.process import Bot, alert
+from tests.deploy.chart import NAMESPACE, account
+from tests.lab import node, scheduling_message, wait_for, workload
+from tests.slack_standin import Slack
+
+ON_CALL, STRANGER, GROUP = "U1", "U9", "S1"
+GOOD, BAD = "100m", "50"
+ROLLBACK = {
+    "users": [ON_CALL],
+    "groups": [GROUP],
+    "namespaces": ["shop"],
+    "fluxNamespaces": ["flux-system"],
+}
+
+
+def shop_workload(name, cpu, kind="Deployment", **options):
+    return workload(kind, name=name, namespace="shop", requests={"cpu": cpu}, **options)
+
+
+@contextmanager
+def staged(lab, **settings):
+    with ExitStack() as stack:
+        env = stack.enter_context(account(lab, rollback=ROLLBACK)) | settings
+        lab.create(node("a", cpu="16"))
+        slack = stack.enter_context(Slack())
+        slack.groups[GROUP] = []
+        stage = Stage(lab, slack, env)
+        stage.bots = [stack.enter_context(stage.bot()) for _ in range(2)]
+        yield stage
+
+
+class Stage:
+    def __init__(self, lab, slack, env):
+        self.lab, self.slack, self._env = lab, slack, env
+        self._channels = (f"C{number}" for number in itertools.count(100))
+
+    def bot(self, **settings):
+        return Bot(self.slack, self._env["KUBECONFIG"], **self._env | settings)
+
+    def pods(self, obj):
+        name, namespace = obj["metadata"]["name"], obj["metadata"]["namespace"]
+        return self.lab.list("v1", "Pod", namespace, labelSelector=f"app={name}")
+
+    def cpu(self, obj):
+        (container,) = self.lab.get(obj)["spec"]["template"]["spec"]["containers"]
+        return container["resources"]["requests"]["cpu"]
+
+    def wait_until_running(self, obj):
+        def running():
+            wanted = [("Running", self.cpu(obj))] * self.lab.get(obj)["spec"].get("replicas", 1)
+            return self._observed(obj) and self._states(obj) == wanted
+
+        wait_for("running pods", lambda: self.lab.exists(obj) and running())
+
+    def _observed(self, obj):
+        current = self.lab.get(obj)
+        return current["status"].get("observedGeneration") == current["metadata"]["generation"]
+
+    def _states(self, obj):
+        return [
+            (pod["status"]["phase"], pod["spec"]["containers"][0]["resources"]["requests"]["cpu"])
+            for pod in self.pods(obj)
+        ]
+
+    def wait_until_stuck(self, obj, cpu=BAD):
+        wait_for("a Pending pod", lambda: ("Pending", cpu) in self._states(obj))
+        wait_for("a refusal", lambda: any(map(scheduling_message, self.pods(obj))))
+
+    def deploy(self, obj, cpu):
+        container = obj["spec"]["template"]["spec"]["containers"][0]
+        changed = container | {"resources": {"requests": {"cpu": cpu}}}
+        self.lab.patch(obj, {"spec": {"template": {"spec": {"containers": [changed]}}}})
+
+    def broken(self, name, kind="Deployment", *, metadata=None, first=GOOD, **options):
+        """Return a workload whose first revision ran, and whose second cannot be scheduled."""
+        obj = shop_workload(name, first, kind, **options)
+        obj["metadata"] |= metadata or {}
+        self.lab.create(obj)
+        if first == GOOD:
+            self.wait_until_running(obj)
+        else:
+            self.wait_until_stuck(obj, first)
+        self.deploy(obj, BAD)
+        self.wait_until_stuck(obj)
+        return obj
+
+    def ask(self, obj, *, by_alert=False):
+        """Open a thread in a channel of its own, and wait for the word on rollback."""
+        channel, kind = next(self._channels), obj["kind"].lower()
+        name, namespace = obj["metadata"]["name"], obj["metadata"]["namespace"]
+        wait_for("its controller", lambda: self._observed(obj))
+        if by_alert:
+            firing = alert(namespace=namespace, **{kind: name})
+            self.bots[0].webhook(firing, channel=channel).raise_for_status()
+        else:
+            self.slack.command(f"{kind}/{name} -n {namespace}", channel=channel)
+        (head,) = wait_for("a thread", lambda: self.slack.heads(channel))
+        thread = Thread(self.slack, head)
+        thread.wait_for("Open until", "No rollback button")
+        thread.offer = thread.latest("rollback")
+        return thread
+
+    def events(self, obj):
+        name, namespace = obj["metadata"]["name"], obj["metadata"]["namespace"]
+        selector = f"involvedObject.name={name},source=whypending"
+        found = self.lab.list("v1", "Event", namespace, fieldSelector=selector)
+        found.sort(key=lambda event: int(event["metadata"]["resourceVersion"]))
+        return [(event["reason"], event["message"]) for event in found]
+
+    def record(self, obj):
+        """Return the ConfigMap that holds the workload's rollback, if there is one."""
+        found = self.lab.list("v1", "ConfigMap", NAMESPACE, labelSelector=f"{LABEL}=rollback")
+        name = obj["metadata"]["name"]
+        return next((c for c in found if json.loads(c["data"][KEY])["workload"][2] == name), None)
+
+    def age(self, obj, span):
+        """Move the workload's rollback into the past, rather than wait."""
+
+        def rewritten():
+            stored = self.record(obj)
+            record = json.loads(stored["data"][KEY])
+            for field in ("since", "started_at"):
+                record[field] = (datetime.fromisoformat(record[field]) - span).isoformat()
+            stored["data"][KEY] = json.dumps(record)
+            return self.lab.api.put(self.lab.path(stored), json=stored).is_success
+
+        wait_for("an older record", rewritten)
+
+
+class Thread:
+    def __init__(self, slack, head):
+        self.slack, self.head = slack, head
+
+    @property
+    def text(self):
+        return self.slack.thread_text(self.head)
+
+    def wait_for(self, *phrases):
+        try:
+            wait_for(" or ".join(phrases), lambda: any(each in self.text for each in phrases))
+        except TimeoutError as error:
+            raise AssertionError(f"{error}, in:\n{self.text}") from None
+
+    def latest(self, action):
+        """Return the last message with this button, as a phone that never refreshes shows it."""
+        found = [m for m in self.slack.replies(self.head) if m.button(action)]
+        return copy.copy(found[-1]) if found else None
+
+    def click(self, action="rollback", **options):
+        message = self.offer if action == "rollback" else self.latest(action)
+        assert message, self.text
+        return self.slack.click(message, action, **{"user": ON_CALL} | options)
+
+    def refused(self, action="rollback", **options):
+        """Click, and return what the person alone is told."""
+        click = self.click(action, **options)
+        (response,) = wait_for("a refusal", lambda: click.responses)
+        assert response.ephemeral
+        assert response.body["replace_original"] is False
+        return response.text

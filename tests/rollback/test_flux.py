@@ -1,0 +1,179 @@
+"""Flux's real CRDs in the real API server. Its controllers do not run: tests write the status."""
+
+import asyncio
+import json
+import subprocess
+
+import pytest
+import yaml
+
+from bot.cluster.client import Cluster
+from bot.incidents.store import Store
+from bot.rollback.follower import Follower
+from bot.rollback.record import PAUSE_ANNOTATION, Attempt
+from diagnosis.model.meta import Ref
+from tests.deploy.chart import NAMESPACE
+from tests.lab import install, resource, wait_for
+from tests.rollback.doctor import run_doctor
+from tests.rollback.stage import BAD, GOOD, staged
+
+COMMIT, REVERT = "a" * 40, "b" * 40
+KUSTOMIZE, HELM, SOURCE = (f"{part}.toolkit.fluxcd.io" for part in ("kustomize", "helm", "source"))
+
+
+@pytest.fixture(scope="module")
+def stage(session_lab):
+    export = [
+        "install",
+        "--export",
+        "--components=source-controller,kustomize-controller,helm-controller",
+    ]
+    printed = subprocess.check_output([install("flux=2.8.8") / "flux", *export], timeout=60)
+    with session_lab.scratch():
+        for obj in yaml.load_all(printed, yaml.CSafeLoader):
+            if obj and obj["kind"] == "CustomResourceDefinition":
+                session_lab.create(obj)
+        with staged(session_lab) as running:
+            yield running
+
+
+def artifact(revision):
+    stamp, digest = "2026-01-01T00:00:00Z", f"sha256:{'0' * 64}"
+    fields = {"path": "p", "url": "u", "lastUpdateTime": stamp, "digest": digest}
+    return {"artifact": fields | {"revision": revision}}
+
+
+def flux_object(group, kind, name, spec, status):
+    version = "v2" if kind == "HelmRelease" else "v1"
+    spec = {"interval": "1m", **spec}
+    return resource(f"{group}/{version}", kind, name, "flux-system", spec=spec, status=status)
+
+
+def labels(group, name):
+    return {"labels": {f"{group}/name": name, f"{group}/namespace": "flux-system"}}
+
+
+def kustomized(stage, name, **spec):
+    """Return a broken workload, its Kustomization and their source."""
+    revision = f"main@sha1:{COMMIT}"
+    url = {"url": "https://git.example/shop"}
+    source = stage.lab.create(flux_object(SOURCE, "GitRepository", name, url, artifact(revision)))
+    spec |= {"prune": True, "sourceRef": {"kind": "GitRepository", "name": name}}
+    inventory = {"entries": [{"id": f"shop_{name}_apps_Deployment", "v": "v1"}]}
+    status = {"lastAppliedRevision": revision, "inventory": inventory}
+    owner = stage.lab.create(flux_object(KUSTOMIZE, "Kustomization", name, spec, status))
+    return stage.broken(name, metadata=labels(KUSTOMIZE, name)), owner, source
+
+
+def pause_of(stage, owner):
+    current = stage.lab.get(owner)
+    note = current["metadata"].get("annotations", {}).get(PAUSE_ANNOTATION)
+    return current["spec"].get("suspend"), note and json.loads(note)["policy"]
+
+
+def holds_incident(stage, name):
+    store = Store(Cluster.connect(str(stage.lab.kubeconfig)), NAMESPACE, "rollback", Attempt)
+    return asyncio.run(Follower(store, None, None).holds(Ref("Deployment", "shop", name)))
+
+
+def managers(stage, obj):
+    return {entry["manager"] for entry in stage.lab.get(obj)["metadata"]["managedFields"]}
+
+
+def test_a_kustomization_is_suspended_until_its_source_moves(stage):
+    obj, owner, source = kustomized(stage, "web")
+    thread = stage.ask(obj)
+
+    thread.click()
+
+    thread.wait_for("The rollback worked")
+    assert stage.cpu(obj) == GOOD
+    assert pause_of(stage, owner) == (True, {"suspend": None})
+    assert "flux-client-side-apply" in managers(stage, owner)
+    assert "kubectl-whypending" in managers(stage, obj)
+    assert f"git revert {COMMIT}" in thread.text
+    assert "still at the bad revision" in thread.refused("resume")
+    assert holds_incident(stage, "web")
+    assert not holds_incident(stage, "another")
+
+    stage.lab.patch(source, {"status": artifact(f"main@sha1:{REVERT}")}, "/status")
+    thread.click("resume")
+
+    thread.wait_for("resumed Flux Kustomization flux-system/web")
+    assert stage.lab.get(owner)["spec"] == owner["spec"]
+    assert pause_of(stage, owner) == (None, None)
+    wait_for("the incident's release", lambda: not holds_incident(stage, "web"))
+
+
+def test_a_helm_release_is_suspended_until_its_values_change(stage):
+    chart = {"chart": "api", "sourceRef": {"kind": "HelmRepository", "name": "charts"}}
+    stage.lab.create(flux_object(SOURCE, "HelmChart", "api", chart, artifact("1.2.0")))
+    spec = {"chart": {"spec": chart}, "values": {"cpu": BAD}, "suspend": False}
+    status = {"helmChart": "flux-system/api"}
+    owner = stage.lab.create(flux_object(HELM, "HelmRelease", "api", spec, status))
+    metadata = labels(HELM, "api") | {"annotations": {"meta.helm.sh/release-name": "api"}}
+    thread = stage.ask(stage.broken("api", metadata=metadata))
+
+    thread.click()
+
+    thread.wait_for("The rollback worked")
+    assert pause_of(stage, owner) == (True, {"suspend": False})
+    assert "still at the bad revision, 1.2.0" in thread.refused("resume")
+    stage.lab.patch(owner, {"spec": {"values": {"cpu": GOOD}}})
+    thread.click("resume")
+    thread.wait_for("resumed Flux HelmRelease")
+    assert pause_of(stage, owner) == (False, None)
+
+
+def test_a_failed_undo_resumes_flux(stage):
+    obj, owner, _ = kustomized(stage, "locked")
+    thread = stage.ask(obj)
+    role = resource("rbac.authorization.k8s.io/v1", "Role", "whypending-rollback", "shop")
+    rules = stage.lab.get(role)["rules"]
+    stage.lab.patch(role, {"rules": [rule for rule in rules if rule["verbs"] != ["patch"]]})
+    try:
+        thread.click()
+        thread.wait_for("and it failed")
+    finally:
+        stage.lab.patch(role, {"rules": rules})
+
+    assert stage.cpu(obj) == BAD
+    assert pause_of(stage, owner) == (None, None)
+    assert stage.lab.get(owner)["metadata"]["generation"] == 3
+
+
+def test_someone_elses_suspension_is_left_alone(stage):
+    obj, owner, _ = kustomized(stage, "held", suspend=True)
+    thread = stage.ask(obj)
+
+    thread.click()
+
+    thread.wait_for("The rollback worked")
+    wait_for("the record's removal", lambda: not stage.record(obj))
+    assert pause_of(stage, owner) == (True, None)
+    assert not thread.latest("resume")
+
+
+def test_no_button_where_a_suspension_would_not_hold(stage):
+    obj, owner, _ = kustomized(stage, "child")
+    stage.lab.shell(
+        "kubectl -n flux-system patch kustomization child --field-manager=kustomize-controller "
+        """--type=merge -p '{"spec": {"suspend": false}}'"""
+    )
+    assert "its parent would resume it" in stage.ask(obj).text
+
+    copied = stage.broken("copied", metadata=labels(KUSTOMIZE, "child"))
+    assert "inventory does not list it" in stage.ask(copied).text
+
+    stage.lab.delete(owner)
+    assert "which I cannot find" in stage.ask(obj).text
+
+
+def test_doctor_names_the_kustomizations_that_it_could_not_suspend(stage):
+    spec = {"prune": True, "sourceRef": {"kind": "GitRepository", "name": "any"}}
+    for namespace in ("flux-system", "default"):
+        owner = flux_object(KUSTOMIZE, "Kustomization", "examined", spec, {})
+        owner["metadata"]["namespace"] = namespace
+        stage.lab.create(owner)
+
+    assert "suspend the Kustomizations in default, so" in run_doctor(stage.bots[0].env)[1]

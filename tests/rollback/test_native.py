@@ -1,0 +1,273 @@
+"""The button on workloads that nothing manages, and the checks that every click goes through."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+
+from bot.cluster.client import Cluster
+from bot.cluster.errors import Conflict
+from bot.rollback import native
+from bot.rollback.workload import Undo, Workload
+from diagnosis.model.meta import Ref
+from tests.lab import namespace, resource, wait_for, workload
+from tests.rollback.stage import BAD, GOOD, GROUP, ON_CALL, STRANGER, shop_workload, staged
+
+REVISION = "deployment.kubernetes.io/revision"
+
+
+@pytest.fixture(scope="module")
+def stage(session_lab):
+    with staged(session_lab) as running:
+        yield running
+
+
+@pytest.mark.parametrize(
+    ("kind", "by_alert", "over_http"),
+    [("Deployment", True, False), ("StatefulSet", False, True), ("DaemonSet", False, False)],
+)
+def test_a_click_brings_the_pods_back(stage, kind, by_alert, over_http):
+    obj = stage.broken(kind.lower(), kind, replicas=2)
+    thread = stage.ask(obj, by_alert=by_alert)
+    dialog = thread.offer.button("rollback")["confirm"]["text"]["text"]
+    assert f"Roll shop/{kind.lower()} back to revision 1? 1 change" in dialog
+
+    thread.click(via=stage.bots[1].url if over_http else None)
+
+    thread.wait_for("The rollback worked")
+    stage.wait_until_running(obj)
+    assert stage.cpu(obj) == GOOD
+    assert f"<@{ON_CALL}> is rolling back" in thread.text
+    assert "git revert" in thread.text
+    detail = f"Slack user {ON_CALL}: rolled back from revision 2 to 1"
+    assert stage.events(obj) == [("RollbackStarted", detail)]
+    wait_for("the lock's release", lambda: not stage.record(obj))
+
+
+def test_it_leaves_what_kubectl_would_and_shows_no_secret(stage):
+    def staged_copy(name):
+        hidden = {"env": [{"name": "KEY", "value": "hunter2"}], "args": ["--hunter2"]}
+        cause = {"annotations": {"kubernetes.io/change-cause": "first"}}
+        obj = stage.broken(name, metadata=cause, container=hidden, labels={"tier": "web"})
+        stage.lab.patch(obj, {"metadata": {"annotations": {"kubernetes.io/change-cause": "bad"}}})
+        return obj
+
+    def outcome(obj):
+        stage.wait_until_running(obj)
+        current = stage.lab.get(obj)
+        del current["spec"]["template"]["metadata"]["labels"]["app"]
+        return current["metadata"]["annotations"], current["spec"]["template"]
+
+    ours, theirs = staged_copy("ours"), staged_copy("theirs")
+    stage.lab.shell("kubectl -n shop rollout undo deployment/theirs --to-revision=1")
+    thread = stage.ask(ours)
+    thread.click()
+    thread.wait_for("The rollback worked")
+
+    assert outcome(ours) == outcome(theirs)
+    assert "hunter2" not in thread.text + "".join(bot.output for bot in stage.bots)
+
+
+def test_an_image_that_will_not_pull_is_rolled_back(stage):
+    obj = stage.lab.create(shop_workload("typo", GOOD))
+    stage.wait_until_running(obj)
+    bad = shop_workload("typo", GOOD, image="registry.example/app:2x")["spec"]["template"]
+    bad["metadata"]["annotations"] = {"lab/frozen": "true"}
+    stage.lab.patch(obj, {"spec": {"template": bad}})
+
+    def bound():
+        placed = [pod for pod in stage.pods(obj) if "nodeName" in pod["spec"]]
+        return [pod for pod in placed if pod["status"]["phase"] == "Pending"]
+
+    (pod,) = wait_for("a bound pod", bound)
+    waiting = {"waiting": {"reason": "ImagePullBackOff", "message": "not found"}}
+    status = {"name": "app", "image": "registry.example/app:2x", "state": waiting}
+    stage.lab.patch(pod, {"status": {"containerStatuses": [status]}}, "/status")
+    thread = stage.ask(obj)
+
+    thread.click()
+
+    thread.wait_for("The rollback worked")
+    assert "app:2x" not in str(stage.lab.get(obj)["spec"])
+
+
+def test_a_stranger_is_refused_until_they_join_the_group(stage):
+    obj = stage.broken("guarded")
+    thread = stage.ask(obj)
+
+    assert "not one of the users" in thread.refused(user=STRANGER)
+    stage.slack.groups[GROUP] = [STRANGER]
+    stage.slack.fail("usergroups.users.list", "missing_scope", times=1)
+    assert "could not check" in thread.refused(user=STRANGER)
+
+    assert stage.cpu(obj) == BAD
+    assert not stage.record(obj)
+    assert [reason for reason, _ in stage.events(obj)] == ["RollbackRefused"] * 2
+    assert all(STRANGER in message for _, message in stage.events(obj))
+    assert sum(len(bot.logs(user=STRANGER, reason="RollbackRefused")) for bot in stage.bots) == 2
+
+    thread.click(user=STRANGER)
+    thread.wait_for("The rollback worked")
+    stage.slack.groups[GROUP] = []
+
+
+def test_an_altered_value_changes_nothing(stage):
+    obj, other = stage.broken("first"), stage.broken("other")
+    thread = stage.ask(obj)
+    value = thread.offer.button("rollback")["value"]
+    uid, other_uid = (stage.lab.get(each)["metadata"]["uid"] for each in (obj, other))
+    redirected = value.replace("first", "other").replace(uid, other_uid)
+
+    for altered in (redirected, value.replace("/2/", "/1/"), value[:-1], f"{value}é", "{}"):
+        assert "not one that I made" in thread.refused(value=altered)
+
+    assert stage.cpu(obj) == stage.cpu(other) == BAD
+    assert [reason for reason, _ in stage.events(other)] == ["RollbackRefused"]
+
+
+def test_a_late_click_is_refused(stage):
+    obj = stage.broken("late")
+    thread = stage.ask(obj)
+
+    # To a replica with a short window, the same message is old.
+    with stage.bot(WHYPENDING_ROLLBACK_WINDOW="1s", SLACK_APP_TOKEN=None) as strict:
+        assert "window has closed" in thread.refused(via=strict.url)
+
+    assert stage.cpu(obj) == BAD
+
+
+def test_a_newer_deploy_outdates_the_button_and_a_new_one_works(stage):
+    obj = stage.broken("newer")
+    thread = stage.ask(obj)
+    stage.deploy(obj, "60")
+    stage.wait_until_stuck(obj, "60")
+
+    assert "at revision 3, not 2" in thread.refused()
+    assert stage.cpu(obj) == "60"
+
+    thread.offer = wait_for("a new button", lambda: thread.latest("rollback"))
+    thread.click()
+    thread.wait_for("The rollback worked")
+    assert stage.cpu(obj) == GOOD
+
+
+async def test_the_write_itself_refuses_a_workload_that_changed_since_it_was_read(stage):
+    obj = stage.broken("sniped")
+    earlier = stage.lab.list("apps/v1", "ReplicaSet", "shop", labelSelector="app=sniped")[0]
+    undo = Undo(Workload(Ref("Deployment", "shop", "sniped"), stage.lab.get(obj)), None, earlier)
+    stage.deploy(obj, "60")
+
+    with pytest.raises(Conflict, match="changed at the last moment"):
+        await native.apply(Cluster.connect(str(stage.lab.kubeconfig)), undo)
+
+    assert stage.cpu(obj) == "60"
+
+
+def test_a_namesake_is_not_the_same_workload(stage):
+    obj = stage.broken("reborn")
+    thread = stage.ask(obj)
+    stage.lab.shell("kubectl -n shop delete deployment/reborn --cascade=foreground")
+    stage.broken("reborn")
+
+    assert "replaced by another" in thread.refused()
+    assert stage.cpu(obj) == BAD
+
+
+def test_simultaneous_clicks_on_two_replicas_make_one_rollback(stage):
+    obj = stage.broken("raced")
+    thread = stage.ask(obj)
+
+    with ThreadPoolExecutor(8) as pool:
+        clicks = list(pool.map(lambda bot: thread.click(via=bot.url), stage.bots * 4))
+
+    thread.wait_for("The rollback worked")
+    wait_for("seven refusals", lambda: sum(len(click.responses) for click in clicks) == 7)
+    assert "refused" in thread.refused()
+    assert stage.cpu(obj) == GOOD
+    assert stage.lab.get(obj)["metadata"]["annotations"][REVISION] == "3"
+    assert thread.text.count("is rolling back") == 1
+    assert [reason for reason, _ in stage.events(obj)].count("RollbackStarted") == 1
+
+
+def test_pods_that_never_start_are_reported_at_the_deadline(stage):
+    obj = shop_workload("slow", GOOD, "StatefulSet")
+    obj["spec"]["template"]["metadata"]["annotations"] = {"lab/frozen": "true"}
+    stage.lab.create(obj)
+    (first,) = wait_for("a pod", lambda: stage.pods(obj))
+    stage.deploy(obj, BAD)
+    wait_for("the change", lambda: stage.lab.get(obj)["status"]["observedGeneration"] == 2)
+    stage.lab.delete(first)
+    stage.wait_until_stuck(obj)
+    thread = stage.ask(obj)
+
+    thread.click()
+    thread.wait_for("is rolling back")
+    stage.age(obj, timedelta(minutes=6))
+
+    thread.wait_for("not all running after 6 min")
+
+
+def test_no_button_when_the_earlier_revision_would_not_fit_either(stage):
+    thread = stage.ask(stage.broken("hopeless", first="40"))
+
+    assert not thread.offer
+    assert "No rollback button. Revision 1 would not fit either" in thread.text
+
+
+def test_no_button_without_an_earlier_revision_or_outside_the_namespaces(stage):
+    stage.lab.create(namespace("bank"))
+    new = stage.lab.create(shop_workload("new", BAD))
+    vault = stage.lab.create(workload(name="vault", namespace="bank", requests={"cpu": BAD}))
+
+    for obj, reason in ((new, "no earlier revision"), (vault, "for the namespace bank")):
+        stage.wait_until_stuck(obj)
+        thread = stage.ask(obj)
+        assert not thread.offer
+        assert reason in thread.text
+
+
+HELM = {
+    "labels": {"app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/instance": "store"},
+    "annotations": {"meta.helm.sh/release-name": "store", "meta.helm.sh/release-namespace": "shop"},
+}
+OWNER = {"apiVersion": "db.example/v1", "kind": "Database", "name": "orders", "uid": "1"}
+
+
+def tracked_as(name):
+    return {"annotations": {"argocd.argoproj.io/tracking-id": f"app:apps/Deployment:shop/{name}"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "metadata", "said"),
+    [
+        ("helm", HELM, "helm rollback store -n shop"),
+        (
+            "operated",
+            {"ownerReferences": [OWNER | {"controller": True}]},
+            "kubectl edit database/orders -n shop",
+        ),
+        ("tracked", tracked_as("tracked"), "not connected to Argo CD"),
+    ],
+)
+def test_another_tools_workload_gets_no_button(stage, name, metadata, said):
+    thread = stage.ask(stage.broken(name, metadata=metadata))
+
+    assert not thread.offer
+    assert said in thread.text
+
+
+def test_a_tracking_annotation_copied_from_elsewhere_means_nothing(stage):
+    assert stage.ask(stage.broken("copy", metadata=tracked_as("original"))).offer
+
+
+def test_a_rollouts_pods_get_its_own_command(stage):
+    rollout = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "name": "canary"}
+    owners = {"ownerReferences": [rollout | {"uid": "2", "controller": True}]}
+    spec = shop_workload("canary", BAD)["spec"]
+    obj = resource("apps/v1", "ReplicaSet", "canary", "shop", metadata=owners, spec=spec)
+    stage.wait_until_stuck(stage.lab.create(obj))
+
+    thread = stage.ask(obj)
+
+    assert not thread.offer
+    assert "kubectl argo rollouts undo canary -n shop" in thread.text
