@@ -1,0 +1,75 @@
+"""Measure speed and memory beside kube-scheduler, a bare download and kubectl."""
+
+import argparse
+import multiprocessing
+import os
+import platform
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import psutil
+
+from benchmarks import baselines, cluster, engine, serving, tables
+from benchmarks.timing import median_seconds
+from bot.cluster.client import Cluster
+from bot.cluster.reader import read_cluster
+from tests.bot.process import PROGRAM
+from tests.lab import DEFAULT_VERSION, Lab
+
+
+def _progress(text):
+    print(text, file=sys.stderr, flush=True)
+
+
+def _measure(version, nodes, churn_seconds):
+    with Lab(version, controllers=False) as lab:
+        _progress(f"{nodes:,} nodes: filling the cluster")
+        cluster.fill(lab, nodes)
+        _progress(f"{nodes:,} nodes: kube-scheduler, downloads and kubectl")
+        figures = baselines.measure(lab)
+        _progress(f"{nodes:,} nodes: the engine and the command line")
+        figures |= engine.measure(
+            read_cluster(Cluster.connect(str(lab.kubeconfig)), "default", len)
+        )
+        explain = (PROGRAM, "explain", cluster.STUCK_POD, "-n", "default")
+        figures["explain"] = median_seconds(lambda: baselines.run_quietly(lab, *explain), 3)
+        _progress(f"{nodes:,} nodes: the bot, with {churn_seconds} s of churn")
+        return figures | serving.measure(lab, nodes, churn_seconds)
+
+
+def _options():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--nodes", type=int, nargs="*", default=[100, 1000], help="cluster sizes")
+    parser.add_argument("--churn", type=int, default=600, help="seconds, at the largest size")
+    parser.add_argument("--in-memory", type=int, default=5000, help="nodes; 0 leaves it out")
+    parser.add_argument("--kubernetes", default=DEFAULT_VERSION, help="a release on conda-forge")
+    options = parser.parse_args()
+    if any(0 != nodes < cluster.FEWEST_NODES for nodes in (*options.nodes, options.in_memory)):
+        parser.error(f"a cluster needs at least {cluster.FEWEST_NODES} nodes")
+    return options
+
+
+def main():
+    options = _options()
+    sizes = sorted(set(filter(None, options.nodes)))
+    by_size = {
+        nodes: _measure(options.kubernetes, nodes, options.churn if nodes == sizes[-1] else 0)
+        for nodes in sizes
+    }
+    print(
+        f"{os.cpu_count()} cores ({platform.machine()}), "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, Python {platform.python_version()}, "
+        f"Kubernetes {options.kubernetes}"
+    )
+    if sizes:
+        print(f"\n{tables.against_baselines(by_size)}", flush=True)
+    if len(sizes) > 1:
+        print(f"\n{tables.growth(by_size)}", flush=True)
+    if options.in_memory:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            figures = fresh.submit(engine.measure_in_memory, options.in_memory).result()
+        print(f"\n{tables.in_memory(options.in_memory, figures)}")
+
+
+if __name__ == "__main__":
+    main()

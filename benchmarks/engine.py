@@ -1,0 +1,56 @@
+"""The engine alone, warm."""
+
+import time
+from datetime import UTC, datetime
+from functools import partial
+
+import msgspec
+import psutil
+
+from benchmarks import cluster
+from benchmarks.timing import median_seconds
+from diagnosis import Options, diagnose
+from diagnosis.filters.run import blockers_by_node
+from diagnosis.model.kinds import KINDS, Ref
+from diagnosis.model.pod import Pod
+from diagnosis.model.snapshot import Snapshot
+from tests.lab.kubelet import RUNNING
+
+RUNS = 15
+TARGETS = {
+    "pod": Ref("Pod", "default", "stuck"),
+    "rollout": Ref("Deployment", "default", "checkout"),
+}
+
+
+def measure(snapshot):
+    figures = {}
+    for name, ref in TARGETS.items():
+        work = partial(diagnose, snapshot, ref, datetime.now(UTC), Options())
+        report = work()
+        assert report.stage == "unschedulable", report.summary
+        # The bare pod's spec cannot change, so its search is the kind that finds nothing to prove.
+        assert name == "pod" or report.remedies[0].verified, report.remedies[0]
+        filters = partial(blockers_by_node, snapshot.get(Pod, "default", report.pod), snapshot)
+        figures[f"filters {name}"] = median_seconds(filters, RUNS)
+        figures[f"report {name}"] = median_seconds(work, RUNS)
+    return figures
+
+
+def _decoded(obj):
+    if obj["spec"].get("nodeName"):
+        obj = obj | {"status": RUNNING}
+    return KINDS[obj["kind"]].decoder.decode(msgspec.json.encode(obj))
+
+
+def measure_in_memory(nodes):
+    """Run this in a process of its own, or its memory is not the snapshot's."""
+    objects = [
+        _decoded(o) for part in (cluster.background(nodes), cluster.incidents()) for o in part
+    ]
+    start = time.perf_counter()
+    snapshot = Snapshot.of(objects)
+    indexed = time.perf_counter()
+    diagnose(snapshot, TARGETS["pod"], datetime.now(UTC), Options())
+    figures = {"index": indexed - start, "first report": time.perf_counter() - indexed}
+    return figures | measure(snapshot) | {"memory": psutil.Process().memory_info().rss}

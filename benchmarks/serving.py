@@ -1,0 +1,78 @@
+"""The bot as a real process, between the lab and the Slack stand-in."""
+
+import contextlib
+import io
+import itertools
+import statistics
+import time
+
+import psutil
+
+from benchmarks import cluster
+from benchmarks.baselines import scheduler_memory
+from tests.bot.process import Bot
+from tests.lab import wait_for
+from tests.slack_standin import Slack
+
+COMMANDS = 40
+REPLACED_PER_SECOND = 20
+SECONDS_BETWEEN_COMMANDS = 10
+
+_serial = itertools.count()
+
+
+def _command_seconds(bot):
+    """Ask in a new channel, so that neither a rate limit nor an earlier thread plays a part."""
+    slack, number = bot.slack, next(_serial)
+    channel, target = f"C{number}", (cluster.STUCK_POD, cluster.STUCK_ROLLOUT)[number % 2]
+    answered = bot.metric("commands_total", outcome="answered")
+    asked = slack.command(f"{target} -n default", channel=channel)
+    wait_for("the thread", lambda: any(map(slack.replies, slack.heads(channel))))
+    wait_for("its end", lambda: bot.metric("commands_total", outcome="answered") > answered)
+    posts = (
+        when
+        for when, method, arguments in slack.calls
+        if method == "chat.postMessage" and arguments["channel"] == channel
+    )
+    return max(posts) - asked.started
+
+
+def _memory(bot):
+    return psutil.Process(bot.process.pid).memory_info().rss
+
+
+def _churn(lab, bot, nodes, seconds):
+    """Replace pods at a steady rate while people keep asking. Return the bot's memory over time."""
+    start, samples = time.monotonic(), []
+    for turn in range(seconds * REPLACED_PER_SECOND):
+        time.sleep(max(0, start + turn / REPLACED_PER_SECOND - time.monotonic()))
+        generation, number = divmod(turn, nodes * cluster.PODS_PER_NODE)
+        lab.delete(cluster.occupant(number, nodes, generation))
+        lab.create(cluster.occupant(number, nodes, generation + 1))
+        if turn % REPLACED_PER_SECOND == 0:
+            samples.append(_memory(bot))
+        if turn % (REPLACED_PER_SECOND * SECONDS_BETWEEN_COMMANDS) == 0:
+            _command_seconds(bot)
+    return samples
+
+
+def measure(lab, nodes, churn_seconds):
+    # The bot's helper prints its log when it ends.
+    with (
+        contextlib.redirect_stdout(io.StringIO()),
+        Slack() as slack,
+        Bot(slack, lab.kubeconfig) as bot,
+    ):
+        for _ in range(2):
+            _command_seconds(bot)
+        times = [_command_seconds(bot) for _ in range(COMMANDS)]
+        figures = {
+            "command": statistics.quantiles(times, n=20, method="inclusive")[-1],
+            "serve memory": _memory(bot),
+            "scheduler memory": scheduler_memory(lab),
+        }
+        if samples := _churn(lab, bot, nodes, churn_seconds):
+            tenth = max(1, len(samples) // 10)
+            figures["memory early"] = statistics.median(samples[:tenth])
+            figures["memory late"] = statistics.median(samples[-tenth:])
+    return figures

@@ -1,0 +1,90 @@
+"""The figures as Markdown tables, each beside its goal."""
+
+from typing import NamedTuple
+
+from benchmarks.cluster import PODS_PER_NODE
+
+
+class Goal(NamedTuple):
+    what: str
+    figure: str
+    against: str
+    baseline: str
+    # The figure may be at most this many times the baseline.
+    factor: float
+
+
+ATTEMPT = "kube-scheduler's failed attempt"
+GOALS = (
+    Goal("All filters on all nodes, the pod", "filters pod", ATTEMPT, "attempt pod", 1),
+    Goal("All filters on all nodes, the rollout", "filters rollout", ATTEMPT, "attempt rollout", 1),
+    Goal("Whole report, the pod", "report pod", ATTEMPT, "attempt pod", 10),
+    Goal("Whole report, the rollout", "report rollout", ATTEMPT, "attempt rollout", 10),
+    Goal("Command to thread, p95", "command", "one download", "download", 1 / 10),
+    Goal("Cold `explain`", "explain", "downloading the pages", "pages", 1.5),
+    Goal("Cold `explain`", "explain", "`kubectl get`", "kubectl", 1 / 7),
+    Goal("Memory of `serve`", "serve memory", "kube-scheduler's", "scheduler memory", 1 / 2),
+    Goal("Memory as churn ends", "memory late", "as it began", "memory early", 1.05),
+)
+GROWTH_ALLOWED = 1.2
+IN_MEMORY = {
+    "index": "Indexing the decoded objects",
+    "first report": "The first report, cold",
+    **{goal.figure: goal.what for goal in GOALS[:4]},
+    "memory": "Memory of the process",
+}
+
+
+def _spelled(figures, name):
+    if name not in figures:
+        return "–"
+    value = figures[name]
+    if "memory" in name:
+        return f"{value / 2**20:,.0f} MiB"
+    return f"{value:.1f} s" if value >= 1 else f"{value * 1000:.3g} ms"
+
+
+def _verdict(ratio, allowed):
+    return f"{ratio:.2f}× | ≤ {allowed:.3g}× | {'met' if ratio <= allowed else '**missed**'}"
+
+
+def _size(nodes):
+    return f"{nodes:,} nodes, {nodes * PODS_PER_NODE:,} pods"
+
+
+def _table(heading, rows):
+    lines = [heading, ["---"] * len(heading), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def against_baselines(by_size):
+    """The ratio and the verdict are those of the largest size."""
+    largest = by_size[max(by_size)]
+    rows = [
+        [
+            f"{goal.what} / {goal.against}",
+            *(
+                f"{_spelled(f, goal.figure)} / {_spelled(f, goal.baseline)}"
+                for f in by_size.values()
+            ),
+            _verdict(largest[goal.figure] / largest[goal.baseline], goal.factor),
+        ]
+        for goal in GOALS
+        if goal.figure in largest
+    ]
+    return _table(["What / against what", *map(_size, by_size), "Ratio", "Goal", "Result"], rows)
+
+
+def growth(by_size):
+    few, many = min(by_size), max(by_size)
+    shared = {goal.figure: goal.what for goal in GOALS if goal.figure in by_size[few]}
+    rows = [
+        [what, _verdict(by_size[many][name] / by_size[few][name], GROWTH_ALLOWED * many / few)]
+        for name, what in shared.items()
+    ]
+    return _table([f"From {few:,} to {many:,} nodes", "Growth", "Goal", "Result"], rows)
+
+
+def in_memory(nodes, figures):
+    rows = [[what, _spelled(figures, name)] for name, what in IN_MEMORY.items()]
+    return _table(["In memory", _size(nodes)], rows)
