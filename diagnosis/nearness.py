@@ -10,7 +10,14 @@ from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import is_countable
 from diagnosis.model.snapshot import Snapshot
 
-CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+# Taints that keep ordinary workloads off the nodes that run the cluster itself.
+CONTROL_PLANE = (
+    *(
+        f"node-role.kubernetes.io/{role}"
+        for role in ("control-plane", "master", "controlplane", "etcd")
+    ),
+    "CriticalAddonsOnly",
+)
 AILMENTS = ("node-not-ready", "node-cordoned", "node-pressure")
 # How strongly each says "this node is for something else". A selector states the pod's intent,
 # while a toleration is easily forgotten.

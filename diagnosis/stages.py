@@ -6,6 +6,7 @@ from diagnosis.blockers import DeviceProblem
 from diagnosis.causes import held
 from diagnosis.causes.claims import describe_claim, why_unbound
 from diagnosis.causes.explanation import Explanation
+from diagnosis.causes.mounts import waits_for_own_old_pod
 from diagnosis.causes.not_created import explain_not_created
 from diagnosis.causes.not_started import START_PATIENCE, explain_not_started
 from diagnosis.causes.outlook import STAYS, outlook_for
@@ -116,7 +117,8 @@ def _assess_pod(situation: Situation, pod: Pod) -> Assessment:
 
 def _assess_placed(situation: Situation, pod: Pod) -> Assessment:
     if causes := explain_not_started(situation, pod):
-        return Assessment("not-started", pod, causes)
+        deadlocked = causes[0].code == "volume-mount" and waits_for_own_old_pod(situation, pod)
+        return Assessment("not-started", pod, causes, outlook=STAYS if deadlocked else None)
     node = pod.spec.node_name
     if situation.age(pod.bound_at) < START_PATIENCE:
         return Assessment(

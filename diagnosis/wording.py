@@ -52,6 +52,10 @@ def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:]}{'' if text.endswith('.') else '.'}"
 
 
+def continued(title: str) -> str:
+    return title[:1].lower() + title[1:]
+
+
 def lookalike(word: str, known: Iterable[str], cutoff: float = 0.8) -> str | None:
     """Return the known word that this one is probably a slip for."""
     by_folded = {each.casefold(): each for each in sorted(known) if each != word}

@@ -2,17 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 from diagnosis.blockers import AffinityMiss, SelectorMiss
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
+from diagnosis.causes.slips import is_misspelling
 from diagnosis.model.node import NodeState
 from diagnosis.model.selectors import HOSTNAME, Requirement, int64
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.wording import agree, count, listing, lookalike, nodes_that
+from diagnosis.wording import agree, count, listing, nodes_that
 
 NODE_NAME = "metadata.name"
 # Values of these differ by a letter or a digit without anybody having slipped.
-_ENUMERATED = ("zone", "region", "hostname", "arch", "os", "instance-type", "name")
+_ENUMERATED = ("zone", "region", "hostname", "instance-type", NODE_NAME)
 
 
 def value_on(node: NodeState, key: str) -> str | None:
@@ -33,9 +35,8 @@ def intended_key(key: str, snapshot: Snapshot) -> str | None:
     # Such as beta.kubernetes.io/os for kubernetes.io/os, or plain "zone".
     name = key.rpartition("/")[2]
     same_name = sorted(each for each in known if each.rpartition("/")[2] == name)
-    names = {each.rpartition("/")[2]: each for each in sorted(known)}
-    near = lookalike(name, names, 0.85)
-    return same_name[-1] if same_name else names[near] if near else None
+    near = [each for each in sorted(known) if is_misspelling(name, each.rpartition("/")[2])]
+    return next(iter(same_name[::-1] + near), None)
 
 
 def correction(wanted: Requirement, snapshot: Snapshot) -> Requirement | None:
@@ -47,13 +48,11 @@ def correction(wanted: Requirement, snapshot: Snapshot) -> Requirement | None:
         rekeyed = Requirement(key, wanted.operator, wanted.values)
         return rekeyed if _holders(rekeyed, nodes) else None
     actual = values_of(wanted.key, nodes)
-    for value in wanted.values:
-        meant = lookalike(value, actual)
-        if meant is None:
-            continue
-        renumbered = [c for c in meant if c.isdigit()] != [c for c in value if c.isdigit()]
-        distinct = renumbered or wanted.key.rpartition("/")[2].rpartition(".")[2] in _ENUMERATED
-        if meant.casefold() == value.casefold() or not distinct:
+    enumerated = wanted.key.rpartition("/")[2] in _ENUMERATED
+    for value, meant in product(wanted.values, actual):
+        if meant.casefold() == value.casefold() or (
+            is_misspelling(value, meant) and not enumerated
+        ):
             values = tuple(meant if each == value else each for each in wanted.values)
             return Requirement(wanted.key, "In", values)
     return None

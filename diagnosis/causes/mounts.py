@@ -7,7 +7,7 @@ from diagnosis.causes.explanation import Explanation
 from diagnosis.causes.peers import describe_pod
 from diagnosis.causes.quotes import most_telling
 from diagnosis.model.pod import Pod
-from diagnosis.model.snapshot import Unknowable
+from diagnosis.model.snapshot import Snapshot, Unknowable
 from diagnosis.model.storage import (
     CSIDriver,
     CSINode,
@@ -34,10 +34,40 @@ def explain_mounts(situation: Situation, pod: Pod) -> Explanation | None:
         f"The cluster says {quoted(e.message)}." for e in events[:1]
     ]
     lead = f"Its volumes cannot be mounted on {pod.spec.node_name}. {told[0]}"
-    step = describe_pod(
-        situation, pod.name, "The kubelet tries again by itself once the volume is free to mount."
-    )
+    advice = "The kubelet tries again by itself once the volume is free to mount."
+    if waits_for_own_old_pod(situation, pod):
+        lead += " That is its own old pod, which the rollout stops only once this one is ready."
+        advice = "With such a volume, the workload must replace its pods in place or use Recreate."
+    step = describe_pod(situation, pod.name, advice)
     return Explanation("volume-mount", faults[0][0] if faults else "", lead, told[1:], step)
+
+
+def waits_for_own_old_pod(situation: Situation, pod: Pod) -> bool:
+    """Whether a rollout is deadlocked over a volume that attaches to one node at a time."""
+    if not situation.rolling or situation.history.is_old(pod):
+        return False
+    claims = (
+        situation.snapshot.get(PersistentVolumeClaim, pod.namespace, use.name)
+        for use in pod.claims()
+    )
+    return any(
+        user.live and user in situation.pods and situation.history.is_old(user)
+        for claim in claims
+        if claim and _attaches_once(claim, situation.snapshot)
+        for user in _holders(claim, situation.snapshot, pod.spec.node_name)[:1]
+    )
+
+
+def _attaches_once(claim: PersistentVolumeClaim, snapshot: Snapshot) -> bool:
+    volume = snapshot.get(PersistentVolume, "", claim.spec.volume_name)
+    if volume is None or {"ReadWriteMany", "ReadOnlyMany"} & set(volume.spec.access_modes):
+        return False
+    driver = snapshot.get(CSIDriver, "", volume.spec.csi.driver) if volume.spec.csi else None
+    return driver is None or driver.spec.attach_required
+
+
+def _holders(claim: PersistentVolumeClaim, snapshot: Snapshot, besides: str) -> list[Pod]:
+    return [u for u in users_of(claim, snapshot) if u.spec.node_name != besides and not u.pending]
 
 
 def _faults(situation: Situation, pod: Pod, name: str) -> Iterator[str]:
@@ -77,19 +107,13 @@ def _held_elsewhere(
     situation: Situation, claim: PersistentVolumeClaim, volume: PersistentVolume, node: str
 ) -> Iterator[str]:
     snapshot = situation.snapshot
-    driver = snapshot.get(CSIDriver, "", volume.spec.csi.driver) if volume.spec.csi else None
-    shared = {"ReadWriteMany", "ReadOnlyMany"} & set(volume.spec.access_modes)
-    if shared or (driver and not driver.spec.attach_required):
+    if not _attaches_once(claim, snapshot):
         return
     one_node = (
         f"Its claim {claim.name} is {listing(volume.spec.access_modes)}, so it attaches to one node"
         " at a time"
     )
-    users = [
-        user
-        for user in users_of(claim, snapshot)
-        if user.spec.node_name != node and not user.pending
-    ]
+    users = _holders(claim, snapshot, node)
     attached = sorted(
         each.spec.node_name
         for each in snapshot.all(VolumeAttachment)

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from diagnosis.blockers import Untolerated
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
+from diagnosis.causes.slips import is_misspelling
 from diagnosis.model.meta import condition
 from diagnosis.model.node import Node
 from diagnosis.model.pod import PodSpec
@@ -11,7 +12,7 @@ from diagnosis.model.selectors import Taint, Toleration
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.nearness import CONTROL_PLANE
 from diagnosis.situation import Situation
-from diagnosis.wording import agree, count, listing, lookalike, nodes_that, quoted
+from diagnosis.wording import agree, count, listing, nodes_that, quoted
 
 # A system taint's name to the condition behind it, and what it means.
 _FAULTS = {
@@ -27,18 +28,30 @@ _FAULTS = {
 }
 
 
-def passing_state(taint: Taint) -> str:
-    """Say what a taint means if an add-on sets and lifts it by itself."""
-    if taint.key in (
+# The marks of the taints that an add-on sets and lifts by itself, by what they mean.
+_MANAGED = {
+    "It marks a node that is about to be removed.": (
         "ToBeDeletedByClusterAutoscaler",
-        "karpenter.sh/disrupted",
-        "karpenter.sh/disruption",
-    ):
-        return "An autoscaler sets it on a node that it is removing."
-    starting = ("startup-taint.", "ignore-taint.", "karpenter.sh/unregistered")
-    if taint.key.endswith(("agent-not-ready", "/not-ready")) or taint.key.startswith(starting):
-        return "A node carries it until one of its agents is ready: look at that agent."
-    return ""
+        "karpenter.sh/disrupt",
+        "aws-node-termination-handler/",
+        "impending-node-termination",
+    ),
+    "A node carries it until one of its agents is ready: look at that agent.": (
+        "agent-not-ready",
+        "/not-ready",
+        "startup-taint.",
+        "ignore-taint.",
+        "karpenter.sh/unregistered",
+    ),
+    "Such a node is made for one pod, and takes no other.": ("eks.amazonaws.com/compute-type",),
+}
+
+
+def managed_meaning(taint: Taint) -> str:
+    """Say what a taint means if it is an add-on's, and so not ours to tolerate or remove."""
+    return next(
+        (text for text, marks in _MANAGED.items() if any(m in taint.key for m in marks)), ""
+    )
 
 
 def fault_name(taint: Taint) -> str:
@@ -106,9 +119,9 @@ def explain_taint(scene: Scene) -> Explanation:
     detailed = 3 if scene.foremost else 1
     for blocker, names in ordered[:detailed]:
         taint = blocker.taint
-        detail = near_miss(idle, taint) or passing_state(taint)
+        detail = near_miss(idle, taint) or managed_meaning(taint)
         if taint.key in CONTROL_PLANE:
-            detail = "It keeps workloads off the control plane."
+            detail = "It keeps workloads off the nodes that run the cluster itself."
         has = nodes_that(names, "has", "have")
         told.append(f"{has} the taint {taint}, which the pod does not tolerate. {detail}".strip())
     if rest := [str(blocker.taint) for blocker, _ in ordered[detailed:]]:
@@ -138,6 +151,6 @@ def near_miss(idle: list[Toleration], taint: Taint) -> str:
                 )
             had, needed = (f'"{each.value}"' for each in (toleration, taint))
             return f"Its toleration for {taint.key} has the value {had}, not {needed}."
-    if key := lookalike(taint.key, (toleration.key for toleration in idle), 0.85):
-        return f"It tolerates {key}, which is spelled differently."
+        if is_misspelling(toleration.key, taint.key):
+            return f"It tolerates {toleration.key}, which is spelled differently."
     return ""

@@ -1,15 +1,16 @@
 """Why a workload's pod was never created: a quota, a LimitRange, or other admission."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from diagnosis.admission.factory import PodFactory
 from diagnosis.admission.limit_range import OutOfRange, out_of_range
+from diagnosis.admission.other import evident_refusals
 from diagnosis.admission.quota import Ledger, OverQuota
 from diagnosis.causes.explanation import Explanation, NextStep
 from diagnosis.model.event import Event
 from diagnosis.model.meta import condition
 from diagnosis.model.pod import PodSpec
-from diagnosis.model.policy import Namespace, PriorityClass, RuntimeClass
 from diagnosis.model.quantity import spell
 from diagnosis.model.snapshot import Unknowable
 from diagnosis.model.workload import Workload
@@ -50,7 +51,8 @@ def explain_not_created(situation: Situation, workload: Workload) -> list[Explan
     words = said[0].partition("is forbidden: ")[2] or said[0] if said else ""
     found = [*_limit_ranges(situation, spec), *_quotas(situation, spec)]
     if not words:
-        return found + list(_evident(situation, spec))
+        refusals = evident_refusals(spec, situation.namespace, situation.snapshot)
+        return found + [Explanation("admission", "", sentence(why)) for why in islice(refusals, 1)]
     code = "admission"
     if any(sign in words for sign in _QUOTA_SIGNS):
         code = "quota"
@@ -130,28 +132,3 @@ def _over_quota(fault: OverQuota) -> str:
         )
     hard, used, wanted = (spell(entry, each) for each in (fault.hard, fault.used, fault.wanted))
     return f"{quota} allows {hard} of {entry}, with {used} in use, and the next pod needs {wanted}."
-
-
-def _evident(situation: Situation, spec: PodSpec) -> Iterator[Explanation]:
-    """With the events expired, find what the objects show admission would refuse."""
-    snapshot = situation.snapshot
-    for kind, name in (
-        (PriorityClass, spec.priority_class_name),
-        (RuntimeClass, spec.runtime_class_name),
-    ):
-        if name and kind.__name__ not in snapshot.unread and not snapshot.get(kind, "", name):
-            yield Explanation("admission", name, f"Its {kind.__name__} {name} does not exist.")
-    namespace = snapshot.get(Namespace, "", situation.namespace)
-    level = namespace and namespace.labels.get("pod-security.kubernetes.io/enforce")
-    uses = {
-        "hostPath volumes": any(volume.host_path for volume in spec.volumes),
-        "hostNetwork": spec.host_network,
-        "hostPort": any(port.host_port for c in spec.all_containers for port in c.ports),
-    }
-    if level in ("baseline", "restricted") and any(uses.values()):
-        forbidden = listing(what for what, used in uses.items() if used)
-        yield Explanation(
-            "admission",
-            "",
-            f"Its namespace enforces the PodSecurity level {level}, which forbids {forbidden}.",
-        )

@@ -6,9 +6,9 @@ from datetime import timedelta
 from diagnosis.causes.explanation import Explanation, NextStep
 from diagnosis.causes.mounts import MOUNT_EVENTS, explain_mounts
 from diagnosis.causes.nodes import describe_node, list_nodes, own_words
-from diagnosis.causes.origins import meant_amount
 from diagnosis.causes.peers import describe_pod
 from diagnosis.causes.quotes import most_telling
+from diagnosis.causes.slips import tiny_memory
 from diagnosis.model.meta import Explained, condition
 from diagnosis.model.pod import Container, ContainerStatus, Pod
 from diagnosis.situation import Situation
@@ -77,7 +77,8 @@ def _silent_node(situation: Situation, pod: Pod) -> Iterator[Explanation]:
 def _containers(situation: Situation, pod: Pod) -> Iterator[Explanation]:
     for container, status in _statuses(pod):
         waiting = status.state.waiting or Explained()
-        ended = status.state.terminated or status.last_state.terminated
+        recovered = container.is_sidecar and status.state.running
+        ended = None if recovered else status.state.terminated or status.last_state.terminated
         if waiting.reason in _IMAGE_REASONS:
             yield _image_pull(situation, pod, container, waiting)
         elif waiting.reason in _CONFIG_REASONS:
@@ -185,7 +186,7 @@ def _before_containers(situation: Situation, pod: Pod) -> list[Explanation]:
 def _tiny_memory_limit(pod: Pod) -> str:
     for container in pod.spec.all_containers:
         limit = container.resources.limits.get("memory")
-        if limit and (meant := meant_amount("memory", limit, largest_node=limit.milli)):
+        if limit and (meant := tiny_memory(limit)):
             return (
                 f"The memory limit of {container.name} is {limit}, which is {limit.milli / 1000:g}"
                 f" bytes. Was {meant} meant?"

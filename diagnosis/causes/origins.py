@@ -1,13 +1,11 @@
-"""Where a pod's request comes from, and whether its unit looks like a slip."""
+"""Where a pod's request comes from."""
 
 from diagnosis.admission.limit_range import limits_in
 from diagnosis.model.pod import Container, Pod, PodSpec
-from diagnosis.model.quantity import Quantity, is_countable, quantity, spell
+from diagnosis.model.quantity import is_countable, spell
 from diagnosis.model.requests import is_pod_level
 from diagnosis.situation import Situation
 from diagnosis.wording import listing
-
-_MEBIBYTE = quantity("1Mi").milli
 
 
 def origin(situation: Situation, pod: Pod, resource: str) -> tuple[str, bool]:
@@ -90,26 +88,9 @@ def _defaulted(pod: Pod, container: Container, resource: str) -> bool:
     return False
 
 
-def meant_amount(resource: str, value: Quantity, largest_node: int) -> Quantity | None:
-    """Return what an amount was probably meant to be, if its unit looks like a slip."""
-    text = value.text
-    if resource == "cpu" and value.milli > 4 * largest_node and value.milli >= 50_000:
-        return None if value.milli % 1000 else quantity(spell("cpu", value.milli // 1000))
-    if resource != "memory" or not value.milli:
-        return None
-    if value.milli < _MEBIBYTE:
-        # "400m" is 0.4 bytes, and a bare "512" is 512 bytes.
-        number = text.removesuffix("m")
-        return quantity(f"{number}Mi") if number.isdecimal() and int(number) > 3 else None
-    if text.endswith(("Gi", "G")) and value.milli > max(4 * largest_node, 100_000 * _MEBIBYTE):
-        return quantity(text.replace("G", "M"))
-    return None
-
-
-def unit_slip(spec: PodSpec, resource: str, largest_node: int) -> str:
-    for container in spec.all_containers:
-        stated = container.resources.limits | container.resources.requests
-        if resource in stated and (meant := meant_amount(resource, stated[resource], largest_node)):
-            cores = f"{stated[resource]} means {stated[resource].milli // 1000} whole cores. "
-            return f"{cores if resource == 'cpu' else ''}Was {meant} meant?"
-    return ""
+def stated_total(spec: PodSpec, resource: str, total: int) -> str:
+    """Spell a pod's request as its manifest does, so that the reader can search for it."""
+    stated = (container.resources.requests.get(resource) for container in spec.all_containers)
+    return next(
+        (str(each) for each in stated if each and each.milli == total), spell(resource, total)
+    )

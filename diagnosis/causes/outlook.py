@@ -1,5 +1,6 @@
 """Whether an unschedulable pod will get a node without anybody's help."""
 
+from collections.abc import Callable
 from datetime import timedelta
 
 from diagnosis.filters.run import Checks
@@ -12,6 +13,7 @@ from diagnosis.wording import agree, listing, quoted
 STAYS = Outlook(False, "This will not clear by itself.")
 # Cluster Autoscaler gives up on a node after this long.
 _PROVISIONING = timedelta(minutes=15)
+_OVERDUE = timedelta(minutes=2)
 _NEAREST = 10
 # Removing pods from a node cannot mend anything else.
 _YIELDING = {
@@ -21,66 +23,55 @@ _YIELDING = {
 
 
 def outlook_for(situation: Situation, verdicts: Verdicts) -> Outlook:
-    return (
-        _making_room(situation, verdicts)
-        or _autoscaler(situation, verdicts.pod)
-        or _recovery(situation, verdicts)
-        or STAYS
+    if leaving := _terminating(situation, verdicts):
+        return leaving
+    scaling, chance = _autoscaler(situation, verdicts.pod), _chance(verdicts)
+    if scaling and chance and not scaling.clears:
+        return Outlook(None, f"{scaling.message} {chance.message}")
+    return scaling or chance or _recovery(verdicts) or STAYS
+
+
+def _freed(verdicts: Verdicts, leaves: Callable[[Pod], bool]) -> tuple[str, list[Pod]] | None:
+    """Find a node that would take the pod once the pods that may leave it have left."""
+    pod, tried = verdicts.pod, 0
+    for node in sorted(verdicts.meant, key=lambda n: n.name != pod.status.nominated_node_name):
+        yields = all(blocker.code in _YIELDING for blocker in verdicts.blockers[node.name])
+        if yields and (leaving := sorted(filter(leaves, node.pods), key=lambda other: other.ref)):
+            emptied = verdicts.snapshot.updated(delete=[other.ref for other in leaving])
+            if Checks(pod, emptied).fits(emptied.nodes[node.name]):
+                return node.name, leaving
+            if (tried := tried + 1) == _NEAREST:
+                break
+    return None
+
+
+def _terminating(situation: Situation, verdicts: Verdicts) -> Outlook | None:
+    freed = _freed(verdicts, lambda other: other.metadata.deletion_timestamp is not None)
+    if freed is None:
+        return None
+    node, leaving = freed
+    names = situation.name_pods((other.ref for other in leaving), 2)
+    gone = f"once {names} {agree(len(leaving), 'has', 'have')} terminated"
+    if any(situation.age(other.metadata.deletion_timestamp) > _OVERDUE for other in leaving):
+        return Outlook(None, f"It fits on {node} {gone}, which is overdue.")
+    preempting = node == verdicts.pod.status.nominated_node_name
+    return Outlook(
+        True, f"{'Preemption is under way: it' if preempting else 'It'} should go to {node} {gone}."
     )
 
 
-def _making_room(situation: Situation, verdicts: Verdicts) -> Outlook | None:
-    pod, snapshot = verdicts.pod, verdicts.snapshot
-    nominated = pod.status.nominated_node_name
-    yielding = [
-        node
-        for node in verdicts.meant
-        if all(blocker.code in _YIELDING for blocker in verdicts.blockers[node.name])
-    ]
-    yielding.sort(key=lambda node: node.name != nominated)
-    may_preempt = pod.spec.preemption_policy != "Never"
-
-    def first_freed(how: str) -> tuple[str, list[Pod]] | None:
-        tried = 0
-        for node in yielding:
-            if how == "terminating":
-                leaving = [other for other in node.pods if other.deleting]
-            elif how == "jobs":
-                leaving = [
-                    other
-                    for other in node.pods
-                    if other.controller and other.controller.kind == "Job"
-                ]
-            else:
-                leaving = [other for other in node.pods if other.spec.priority < pod.spec.priority]
-            if leaving and (tried := tried + 1) <= _NEAREST:
-                emptied = snapshot.updated(delete=[other.ref for other in leaving])
-                if Checks(pod, emptied).fits(emptied.nodes[node.name]):
-                    return node.name, sorted(leaving, key=lambda other: other.ref)
-        return None
-
-    if freed := first_freed("terminating"):
-        node, leaving = freed
-        names = situation.name_pods((other.ref for other in leaving), 2)
-        overdue = any(
-            situation.age(other.metadata.deletion_timestamp) > timedelta(minutes=2)
-            for other in leaving
-        )
-        if overdue:
-            return Outlook(
-                None, f"It would fit on {node} once {names} finished terminating, which is overdue."
-            )
-        why = "Preemption is under way: it" if node == nominated else "It"
-        return Outlook(
-            True,
-            f"{why} should go to {node} once {names} {agree(len(leaving), 'has', 'have')}"
-            " terminated.",
-        )
-    if may_preempt and (freed := first_freed("priority")):
+def _chance(verdicts: Verdicts) -> Outlook | None:
+    spec = verdicts.pod.spec
+    may_preempt = spec.preemption_policy != "Never"
+    if may_preempt and (
+        freed := _freed(verdicts, lambda other: other.spec.priority < spec.priority)
+    ):
         return Outlook(
             None, f"It may clear by itself: it can preempt pods of lower priority on {freed[0]}."
         )
-    if freed := first_freed("jobs"):
+    if freed := _freed(
+        verdicts, lambda other: any(o.kind == "Job" for o in other.metadata.owner_references)
+    ):
         return Outlook(None, f"It may clear by itself when the Job pods on {freed[0]} finish.")
     return None
 
@@ -102,7 +93,7 @@ def _autoscaler(situation: Situation, pod: Pod) -> Outlook | None:
     return None
 
 
-def _recovery(situation: Situation, verdicts: Verdicts) -> Outlook | None:
+def _recovery(verdicts: Verdicts) -> Outlook | None:
     codes = {name: {blocker.code for blocker in found} for name, found in verdicts.blockers.items()}
     faults = set(AILMENTS) - {"node-cordoned"}
     if faulty := [name for name, found in codes.items() if found <= faults]:

@@ -5,7 +5,8 @@ from collections import defaultdict
 from diagnosis.blockers import NoPodSlot, NotAdvertised, Shortfall
 from diagnosis.causes.explanation import Explanation, Scene
 from diagnosis.causes.nodes import describe_node
-from diagnosis.causes.origins import origin, unit_slip
+from diagnosis.causes.origins import origin, stated_total
+from diagnosis.causes.slips import unit_question
 from diagnosis.filters.run import nominated_rivals
 from diagnosis.model.node import NodeState
 from diagnosis.model.quantity import spell, spell_roughly
@@ -34,7 +35,7 @@ def explain_shortfall(scene: Scene) -> Explanation:
     lead_parts: list[str] = []
     more: list[str] = []
     if not decisive:
-        asks = listing(_ask(each, by_resource[each]) for each in resources)
+        asks = listing(_ask(scene, each, by_resource[each]) for each in resources)
         lead_parts.append(
             f"It requests {asks}, and none of {listing(scene.names)} has room for all of that."
         )
@@ -49,22 +50,21 @@ def explain_shortfall(scene: Scene) -> Explanation:
                 f"{name} has only {spell_roughly(resource, lacks[name].free)} {resource} free."
             )
         (lead_parts if surprising and decisive else more).append(whose)
-        largest = max(node.allocatable.get(resource, 0) for node in scene.snapshot.nodes.values())
         # Where a change is to blame, the value before it says more than a guess does.
         if not any(change.field.startswith(resource) for change in scene.situation.changes):
-            lead_parts.append(unit_slip(scene.pod.spec, resource, largest))
+            lead_parts.append(unit_question(scene.situation, scene.pod.spec, resource))
         more += _context(scene, resource, lacks)
     return Explanation(scene.code, resources[0], " ".join(filter(None, lead_parts)), more, step)
 
 
-def _ask(resource: str, lacks: _Lacks) -> str:
-    return f"{spell(resource, next(iter(lacks.values())).wanted)} {resource}"
+def _ask(scene: Scene, resource: str, lacks: _Lacks) -> str:
+    return f"{stated_total(scene.pod.spec, resource, next(iter(lacks.values())).wanted)} {resource}"
 
 
 def _headline(scene: Scene, resource: str, lacks: _Lacks) -> str:
     roomiest = max(lacks, key=lambda name: lacks[name].free)
     wanted, largest = lacks[roomiest].wanted, max(each.allocatable for each in lacks.values())
-    asks = f"It requests {_ask(resource, lacks)}"
+    asks = f"It requests {_ask(scene, resource, lacks)}"
     everywhere = len(scene.nodes) == len(scene.snapshot.nodes)
     anywhere = max(node.allocatable.get(resource, 0) for node in scene.snapshot.nodes.values())
     if wanted > anywhere:

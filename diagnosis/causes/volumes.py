@@ -128,6 +128,10 @@ def _no_volume(scene: Scene, hit: NoVolume, names: list[str]) -> str:
                 )
                 for term in kind.allowed_topologies
             )
+            keys = (e.key for term in kind.allowed_topologies for e in term.match_label_expressions)
+            nodes = [snapshot.nodes[name] for name in names]
+            actual = listing(value for key in keys for value in values_of(key, nodes))
+            where += f" (in {actual})" if actual else ""
             return (
                 f"Class {kind.name} can make the volume for claim {claim.name} only in its"
                 f" allowedTopologies ({allowed}), which leave out {where}."

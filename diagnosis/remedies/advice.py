@@ -1,16 +1,20 @@
 """The remedies of a report, best first."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from diagnosis.causes.explanation import Explanation
+from diagnosis.causes.mounts import waits_for_own_old_pod
+from diagnosis.model.pod import Pod
 from diagnosis.remedies.capacity import more_nodes
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.proof import CANNOT_SIMULATE_START, unproved
 from diagnosis.remedies.rendering import rendered
 from diagnosis.remedies.search import Search
 from diagnosis.remedies.simulate import simulate
-from diagnosis.remedies.sizing import unit_slip
+from diagnosis.remedies.sizing import unit_of_memory_limit
 from diagnosis.remedies.undo import consider_undo
-from diagnosis.remedies.workload_fixes import scale_down, with_stale_pods_deleted
+from diagnosis.remedies.workload_fixes import replace_in_place, scale_down, with_stale_pods_deleted
 from diagnosis.remedies.world import Budget, Exhausted
 from diagnosis.report import Remedy, Rollback
 from diagnosis.situation import Situation
@@ -38,7 +42,10 @@ def advise(situation: Situation, assessment: Assessment, doubts: list[str]) -> A
         if undo := consider_undo(situation, assessment, doubts, Budget(WORK)):
             advice.rollback, remedy, cost = undo
             ranked += [(cost, remedy)] if remedy else []
-        if _is_searchable(assessment):
+        if assessment.stage == "not-started" and assessment.pod:
+            for plan in _to_start(situation, assessment.pod, assessment.causes[0]):
+                ranked.append((plan.cost, rendered(plan, [CANNOT_SIMULATE_START])))
+        elif _is_searchable(assessment):
             _search(situation, assessment, doubts, ranked, extras, advice.notes)
     except Exhausted:
         advice.notes.append(
@@ -46,11 +53,6 @@ def advise(situation: Situation, assessment: Assessment, doubts: list[str]) -> A
         )
     if advice.rollback and not advice.rollback.helps:
         advice.notes.append(f"No rollback is proved to help. {advice.rollback.reason}")
-    start = Plan(situation)
-    tiny_limit = (assessment.causes[0].code, assessment.causes[0].topic) == ("sandbox", "memory")
-    if tiny_limit and (slip := unit_slip(start, "memory", largest_node=2**63)):
-        plan = with_stale_pods_deleted(start.plus(slip))
-        ranked.append((plan.cost, rendered(plan, [CANNOT_SIMULATE_START])))
     if step := assessment.causes[0].step:
         extras.append(Remedy(step.title, ["inspect"], [step.command], False, step.advice))
     ranked.sort(key=lambda pair: (not pair[1].verified, pair[0]))
@@ -60,6 +62,16 @@ def advise(situation: Situation, assessment: Assessment, doubts: list[str]) -> A
         f"Or: {each.title}." for each in remedies[MOST_REMEDIES:] if "add-capacity" in each.kinds
     ]
     return advice
+
+
+def _to_start(situation: Situation, pod: Pod, cause: Explanation) -> Iterator[Plan]:
+    """Yield the few edits that a placed pod's cause calls for. No simulation can prove them."""
+    start = Plan(situation)
+    if (cause.code, cause.topic) == ("sandbox", "memory"):
+        for slip in unit_of_memory_limit(start):
+            yield with_stale_pods_deleted(start.plus(slip))
+    elif cause.code == "volume-mount" and waits_for_own_old_pod(situation, pod):
+        yield from map(start.plus, replace_in_place(start, simulate(start, Budget(WORK))))
 
 
 def _is_searchable(assessment: Assessment) -> bool:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from diagnosis.blockers import SYSTEM_TAINTS, NotAdvertised, Shortfall
 from diagnosis.causes.labels import correction
-from diagnosis.causes.nodes import passing_state
+from diagnosis.causes.nodes import managed_meaning
 from diagnosis.causes.table import short_label
 from diagnosis.causes.volumes import pins
 from diagnosis.model.meta import Meta, Object
@@ -17,7 +17,7 @@ from diagnosis.model.quantity import is_countable, spell, spell_roughly
 from diagnosis.model.requests import requests_of
 from diagnosis.model.selectors import HOSTNAME, ZONE, Requirement
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim
+from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from diagnosis.nearness import CONTROL_PLANE, Verdicts
 from diagnosis.remedies.node_fixes import pool_of
 from diagnosis.remedies.simulate import Outcome
@@ -90,7 +90,13 @@ def _needs(pod: Pod, snapshot: Snapshot) -> list[Requirement]:
     for use in pod.claims():
         claim = snapshot.get(PersistentVolumeClaim, pod.namespace, use.name)
         volume = claim and snapshot.get(PersistentVolume, "", claim.spec.volume_name)
-        needs += pins(volume) if volume else []
+        kind = claim and snapshot.get(StorageClass, "", claim.class_name)
+        if volume:
+            needs += pins(volume)
+        for allowed in kind.allowed_topologies[:1] if kind and not volume else ():
+            needs += [
+                Requirement(each.key, "In", each.values) for each in allowed.match_label_expressions
+            ]
     return [
         need for need in needs if need.operator == "In" and need.values and need.key != HOSTNAME
     ]
@@ -116,7 +122,7 @@ def _models(verdicts: Verdicts, needs: list[Requirement]) -> list[tuple[NodeStat
 def _fresh(model: NodeState, labels: dict[str, str], name: str) -> list[Object]:
     """Copy a node as it would join the cluster: healthy, and with only its daemons on it."""
     taints = tuple(
-        t for t in model.taints if not t.key.startswith(SYSTEM_TAINTS) and not passing_state(t)
+        t for t in model.taints if not t.key.startswith(SYSTEM_TAINTS) and not managed_meaning(t)
     )
     metadata = Meta(name, labels=model.labels | labels | {HOSTNAME: name})
     daemons = [

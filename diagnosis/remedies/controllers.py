@@ -183,9 +183,14 @@ class DaemonSetController(Controller):
         for member in self.members:
             name = member.node or member.pod.spec.pinned_to
             by_node.get(name, doomed).append(member)
+        surge, unavailable = rollout_limits(world.workload, len(by_node))
+        for members in () if surge else by_node.values():
+            # Without a surge a node has one pod: the oldest, which is a placed one if any is.
+            members.sort(key=lambda member: not member.node)
+            doomed += members[1:]
+            del members[1:]
         for member in doomed:
             world.delete(member)
-        surge, unavailable = rollout_limits(world.workload, len(by_node))
         spec = world.workload.spec.template.spec
         if not (spec.affinity.pod_affinity.required or spec.affinity.pod_anti_affinity.required):
             # Nodes are independent, so the pace changes nothing but the work, unless it is zero.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from diagnosis.causes.nodes import passing_state
+from diagnosis.causes.nodes import managed_meaning
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.selectors import Taint, is_label_value
@@ -39,7 +39,7 @@ def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[
         {v for n in names if (v := plan.situation.snapshot.nodes[n].labels.get(key)) is not None}
     )
     # Relabelling takes a node from its pool, so it is only for pods whose spec cannot change.
-    if before and plan.original.kind not in ("Workload", "Job"):
+    if before and not plan.is_immutable:
         return
     risk = (
         f"The label claims something that {listing(names)} may not have, and every pod that selects"
@@ -63,7 +63,7 @@ def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[
 
 
 def untaint(plan: Plan, nodes: list[NodeState], taint: Taint) -> Iterator[NodeEdit]:
-    if taint.key in CONTROL_PLANE or passing_state(taint):
+    if taint.key in CONTROL_PLANE or managed_meaning(taint):
         return
     names = _merged(plan, RemoveTaint, str(taint), nodes)
     let_in = _let_in(plan, names, lambda pod: not pod.spec.tolerates(taint))

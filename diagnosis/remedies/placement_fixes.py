@@ -5,7 +5,7 @@ from typing import Any
 
 from diagnosis.blockers import AffinityMiss
 from diagnosis.causes.labels import correction, intended_key
-from diagnosis.causes.nodes import idle_tolerations, near_miss, passing_state
+from diagnosis.causes.nodes import idle_tolerations, managed_meaning, near_miss
 from diagnosis.causes.peers import peers_elsewhere
 from diagnosis.model.kinds import to_builtins
 from diagnosis.model.node import NodeState
@@ -35,7 +35,7 @@ def _placement(topic: str, cost: Cost, title: str, risk: str, ops: list[Op]) -> 
 def tolerate(plan: Plan, taint: Taint) -> Iterator[Patch]:
     nodes = plan.situation.snapshot.nodes.values()
     has_workers = not all(map(is_control_plane, nodes))
-    if passing_state(taint) or (taint.key in CONTROL_PLANE and has_workers):
+    if managed_meaning(taint) or (taint.key in CONTROL_PLANE and has_workers):
         return
     match = {"operator": "Equal", "value": taint.value} if taint.value else {"operator": "Exists"}
     toleration = {"key": taint.key, **match, "effect": taint.effect}
@@ -44,6 +44,8 @@ def tolerate(plan: Plan, taint: Taint) -> Iterator[Patch]:
         f"Its pods may then take room on {listing(tainted)}, which the taint keeps for something"
         " else."
     )
+    if taint.key.rpartition("/")[2] in ("os", "arch"):
+        risk += f" The image must be built for {taint.value or 'those nodes'}."
     slipped = near_miss(idle_tolerations(_spec(plan), plan.situation.snapshot), taint)
     yield Patch(
         kind="add-toleration",

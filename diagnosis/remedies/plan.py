@@ -83,6 +83,18 @@ class Plan:
         return any(op.path[1] == "template" for op in self.ops)
 
     @property
+    def must_recreate(self) -> bool:
+        """Of what we edit, a pod takes only new tolerations, and a Job's template takes nothing."""
+        kinds = {edit.kind for edit in self.of(WorkloadEdit)}
+        if isinstance(self.situation.subject, Pod):
+            return bool(kinds - {"add-toleration"})
+        return self.is_immutable and bool(kinds)
+
+    @property
+    def is_immutable(self) -> bool:
+        return self.situation.subject.kind in ("Pod", "Job")
+
+    @property
     def revision(self) -> str:
         """The label of the revision that the workload would then roll out."""
         if undo := self.of(RollBack):

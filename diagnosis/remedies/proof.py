@@ -1,7 +1,7 @@
 """What keeps a plan that cured in simulation from being called verified."""
 
+from diagnosis.changes import changes
 from diagnosis.managers import autoscaler_of
-from diagnosis.model.pod import Pod
 from diagnosis.remedies.edits import Scale
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.simulate import Outcome
@@ -34,11 +34,8 @@ def unproved(plan: Plan, assessment: Assessment, outcome: Outcome, doubts: list[
     autoscaler = autoscaler_of(snapshot, subject)
     if autoscaler and any(edit.replicas < autoscaler.spec.min_replicas for edit in plan.of(Scale)):
         gaps.append(f"HorizontalPodAutoscaler {autoscaler.name} would scale it up again at once")
-    if (
-        not isinstance(subject, Pod)
-        and plan.original.status.observed_generation < subject.metadata.generation
-        and subject.kind != "Job"
-    ):
+    current = situation.history.current
+    if current and changes(current.template, plan.original.spec.template):
         gaps.append("its controller has not yet acted on its latest change")
     if subject.controller and subject.kind == "ReplicaSet" and plan.ops:
         gaps.append(

@@ -31,11 +31,12 @@ def edits_for(
     """`like` holds the node in question, then others that fail in the same way."""
     node, snapshot = like[0], plan.with_node_edits(stall.snapshot)
     nodes = _enough(like, pod, stall)
-    immutable = plan.original.kind in ("Workload", "Job")
 
     def labels(wanted: Requirement) -> Iterator[Edit]:
         # A node is not relabelled to match a typo, unless the pod cannot be corrected.
-        if wanted.operator in ("In", "Exists") and (immutable or not correction(wanted, snapshot)):
+        if wanted.operator in ("In", "Exists") and (
+            plan.is_immutable or not correction(wanted, snapshot)
+        ):
             yield from node_fixes.label(plan, nodes, wanted.key, (*wanted.values, "true")[0])
 
     match blocker:

@@ -13,18 +13,18 @@ from diagnosis.remedies.edits import (
 )
 from diagnosis.remedies.plan import Plan
 from diagnosis.report import Manager, Remedy
-from diagnosis.wording import sentence
+from diagnosis.wording import continued, sentence
 
 
 def rendered(plan: Plan, doubts: list[str]) -> Remedy:
     edits = [*plan.of(NodeEdit), *plan.of(WorkloadEdit), *plan.of(RollBack), *plan.of(DeletePods)]
-    first, *rest = (edit.title for edit in edits)
-    title = "; ".join([first, *(each[0].lower() + each[1:] for each in rest)])
+    titles = [edit.title for edit in edits]
     risks = [edit.risk for edit in edits]
     commands = _commands(plan)
-    if _must_be_recreated(plan):
+    if plan.must_recreate:
         kind = "pod" if isinstance(plan.situation.subject, Pod) else "Job"
-        title = f"Recreate the {kind} from its manifest, changed: {title[0].lower()}{title[1:]}"
+        first = len(plan.of(NodeEdit))
+        titles[first] = f"Recreate the {kind} with this change: {continued(titles[first])}"
         doubts = [f"the API does not accept this change to an existing {kind}", *doubts]
         commands = _node_commands(plan)
     elif (
@@ -35,15 +35,8 @@ def rendered(plan: Plan, doubts: list[str]) -> Remedy:
         risks.append(_at_the_source(plan.situation.manager, undo=bool(plan.of(RollBack))))
     kinds = list(dict.fromkeys(edit.kind for edit in edits))
     risk = " ".join(dict.fromkeys(filter(None, risks)))
+    title = "; ".join([titles[0], *map(continued, titles[1:])])
     return Remedy(title, kinds, commands, not doubts, risk, sentence(doubts[0]) if doubts else "")
-
-
-def _must_be_recreated(plan: Plan) -> bool:
-    """Of what we edit, a pod takes only new tolerations, and a Job's template takes nothing."""
-    kinds = {edit.kind for edit in plan.of(WorkloadEdit)}
-    if isinstance(plan.situation.subject, Pod):
-        return bool(kinds - {"add-toleration"})
-    return plan.original.kind == "Job" and bool(kinds)
 
 
 def _node_commands(plan: Plan) -> list[str]:

@@ -7,7 +7,7 @@ one at a time, until a node would take the pod, and then the longer plan is simu
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from diagnosis.admission.limit_range import OutOfRange
@@ -25,8 +25,8 @@ from diagnosis.remedies.world import Budget
 _MOST_PLANS = 3
 _MOST_EDITS = 6
 _NEAREST_GROUPS = 4
-# Sends the work on nodes that the pod was not meant for to the back of the queue.
-_FAR = 100
+# Added to an edit that sends the pod to nodes it was not meant for, and to a last resort.
+_FAR, _LAST = 20, 100
 
 
 @dataclass(frozen=True)
@@ -69,13 +69,15 @@ class Search:
         self._push(start)
         self._extend(start, stall, last_resort=False)
         alike: Counter[frozenset[str]] = Counter()
-        near_cure = False
+        near_cure = recreated = False
         while self._queue and len(self._found) < _MOST_PLANS:
             candidate = heapq.heappop(self._queue)
             plan = candidate.plan
             if candidate.last_resort and near_cure:
                 return
-            if any(_outdoes(found, plan) for found in self._found):
+            if any(_outdoes(found, plan) for found in self._found) or (
+                recreated and plan.must_recreate
+            ):
                 continue
             if candidate.aim and self._refine(candidate, candidate.aim):
                 continue
@@ -90,6 +92,10 @@ class Search:
             kinds = frozenset(edit.kind for edit in plan.edits)
             if not outcome.cured:
                 self._extend(plan, outcome, candidate.last_resort)
+            elif plan.must_recreate:
+                # It cannot be verified, so one is enough, and it takes no other's place.
+                recreated = True
+                yield whole, outcome
             elif alike[kinds] < 2:
                 alike[kinds] += 1
                 self._found.append(plan)
@@ -98,7 +104,7 @@ class Search:
 
     def _push(self, plan: Plan, aim: _Aim | None = None, last_resort: bool = False) -> None:
         if len(plan.edits) <= _MOST_EDITS:
-            cost = plan.cost + _FAR * last_resort + (8 if aim and aim.far else 0)
+            cost = plan.cost + _LAST * last_resort
             heapq.heappush(
                 self._queue, _Candidate(cost, next(self._serial), plan, aim, last_resort)
             )
@@ -163,5 +169,6 @@ class Search:
         further = _Aim(stall, aim.like, aim.far, aim.addressed | {short_label(blocker, pod)})
         for edit in edits_for(blocker, plan, pod, like, stall):
             drastic = aim.far and isinstance(edit, NodeEdit)
-            self._push(plan.plus(edit), further, candidate.last_resort or drastic)
+            costed = replace(edit, cost=edit.cost + _FAR) if aim.far else edit
+            self._push(plan.plus(costed), further, candidate.last_resort or drastic)
         return True

@@ -75,7 +75,7 @@ def _run(plan: Plan, order: Order, budget: Budget) -> Outcome:
             settle()
     world.workload, world.revision = plan.workload, plan.revision
     world.templates[plan.revision] = plan.workload.spec.template
-    if plan.edits_template and plan.original.kind in ("Workload", "Job"):
+    if plan.edits_template and plan.is_immutable:
         for member in [each for each in world.members.values() if not each.node]:
             member.pod, member.revision = plan.remake(member.pod), plan.revision
     for edit in plan.of(DeletePods):

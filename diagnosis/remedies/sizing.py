@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from diagnosis.admission.limit_range import OutOfRange, Side
 from diagnosis.admission.quota import OverQuota, charge_for
 from diagnosis.blockers import Shortfall
-from diagnosis.causes.origins import meant_amount
+from diagnosis.causes.slips import huge_request, tiny_memory
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Container, Pod, PodSpec, Resources
 from diagnosis.model.quantity import Quantity, is_bytes, is_countable, quantity, spell
@@ -30,10 +30,7 @@ def to_fit(
     plan: Plan, pod: Pod, lack: Shortfall, node: NodeState, stall: Outcome
 ) -> Iterator[SetResources]:
     resource, nodes = lack.resource, stall.snapshot.nodes.values()
-    largest = max(each.allocatable.get(resource, 0) for each in nodes)
-    if slip := unit_slip(plan, resource, largest):
-        yield slip
-        return
+    yield from _unit_of_request(plan, resource)
     own: Counter[str] = Counter()
     for member in stall.members:
         own[member.node] += occupied_by(member.pod).get(resource, 0)
@@ -171,18 +168,34 @@ def _resized(spec: PodSpec, resource: str, values: _Values) -> PodSpec:
     return replace(spec, containers=containers, init_containers=init)
 
 
-def unit_slip(plan: Plan, resource: str, largest_node: int) -> SetResources | None:
+def _unit_of_request(plan: Plan, resource: str) -> Iterator[SetResources]:
     values: _Values = {}
     for container in plan.workload.spec.template.spec.all_containers:
-        for side in _SIDES:
-            value = getattr(container.resources, side).get(resource)
-            if value and (meant := meant_amount(resource, value, largest_node)):
-                values[container.name, side] = meant
-    if not values or plan.of(SetResources, resource):
-        return None
-    title = f"Correct the unit: set {resource} to {listing(map(str, values.values()))}"
-    risk = f"If more was meant, {_starved(resource)}."
-    return SetResources(topic=resource, cost=Cost.TYPO, title=title, risk=risk, values=values)
+        if meant := huge_request(plan.situation, container, resource):
+            requests, limits = container.resources.requests, container.resources.limits
+            if resource in requests:
+                values[container.name, "requests"] = meant
+            if resource in limits and requests.get(resource, limits[resource]) == limits[resource]:
+                values[container.name, "limits"] = meant
+    return _corrected(plan, resource, values)
+
+
+def unit_of_memory_limit(plan: Plan) -> Iterator[SetResources]:
+    values: _Values = {
+        (container.name, side): meant
+        for container in plan.workload.spec.template.spec.all_containers
+        for side in _SIDES
+        if (value := getattr(container.resources, side).get("memory"))
+        and (meant := tiny_memory(value))
+    }
+    return _corrected(plan, "memory", values)
+
+
+def _corrected(plan: Plan, resource: str, values: _Values) -> Iterator[SetResources]:
+    if values and not plan.of(SetResources, resource):
+        title = f"Correct the unit: set {resource} to {listing(map(str, values.values()))}"
+        risk = f"If more was meant, {_starved(resource)}."
+        yield SetResources(topic=resource, cost=Cost.TYPO, title=title, risk=risk, values=values)
 
 
 def _edit(plan: Plan, pod: Pod, resource: str, values: _Values) -> Iterator[SetResources]:

@@ -61,7 +61,10 @@ def _judge(
     elif not outcome.cured:
         reason = f"{name} would not fit either{_why_not(outcome)}"
     elif cannot_start and not bearing_on(cause, undone):
-        reason = f"{name} does not differ in what is failing"
+        reason = (
+            f"{name} does not differ in what is failing, short of env values, commands and args,"
+            " which are never read"
+        )
     elif cannot_start:
         offered, helps = True, history.ran(revision)
         reason = (
@@ -74,7 +77,7 @@ def _judge(
         reason = (
             f"{name} fits in simulation"
             if helps
-            else f"{name} could not be proved to fit: {gaps[0][0].lower()}{gaps[0][1:]}"
+            else f"{name} could not be proved to fit: {gaps[0]}"
         )
     rollback = Rollback(
         from_revision=history.current.number,

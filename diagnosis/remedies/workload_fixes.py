@@ -48,8 +48,16 @@ def scale_down(plan: Plan, stall: Outcome) -> Iterator[Scale]:
         return
     risk = (
         f"It gives up {stall.wanted - placed} of the {stall.wanted} replicas that were asked for."
-        " No running pod is stopped."
     )
+    # A StatefulSet gives up its highest ordinals, whichever are Pending.
+    first = plan.workload.spec.ordinals.start
+    kept = {f"{plan.workload.name}-{first + ordinal}" for ordinal in range(placed)}
+    stopped = [m.pod.name for m in stall.members if m.node and m.pod.name not in kept]
+    if not isinstance(plan.workload, StatefulSet):
+        risk += " No running pod is stopped."
+    else:
+        risk += f" It stops {listing(stopped)}." if stopped else " No running pod is stopped."
+        risk += " If its members form a quorum, check that the rest can keep it."
     if autoscaler := autoscaler_of(plan.situation.snapshot, plan.situation.subject):
         floor = ", and its minReplicas too" if autoscaler.spec.min_replicas > placed else ""
         risk += (

@@ -7,16 +7,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from diagnosis.admission.limit_range import OutOfRange, out_of_range
+from diagnosis.admission.other import evident_refusals
 from diagnosis.admission.quota import Ledger, OverQuota
 from diagnosis.filters.run import Checks
 from diagnosis.model.meta import condition
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
-from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.snapshot import Snapshot, Unknowable
+from diagnosis.model.topology import term_matches
 from diagnosis.remedies import claims
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.rivals import waiting_rivals
 
 _BINDING_WORK = 40
+_QUEUEING_HINTS_SINCE = (1, 32, 0)
 
 
 class Exhausted(Exception):
@@ -67,6 +70,8 @@ class Member:
     pod: Pod
     revision: str
     ready: bool = False
+    # It was refused for a reason whose passing the scheduler does not watch for.
+    overlooked: bool = False
 
     @property
     def node(self) -> str:
@@ -124,8 +129,10 @@ class World:
         ]
         if revision == self.revision:
             self.refused = (pod, faults) if faults else None
-        if faults:
+        if faults or _exceeds_its_limits(pod):
             return False
+        for why in evident_refusals(pod.spec, pod.namespace, self.snapshot):
+            self.doubt(f"admission would refuse the new pods: {why}")
         self.doubt(doubt)
         if pod.spec.resource_claims:
             self.doubt("devices are not allocated in simulation")
@@ -180,11 +187,31 @@ class World:
             ):
                 continue
             if node := self._choose(member):
+                if member.overlooked:
+                    self.doubt(
+                        "the scheduler may take 5 minutes to notice that an old pod has gone"
+                    )
                 self._bind(member, node)
                 placed = True
             else:
                 hopeless.add(likeness)
+                member.overlooked |= self._is_repelled_one_way(member.pod)
         return placed
+
+    def _is_repelled_one_way(self, pod: Pod) -> bool:
+        """A deletion wakes only a pod whose own anti-affinity matched (kubernetes#134393)."""
+
+        def repels(owner: Pod, other: Pod) -> bool:
+            terms = owner.spec.affinity.pod_anti_affinity.required
+            return any(term_matches(term, owner, other, self.snapshot) for term in terms)
+
+        if self.snapshot.version < _QUEUEING_HINTS_SINCE:
+            return False
+        placed = {each.revision: each.pod for each in self.members.values() if each.node}
+        try:
+            return any(repels(old, pod) and not repels(pod, old) for old in placed.values())
+        except Unknowable:
+            return True
 
     def _allowed_for(self, member: Member) -> list[str]:
         spec = member.pod.spec
@@ -242,3 +269,11 @@ class World:
                 hopeless.add(likeness)
                 still_waiting.append(rival)
         self.rivals = still_waiting if opened else self.rivals
+
+
+def _exceeds_its_limits(pod: Pod) -> bool:
+    return any(
+        name in container.resources.limits and value.milli > container.resources.limits[name].milli
+        for container in pod.spec.all_containers
+        for name, value in container.resources.requests.items()
+    )

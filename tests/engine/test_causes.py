@@ -61,6 +61,12 @@ CASES = {
         "insufficient-resource",
         "2 cpu and 2Gi memory, and none of a and b has room for all of that",
     ),
+    "a request as the manifest spells it": (
+        [node("a", cpu=1)],
+        pending("p", requests={"cpu": "1500m"}),
+        "insufficient-resource",
+        "It requests 1500m cpu",
+    ),
     "a RuntimeClass's overhead": (
         [node("a")],
         pending("p", requests={"cpu": 4}, spec={"overhead": {"cpu": 1}, "runtimeClassName": "vm"}),
@@ -116,6 +122,16 @@ OUTLOOKS = {
         {},
         True,
         "Cluster Autoscaler is bringing a node",
+    ),
+    "a Job that may finish does not hide the autoscaler": (
+        [
+            node("a"),
+            owned(running("cron", "a", requests={"cpu": 4}), workload("Job", name="cron")),
+            event("p", "NotTriggerScaleUp", "max node group size reached"),
+        ],
+        {},
+        None,
+        "max node group size reached”. It may clear by itself when the Job pods on a finish.",
     ),
     "a node is overdue": (
         [*FULL, event("p", "Nominated", "Pod should schedule on: x", 40, "karpenter")],

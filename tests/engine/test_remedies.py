@@ -232,3 +232,17 @@ def test_names_and_values_stay_single_words_in_bash(odd, tmp_path):
     assert json.loads(patch[4])[0]["value"][0]["value"] == odd
     assert untaint == ["taint", "node", odd, f"k={odd}:NoSchedule-", "--context", odd]
     assert describe == ["describe", "node", odd, "--context", odd]
+
+
+def test_a_job_keeps_its_only_verified_cure():
+    job = workload("Job", name="j", spec={"nodeSelector": {"pool": "x"}})
+    stuck_pod = owned(
+        pending("j-1", labels={"app": "j"}, spec={"nodeSelector": {"pool": "x"}}), job
+    )
+    report = explain("Job/j", node("a", taints=TAINT), job, stuck_pod)
+    assert verified(report) == [["remove-taint", "label-node"]]
+
+
+def test_its_own_node_is_uncordoned_before_other_pools_are_invaded():
+    pools = [node(name, taints=[f"pool={name}:NoSchedule"]) for name in "bcd"]
+    assert verified(explain(WEB, node("a", cordoned=True), pools, stuck()))[0] == ["uncordon"]

@@ -1,0 +1,57 @@
+"""Remedies whose worth depends on how a controller replaces pods."""
+
+import pytest
+
+from tests.engine.scenes import (
+    anti_affinity,
+    deployment,
+    explain,
+    remedy,
+    stateful_set,
+    verified,
+)
+from tests.lab.builders import node, resource
+
+WEB = "Deployment/web"
+
+
+@pytest.mark.parametrize(("version", "proved"), [("v1.30.3", True), ("v1.34.3", False)])
+def test_a_pod_that_the_scheduler_would_leave_asleep_is_no_proof(version, proved):
+    web = deployment({"spec": anti_affinity("web"), "on": ["a", "b", None]})
+    report = explain(WEB, node("a"), node("b"), web, server_version=version)
+    assert remedy(report, "edit-placement").verified == proved
+    assert verified(report)[0] == ["scale"]
+
+
+def test_a_revision_that_admission_would_now_refuse_is_no_help():
+    old = {"spec": {"priorityClassName": "retired"}, "on": []}
+    web = deployment(old, {"requests": {"cpu": 9}, "on": [None]}, replicas=1)
+    rollback = explain(WEB, node("a"), web).rollback
+    assert not rollback.helps
+    assert "PriorityClass retired does not exist" in rollback.reason
+
+
+def test_scaling_a_stateful_set_names_the_running_pod_that_it_stops():
+    parallel = {"podManagementPolicy": "Parallel"}
+    db = stateful_set({"requests": {"cpu": 3}, "on": [None, "a", "b"]}, workload=parallel)
+    assert (
+        "It stops db-2."
+        in remedy(explain("StatefulSet/db", node("a"), node("b"), db), "scale").risk
+    )
+
+
+def test_a_rollout_deadlocked_over_a_read_write_once_volume():
+    modes = {"accessModes": ["ReadWriteOnce"]}
+    volume = resource("v1", "PersistentVolume", "disk", spec=modes)
+    bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    claim = resource(
+        "v1", "PersistentVolumeClaim", "data", "default",
+        metadata=bound, spec=modes | {"volumeName": "disk"},
+    )  # fmt: skip
+    mounts = {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]}
+    web = deployment({"on": ["a"]}, {"image": "app:2", "on": ["b"]}, spec=mounts)
+    web[-1]["status"] = {"phase": "Pending"}
+    report = explain(WEB, node("a"), node("b"), volume, claim, web)
+    assert "That is its own old pod" in report.summary
+    assert report.outlook.clears is False
+    assert not remedy(report, "rollout-strategy").verified

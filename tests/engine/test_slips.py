@@ -1,0 +1,61 @@
+import pytest
+
+from diagnosis.causes.slips import is_misspelling
+from tests.engine.scenes import deployment, event, explain
+from tests.lab.builders import node
+
+
+@pytest.mark.parametrize(
+    ("word", "meant"),
+    [
+        ("SSD", "ssd"),
+        ("sdd", "ssd"),
+        ("high_mem", "highmem"),
+        ("genral", "general"),
+        ("wrokers", "workers"),
+    ],
+)
+def test_misspellings(word, meant):
+    assert is_misspelling(word, meant)
+
+
+@pytest.mark.parametrize(
+    ("word", "other"),
+    [
+        ("gpu-large", "cpu-large"),
+        ("team-a", "team-b"),
+        ("production", "preproduction"),
+        ("pool1", "pool2"),
+        ("pool", "pool2"),
+        ("ssd", "hdd"),
+        ("amd64", "arm64"),
+        ("ssd", "ssd"),
+    ],
+)
+def test_namesakes(word, other):
+    assert not is_misspelling(word, other)
+
+
+SCALING = [event("web-h1-0", "TriggeredScaleUp", "pod triggered scale-up")]
+UNITS = {
+    "a missing m": ({"requests": {"cpu": 250}}, [], "--requests=cpu=250m -n"),
+    "with a limit to match": (
+        {"requests": {"memory": "512Gi"}, "limits": {"memory": "512Gi"}},
+        [],
+        "--requests=memory=512Mi --limits=memory=512Mi",
+    ),
+    "a machine's size": ({"requests": {"cpu": 64}}, [], "--requests=cpu=4 -n"),
+    "large in both": ({"requests": {"cpu": 4, "memory": "256Gi"}}, [], "--requests=memory=16Gi -n"),
+    "a node is coming": ({"requests": {"memory": "256Gi"}}, SCALING, "--requests=memory=16Gi -n"),
+    "a limit plays no part": (
+        {"requests": {"memory": "20Gi"}, "limits": {"memory": "128Gi"}},
+        [],
+        "--requests=memory=16Gi -n",
+    ),
+}
+
+
+@pytest.mark.parametrize(("resources", "events", "flags"), UNITS.values(), ids=UNITS)
+def test_a_unit_is_corrected_only_where_it_is_evidently_a_slip(resources, events, flags):
+    report = explain("Deployment/web", node("a"), deployment({"on": [None], **resources}), events)
+    assert flags in report.remedies[0].commands[0]
