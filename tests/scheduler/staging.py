@@ -1,0 +1,144 @@
+"""Plays an incident in a lab, and watches what becomes of its target.
+
+An incident is a list of `steps`, a `target` such as `deployment/web`, and perhaps a `namespace`.
+"""
+
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from diagnosis import Options, diagnose
+from diagnosis.model.meta import Ref
+from tests.lab import node, pod, resource, wait_for, workload
+from tests.lab.lab import SCHEDULER
+from tests.scheduler.reading import snapshot_of
+
+BUILDERS = {"node": node, "pod": pod, "workload": workload, "create": dict}
+KINDS = {
+    "pod": ("v1", "Pod"),
+    "deployment": ("apps/v1", "Deployment"),
+    "statefulset": ("apps/v1", "StatefulSet"),
+    "daemonset": ("apps/v1", "DaemonSet"),
+    "replicaset": ("apps/v1", "ReplicaSet"),
+    "job": ("batch/v1", "Job"),
+}
+CURE_SECONDS = 20
+
+
+def _play(lab, verb, argument):
+    if verb == "settle":
+        lab.settle(argument)
+    elif verb == "run":
+        lab.settle()
+        lab.shell(argument)
+    elif verb == "change":
+        lab.settle()
+        changed = workload(**argument)
+        edits = [
+            {"op": "add", "path": f"/spec/{k}", "value": v} for k, v in changed["spec"].items()
+        ]
+        headers = {"Content-Type": "application/json-patch+json"}
+        lab.api.patch(lab.path(changed), json=edits, headers=headers).raise_for_status()
+    else:
+        created = lab.create(BUILDERS[verb](**argument))
+        if created["kind"] == "ResourceQuota":
+            wait_for("the quota's count", lambda: "used" in lab.get(created)["status"])
+        elif created["kind"] == "PersistentVolumeClaim":
+            _await_binder(lab, created)
+
+
+def _await_binder(lab, claim):
+    name = claim["spec"].get("volumeName")
+    if name and lab.exists(resource("v1", "PersistentVolume", name)):
+        wait_for("the claim's binding", lambda: lab.get(claim)["status"]["phase"] != "Pending")
+
+
+@contextmanager
+def staged(lab, incident):
+    """Yield the incident's target once all has settled, and leave the lab empty afterwards."""
+    with lab.scratch():
+        for step in incident["steps"]:
+            _play(lab, *next(iter(step.items())))
+        lab.settle()
+        yield Target(lab, incident)
+
+
+class Target:
+    def __init__(self, lab, incident):
+        kind, name = incident["target"].split("/")
+        api_version, kind = KINDS[kind]
+        self.lab, self.ref = lab, Ref(kind, incident.get("namespace", "default"), name)
+        self.needed_retry = False
+        self._object = resource(api_version, kind, name, self.ref.namespace)
+
+    def report(self):
+        return diagnose(snapshot_of(self.lab), self.ref, datetime.now(UTC), Options())
+
+    def pods(self):
+        """Return the pod itself, or the live pods that a workload selects."""
+        pods = self.lab.pods(self.ref.namespace)
+        if self.ref.kind == "Pod":
+            return [p for p in pods if p["metadata"]["name"] == self.ref.name]
+        selector = self.lab.get(self._object)["spec"]["selector"]["matchLabels"].items()
+        return [
+            p
+            for p in pods
+            if "deletionTimestamp" not in p["metadata"]
+            and selector <= p["metadata"].get("labels", {}).items()
+        ]
+
+    def is_running(self):
+        """Return whether it has just the pods that it wants, all up to date and all running."""
+        current = self.lab.get(self._object)
+        spec, status = current["spec"], current["status"]
+        wanted = spec.get("replicas", spec.get("parallelism", 1))
+        wanted = status.get("desiredNumberScheduled", wanted)
+        # A rollout that cannot create its first pod leaves just the old ones, all running.
+        if self.ref.kind == "Deployment" and status.get("updatedReplicas") != wanted:
+            return False
+        return wanted > 0 and [p["status"]["phase"] for p in self.pods()] == ["Running"] * wanted
+
+    def _comes_to_run(self):
+        def stays_running():
+            if self.is_running():
+                self.lab.settle()
+                return self.is_running()
+            return False
+
+        with suppress(TimeoutError):
+            return wait_for("a cure", stays_running, CURE_SECONDS)
+        return False
+
+    def cure_with(self, commands):
+        """Run the commands with real kubectl. Return what is still wrong, or None."""
+        try:
+            self.lab.shell("\n".join(commands))
+        except ValueError as refusal:
+            return str(refusal)
+        if self._comes_to_run():
+            return None
+        # The scheduler overlooks some changes until it retries every pod, after five minutes.
+        # A restart brings that forward.
+        self.lab.servers.stop(SCHEDULER)
+        self.lab.servers.start(SCHEDULER)
+        self.needed_retry = True
+        if self._comes_to_run():
+            return None
+        left = self.lab.shell(
+            f"kubectl -n {self.ref.namespace} get pods -o custom-columns=POD:.metadata.name,"
+            "NODE:.spec.nodeName,REFUSAL:.status.conditions[0].message"
+        )
+        return f"{commands} did not cure it:\n{left}"
+
+
+def try_each_remedy(lab, incident):
+    """Yield each verified remedy with what it left wrong, each tried on a fresh staging.
+
+    Pod names and placements differ between stagings, so the diagnosis is made afresh too.
+    """
+    tried, verified = 0, [None]
+    while tried < len(verified):
+        with staged(lab, incident) as target:
+            verified = [remedy for remedy in target.report().remedies if remedy.verified]
+            if tried < len(verified):
+                yield verified[tried], target.cure_with(verified[tried].commands)
+        tried += 1
