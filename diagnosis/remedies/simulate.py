@@ -62,7 +62,8 @@ def _run(plan: Plan, order: Order, budget: Budget) -> Outcome:
         while True:
             budget.spend(len(world.members))
             stepped = controller.step()
-            if not ((order.eager or not stepped) and world.schedule()) and not stepped:
+            placed = (order.eager or not stepped) and world.schedule()
+            if not (stepped or placed or world.finish_terminations()):
                 return
 
     # The commands, in the order in which they are printed: nodes, the workload, pods.

@@ -103,6 +103,7 @@ class World:
         self.rivals = waiting_rivals(situation)
         # Nodes that have gained room or lost a restriction since the rivals last tried them.
         self.opened: dict[str, None] = {}
+        self._terminating: list[Member] = []
         self._cursor = order.number
         self._allowed: dict[str, list[str]] = {}
         for pod in situation.pods:
@@ -148,7 +149,27 @@ class World:
         return True
 
     def delete(self, member: Member) -> None:
-        self._remove(self.members.pop(member.pod.name).pod)
+        pod, situation = self.members.pop(member.pod.name).pod, self.plan.situation
+        # Only a rolling Deployment creates a pod while the one before it is still terminating.
+        if (
+            member.node
+            and self.order.eager
+            and situation.rolling
+            and self.workload.kind == "Deployment"
+        ):
+            self.budget.spend(_BINDING_WORK)
+            dying = replace(pod, metadata=replace(pod.metadata, deletion_timestamp=situation.now))
+            self.snapshot = self.snapshot.updated([dying])
+            self._terminating.append(member)
+        else:
+            self._remove(pod)
+
+    def finish_terminations(self) -> bool:
+        """Let the terminating pods go, and return whether there were any."""
+        gone, self._terminating = self._terminating, []
+        for member in gone:
+            self._remove(member.pod)
+        return bool(gone)
 
     def _remove(self, pod: Pod) -> None:
         self.ledger.charge(pod.spec, -1)
@@ -207,7 +228,11 @@ class World:
 
         if self.snapshot.version < _QUEUEING_HINTS_SINCE:
             return False
-        placed = {each.revision: each.pod for each in self.members.values() if each.node}
+        placed = {
+            each.revision: each.pod
+            for each in (*self.members.values(), *self._terminating)
+            if each.node
+        }
         try:
             return any(repels(old, pod) and not repels(pod, old) for old in placed.values())
         except Unknowable:
