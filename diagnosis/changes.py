@@ -10,6 +10,8 @@ from diagnosis.revisions import TEMPLATE_HASH
 _ROOM = ("insufficient-resource", "resource-not-advertised", "quota", "limit-range", "sandbox")
 _PEERS = ("pod-affinity", "pod-anti-affinity", "topology-spread")
 _TAINTS = ("taint", "node-cordoned", "node-not-ready", "node-pressure")
+# What a pod can meet once a rule confines it to other nodes.
+_CONFINED = (*_TAINTS, "volume-node-conflict", "insufficient-resource", "too-many-pods")
 _VOLUMES = (
     "pvc-missing", "pvc-unbound", "no-matching-volume", "volume-node-conflict", "volume-in-use",
     "volume-limit", "volume-mount", "admission",
@@ -68,15 +70,15 @@ def _fields(template: Template, several: bool) -> Iterator[_Field]:
     for resource, value in (spec.resources.requests if spec.resources else {}).items():
         yield _Field(f"pod-level {resource} request", value, _ROOM)
     for key, wanted in spec.node_selector.items():
-        yield _Field(
-            f"nodeSelector {key}", wanted or '""', ("node-selector", "volume-node-conflict")
-        )
+        yield _Field(f"nodeSelector {key}", wanted or '""', ("node-selector", *_CONFINED))
     affinity = spec.affinity
-    yield _Field("node affinity", str(affinity.node_affinity.required or ""), ("node-affinity",))
+    yield _Field(
+        "node affinity", str(affinity.node_affinity.required or ""), ("node-affinity", *_CONFINED)
+    )
     yield _Field("pod affinity", _terms(affinity.pod_affinity.required), _PEERS[:1])
     yield _Field("pod anti-affinity", _terms(affinity.pod_anti_affinity.required), _PEERS[1:2])
     spreads = [
-        f"maxSkew {rule.max_skew} of {rule.label_selector} over {rule.topology_key}"
+        f"maxSkew {rule.max_skew} of {rule.label_selector or 'nothing'} over {rule.topology_key}"
         + (f" with minDomains {rule.min_domains}" if rule.min_domains else "")
         + (" honouring taints" if rule.node_taints_policy == "Honor" else "")
         for rule in spec.topology_spread_constraints
@@ -152,7 +154,7 @@ def describe_volume(volume: Volume) -> str:
 
 def _terms(terms: tuple[PodAffinityTerm, ...]) -> str:
     return _joined(
-        f"{term.label_selector} per {term.topology_key}"
+        f"{term.label_selector or 'nothing'} per {term.topology_key}"
         + (f" in {', '.join(term.namespaces)}" if term.namespaces else "")
         for term in terms
     )

@@ -160,7 +160,13 @@ def _assess_unplaced(situation: Situation, pod: Pod) -> Assessment:
         )
     if blocking:
         return Assessment(
-            "unschedulable", pod, blocking, "", outlook_for(situation, verdicts), verdicts, doubts
+            "unschedulable",
+            pod,
+            blocking,
+            "",
+            outlook_for(situation, verdicts, blocking[0]),
+            verdicts,
+            doubts,
         )
     said = f"The scheduler says {quoted(words, 400)}." if words else ""
     if blind:

@@ -7,7 +7,7 @@ from diagnosis.nearness import AILMENTS, Verdicts, is_control_plane
 from diagnosis.report import Cause
 from diagnosis.situation import Situation
 from diagnosis.stages import Assessment
-from diagnosis.wording import listing
+from diagnosis.wording import count, listing
 
 _NOT_SCHEDULING = {
     "not-started": "It has a node, so this is not a scheduling problem.",
@@ -18,6 +18,7 @@ _CONFINERS = {
     "node-selector": "Its nodeSelector allows",
     "node-affinity": "Its node affinity allows",
     "taint": "Taints leave it",
+    "insufficient-resource": "The devices that it needs leave it",
 }
 
 
@@ -38,6 +39,9 @@ def told(situation: Situation, assessment: Assessment) -> tuple[str, list[Cause]
         _confined(assessment.verdicts, first.code) if unschedulable and assessment.verdicts else "",
         first.lead,
         _besides(assessment.verdicts, first.code) if unschedulable and assessment.verdicts else "",
+        "The Deployment is paused."
+        if situation.workload and situation.workload.spec.paused
+        else "",
         _scaled_up(situation) if not context else "",
         outlook,
     )
@@ -67,12 +71,22 @@ def _confined(verdicts: Verdicts, cause: str) -> str:
 
 def _besides(verdicts: Verdicts, code: str) -> str:
     """Mention what else bites once the first cause is mended, or a node that is only ailing."""
-    if not verdicts.standings:
+    pod, by_nearness = verdicts.pod, (each.name for each in verdicts.standings)
+    nearest = next(
+        (n for n in by_nearness if any(b.code == code for b in verdicts.blockers[n])), None
+    )
+    if nearest is None:
         return ""
-    pod, nearest = verdicts.pod, verdicts.standings[0].name
     blockers = verdicts.blockers[nearest]
     if others := [short_label(each, pod) for each in blockers if each.code != code]:
         return f"Also in the way on {nearest}: {listing(others, 2)}."
+    spared = [verdicts.blockers[node.name] for node in verdicts.meant]
+    spared = [
+        found for found in spared if all(each.code not in (code, *AILMENTS) for each in found)
+    ]
+    if spared and code not in AILMENTS:
+        labels = (short_label(found[0], pod) for found in spared)
+        return f"On {count(len(spared), 'other node')}: {listing(labels, 2)}."
     for node in verdicts.meant if code not in AILMENTS else ():
         found = verdicts.blockers[node.name]
         if all(each.code in AILMENTS for each in found):

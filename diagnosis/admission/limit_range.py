@@ -22,6 +22,8 @@ class OutOfRange(NamedTuple):
     side: Side
     resource: str
     actual: int | None
+    # For a ratio, what the limit is compared with.
+    request: int = 0
 
 
 def limits_in(namespace: str, snapshot: Snapshot) -> list[tuple[str, Limit]]:
@@ -59,7 +61,9 @@ def _check(
         request, actual = requests.get(resource), limits.get(resource)
         if not request or not actual or actual * 1000 > request * ratio.milli:
             rule: Literal["maxLimitRequestRatio"] = "maxLimitRequestRatio"
-            yield OutOfRange(name, rule, ratio.milli, container, "limits", resource, actual)
+            yield OutOfRange(
+                name, rule, ratio.milli, container, "limits", resource, actual, request or 0
+            )
     for resource, default in limit.default.items():
         actual = requests.get(resource, 0)
         above_max = resource in limit.max and actual > limit.max[resource].milli

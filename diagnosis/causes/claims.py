@@ -22,7 +22,8 @@ def explain_missing(scene: Scene) -> Explanation:
     step = NextStep("See which claims exist", situation.kubectl("get", "pvc"), advice)
     if hits[0].why in ("deleting", "foreign"):
         step = describe_claim(situation, hits[0].claim)
-    return Explanation(scene.code, hits[0].claim, told[0], told[1:3], step)
+    hope = "It will clear once that claim is made." if hits[0].why == "not-generated" else ""
+    return Explanation(scene.code, hits[0].claim, told[0], told[1:3], step, hope)
 
 
 def _missing(situation: Situation, hit: ClaimMissing) -> str:
@@ -53,12 +54,20 @@ def explain_unbound(scene: Scene) -> Explanation:
         scene.snapshot.get(PersistentVolumeClaim, scene.pod.namespace, name) for name in names
     ]
     told = [why_unbound(scene.situation, claim) for claim in claims if claim]
-    step = describe_claim(
-        scene.situation,
-        names[0],
-        "A claim's class cannot be edited: to change it, make a new claim.",
+    advice = (
+        "A claim's class cannot be edited, and a Released volume binds again only once its claimRef"
+        " is cleared."
     )
-    return Explanation(scene.code, names[0], told[0], told[1:3], step)
+    step = describe_claim(scene.situation, names[0], advice)
+    coming = all(claim and _is_being_provisioned(scene.situation, claim) for claim in claims)
+    hope = "It will clear once the volume is made." if coming else ""
+    return Explanation(scene.code, names[0], told[0], told[1:3], step, hope)
+
+
+def _is_being_provisioned(situation: Situation, claim: PersistentVolumeClaim) -> bool:
+    kind = situation.snapshot.get(StorageClass, "", claim.class_name)
+    asked = kind is not None and kind.provisions and not claim.spec.volume_name
+    return asked and not situation.events(claim, "ProvisioningFailed")
 
 
 def why_unbound(situation: Situation, claim: PersistentVolumeClaim) -> str:
@@ -91,6 +100,15 @@ def _why_unbound(snapshot: Snapshot, claim: PersistentVolumeClaim) -> str:
             f" {no_volume_for(claim, snapshot)}"
         )
     kind = class_of(claim, snapshot)
+    volumes = [
+        each for each in snapshot.all(PersistentVolume) if each.class_name == claim.class_name
+    ]
+    if kind is None and volumes:
+        # A class name that only pairs claims with volumes made by hand needs no object.
+        return (
+            f"is unbound: nothing provisions class {claim.class_name}, and"
+            f" {no_volume_for(claim, snapshot)}"
+        )
     if kind is None:
         others = f"The cluster has {known}." if classes else "The cluster has none."
         return f"asks for StorageClass {claim.class_name}, which does not exist. {others}"

@@ -32,6 +32,8 @@ class Explanation:
     lead: str
     more: Sequence[str] = ()
     step: NextStep | None = None
+    # How it could clear by itself, where that is in the nature of the cause.
+    hope: str = ""
 
     @property
     def cause(self) -> Cause:

@@ -8,6 +8,7 @@ from diagnosis.blockers import AffinityMiss, SelectorMiss
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
 from diagnosis.causes.slips import is_misspelling
 from diagnosis.model.node import NodeState
+from diagnosis.model.policy import RuntimeClass
 from diagnosis.model.selectors import HOSTNAME, Requirement, int64
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.wording import agree, count, listing, nodes_that
@@ -15,6 +16,10 @@ from diagnosis.wording import agree, count, listing, nodes_that
 NODE_NAME = "metadata.name"
 # Values of these differ by a letter or a digit without anybody having slipped.
 _ENUMERATED = ("zone", "region", "hostname", "instance-type", NODE_NAME)
+
+
+def _name_of(key: str) -> str:
+    return key.rpartition("/")[2]
 
 
 def value_on(node: NodeState, key: str) -> str | None:
@@ -33,9 +38,9 @@ def intended_key(key: str, snapshot: Snapshot) -> str | None:
     if key in known:
         return None
     # Such as beta.kubernetes.io/os for kubernetes.io/os, or plain "zone".
-    name = key.rpartition("/")[2]
-    same_name = sorted(each for each in known if each.rpartition("/")[2] == name)
-    near = [each for each in sorted(known) if is_misspelling(name, each.rpartition("/")[2])]
+    name = _name_of(key)
+    same_name = sorted(each for each in known if _name_of(each) == name)
+    near = [each for each in sorted(known) if is_misspelling(name, _name_of(each))]
     return next(iter(same_name[::-1] + near), None)
 
 
@@ -48,7 +53,7 @@ def correction(wanted: Requirement, snapshot: Snapshot) -> Requirement | None:
         rekeyed = Requirement(key, wanted.operator, wanted.values)
         return rekeyed if _holders(rekeyed, nodes) else None
     actual = values_of(wanted.key, nodes)
-    enumerated = wanted.key.rpartition("/")[2] in _ENUMERATED
+    enumerated = _name_of(wanted.key) in _ENUMERATED
     for value, meant in product(wanted.values, actual):
         if meant.casefold() == value.casefold() or (
             is_misspelling(value, meant) and not enumerated
@@ -61,7 +66,12 @@ def correction(wanted: Requirement, snapshot: Snapshot) -> Requirement | None:
 def explain_selector(scene: Scene) -> Explanation:
     wanted = [Requirement(k, "In", (v,)) for k, v in sorted(scene.pod.spec.node_selector.items())]
     missed = [Requirement(hit.key, "In", (hit.wanted,)) for hit in scene.hits(SelectorMiss)]
-    return _explain(scene, "nodeSelector", wanted, missed)
+    runtime = scene.snapshot.get(RuntimeClass, "", scene.pod.spec.runtime_class_name)
+    added = runtime and missed[0].key in runtime.scheduling.node_selector
+    source = (
+        f"nodeSelector, from RuntimeClass {runtime.name}," if runtime and added else "nodeSelector"
+    )
+    return _explain(scene, source, wanted, missed)
 
 
 def explain_affinity(scene: Scene) -> Explanation:
@@ -131,6 +141,8 @@ def _why_unmet(wanted: Requirement, snapshot: Snapshot) -> str:
     if fixed := correction(wanted, snapshot):
         by_case = str(fixed).casefold() == str(wanted).casefold()
         slip = "letter case matters" if by_case else "probably a misspelling"
+        if not by_case and fixed.key != wanted.key and _name_of(fixed.key) == _name_of(wanted.key):
+            slip = "the prefix differs"
         return f"but the nodes have {fixed}: {slip}."
     if not actual:
         near = intended_key(wanted.key, snapshot)

@@ -28,6 +28,7 @@ _FAULTS = {
 }
 
 
+_STARTING = "An agent on the node lifts it when it is ready."
 # The marks of the taints that an add-on sets and lifts by itself, by what they mean.
 _MANAGED = {
     "It marks a node that is about to be removed.": (
@@ -36,7 +37,7 @@ _MANAGED = {
         "aws-node-termination-handler/",
         "impending-node-termination",
     ),
-    "A node carries it until one of its agents is ready: look at that agent.": (
+    _STARTING: (
         "agent-not-ready",
         "/not-ready",
         "startup-taint.",
@@ -124,14 +125,19 @@ def explain_taint(scene: Scene) -> Explanation:
             detail = "It keeps workloads off the nodes that run the cluster itself."
         has = nodes_that(names, "has", "have")
         told.append(f"{has} the taint {taint}, which the pod does not tolerate. {detail}".strip())
-    if rest := [str(blocker.taint) for blocker, _ in ordered[detailed:]]:
+    everywhere = {
+        each for found in scene.verdicts.blockers.values() for each in found if each.code == "taint"
+    }
+    untold = everywhere - {blocker for blocker, _ in ordered[:detailed]}
+    if rest := sorted(str(each.taint) for each in untold if isinstance(each, Untolerated)):
         told.append(
             f"{count(len(rest), 'more taint')} {agree(len(rest), 'keeps', 'keep')} it off other"
             f" nodes: {listing(rest)}."
         )
     first, names = ordered[0]
     step = describe_node(scene.situation, names[0])
-    return Explanation(scene.code, str(first.taint), told[0], told[1:], step)
+    hope = "It will clear if that happens." if managed_meaning(first.taint) == _STARTING else ""
+    return Explanation(scene.code, str(first.taint), told[0], told[1:], step, hope)
 
 
 def idle_tolerations(spec: PodSpec, snapshot: Snapshot) -> list[Toleration]:

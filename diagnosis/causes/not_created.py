@@ -98,6 +98,7 @@ def _out_of_range(fault: OutOfRange) -> str:
         if fault.actual is None
         else f"a {resource} {side} of {spell(resource, fault.actual)}"
     )
+    has += f" over a request of {spell(resource, fault.request)}" if fault.request else ""
     rule = {
         "max": f"allows at most {spell(resource, fault.bound)}",
         "min": f"requires at least {spell(resource, fault.bound)}",
@@ -131,4 +132,4 @@ def _over_quota(fault: OverQuota) -> str:
             " does not."
         )
     hard, used, wanted = (spell(entry, each) for each in (fault.hard, fault.used, fault.wanted))
-    return f"{quota} allows {hard} of {entry}, with {used} in use, and the next pod needs {wanted}."
+    return f"{quota} limits {entry} to {hard}, with {used} in use, and the next pod needs {wanted}."

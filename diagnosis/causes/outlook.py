@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import timedelta
 
+from diagnosis.causes.explanation import Explanation
 from diagnosis.filters.run import Checks
 from diagnosis.model.pod import Pod
 from diagnosis.nearness import AILMENTS, Verdicts
@@ -22,13 +23,16 @@ _YIELDING = {
 }  # fmt: skip
 
 
-def outlook_for(situation: Situation, verdicts: Verdicts) -> Outlook:
+def outlook_for(situation: Situation, verdicts: Verdicts, cause: Explanation) -> Outlook:
+    hope = Outlook(None, cause.hope) if cause.hope else None
+    if cause.code in ("pvc-missing", "pvc-unbound"):
+        return hope or STAYS  # No node would help, so what an autoscaler says is beside the point.
     if leaving := _terminating(situation, verdicts):
         return leaving
     scaling, chance = _autoscaler(situation, verdicts.pod), _chance(verdicts)
     if scaling and chance and not scaling.clears:
         return Outlook(None, f"{scaling.message} {chance.message}")
-    return scaling or chance or _recovery(verdicts) or STAYS
+    return scaling or chance or hope or _recovery(verdicts) or STAYS
 
 
 def _freed(verdicts: Verdicts, leaves: Callable[[Pod], bool]) -> tuple[str, list[Pod]] | None:
@@ -62,10 +66,13 @@ def _terminating(situation: Situation, verdicts: Verdicts) -> Outlook | None:
 
 def _chance(verdicts: Verdicts) -> Outlook | None:
     spec = verdicts.pod.spec
-    may_preempt = spec.preemption_policy != "Never"
-    if may_preempt and (
-        freed := _freed(verdicts, lambda other: other.spec.priority < spec.priority)
-    ):
+    if freed := _freed(verdicts, lambda other: other.spec.priority < spec.priority):
+        if spec.preemption_policy == "Never":
+            held_back = (
+                "Its preemptionPolicy is Never, so it leaves the pods of lower priority on"
+                f" {freed[0]} alone."
+            )
+            return Outlook(False, f"{held_back} {STAYS.message}")
         return Outlook(
             None, f"It may clear by itself: it can preempt pods of lower priority on {freed[0]}."
         )
@@ -78,8 +85,8 @@ def _chance(verdicts: Verdicts) -> Outlook | None:
 
 def _autoscaler(situation: Situation, pod: Pod) -> Outlook | None:
     for event in situation.events(pod):
-        karpenter, words = event.reporter == "karpenter", quoted(event.message, 250)
-        if event.reason == "TriggeredScaleUp" or (karpenter and event.reason == "Nominated"):
+        karpenter, words = event.is_karpenters, quoted(event.message, 250)
+        if event.reason in ("TriggeredScaleUp", "Nominated"):
             who = "Karpenter" if karpenter else "Cluster Autoscaler"
             if situation.age(event.last_seen) > _PROVISIONING:
                 return Outlook(None, f"{who} asked for a node, which is overdue: {words}.")

@@ -82,7 +82,15 @@ def explain_affinity(scene: Scene) -> Explanation:
         if selector and not selector.empty
         else None
     )
-    return Explanation(scene.code, str(selector), f"{needs}, {why}", step=step)
+    awaited = not keyless and not peers[index] and _waiting_peers(scene, term)
+    hope = "It may clear once that pod has a node." if awaited else ""
+    return Explanation(scene.code, str(selector), f"{needs}, {why}", step=step, hope=hope)
+
+
+def _waiting_peers(scene: Scene, term: PodAffinityTerm) -> list[Ref]:
+    selector = term.label_selector
+    others = (other for other in scene.snapshot.waiting if other.ref != scene.pod.ref)
+    return sorted(other.ref for other in others if selector and selector.matches(other.labels))
 
 
 def _key_missing(scene: Scene, key: str, names: list[str]) -> str:
@@ -101,14 +109,7 @@ def _no_peer(scene: Scene, term: PodAffinityTerm) -> str:
         )
         outside = f"{name_pods(elsewhere, 2)} {agree(len(elsewhere), 'is', 'are')} outside"
         return f"but it looks only in {scope}, and {outside}."
-    waiting = sorted(
-        other.ref
-        for other in scene.snapshot.waiting
-        if other.ref != pod.ref
-        and term.label_selector
-        and term.label_selector.matches(other.labels)
-    )
-    if waiting:
+    if waiting := _waiting_peers(scene, term):
         return (
             f"but {name_pods(waiting, 2)} {agree(len(waiting), 'is', 'are')} Pending too: start"
             " there."
@@ -126,10 +127,14 @@ def explain_anti_affinity(scene: Scene) -> Explanation:
         hits = {hit.holder: names for hit, names in ours.items() if hit.term == index}
         key, topic = term.topology_key, topic or term.topology_key
         if hits.keys() <= own and scene.foremost:
-            taken = {1: "the only one is", 2: "both are"}.get(len(hits), f"all {len(hits)} are")
+            taken = listing(
+                sorted(scene.snapshot.nodes[names[0]].labels[key] for names in hits.values())
+            )
             told.append(
-                f"Its anti-affinity allows one pod matching {term.label_selector} per {key}, and"
-                f" {taken} taken by its own pods. It wants {count(situation.wanted, 'replica')}."
+                f"Its anti-affinity allows one pod matching {term.label_selector} per {key}. It"
+                f" wants {count(situation.wanted, 'replica')}, and its own"
+                f" {situation.name_pods(sorted(hits), 2)} {agree(len(hits), 'takes', 'take')}"
+                f" {taken}."
             )
         else:
             names = [name for each in hits.values() for name in each]

@@ -28,7 +28,7 @@ def scheduler_message(situation: Situation, pod: Pod) -> str | None:
     if pod.spec.node_name:
         return None
     refusals = situation.events(pod, "FailedScheduling")
-    return next((event.message for event in refusals if event.reporter != "karpenter"), None)
+    return next((event.message for event in refusals if not event.is_karpenters), None)
 
 
 def quotes(events: list[Event], pod: Pod | None = None) -> list[Quote]:
@@ -38,7 +38,7 @@ def quotes(events: list[Event], pod: Pod | None = None) -> list[Quote]:
         at = refusal.last_transition_time
         found[refusal.message] = Quote(refusal.reason, "PodScheduled", refusal.message, at=at)
     for event in most_telling(events):
-        superseded = event.reason == "FailedScheduling" and event.reporter != "karpenter"
+        superseded = event.reason == "FailedScheduling" and not event.is_karpenters
         if not (superseded and pod and (refusal or pod.spec.node_name)):
             quote = Quote(event.reason, event.reporter, event.message, event.times, event.last_seen)
             found.setdefault(event.message, quote)

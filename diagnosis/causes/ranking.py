@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
+from diagnosis.blockers import Blocker, PortTaken, RepelledBy, Repels
 from diagnosis.causes import claims, labels, nodes, peers, resources, spread, volumes
 from diagnosis.causes.explanation import Explanation, Scene
 from diagnosis.causes.held import explain_devices
@@ -58,6 +59,16 @@ def ranked_causes(situation: Situation, verdicts: Verdicts) -> list[Explanation]
             first.ailing == best.ailing or code in AILMENTS
         )
         scene = Scene(situation, verdicts, code, states, foremost)
-        nearness = () if blocks_the_best else (*first[:3], -len(tier))
+        # That replicas keep each other apart is by design. What blocks the free nodes is not.
+        by_design = _is_own_doing(scene)
+        nearness = () if blocks_the_best else (*first[:2], by_design, first.codes, -len(tier))
         ranked.append(((code not in _UNIVERSAL, nearness, order), explain(scene)))
     return [explanation for _, explanation in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _is_own_doing(scene: Scene) -> bool:
+    own = {pod.ref for pod in scene.situation.pods}
+    return scene.code in ("host-port", "pod-anti-affinity") and all(
+        isinstance(hit, PortTaken | Repels | RepelledBy) and hit.holder in own
+        for hit in scene.hits(Blocker)
+    )

@@ -26,9 +26,11 @@ def explain_shortfall(scene: Scene) -> Explanation:
         scene.situation, scene.names[0], "Its allocated requests decide, not what is in use."
     )
     if not scene.foremost:
-        lead = (
-            f"{nodes_that(scene.names, 'is', 'are')} also short of {listing(resources, last='or')}."
+        absent = all(
+            not each.allocatable for lacks in by_resource.values() for each in lacks.values()
         )
+        verbs = ("has no", "have no") if absent else ("is also short of", "are also short of")
+        lead = f"{nodes_that(scene.names, *verbs)} {listing(resources, last='or')}."
         return Explanation(scene.code, resources[0], lead, step=step)
     # A resource that every node lacks is a cause by itself. Otherwise it is their combination.
     decisive = [each for each in resources if len(by_resource[each]) == len(scene.nodes)]
@@ -77,7 +79,7 @@ def _headline(scene: Scene, resource: str, lacks: _Lacks) -> str:
     free = spell_roughly(resource, lacks[roomiest].free)
     if len(lacks) == 1:
         total = spell_roughly(resource, largest)
-        return f"{asks}, but node {roomiest} has only {free} of {total} free."
+        return f"{asks}, but node {roomiest} has {free} of {total} free."
     among = (
         "on any node"
         if everywhere

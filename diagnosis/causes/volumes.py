@@ -6,10 +6,15 @@ from diagnosis.causes.explanation import Explanation, NextStep, Scene
 from diagnosis.causes.labels import values_of
 from diagnosis.causes.nodes import describe_node
 from diagnosis.model.migration import in_tree_disk
-from diagnosis.model.quantity import spell
+from diagnosis.model.quantity import spell, spell_roughly
 from diagnosis.model.selectors import HOSTNAME, Requirement
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from diagnosis.model.storage import (
+    CSIStorageCapacity,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
 from diagnosis.model.volumes import ZONE_LABELS
 from diagnosis.wording import agree, count, listing, nodes_that
 
@@ -29,6 +34,8 @@ def pins(volume: PersistentVolume) -> list[Requirement]:
 def explain_elsewhere(scene: Scene) -> Explanation:
     hits = scene.hits(VolumeElsewhere)
     told = list(dict.fromkeys(_elsewhere(scene, hit) for hit in hits))
+    if len({hit.volume for hit in hits}) > 1 and len(scene.nodes) == len(scene.snapshot.nodes):
+        told[:2] = [f"No node can reach all its volumes. {' '.join(told[:2])}"]
     first = next(iter(hits))
     command = scene.situation.kubectl("describe", "pv", first.volume, namespaced=False)
     advice = "The pod must go where its volume is. A volume made anew elsewhere would be empty."
@@ -136,9 +143,18 @@ def _no_volume(scene: Scene, hit: NoVolume, names: list[str]) -> str:
                 f"Class {kind.name} can make the volume for claim {claim.name} only in its"
                 f" allowedTopologies ({allowed}), which leave out {where}."
             )
+    offered = [
+        size.milli
+        for each in snapshot.all(CSIStorageCapacity)
+        if each.storage_class_name == kind.name
+        and (size := each.maximum_volume_size or each.capacity)
+        and each.node_topology
+        and any(each.node_topology.matches(node.labels) for node in scene.nodes)
+    ]
+    room = f"at most {spell_roughly('storage', max(offered))}" if offered else "no capacity"
     return (
-        f"{kind.provisioner} reports no room for the {spell('storage', claim.size)} that claim"
-        f" {claim.name} needs of class {kind.name} on {where}."
+        f"Its claim {claim.name} needs {spell('storage', claim.size)} of class {kind.name}, and on"
+        f" {where} {kind.provisioner} reports {room}."
     )
 
 

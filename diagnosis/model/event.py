@@ -51,6 +51,12 @@ class Event(Object, frozen=True):
         return self.source.component or self.reporting_component or self.reporting_controller
 
     @property
+    def is_karpenters(self) -> bool:
+        """Its refusals have the same reason as the scheduler's, under several reporters' names."""
+        own_words = self.reason == "Nominated" or self.message.startswith("Failed to schedule pod")
+        return own_words or "karpenter" in self.reporter
+
+    @property
     def times(self) -> int:
         return self.series.count if self.series else self.count or 1
 

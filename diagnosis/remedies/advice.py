@@ -57,6 +57,18 @@ def advise(situation: Situation, assessment: Assessment, doubts: list[str]) -> A
         extras.append(Remedy(step.title, ["inspect"], [step.command], False, step.advice))
     ranked.sort(key=lambda pair: (not pair[1].verified, pair[0]))
     remedies = [remedy for _, remedy in ranked] + extras
+    if assessment.pod and assessment.outlook and assessment.outlook.clears:
+        watch = situation.kubectl("get", "pod", assessment.pod.name, "--watch")
+        remedies.insert(
+            0,
+            Remedy(
+                "Wait, and watch it",
+                ["inspect"],
+                [watch],
+                False,
+                "The rest is for if it does not clear.",
+            ),
+        )
     advice.remedies = remedies[:MOST_REMEDIES]
     advice.notes += [
         f"Or: {each.title}." for each in remedies[MOST_REMEDIES:] if "add-capacity" in each.kinds
@@ -97,7 +109,7 @@ def _search(
     if stall.cured:
         return
     if start.original.spec.paused:
-        notes.append("The Deployment is paused, so a change to its template would not roll out.")
+        notes.append("While it is paused, a change to its template would not roll out.")
     verdicts = assessment.verdicts if assessment.stage == "unschedulable" else None
     if verdicts and not situation.history.is_old(verdicts.pod):
         capacity = more_nodes(verdicts, stall, Budget(WORK))

@@ -41,7 +41,7 @@ def more_nodes(verdicts: Verdicts, stall: Outcome, budget: Budget) -> Remedy | s
     if not verdicts.standings:
         room = f", with room for {count(stall.wanted, 'pod')} of {asks}" if asks else ""
         return Remedy(f"Add a node{room}", ["add-capacity"], [], False, _RISK)
-    needs = _needs(pod, stall.snapshot)
+    needs = _needs(verdicts)
     if any(correction(need, stall.snapshot) for need in needs):
         return ""
     models = _models(verdicts, needs)
@@ -79,14 +79,18 @@ def _in_zones(zones: list[tuple[str, int]]) -> str:
     return f" ({', '.join(f'{number} in {zone}' for zone, number in zones)})"
 
 
-def _needs(pod: Pod, snapshot: Snapshot) -> list[Requirement]:
+def _needs(verdicts: Verdicts) -> list[Requirement]:
     """List the labels that the pod and its volumes ask of a node."""
+    pod, snapshot = verdicts.pod, verdicts.snapshot
     needs = [
         Requirement(key, "In", (value,)) for key, value in sorted(pod.spec.node_selector.items())
     ]
-    required = pod.spec.affinity.node_affinity.required
-    for term in required.node_selector_terms[:1] if required else ():
-        needs += term.match_expressions
+    if required := pod.spec.affinity.node_affinity.required:
+        nearest = snapshot.nodes[verdicts.standings[0].name]
+        terms = sorted(
+            required.node_selector_terms, key=lambda t: len(t.misses(nearest.labels, None))
+        )
+        needs += terms[0].match_expressions if terms else ()
     for use in pod.claims():
         claim = snapshot.get(PersistentVolumeClaim, pod.namespace, use.name)
         volume = claim and snapshot.get(PersistentVolume, "", claim.spec.volume_name)
@@ -143,7 +147,15 @@ def _useless(
     grown = snapshot.updated(_fresh(*models[0], "new-node"))
     found = [f.blocker for f in budget.checks(pod, grown).findings(grown.nodes["new-node"])]
     if all(isinstance(blocker, Shortfall | NotAdvertised) for blocker in found):
-        return f"More nodes like these cannot help: this pod needs {asks} on one node."
+        return f"More nodes like these cannot help: only one with at least {asks} free would."
+    keys = [term.topology_key for term in pod.spec.affinity.pod_anti_affinity.required]
+    keys += [rule.topology_key for rule in pod.spec.topology_spread_constraints]
+    model, labels = models[0]
+    for key in keys:
+        grown = snapshot.updated(_fresh(model, labels | {key: "new"}, "new-node"))
+        if key in model.labels and budget.checks(pod, grown).fits(grown.nodes["new-node"]):
+            title = f"Add a node {_describe(model, labels, pod)}, in a {key} that has no node yet"
+            return Remedy(title, ["add-capacity"], [], False, "More replicas may need yet another.")
     return (
         "More nodes like these cannot help. A new one would be blocked too:"
         f" {listing(short_label(b, pod) for b in found)}."

@@ -176,13 +176,30 @@ class DaemonSetController(Controller):
         rolling = self.world.workload.spec.update_strategy.type == "RollingUpdate"
         return rolling and member.revision != self.world.revision
 
+    def _may_stay(self, name: str) -> bool:
+        """A NoSchedule taint stops new pods, and leaves alone the one that is there or waits."""
+        node, spec = (
+            self.world.snapshot.nodes.get(name),
+            as_daemon(self.world.workload.spec.template.spec),
+        )
+        evicting = (
+            tuple(taint for taint in node.taints if taint.effect == "NoExecute") if node else ()
+        )
+        return node is not None and spec.selects(node.labels, name) and spec.tolerates_all(evicting)
+
+    def done(self) -> bool:
+        served = {member.node for member in self.members if not self.is_outdated(member)}
+        nodes = self._nodes()
+        return bool(nodes) and served >= set(nodes) and all(member.node for member in self.members)
+
     def step(self) -> bool:
         world = self.world
         by_node: dict[str, list[Member]] = {name: [] for name in self._nodes()}
         doomed: list[Member] = []
         for member in self.members:
             name = member.node or member.pod.spec.pinned_to
-            by_node.get(name, doomed).append(member)
+            if name in by_node or not self._may_stay(name):
+                by_node.get(name, doomed).append(member)
         surge, unavailable = rollout_limits(world.workload, len(by_node))
         for members in () if surge else by_node.values():
             # Without a surge a node has one pod: the oldest, which is a placed one if any is.

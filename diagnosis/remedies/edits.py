@@ -14,6 +14,9 @@ from diagnosis.model.selectors import CORDON, Taint
 from diagnosis.remedies.json_patch import POD_SPEC, Op, put
 from diagnosis.revisions import Revision
 
+# Stands for a container's name where the resources are the pod-level ones.
+WHOLE_POD = "the pod"
+
 
 class Cost(IntEnum):
     """How reluctant a senior SRE would be. Remedies are tried, and listed, in this order."""
@@ -26,9 +29,9 @@ class Cost(IntEnum):
     TOLERATE = 30
     RESIZE = 32
     RELAX = 35
-    DEEP_CUT = 38
     UNRELATED_UNDO = 42
     UNCORDON = 45
+    DEEP_CUT = 49
     LABEL = 50
     UNTAINT = 55
     RELABEL = 65
@@ -132,7 +135,7 @@ class SetResources(WorkloadEdit):
             for index, container in enumerate(spec.get(group, ()))
         }
         for (container, side), value in self.values.items():
-            path = (*POD_SPEC, *places[container], "resources", side, self.topic)
+            path = (*POD_SPEC, *places.get(container, ()), "resources", side, self.topic)
             yield put(document, path, value.text)
 
 

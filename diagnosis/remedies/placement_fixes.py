@@ -10,7 +10,7 @@ from diagnosis.causes.peers import peers_elsewhere
 from diagnosis.model.kinds import to_builtins
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Pod, PodSpec
-from diagnosis.model.selectors import Requirement, Taint
+from diagnosis.model.selectors import HOSTNAME, Requirement, Taint
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import matched_by, spread_domains
 from diagnosis.nearness import CONTROL_PLANE, is_control_plane
@@ -69,6 +69,14 @@ def mend_selector(plan: Plan, key: str, node: NodeState) -> Iterator[Patch]:
         title = f"Correct the nodeSelector {key}={wanted} to {fixed}"
         yield _placement(key, Cost.TYPO, title, _TYPO_RISK, ops)
     elif not fixed:
+        if key in node.labels and key != HOSTNAME and not plan.of(Patch, key):
+            # Narrower than removing it, so it is tried first.
+            title = (
+                f"Change the nodeSelector {key} from {wanted} to"
+                f" {node.labels[key] or 'the empty value'}"
+            )
+            op = Op("add", (*path, key), node.labels[key])
+            yield _placement(key, Cost.RELAX, title, _relaxing(key, node), [op])
         title = f"Remove {key}={wanted} from the nodeSelector"
         yield _placement(key, Cost.RELAX, title, _relaxing(key, node), [Op("remove", (*path, key))])
 
@@ -138,7 +146,7 @@ def mend_pod_term(
     ops += remove_item(path, "topologyKey", term.topology_key)
     risk = (
         f"Its pods may then run in another {term.topology_key} than those matching"
-        f" {term.label_selector}."
+        f" {term.label_selector or 'nothing'}."
     )
     if anti:
         risk = (

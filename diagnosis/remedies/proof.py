@@ -1,8 +1,9 @@
 """What keeps a plan that cured in simulation from being called verified."""
 
+from diagnosis.causes.explanation import Explanation
 from diagnosis.changes import changes
 from diagnosis.managers import autoscaler_of
-from diagnosis.remedies.edits import Scale
+from diagnosis.remedies.edits import RollBack, Scale
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.simulate import Outcome
 from diagnosis.stages import Assessment
@@ -29,7 +30,7 @@ def unproved(plan: Plan, assessment: Assessment, outcome: Outcome, doubts: list[
         ]
         # A refusal without a topic is one that was only quoted, not worked out.
         refusals = assessment.causes if assessment.stage == "not-created" else []
-        if any(cause.code == "admission" or not cause.topic for cause in refusals):
+        if any(not cause.topic and not _is_undone(plan, cause) for cause in refusals):
             gaps.append("admission may refuse the new pods too")
     autoscaler = autoscaler_of(snapshot, subject)
     if autoscaler and any(edit.replicas < autoscaler.spec.min_replicas for edit in plan.of(Scale)):
@@ -42,3 +43,15 @@ def unproved(plan: Plan, assessment: Assessment, outcome: Outcome, doubts: list[
             f"{subject.controller.kind} {subject.controller.name} would put it back at once"
         )
     return gaps
+
+
+def _is_undone(plan: Plan, refusal: Explanation) -> bool:
+    """Whether a rollback to a revision that ran takes away the very value that is refused."""
+    return any(
+        plan.situation.history.ran(undo.revision)
+        and change.before
+        and str(change.before) in refusal.lead
+        for undo in plan.of(RollBack)
+        for change in changes(plan.original.spec.template, undo.revision.template)
+        if "admission" in change.codes
+    )

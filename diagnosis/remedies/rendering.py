@@ -4,6 +4,7 @@ import json
 
 from diagnosis.model.pod import Pod
 from diagnosis.remedies.edits import (
+    WHOLE_POD,
     DeletePods,
     NodeEdit,
     RollBack,
@@ -58,7 +59,7 @@ def _workload_words(plan: Plan, target: str) -> list[str]:
     if len(edits) == 1 and isinstance(edits[0], Scale):
         return ["scale", target, f"--replicas={edits[0].replicas}"]
     containers = {name for edit in sizes for name, _ in edit.values}
-    if len(sizes) == len(edits) and len(containers) == 1:
+    if len(sizes) == len(edits) and len(containers) == 1 and WHOLE_POD not in containers:
         stated = {
             side: ",".join(
                 f"{e.topic}={v}" for e in sizes for (_, s), v in e.values.items() if s == side

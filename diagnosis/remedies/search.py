@@ -11,12 +11,13 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from diagnosis.admission.limit_range import OutOfRange
+from diagnosis.admission.quota import OverQuota
 from diagnosis.blockers import Blocker, RepelledBy, Shortfall
 from diagnosis.causes.table import short_label
 from diagnosis.model.pod import DEFAULT_SCHEDULER
 from diagnosis.nearness import Verdicts
 from diagnosis.remedies import placement_fixes, sizing, workload_fixes
-from diagnosis.remedies.edits import Edit, NodeEdit
+from diagnosis.remedies.edits import Cost, Edit, NodeEdit
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.proposals import edits_for, is_mendable
 from diagnosis.remedies.simulate import Outcome, simulate
@@ -26,7 +27,7 @@ _MOST_PLANS = 3
 _MOST_EDITS = 6
 _NEAREST_GROUPS = 4
 # Added to an edit that sends the pod to nodes it was not meant for, and to a last resort.
-_FAR, _LAST = 20, 100
+_FAR, _LAST = 18, 100
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,10 @@ class Search:
         while self._queue and len(self._found) < _MOST_PLANS:
             candidate = heapq.heappop(self._queue)
             plan = candidate.plan
-            if candidate.last_resort and near_cure:
-                return
+            far = candidate.last_resort or (candidate.aim is not None and candidate.aim.far)
+            # With a cure on the pod's own nodes, nobody should touch those of another pool.
+            if near_cure and (candidate.last_resort or (far and plan.of(NodeEdit))):
+                continue
             if any(_outdoes(found, plan) for found in self._found) or (
                 recreated and plan.must_recreate
             ):
@@ -99,7 +102,7 @@ class Search:
             elif alike[kinds] < 2:
                 alike[kinds] += 1
                 self._found.append(plan)
-                near_cure |= not candidate.last_resort
+                near_cure |= not (far or outcome.doubts or plan.cost >= Cost.DOWNTIME)
                 yield whole, outcome
 
     def _push(self, plan: Plan, aim: _Aim | None = None, last_resort: bool = False) -> None:
@@ -117,7 +120,7 @@ class Search:
             fault = stall.faults[0]
             if isinstance(fault, OutOfRange):
                 edits += sizing.to_pass_limit_range(plan, pod, fault)
-            else:
+            elif isinstance(fault, OverQuota):
                 edits += sizing.to_pass_quota(plan, pod, fault, stall)
         elif pod and pod.spec.scheduler_name != DEFAULT_SCHEDULER and not pod.refusal:
             edits.append(placement_fixes.use_default_scheduler(plan))
@@ -160,7 +163,7 @@ class Search:
         ]
         if not blockers:
             return False
-        # Far nodes are worth one change to the workload. Anything more is a last resort.
+        # Far nodes are worth one edit. Anything more is a last resort.
         if aim.far and len(blockers) + len(plan.edits) > 1 and not candidate.last_resort:
             self._push(plan, aim, last_resort=True)
             return True
@@ -168,7 +171,6 @@ class Search:
         blocker = min(blockers, key=lambda each: isinstance(each, Shortfall))
         further = _Aim(stall, aim.like, aim.far, aim.addressed | {short_label(blocker, pod)})
         for edit in edits_for(blocker, plan, pod, like, stall):
-            drastic = aim.far and isinstance(edit, NodeEdit)
             costed = replace(edit, cost=edit.cost + _FAR) if aim.far else edit
-            self._push(plan.plus(costed), further, candidate.last_resort or drastic)
+            self._push(plan.plus(costed), further, candidate.last_resort)
         return True

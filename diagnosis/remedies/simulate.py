@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-from diagnosis.admission.limit_range import OutOfRange
-from diagnosis.admission.quota import OverQuota
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.remedies.controllers import CONTROLLERS, Controller
 from diagnosis.remedies.edits import DeletePods, NodeEdit
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.rivals import new_daemons
-from diagnosis.remedies.world import Budget, Member, Order, World
+from diagnosis.remedies.world import Budget, Member, Order, Refusal, World
 
 _MOST_ORDERS = 12
 # Orders times pods times nodes. Large workloads get fewer orders.
@@ -27,7 +25,7 @@ class Outcome:
     wanted: int
     # The pod that could not be placed, or that admission refused for these faults.
     stuck: Pod | None
-    faults: list[OutOfRange | OverQuota]
+    faults: list[Refusal]
     created: int
     doubts: list[str]
 

@@ -14,7 +14,7 @@ from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Container, Pod, PodSpec, Resources
 from diagnosis.model.quantity import Quantity, is_bytes, is_countable, quantity, spell
 from diagnosis.model.requests import occupied_by, requests_of
-from diagnosis.remedies.edits import Cost, SetResources
+from diagnosis.remedies.edits import WHOLE_POD, Cost, SetResources
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.simulate import Outcome
 from diagnosis.wording import listing, sentence
@@ -22,6 +22,7 @@ from diagnosis.wording import listing, sentence
 _Values = dict[tuple[str, Side], Quantity]
 _SIDES: tuple[Side, ...] = ("requests", "limits")
 _MEBIBYTE = quantity("1Mi").milli
+_MODEST = {"cpu": 250, "memory": 256 * _MEBIBYTE}
 _MILLICORES = (10, 25, 50, 100, 150, 200, 250, 300, 400, 500, 600, 750, *range(1000, 4000, 500))
 _MEBIBYTES = (32, 64, 96, 128, 192, 256, 384, 512, 768, *range(1024, 4096, 512))
 
@@ -60,7 +61,13 @@ def to_fit(
         return fits
 
     # Beside its own old pods, and in their place, which may also need another rollout strategy.
-    for here in dict.fromkeys((lack.free, lack.free + own[node.name])):
+    most: tuple[int, ...] = (lack.free, lack.free + own[node.name])
+    if plan.of(SetResources, resource) and any(
+        m.node and m.revision == plan.revision for m in stall.members
+    ):
+        # The last value's own pods took the room, so what they left over is no guide.
+        most = (lack.wanted - 1,)
+    for here in dict.fromkeys(most):
         yield from _capped(plan, pod, "requests", resource, fitting(here))
 
 
@@ -68,15 +75,25 @@ def to_pass_quota(plan: Plan, pod: Pod, fault: OverQuota, stall: Outcome) -> Ite
     if fault.charged_for is None:
         return
     side, resource = fault.charged_for
-    if fault.silent:
-        # A limit equal to the request is the only value that needs no guess.
-        requests = {c.name: c.resources.requests.get(resource) for c in pod.spec.all_containers}
-        values = {(name, side): value for name in fault.silent if (value := requests[name])}
-        yield from _edit(plan, pod, resource, values) if len(values) == len(fault.silent) else ()
-        return
     left = fault.hard - fault.used
     own = sum(charge_for(member.pod.spec, fault.entry) for member in stall.members)
     share = (left + own) // max(stall.wanted, 1)
+    if fault.silent:
+        # A limit can follow the request. With neither, a modest value is as good as any.
+        each = min(share // len(pod.spec.all_containers), _MODEST[resource])
+        guess = next(
+            (quantity(spell(resource, n)) for n in _round_values(resource, each + 1)), None
+        )
+        stated = {
+            c.name: c.resources.requests.get(resource, guess) for c in pod.spec.all_containers
+        }
+        yield from _edit(
+            plan,
+            pod,
+            resource,
+            {(name, side): value for name in fault.silent if (value := stated[name])},
+        )
+        return
     for most in dict.fromkeys((min(left, share), share)):
         yield from _capped(plan, pod, side, resource, _charged_at_most(fault.entry, most))
 
@@ -142,10 +159,16 @@ def _capped(
         if container.name in editable and resource in (held := getattr(container.resources, each))
     }
 
+    floor = 0
+    if pod.spec.resources and resource in pod.spec.resources.requests and side == "requests":
+        # It replaces the containers' sum, below which the API does not let it go.
+        floor = requests_of(replace(pod.spec, resources=None, overhead={})).get(resource, 0)
+        stated = {(WHOLE_POD, side): pod.spec.resources.requests[resource].milli}
+
     def values(cap: int) -> _Values:
         return {key: quantity(spell(resource, cap)) for key, n in stated.items() if n > cap}
 
-    caps = _round_values(resource, max(stated.values(), default=0))
+    caps = [n for n in _round_values(resource, max(stated.values(), default=0)) if n >= floor]
     position = bisect_left(
         caps, True, key=lambda cap: allowed(_resized(pod.spec, resource, values(cap)))
     )
@@ -154,6 +177,10 @@ def _capped(
 
 
 def _resized(spec: PodSpec, resource: str, values: _Values) -> PodSpec:
+    if spec.resources and (whole := values.get((WHOLE_POD, "requests"))):
+        requests = spec.resources.requests | {resource: whole}
+        return replace(spec, resources=replace(spec.resources, requests=requests))
+
     def resized(container: Container) -> Container:
         requests, limits = (
             getattr(container.resources, side)
@@ -200,11 +227,13 @@ def _corrected(plan: Plan, resource: str, values: _Values) -> Iterator[SetResour
 
 def _edit(plan: Plan, pod: Pod, resource: str, values: _Values) -> Iterator[SetResources]:
     editable = {container.name for container in plan.workload.spec.template.spec.all_containers}
-    if not values or any(name not in editable for name, _ in values):
+    if not values or any(name not in (*editable, WHOLE_POD) for name, _ in values):
         return
     for earlier in plan.of(SetResources, resource):
         values = earlier.values | values
-    before = {c.name: c.resources for c in Plan(plan.situation).remake(pod).spec.all_containers}
+    original = Plan(plan.situation).remake(pod).spec
+    before = {container.name: container.resources for container in original.all_containers}
+    before |= {WHOLE_POD: original.resources} if original.resources else {}
     steps, risks, cost = [], [], Cost.RESIZE
     for (name, side), value in values.items():
         was = getattr(before[name], side).get(resource)
@@ -213,7 +242,7 @@ def _edit(plan: Plan, pod: Pod, resource: str, values: _Values) -> Iterator[SetR
             continue
         if was is None or value.milli > was.milli:
             steps.append(f"set {what} to {value}")
-            risks.append(f"Check that {value} is right for {name}.")
+            risks.append(f"{value} is only what admission accepts: check that it suits {name}.")
             continue
         drop = round(100 - 100 * value.milli / max(was.milli, 1))
         steps.append(f"lower {what} from {was} to {value}")

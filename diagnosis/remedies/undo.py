@@ -95,7 +95,8 @@ def _judge(
 
 def _why_not(outcome: Outcome) -> str:
     if outcome.faults:
-        return ": admission would refuse its pods"
+        fault = outcome.faults[0]
+        return f": {fault if isinstance(fault, str) else 'a quota or LimitRange refuses its pods'}"
     verdicts = Verdicts(outcome.stuck, outcome.snapshot) if outcome.stuck else None
     if not verdicts or not verdicts.standings or verdicts.fitting:
         return ""

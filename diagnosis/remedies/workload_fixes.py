@@ -13,14 +13,15 @@ from diagnosis.workloads import rollout_limits
 
 def replace_in_place(plan: Plan, stall: Outcome) -> Iterator[SetRollingUpdate]:
     workload = plan.workload
-    old = any(member.node and member.revision != plan.revision for member in stall.members)
+    # An old pod holds room only if it has a node, but quota even without.
+    old = any((m.node or stall.faults) and m.revision != plan.revision for m in stall.members)
     if not old or not plan.situation.rolling or not isinstance(workload, Deployment | DaemonSet):
         return
     if plan.of(SetRollingUpdate):
         return
     surge, unavailable = rollout_limits(workload, stall.wanted)
     # Pods that are Pending already count as unavailable, so one more must be allowed.
-    serving = sum(member.ready for member in stall.members)
+    serving = sum(m.ready or bool(stall.faults and not m.node) for m in stall.members)
     down = max(unavailable, min(stall.wanted - serving, stall.wanted - 1) + 1)
     if down == unavailable and not surge:
         return

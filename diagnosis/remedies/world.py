@@ -18,6 +18,8 @@ from diagnosis.remedies import claims
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.rivals import waiting_rivals
 
+Refusal = OutOfRange | OverQuota | str
+
 _BINDING_WORK = 40
 _QUEUEING_HINTS_SINCE = (1, 32, 0)
 
@@ -97,9 +99,10 @@ class World:
         )
         self.ledger = Ledger(situation.namespace, self.snapshot)
         # Why admission refused the last pod of the revision being rolled out.
-        self.refused: tuple[Pod, list[OutOfRange | OverQuota]] | None = None
+        self.refused: tuple[Pod, list[Refusal]] | None = None
         self.doubts: dict[str, None] = {}
-        self.created = 0
+        # The pods created of the revision that the plan rolls out, and of any.
+        self.created = self._made = 0
         self.rivals = waiting_rivals(situation)
         # Nodes that have gained room or lost a restriction since the rivals last tried them.
         self.opened: dict[str, None] = {}
@@ -122,9 +125,10 @@ class World:
         """Make a pod of a revision, unless admission refuses it."""
         self.budget.spend(_BINDING_WORK)
         template = self.templates[revision]
-        name = name or f"{self.workload.name}-new-{self.created}"
+        name = name or f"{self.workload.name}-new-{self._made}"
         pod, doubt = self.plan.make(template, name, revision, node)
-        faults: list[OutOfRange | OverQuota] = [
+        faults: list[Refusal] = [
+            *evident_refusals(pod.spec, pod.namespace, self.snapshot),
             *out_of_range(pod.spec, pod.namespace, self.snapshot),
             *self.ledger.refusals(pod.spec),
         ]
@@ -132,13 +136,12 @@ class World:
             self.refused = (pod, faults) if faults else None
         if faults or _exceeds_its_limits(pod):
             return False
-        for why in evident_refusals(pod.spec, pod.namespace, self.snapshot):
-            self.doubt(f"admission would refuse the new pods: {why}")
         self.doubt(doubt)
         if pod.spec.resource_claims:
             self.doubt("devices are not allocated in simulation")
             pod = replace(pod, spec=replace(pod.spec, resource_claims=()))
-        self.created += 1
+        self._made += 1
+        self.created += revision == self.plan.revision
         self.ledger.charge(pod.spec, 1)
         self.snapshot, doubt = claims.create_for(pod, self.workload, self.snapshot)
         self.doubt(doubt)

@@ -10,6 +10,7 @@ from tests.engine.scenes import (
     REQUIRED,
     anti_affinity,
     deployment,
+    event,
     explain,
     owned,
     pending,
@@ -182,7 +183,9 @@ def test_more_nodes_are_counted_beside_their_daemons():
 def test_more_nodes_are_not_offered_to_a_pod_larger_than_any():
     report = explain(WEB, node("a"), stuck(requests={"cpu": 5}))
     assert all("add-capacity" not in each.kinds for each in report.remedies)
-    assert report.notes == ["More nodes like these cannot help: this pod needs 5 cpu on one node."]
+    assert report.notes == [
+        "More nodes like these cannot help: only one with at least 5 cpu free would."
+    ]
 
 
 def test_argo_cd_is_named_with_its_repository_and_path():
@@ -246,3 +249,17 @@ def test_a_job_keeps_its_only_verified_cure():
 def test_its_own_node_is_uncordoned_before_other_pools_are_invaded():
     pools = [node(name, taints=[f"pool={name}:NoSchedule"]) for name in "bcd"]
     assert verified(explain(WEB, node("a", cordoned=True), pools, stuck()))[0] == ["uncordon"]
+
+
+def test_a_pod_level_request_is_lowered():
+    report = explain(WEB, node("a"), stuck(spec={"resources": {"requests": {"cpu": 8}}}))
+    assert verified(report) == [["set-resources"]]
+    assert (
+        '"/spec/template/spec/resources/requests/cpu","value":"4"' in report.remedies[0].commands[0]
+    )
+
+
+def test_waiting_comes_first_while_a_node_is_on_its_way():
+    coming = event("web-h1-0", "TriggeredScaleUp", "pod triggered scale-up")
+    report = explain(WEB, node("a"), stuck(requests={"cpu": 5}), coming)
+    assert report.remedies[0].commands == ["kubectl get pod web-h1-0 --watch -n default"]

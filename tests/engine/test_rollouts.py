@@ -55,3 +55,30 @@ def test_a_rollout_deadlocked_over_a_read_write_once_volume():
     assert "That is its own old pod" in report.summary
     assert report.outlook.clears is False
     assert not remedy(report, "rollout-strategy").verified
+
+
+def test_a_free_node_is_blamed_before_the_replicas_that_keep_each_other_apart():
+    web = deployment({"spec": anti_affinity("web"), "requests": {"cpu": 1}, "on": ["a", "b", None]})
+    report = explain(WEB, node("a"), node("b"), node("c", cpu="500m"), web)
+    assert [cause.code for cause in report.causes] == ["insufficient-resource", "pod-anti-affinity"]
+    assert "On 2 other nodes: pod anti-affinity." in report.summary
+
+
+def test_a_node_edit_that_restarts_nothing_is_offered_to_replicas_that_fill_their_nodes():
+    web = deployment({"spec": anti_affinity("web"), "on": ["a", "b", None]})
+    report = explain(WEB, node("a"), node("b"), node("c", taints=["t:NoSchedule"]), web)
+    assert ["remove-taint"] in verified(report)
+
+
+def test_a_request_is_lowered_no_further_than_the_rollout_needs():
+    report = explain(WEB, node("a"), deployment({"requests": {"cpu": 3}, "on": ["a", None]}))
+    assert "--requests=cpu=500m " in remedy(report, "set-resources").commands[0]
+
+
+def test_an_undo_that_creates_no_pod_needs_no_admission():
+    web = deployment({"on": ["a"]}, {"spec": {"serviceAccountName": "gone"}, "on": []})
+    web[-1]["spec"]["replicas"] = 1
+    failure = {"type": "ReplicaFailure", "status": "True", "message": 'no serviceaccount "gone"'}
+    web[0]["status"] = {"conditions": [failure]}
+    report = explain(WEB, node("a"), web)
+    assert (report.causes[0].code, verified(report)) == ("admission", [["rollback"]])

@@ -1,7 +1,7 @@
 import pytest
 
 from diagnosis.causes.slips import is_misspelling
-from tests.engine.scenes import deployment, event, explain
+from tests.engine.scenes import deployment, event, explain, remedy
 from tests.lab.builders import node
 
 
@@ -58,4 +58,4 @@ UNITS = {
 @pytest.mark.parametrize(("resources", "events", "flags"), UNITS.values(), ids=UNITS)
 def test_a_unit_is_corrected_only_where_it_is_evidently_a_slip(resources, events, flags):
     report = explain("Deployment/web", node("a"), deployment({"on": [None], **resources}), events)
-    assert flags in report.remedies[0].commands[0]
+    assert flags in remedy(report, "set-resources").commands[0]
