@@ -1,13 +1,16 @@
 """How near each node comes to taking a pod, and which nodes the pod was meant for."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 from typing import NamedTuple
 
-from diagnosis.blockers import AffinityMiss, Blocker, Shortfall, Untolerated
+from diagnosis.blockers import AffinityMiss, Blocker, SelectorMiss, Shortfall, Untolerated
 from diagnosis.filters.run import Checks, Finding
+from diagnosis.labels import correction
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import is_countable
+from diagnosis.model.selectors import Requirement
 from diagnosis.model.snapshot import Snapshot
 
 # Taints that keep ordinary workloads off the nodes that run the cluster itself.
@@ -66,7 +69,11 @@ class Verdicts:
 
     @cached_property
     def standings(self) -> list[Standing]:
-        return sorted(_standing(name, blockers) for name, blockers in self.blockers.items())
+        corrected = cache(lambda blocker: _corrected(blocker, self.snapshot))
+        nodes = self.snapshot.nodes
+        return sorted(
+            _standing(nodes[name], found, corrected) for name, found in self.blockers.items()
+        )
 
     @cached_property
     def meant(self) -> list[NodeState]:
@@ -74,11 +81,28 @@ class Verdicts:
         return [self.snapshot.nodes[each.name] for each in self.standings if not each.foreign]
 
 
-def _standing(name: str, blockers: tuple[Blocker, ...]) -> Standing:
+def _corrected(blocker: Blocker, snapshot: Snapshot) -> Requirement | None:
+    match blocker:
+        case SelectorMiss(key, wanted):
+            return correction(Requirement(key, "In", (wanted,)), snapshot)
+        case AffinityMiss(_, (missed,)):
+            return correction(missed, snapshot)
+    return None
+
+
+def _standing(
+    node: NodeState,
+    blockers: tuple[Blocker, ...],
+    corrected: Callable[[Blocker], Requirement | None],
+) -> Standing:
     foreign, lacking, codes = 0, 0.0, set()
     for blocker in blockers:
         codes.add(code := blocker.code)
-        foreign += _FOREIGN.get(code, 0)
+        # A node that only a typo rules out is nearly one that the pod was meant for.
+        meant = corrected(blocker) if code in ("node-selector", "node-affinity") else None
+        foreign += (
+            1 if meant and meant.accepts(node.labels.get(meant.key)) else _FOREIGN.get(code, 0)
+        )
         if isinstance(blocker, Shortfall):
             lacking += 1 - max(blocker.free, 0) / blocker.wanted
             foreign += 8 if not blocker.allocatable and is_countable(blocker.resource) else 0
@@ -86,4 +110,4 @@ def _standing(name: str, blockers: tuple[Blocker, ...]) -> Standing:
             foreign += 5 if blocker.taint.key in CONTROL_PLANE else 0
         elif isinstance(blocker, AffinityMiss):
             foreign += 100 if any(each.key == "metadata.name" for each in blocker.missed) else 0
-    return Standing(foreign, not codes.isdisjoint(AILMENTS), len(codes), lacking, name)
+    return Standing(foreign, not codes.isdisjoint(AILMENTS), len(codes), lacking, node.name)

@@ -6,6 +6,7 @@ from diagnosis.blockers import DeviceProblem
 from diagnosis.causes import held
 from diagnosis.causes.claims import describe_claim, why_unbound
 from diagnosis.causes.explanation import Explanation
+from diagnosis.causes.labels import unmet_selector
 from diagnosis.causes.mounts import waits_for_own_old_pod
 from diagnosis.causes.not_created import explain_not_created
 from diagnosis.causes.not_started import START_PATIENCE, explain_not_started
@@ -68,7 +69,9 @@ def _assess_workload(situation: Situation, workload: Workload, pods: list[Pod]) 
             if workload.kind == "DaemonSet"
             else "It wants no pods"
         )
-        return Assessment("finished", remark=f"{why}, so none is Pending.")
+        blind = workload.kind != "DaemonSet" or "Node" in situation.snapshot.unread
+        unmet = "" if blind else unmet_selector(workload.spec.template.spec, situation.snapshot)
+        return Assessment("finished", remark=f"{why}, so none is Pending.{unmet}")
     if not uncreated(situation.snapshot, workload, pods):
         return Assessment("running", remark="No pod is Pending.")
     if "Pod" in situation.snapshot.unread and not pods:

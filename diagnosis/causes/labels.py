@@ -1,66 +1,15 @@
 """Why a nodeSelector or a node affinity matches no node: absent, misspelt, or never together."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import product
+from collections.abc import Sequence
 
 from diagnosis.blockers import AffinityMiss, SelectorMiss
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
-from diagnosis.causes.slips import is_misspelling
-from diagnosis.model.node import NodeState
+from diagnosis.labels import NODE_NAME, correction, holders_of, intended_key, name_of, values_of
+from diagnosis.model.pod import PodSpec
 from diagnosis.model.policy import RuntimeClass
 from diagnosis.model.selectors import HOSTNAME, Requirement, int64
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.wording import agree, count, listing, nodes_that
-
-NODE_NAME = "metadata.name"
-# Values of these differ by a letter or a digit without anybody having slipped.
-_ENUMERATED = ("zone", "region", "hostname", "instance-type", NODE_NAME)
-
-
-def _name_of(key: str) -> str:
-    return key.rpartition("/")[2]
-
-
-def value_on(node: NodeState, key: str) -> str | None:
-    return node.name if key == NODE_NAME else node.labels.get(key)
-
-
-def values_of(key: str, nodes: Iterable[NodeState]) -> list[str]:
-    """List a label's values, the commonest first."""
-    counted = Counter(value for node in nodes if (value := value_on(node, key)) is not None)
-    return sorted(counted, key=lambda value: (-counted[value], value))
-
-
-def intended_key(key: str, snapshot: Snapshot) -> str | None:
-    """Return the label that a key which no node has was probably meant to be."""
-    known = {each for node in snapshot.nodes.values() for each in node.labels}
-    if key in known:
-        return None
-    # Such as beta.kubernetes.io/os for kubernetes.io/os, or plain "zone".
-    name = _name_of(key)
-    same_name = sorted(each for each in known if _name_of(each) == name)
-    near = [each for each in sorted(known) if is_misspelling(name, _name_of(each))]
-    return next(iter(same_name[::-1] + near), None)
-
-
-def correction(wanted: Requirement, snapshot: Snapshot) -> Requirement | None:
-    """Return what a requirement that no node meets was probably meant to be."""
-    nodes = snapshot.nodes.values()
-    if wanted.operator not in ("In", "Exists") or _holders(wanted, nodes):
-        return None
-    if key := intended_key(wanted.key, snapshot):
-        rekeyed = Requirement(key, wanted.operator, wanted.values)
-        return rekeyed if _holders(rekeyed, nodes) else None
-    actual = values_of(wanted.key, nodes)
-    enumerated = _name_of(wanted.key) in _ENUMERATED
-    for value, meant in product(wanted.values, actual):
-        if meant.casefold() == value.casefold() or (
-            is_misspelling(value, meant) and not enumerated
-        ):
-            values = tuple(meant if each == value else each for each in wanted.values)
-            return Requirement(wanted.key, "In", values)
-    return None
 
 
 def explain_selector(scene: Scene) -> Explanation:
@@ -105,7 +54,7 @@ def _explain(
     scene: Scene, source: str, wanted: Sequence[Requirement], missed: Sequence[Requirement]
 ) -> Explanation:
     nodes = list(scene.snapshot.nodes.values())
-    holders = {each: _holders(each, nodes) for each in wanted}
+    holders = {each: holders_of(each, nodes) for each in wanted}
     keys = ",".join(each.key for each in wanted if each.key != NODE_NAME) or HOSTNAME
     command = scene.situation.kubectl("get", "nodes", "-L", keys, namespaced=False)
     step = NextStep("See how the nodes are labelled", command)
@@ -130,10 +79,6 @@ def _explain(
     return Explanation(scene.code, everything, lead, more, step)
 
 
-def _holders(wanted: Requirement, nodes: Iterable[NodeState]) -> list[str]:
-    return [node.name for node in nodes if wanted.accepts(value_on(node, wanted.key))]
-
-
 def _why_unmet(wanted: Requirement, snapshot: Snapshot) -> str:
     if wanted.key == NODE_NAME and wanted.operator == "In":
         return "and there is no such node."
@@ -141,7 +86,7 @@ def _why_unmet(wanted: Requirement, snapshot: Snapshot) -> str:
     if fixed := correction(wanted, snapshot):
         by_case = str(fixed).casefold() == str(wanted).casefold()
         slip = "letter case matters" if by_case else "probably a misspelling"
-        if not by_case and fixed.key != wanted.key and _name_of(fixed.key) == _name_of(wanted.key):
+        if not by_case and fixed.key != wanted.key and name_of(fixed.key) == name_of(wanted.key):
             slip = "the prefix differs"
         return f"but the nodes have {fixed}: {slip}."
     if not actual:
@@ -158,3 +103,12 @@ def _why_unmet(wanted: Requirement, snapshot: Snapshot) -> str:
             return f"but {listing(wanted.values)} is not an integer, which {wanted.operator} needs."
     shown = [value or '""' for value in actual]
     return f"but no node matches: {wanted.key} is {listing(shown, last='or')}."
+
+
+def unmet_selector(spec: PodSpec, snapshot: Snapshot) -> str:
+    """Explain a nodeSelector that no node meets, where there is no pod to run filters for."""
+    wanted = (Requirement(key, "In", (value,)) for key, value in sorted(spec.node_selector.items()))
+    for each in wanted:
+        if not holders_of(each, snapshot.nodes.values()):
+            return f" Its nodeSelector requires {each}, {_why_unmet(each, snapshot)}"
+    return ""

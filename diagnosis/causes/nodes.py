@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from diagnosis.blockers import Untolerated
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
-from diagnosis.causes.slips import is_misspelling
+from diagnosis.labels import is_misspelling
 from diagnosis.model.meta import condition
 from diagnosis.model.node import Node
 from diagnosis.model.pod import PodSpec

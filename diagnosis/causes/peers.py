@@ -2,7 +2,7 @@
 
 from diagnosis.blockers import PeerMissing, PortTaken, RepelledBy, Repels
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
-from diagnosis.causes.labels import intended_key
+from diagnosis.labels import intended_key
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod, PodAffinityTerm
 from diagnosis.model.snapshot import Snapshot

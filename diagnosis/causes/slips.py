@@ -1,6 +1,4 @@
-"""Evident slips of the keyboard. A wrong guess ranks first, so each test errs towards silence."""
-
-import re
+"""Evident slips of a unit. A wrong guess ranks first, so each test errs towards silence."""
 
 from diagnosis.model.pod import Container, PodSpec
 from diagnosis.model.quantity import Quantity, is_countable, quantity, spell
@@ -8,25 +6,6 @@ from diagnosis.situation import Situation
 from diagnosis.wording import count
 
 _MEBIBYTE = quantity("1Mi").milli
-_SEPARATORS = re.compile(r"[-_.]")
-
-
-def is_misspelling(word: str, meant: str) -> bool:
-    """One slip apart, unlike gpu and cpu, team-a and team-b, or v2 and v3, which are namesakes."""
-    ours, theirs = (_SEPARATORS.split(each.casefold()) for each in (word, meant))
-    if "".join(ours) == "".join(theirs):
-        return word != meant
-    differing = [pair for pair in zip(ours, theirs, strict=False) if pair[0] != pair[1]]
-    if len(ours) != len(theirs) or len(differing) != 1:
-        return False
-    one, other = differing[0]
-    start = next((i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), None)
-    start = min(len(one), len(other)) if start is None else start
-    a, b = one[start:], other[start:]
-    if min(len(one), len(other)) < 3 or any(c.isdigit() for c in a[:1] + b[:1]):
-        return False
-    swapped = a[:2] == b[:2][::-1] and a[2:] == b[2:]
-    return swapped or (start > 0 and (a[1:] in (b, b[1:]) or a == b[1:]))
 
 
 def tiny_memory(value: Quantity) -> Quantity | None:

@@ -2,8 +2,8 @@
 
 from diagnosis.blockers import SpreadKeyMissing, SpreadSkew
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
-from diagnosis.causes.labels import intended_key
 from diagnosis.causes.table import short_label
+from diagnosis.labels import intended_key
 from diagnosis.model.topology import Domains, spread_domains
 from diagnosis.wording import agree, count, listing
 

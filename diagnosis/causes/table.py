@@ -28,7 +28,12 @@ def short_label(blocker: Blocker, pod: Pod) -> str:
         ):
             return f"not its node, {pod.spec.pinned_to}"
         case facts.AffinityMiss(_, missed):
-            return f"fails {' and '.join(map(str, missed)) or 'its node affinity'}"
+            verb = (
+                "lacks"
+                if all(each.operator in ("In", "Exists") for each in missed) and missed
+                else "fails"
+            )
+            return f"{verb} {' and '.join(map(str, missed)) or 'its node affinity'}"
         case facts.PortTaken(port):
             return f"port {port} taken"
         case facts.Shortfall(resource):

@@ -3,8 +3,8 @@
 from diagnosis.blockers import AttachLimit, ClaimInUse, DiskInUse, NoVolume, VolumeElsewhere
 from diagnosis.causes.claims import describe_claim, no_volume_for
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
-from diagnosis.causes.labels import values_of
 from diagnosis.causes.nodes import describe_node
+from diagnosis.labels import values_of
 from diagnosis.model.migration import in_tree_disk
 from diagnosis.model.quantity import spell, spell_roughly
 from diagnosis.model.selectors import HOSTNAME, Requirement

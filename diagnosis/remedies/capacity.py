@@ -6,10 +6,10 @@ from itertools import islice
 from msgspec.structs import replace
 
 from diagnosis.blockers import SYSTEM_TAINTS, NotAdvertised, Shortfall
-from diagnosis.causes.labels import correction
 from diagnosis.causes.nodes import managed_meaning
 from diagnosis.causes.table import short_label
 from diagnosis.causes.volumes import pins
+from diagnosis.labels import correction
 from diagnosis.model.meta import Meta, Object
 from diagnosis.model.node import Node, NodeSpec, NodeState
 from diagnosis.model.pod import Pod

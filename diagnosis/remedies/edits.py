@@ -47,6 +47,8 @@ class Edit:
     cost: int
     title: str
     risk: str
+    # Whether it sends the pod to nodes that it was not meant for.
+    far: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from diagnosis.blockers import AffinityMiss
-from diagnosis.causes.labels import correction, intended_key
 from diagnosis.causes.nodes import idle_tolerations, managed_meaning, near_miss
 from diagnosis.causes.peers import peers_elsewhere
+from diagnosis.labels import correction, intended_key
 from diagnosis.model.kinds import to_builtins
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Pod, PodSpec

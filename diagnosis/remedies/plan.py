@@ -18,6 +18,7 @@ from diagnosis.situation import Situation
 E = TypeVar("E", bound=Edit)
 # Stands for the hash that the controller would give an edited template.
 EDITED = "edited"
+_FAR = 18
 
 
 class Plan:
@@ -35,7 +36,9 @@ class Plan:
     @property
     def cost(self) -> int:
         """That of its worst edit, and a little for each further one."""
-        return max((edit.cost for edit in self.edits), default=0) + 4 * len(self.edits)
+        return max((edit.cost + _FAR * edit.far for edit in self.edits), default=0) + 4 * len(
+            self.edits
+        )
 
     @property
     def shape(self) -> frozenset[tuple[str, str]]:

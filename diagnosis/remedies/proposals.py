@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from diagnosis import blockers as facts
 from diagnosis.blockers import Blocker
-from diagnosis.causes.labels import correction
+from diagnosis.labels import correction
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.requests import requests_of

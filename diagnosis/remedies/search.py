@@ -8,7 +8,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import count, islice
 
 from diagnosis.admission.limit_range import OutOfRange
 from diagnosis.admission.quota import OverQuota
@@ -26,8 +26,8 @@ from diagnosis.remedies.world import Budget
 _MOST_PLANS = 3
 _MOST_EDITS = 6
 _NEAREST_GROUPS = 4
-# Added to an edit that sends the pod to nodes it was not meant for, and to a last resort.
-_FAR, _LAST = 18, 100
+# Sends a last resort to the back of the queue.
+_LAST = 100
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Search:
         while self._queue and len(self._found) < _MOST_PLANS:
             candidate = heapq.heappop(self._queue)
             plan = candidate.plan
-            far = candidate.last_resort or (candidate.aim is not None and candidate.aim.far)
+            far = candidate.last_resort or any(edit.far for edit in plan.edits)
             # With a cure on the pod's own nodes, nobody should touch those of another pool.
             if near_cure and (candidate.last_resort or (far and plan.of(NodeEdit))):
                 continue
@@ -130,11 +130,13 @@ class Search:
                 self._push(plan, aim, last_resort)
         for edit in edits:
             self._push(plan.plus(edit), None, last_resort)
+        for scale in workload_fixes.scale_down(plan, stall) if plan.edits else ():
+            self._push(plan.plus(scale), None, last_resort=True)
 
     def _aims(self, verdicts: Verdicts, stall: Outcome) -> list[_Aim]:
         if self._home is None and verdicts.standings:
             self._home = verdicts.standings[0].foreign
-        groups: dict[tuple[bool, tuple[str, ...]], list[str]] = defaultdict(list)
+        groups: dict[tuple[int, tuple[str, ...]], list[str]] = defaultdict(list)
         labels: dict[Blocker, str | None] = {}
         for standing in verdicts.standings:
             blockers = verdicts.blockers[standing.name]
@@ -143,9 +145,11 @@ class Search:
                     labels[each] = short_label(each, verdicts.pod) if is_mendable(each) else None
             named = [labels[each] for each in blockers]
             if blockers and None not in named:
-                far = standing.foreign > (self._home or 0)
-                groups[far, tuple(filter(None, named))].append(standing.name)
-        return [_Aim(stall, like, far) for (far, _), like in groups.items()][:_NEAREST_GROUPS]
+                groups[standing.foreign, tuple(filter(None, named))].append(standing.name)
+        return [
+            _Aim(stall, like, foreign > (self._home or 0))
+            for (foreign, _), like in islice(groups.items(), _NEAREST_GROUPS)
+        ]
 
     def _refine(self, candidate: _Candidate, aim: _Aim) -> bool:
         """Queue edits for the next blocker on the aim's node. Return False if none is left."""
@@ -171,6 +175,5 @@ class Search:
         blocker = min(blockers, key=lambda each: isinstance(each, Shortfall))
         further = _Aim(stall, aim.like, aim.far, aim.addressed | {short_label(blocker, pod)})
         for edit in edits_for(blocker, plan, pod, like, stall):
-            costed = replace(edit, cost=edit.cost + _FAR) if aim.far else edit
-            self._push(plan.plus(costed), further, candidate.last_resort)
+            self._push(plan.plus(replace(edit, far=aim.far)), further, candidate.last_resort)
         return True

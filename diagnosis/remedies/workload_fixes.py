@@ -43,9 +43,12 @@ def replace_in_place(plan: Plan, stall: Outcome) -> Iterator[SetRollingUpdate]:
 
 def scale_down(plan: Plan, stall: Outcome) -> Iterator[Scale]:
     placed = sum(bool(member.node) for member in stall.members)
-    mid_rollout = any(member.revision != plan.revision for member in stall.members)
+    # While old pods hold room, what is placed says nothing of how many new ones would fit.
+    mid_rollout = any(map(plan.situation.history.is_old, plan.situation.pods)) or any(
+        member.node and member.revision != plan.revision for member in stall.members
+    )
     scalable = isinstance(plan.workload, Deployment | StatefulSet | ReplicaSet)
-    if not scalable or mid_rollout or not 0 < placed < stall.wanted:
+    if not scalable or plan.of(Scale) or mid_rollout or not 0 < placed < stall.wanted:
         return
     risk = (
         f"It gives up {stall.wanted - placed} of the {stall.wanted} replicas that were asked for."

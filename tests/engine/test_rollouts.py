@@ -82,3 +82,11 @@ def test_an_undo_that_creates_no_pod_needs_no_admission():
     web[0]["status"] = {"conditions": [failure]}
     report = explain(WEB, node("a"), web)
     assert (report.causes[0].code, verified(report)) == ("admission", [["rollback"]])
+
+
+def test_scaling_completes_a_cure_that_cannot_place_every_replica():
+    port = {"ports": [{"containerPort": 80, "hostPort": 80}]}
+    web = deployment({"container": port, "on": [None, None]})
+    assert ["remove-taint", "scale"] in verified(
+        explain(WEB, node("a", taints=["t:NoSchedule"]), web)
+    )

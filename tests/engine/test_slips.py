@@ -1,6 +1,6 @@
 import pytest
 
-from diagnosis.causes.slips import is_misspelling
+from diagnosis.labels import is_misspelling
 from tests.engine.scenes import deployment, event, explain, remedy
 from tests.lab.builders import node
 
@@ -59,3 +59,13 @@ UNITS = {
 def test_a_unit_is_corrected_only_where_it_is_evidently_a_slip(resources, events, flags):
     report = explain("Deployment/web", node("a"), deployment({"on": [None], **resources}), events)
     assert flags in remedy(report, "set-resources").commands[0]
+
+
+def test_a_typo_leads_to_the_pool_that_was_meant_whichever_node_comes_first():
+    nodes = [node("a", labels={"pool": "batch"}), node("b", labels={"pool": "general"})]
+    web = deployment({"on": [None], "spec": {"nodeSelector": {"pool": "genral"}}})
+    best = explain("Deployment/web", nodes, web).remedies[0]
+    assert (best.title, best.verified) == (
+        "Correct the nodeSelector pool=genral to pool=general",
+        True,
+    )
