@@ -33,6 +33,8 @@ def helpful_rollback(report: Report) -> Rollback:
         raise leave_to(manager, subject.namespace)
     if subject.kind not in KINDS_WITH_REVISIONS:
         raise Refusal(f"A {subject.kind} has no earlier revision to return to.")
+    if not report.causes:
+        raise Refusal("No cause is known, so nothing shows that a rollback would help.")
     if not rollback:
         raise Refusal(f"{subject} has no earlier revision.")
     return rollback

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from diagnosis.model.meta import Condition, Object, Ref, Slim
-from diagnosis.model.pod import Pod, Port
+from diagnosis.model.pod import Pod, PodSpec, Port
 from diagnosis.model.quantity import Amounts, Quantity
 from diagnosis.model.requests import in_whole_units, occupied_by, requests_of
 from diagnosis.model.selectors import Taint
@@ -40,6 +40,10 @@ class NodeState:
         self.taints = node.spec.taints
         self.pods = pods.values()
         self._resizes = resizes
+
+    def is_open_to(self, spec: PodSpec) -> bool:
+        """Whether the pod selects it and tolerates its taints, however full it is."""
+        return spec.selects(self.labels, self.name) and spec.tolerates_all(self.taints)
 
     @cached_property
     def allocatable(self) -> Amounts:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from diagnosis.causes.explanation import Explanation
 from diagnosis.causes.mounts import waits_for_own_old_pod
 from diagnosis.model.pod import Pod
+from diagnosis.remedies.budget import Budget, Exhausted
 from diagnosis.remedies.capacity import more_nodes
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.proof import CANNOT_SIMULATE_START, unproved
@@ -15,7 +16,6 @@ from diagnosis.remedies.simulate import simulate
 from diagnosis.remedies.sizing import unit_of_memory_limit
 from diagnosis.remedies.undo import consider_undo
 from diagnosis.remedies.workload_fixes import replace_in_place, scale_down, with_stale_pods_deleted
-from diagnosis.remedies.world import Budget, Exhausted
 from diagnosis.report import Remedy, Rollback
 from diagnosis.situation import Situation
 from diagnosis.stages import Assessment
@@ -59,16 +59,8 @@ def advise(situation: Situation, assessment: Assessment, doubts: list[str]) -> A
     remedies = [remedy for _, remedy in ranked] + extras
     if assessment.pod and assessment.outlook and assessment.outlook.clears:
         watch = situation.kubectl("get", "pod", assessment.pod.name, "--watch")
-        remedies.insert(
-            0,
-            Remedy(
-                "Wait, and watch it",
-                ["inspect"],
-                [watch],
-                False,
-                "The rest is for if it does not clear.",
-            ),
-        )
+        otherwise = "The rest is for if it does not clear."
+        remedies.insert(0, Remedy("Wait, and watch it", ["inspect"], [watch], False, otherwise))
     advice.remedies = remedies[:MOST_REMEDIES]
     advice.notes += [
         f"Or: {each.title}." for each in remedies[MOST_REMEDIES:] if "add-capacity" in each.kinds

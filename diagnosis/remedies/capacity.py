@@ -19,9 +19,9 @@ from diagnosis.model.selectors import HOSTNAME, ZONE, Requirement
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from diagnosis.nearness import CONTROL_PLANE, Verdicts
+from diagnosis.remedies.budget import Budget
 from diagnosis.remedies.node_fixes import pool_of
 from diagnosis.remedies.simulate import Outcome
-from diagnosis.remedies.world import Budget
 from diagnosis.report import Remedy
 from diagnosis.wording import count, listing
 

@@ -17,11 +17,11 @@ from diagnosis.causes.table import short_label
 from diagnosis.model.pod import DEFAULT_SCHEDULER
 from diagnosis.nearness import Verdicts
 from diagnosis.remedies import placement_fixes, sizing, workload_fixes
+from diagnosis.remedies.budget import Budget
 from diagnosis.remedies.edits import Cost, Edit, NodeEdit
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.proposals import edits_for, is_mendable
 from diagnosis.remedies.simulate import Outcome, simulate
-from diagnosis.remedies.world import Budget
 
 _MOST_PLANS = 3
 _MOST_EDITS = 6

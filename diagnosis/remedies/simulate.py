@@ -1,14 +1,14 @@
 """Runs a plan's commands on a copy of the cluster, and follows the rollout that they start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.remedies.budget import Budget
 from diagnosis.remedies.controllers import CONTROLLERS, Controller
 from diagnosis.remedies.edits import DeletePods, NodeEdit
 from diagnosis.remedies.plan import Plan
-from diagnosis.remedies.rivals import new_daemons
-from diagnosis.remedies.world import Budget, Member, Order, Refusal, World
+from diagnosis.remedies.world import Member, Order, Refusal, World
 
 _MOST_ORDERS = 12
 # Orders times pods times nodes. Large workloads get fewer orders.
@@ -48,8 +48,7 @@ def simulate(plan: Plan, budget: Budget) -> Outcome:
         if not outcome.cured:
             return outcome
         doubts |= dict.fromkeys(outcome.doubts)
-    first.doubts[:] = doubts
-    return first
+    return replace(first, doubts=list(doubts))
 
 
 def _run(plan: Plan, order: Order, budget: Budget) -> Outcome:
@@ -67,9 +66,6 @@ def _run(plan: Plan, order: Order, budget: Budget) -> Outcome:
     # The commands, in the order in which they are printed: nodes, the workload, pods.
     if names := [name for edit in plan.of(NodeEdit) for name in edit.nodes]:
         world.nodes_changed(plan.with_node_edits(world.snapshot), names)
-        world.rivals = (
-            new_daemons(plan.situation, world.snapshot, list(dict.fromkeys(names))) + world.rivals
-        )
         if order.eager and len(plan.of(NodeEdit)) < len(plan.edits):
             settle()
     world.workload, world.revision = plan.workload, plan.revision

@@ -39,12 +39,7 @@ def to_fit(
     usable = [
         each
         for each in nodes
-        if each.name == node.name
-        or (
-            own[each.name]
-            if daemon
-            else pod.spec.selects(each.labels, each.name) and pod.spec.tolerates_all(each.taints)
-        )
+        if each.name == node.name or (own[each.name] if daemon else each.is_open_to(pod.spec))
     ]
     rooms = [max(each.free.get(resource, 0) + own[each.name], 0) for each in usable]
 

@@ -1,16 +1,18 @@
 """Whether returning to an earlier revision would help. A rollback is simulated like any edit."""
 
+from contextlib import suppress
+
 from diagnosis.causes.rollout import bearing_on, culprits
 from diagnosis.causes.table import short_label
 from diagnosis.changes import changes
 from diagnosis.nearness import Verdicts
+from diagnosis.remedies.budget import Budget, Exhausted
 from diagnosis.remedies.edits import Cost, DeletePods, RollBack
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.proof import unproved
 from diagnosis.remedies.rendering import rendered
 from diagnosis.remedies.simulate import Outcome, simulate
 from diagnosis.remedies.workload_fixes import with_stale_pods_deleted
-from diagnosis.remedies.world import Budget
 from diagnosis.report import Remedy, Rollback
 from diagnosis.revisions import Revision
 from diagnosis.situation import Situation
@@ -18,6 +20,7 @@ from diagnosis.stages import Assessment
 from diagnosis.wording import listing, sentence
 
 _MOST_REVISIONS = 3
+_TOO_LARGE = "the simulation stopped early, at its limit of work"
 Undo = tuple[Rollback, Remedy | None, int]
 
 
@@ -52,13 +55,15 @@ def _judge(
     cost = Cost.UNDO if blamed else Cost.UNRELATED_UNDO
     edit = RollBack(topic="", cost=cost, title=f"Roll back to {name}", risk=risk, revision=revision)
     plan = with_stale_pods_deleted(Plan(situation, (edit,)))
-    outcome = simulate(plan, budget)
-    gaps = unproved(plan, assessment, outcome, doubts)
+    outcome = None
+    with suppress(Exhausted):
+        outcome = simulate(plan, budget)
+    gaps = unproved(plan, assessment, outcome, doubts) if outcome else [_TOO_LARGE]
     cannot_start = assessment.stage == "not-started"
     offered = helps = False
     if situation.workload.spec.paused:
         reason = "the Deployment is paused, so it cannot be rolled back"
-    elif not outcome.cured:
+    elif outcome and not outcome.cured:
         reason = f"{name} would not fit either{_why_not(outcome)}"
     elif cannot_start and not bearing_on(cause, undone):
         reason = (

@@ -9,40 +9,18 @@ from msgspec.structs import replace
 from diagnosis.admission.limit_range import OutOfRange, out_of_range
 from diagnosis.admission.other import evident_refusals
 from diagnosis.admission.quota import Ledger, OverQuota
-from diagnosis.filters.run import Checks
 from diagnosis.model.meta import condition
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.model.snapshot import Snapshot, Unknowable
 from diagnosis.model.topology import term_matches
 from diagnosis.remedies import claims
+from diagnosis.remedies.budget import POD_WORK, Budget
 from diagnosis.remedies.plan import Plan
-from diagnosis.remedies.rivals import waiting_rivals
+from diagnosis.remedies.rivals import Rivals
 
 Refusal = OutOfRange | OverQuota | str
 
-_BINDING_WORK = 40
 _QUEUEING_HINTS_SINCE = (1, 32, 0)
-
-
-class Exhausted(Exception):
-    """The search has used up its work."""
-
-
-class Budget:
-    """Work is counted in nodes looked at, not in time, so that a report is repeatable."""
-
-    def __init__(self, work: int) -> None:
-        self._left = work
-
-    def spend(self, work: int) -> None:
-        self._left -= work
-        if self._left < 0:
-            raise Exhausted
-
-    def checks(self, pod: Pod, snapshot: Snapshot) -> Checks:
-        spreads = len(pod.spec.topology_spread_constraints)
-        self.spend(_BINDING_WORK + spreads * len(snapshot.nodes) // 4)
-        return Checks(pod, snapshot)
 
 
 class Order(NamedTuple):
@@ -103,9 +81,7 @@ class World:
         self.doubts: dict[str, None] = {}
         # The pods created of the revision that the plan rolls out, and of any.
         self.created = self._made = 0
-        self.rivals = waiting_rivals(situation)
-        # Nodes that have gained room or lost a restriction since the rivals last tried them.
-        self.opened: dict[str, None] = {}
+        self._rivals = Rivals(situation, budget)
         self._terminating: list[Member] = []
         self._cursor = order.number
         self._allowed: dict[str, list[str]] = {}
@@ -119,11 +95,11 @@ class World:
 
     def nodes_changed(self, snapshot: Snapshot, names: list[str]) -> None:
         self.snapshot, self._allowed = snapshot, {}
-        self.opened |= dict.fromkeys(names)
+        self._rivals.nodes_edited(snapshot, names)
 
     def create(self, revision: str, name: str = "", node: str = "") -> bool:
         """Make a pod of a revision, unless admission refuses it."""
-        self.budget.spend(_BINDING_WORK)
+        self.budget.spend(POD_WORK)
         template = self.templates[revision]
         name = name or f"{self.workload.name}-new-{self._made}"
         pod, doubt = self.plan.make(template, name, revision, node)
@@ -153,14 +129,8 @@ class World:
 
     def delete(self, member: Member) -> None:
         pod, situation = self.members.pop(member.pod.name).pod, self.plan.situation
-        # Only a rolling Deployment creates a pod while the one before it is still terminating.
-        if (
-            member.node
-            and self.order.eager
-            and situation.rolling
-            and self.workload.kind == "Deployment"
-        ):
-            self.budget.spend(_BINDING_WORK)
+        if member.node and self.order.eager and self._overlaps:
+            self.budget.spend(POD_WORK)
             dying = replace(pod, metadata=replace(pod.metadata, deletion_timestamp=situation.now))
             self.snapshot = self.snapshot.updated([dying])
             self._terminating.append(member)
@@ -176,13 +146,22 @@ class World:
 
     def _remove(self, pod: Pod) -> None:
         self.ledger.charge(pod.spec, -1)
-        if node := self.snapshot.nodes.get(pod.spec.node_name):
-            ready = condition(node.node.status.conditions, "Ready")
-            if ready and ready.status == "Unknown" and self.workload.kind != "Deployment":
-                self.doubt(f"{pod.name} cannot terminate while {node.name} is unreachable")
-            self.budget.spend(_BINDING_WORK)
+        node = self.snapshot.nodes.get(pod.spec.node_name)
+        if node is None:
+            return
+        ready = condition(node.node.status.conditions, "Ready")
+        if not ready or ready.status != "Unknown":
+            self.budget.spend(POD_WORK)
             self.snapshot = self.snapshot.updated(delete=[pod.ref])
-            self.opened[node.name] = None
+            self._rivals.room_opened(node.name)
+        elif self.plan.situation.history.current and not self._overlaps:
+            # It goes on holding what it holds, and this controller waits for it.
+            self.doubt(f"{pod.name} cannot terminate while {node.name} is unreachable")
+
+    @property
+    def _overlaps(self) -> bool:
+        """Only a rolling Deployment replaces a pod while it is still terminating."""
+        return self.workload.kind == "Deployment" and self.plan.situation.rolling
 
     def victims(self, members: list[Member]) -> list[Member]:
         """Order pods as a ReplicaSet gives them up, settling its ties against the rollout."""
@@ -198,7 +177,7 @@ class World:
 
     def schedule(self) -> bool:
         """Place every waiting pod that fits, and return whether any of the subject's did."""
-        self._schedule_rivals()
+        self.snapshot = self._rivals.schedule(self.snapshot)
         placed, hopeless = False, set()
         for member in [each for each in self.members.values() if not each.node]:
             spec = member.pod.spec
@@ -248,11 +227,7 @@ class World:
         if member.revision not in self._allowed:
             self.budget.spend(len(self.snapshot.nodes) // 2)
             nodes = self.snapshot.nodes.values()
-            names = [
-                n.name
-                for n in nodes
-                if spec.selects(n.labels, n.name) and spec.tolerates_all(n.taints)
-            ]
+            names = [node.name for node in nodes if node.is_open_to(spec)]
             self._allowed[member.revision] = names[::-1] if self.order.backwards else names
         return self._allowed[member.revision]
 
@@ -270,33 +245,11 @@ class World:
         return None
 
     def _bind(self, member: Member, node: str) -> None:
-        self.budget.spend(_BINDING_WORK)
+        self.budget.spend(POD_WORK)
         member.pod, member.ready = member.pod.on(node), True
         snapshot, doubt = claims.bind_for(member.pod, self.snapshot)
         self.snapshot = snapshot.updated([member.pod])
         self.doubt(doubt)
-
-    def _schedule_rivals(self) -> None:
-        """Other pods have been waiting too, and may be first to the room that an edit opens."""
-        opened, self.opened = list(self.opened), {}
-        still_waiting, hopeless = [], set()
-        for rival in self.rivals if opened else ():
-            spec, likeness = rival.spec, (rival.controller or rival.ref, rival.spec.pinned_to)
-            names = (
-                [spec.pinned_to] if spec.pinned_to in opened else [] if spec.pinned_to else opened
-            )
-            nodes = [] if likeness in hopeless else [self.snapshot.nodes[name] for name in names]
-            self.budget.spend(len(nodes))
-            nodes = [
-                n for n in nodes if spec.selects(n.labels, n.name) and spec.tolerates_all(n.taints)
-            ]
-            checks = self.budget.checks(rival, self.snapshot) if nodes else None
-            if checks and (node := next(filter(checks.fits, nodes), None)):
-                self.snapshot = self.snapshot.updated([rival.on(node.name)])
-            else:
-                hopeless.add(likeness)
-                still_waiting.append(rival)
-        self.rivals = still_waiting if opened else self.rivals
 
 
 def _exceeds_its_limits(pod: Pod) -> bool:

@@ -2,6 +2,7 @@ from datetime import datetime
 
 import pytest
 
+from diagnosis.remedies import advice
 from tests.engine.scenes import ago, deployment, explain, stateful_set, verified
 from tests.lab.builders import node
 
@@ -69,3 +70,10 @@ def test_a_reused_replica_set_is_dated_by_its_pods_or_not_at_all(reused, pods, m
         current["annotations"]["deployment.kubernetes.io/revision-history"] = "1"
     report = explain(WEB, node("a", cpu=1), web)
     assert report.rollback.rolled_out_at == (minutes and datetime.fromisoformat(ago(minutes)))
+
+
+def test_a_rollback_too_large_to_simulate_is_shown_unproved(monkeypatch):
+    monkeypatch.setattr(advice, "WORK", 1)
+    report = explain(WEB, node("a"), deployment({**GOOD, "on": ["a"]}, {**BAD, "on": [None]}))
+    assert not report.rollback.helps
+    assert "stopped early" in report.remedies[0].unproved

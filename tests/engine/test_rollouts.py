@@ -3,6 +3,7 @@
 import pytest
 
 from tests.engine.scenes import (
+    ago,
     anti_affinity,
     deployment,
     explain,
@@ -10,7 +11,7 @@ from tests.engine.scenes import (
     stateful_set,
     verified,
 )
-from tests.lab.builders import node, resource
+from tests.lab.builders import ZONE, node, resource
 
 WEB = "Deployment/web"
 
@@ -90,3 +91,12 @@ def test_scaling_completes_a_cure_that_cannot_place_every_replica():
     assert ["remove-taint", "scale"] in verified(
         explain(WEB, node("a", taints=["t:NoSchedule"]), web)
     )
+
+
+@pytest.mark.parametrize(("ready", "proved"), [("True", True), ("Unknown", False)])
+def test_a_pod_on_an_unreachable_node_never_lets_go_of_its_zone(ready, proved):
+    web = deployment({"spec": anti_affinity("web", ZONE), "on": ["a", None]}, replicas=1)
+    web[1]["spec"]["replicas"] = 1
+    web[2]["metadata"]["deletionTimestamp"] = ago(9)
+    nodes = [node("a", zone="z", ready=ready, pods=0), node("b", zone="z", taints=["t:NoSchedule"])]
+    assert (["remove-taint"] in verified(explain(WEB, nodes, web))) == proved
