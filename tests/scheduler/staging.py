@@ -5,6 +5,7 @@ An incident is a list of `steps`, a `target` such as `deployment/web`, and perha
 
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from subprocess import TimeoutExpired
 
 from diagnosis import Options, diagnose
 from diagnosis.model.meta import Ref
@@ -112,7 +113,7 @@ class Target:
         """Run the commands with real kubectl. Return what is still wrong, or None."""
         try:
             self.lab.shell("\n".join(commands))
-        except ValueError as refusal:
+        except (ValueError, TimeoutExpired) as refusal:
             return str(refusal)
         if self._comes_to_run():
             return None
