@@ -51,7 +51,9 @@ def _commands(plan: Plan) -> list[str]:
     commands += [kubectl(*_workload_words(plan, target))] if plan.ops else []
     for undo in plan.of(RollBack):
         commands.append(kubectl("rollout", "undo", target, f"--to-revision={undo.revision.number}"))
-    return commands + [kubectl("delete", "pod", *edit.pods) for edit in plan.of(DeletePods)]
+    # The controller may get there first, and kubectl can wait for ever on a name that comes back.
+    flags = ("--ignore-not-found", "--wait=false")
+    return commands + [kubectl("delete", "pod", *e.pods, *flags) for e in plan.of(DeletePods)]
 
 
 def _workload_words(plan: Plan, target: str) -> list[str]:

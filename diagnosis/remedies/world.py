@@ -15,6 +15,7 @@ from diagnosis.model.snapshot import Snapshot, Unknowable
 from diagnosis.model.topology import term_matches
 from diagnosis.remedies import claims
 from diagnosis.remedies.budget import POD_WORK, Budget
+from diagnosis.remedies.edits import NodeEdit
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.rivals import Rivals
 
@@ -121,7 +122,9 @@ class World:
         self.ledger.charge(pod.spec, 1)
         self.snapshot, doubt = claims.create_for(pod, self.workload, self.snapshot)
         self.doubt(doubt)
-        self.members[pod.name] = Member(pod, revision)
+        # An old pod may be first to a node that an edit opens, at any moment of the rollout.
+        raced = bool(self.plan.of(NodeEdit)) and self._is_repelled_one_way(pod)
+        self.members[pod.name] = Member(pod, revision, overlooked=raced)
         if pod.spec.node_name:
             self.doubt("its nodeName bypasses the scheduler")
             self._bind(self.members[pod.name], pod.spec.node_name)
@@ -210,13 +213,9 @@ class World:
 
         if self.snapshot.version < _QUEUEING_HINTS_SINCE:
             return False
-        placed = {
-            each.revision: each.pod
-            for each in (*self.members.values(), *self._terminating)
-            if each.node
-        }
+        others = {each.revision: each.pod for each in (*self.members.values(), *self._terminating)}
         try:
-            return any(repels(old, pod) and not repels(pod, old) for old in placed.values())
+            return any(repels(old, pod) and not repels(pod, old) for old in others.values())
         except Unknowable:
             return True
 

@@ -125,7 +125,10 @@ def test_a_stateful_set_edit_needs_its_stuck_pod_deleted():
         "StatefulSet/db", node("a"), stateful_set({"requests": {"cpu": 5}, "on": [None]})
     )
     assert report.remedies[0].kinds == ["set-resources", "delete-pod"]
-    assert report.remedies[0].commands[1] == "kubectl delete pod db-0 -n default"
+    assert (
+        report.remedies[0].commands[1]
+        == "kubectl delete pod db-0 --ignore-not-found --wait=false -n default"
+    )
 
 
 def test_a_bare_pod_is_offered_only_what_the_api_accepts():
