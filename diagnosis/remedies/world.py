@@ -73,6 +73,7 @@ class World:
             for pod in situation.pods
             if pod.live
         }
+        self._at_first = list(self.members.values())
         self.snapshot = situation.snapshot.updated(
             delete=[p.ref for p in situation.pods if not p.spec.node_name]
         )
@@ -123,7 +124,8 @@ class World:
         self.snapshot, doubt = claims.create_for(pod, self.workload, self.snapshot)
         self.doubt(doubt)
         # An old pod may be first to a node that an edit opens, at any moment of the rollout.
-        raced = bool(self.plan.of(NodeEdit)) and self._is_repelled_one_way(pod)
+        contested = self._overlaps and bool(self.plan.of(NodeEdit))
+        raced = contested and self._is_repelled_one_way(pod, self._at_first)
         self.members[pod.name] = Member(pod, revision, overlooked=raced)
         if pod.spec.node_name:
             self.doubt("its nodeName bypasses the scheduler")
@@ -182,7 +184,8 @@ class World:
         """Place every waiting pod that fits, and return whether any of the subject's did."""
         self.snapshot = self._rivals.schedule(self.snapshot)
         placed, hopeless = False, set()
-        for member in [each for each in self.members.values() if not each.node]:
+        waiting = [each for each in self.members.values() if not each.node]
+        for member in reversed(waiting) if self.order.backwards else waiting:
             spec = member.pod.spec
             # Pods of one revision differ only in their claims and in the node they are for.
             likeness = (member.revision, spec.pinned_to, *member.pod.claims())
@@ -201,10 +204,11 @@ class World:
                 placed = True
             else:
                 hopeless.add(likeness)
-                member.overlooked |= self._is_repelled_one_way(member.pod)
+                placed_now = [m for m in (*self.members.values(), *self._terminating) if m.node]
+                member.overlooked |= self._is_repelled_one_way(member.pod, placed_now)
         return placed
 
-    def _is_repelled_one_way(self, pod: Pod) -> bool:
+    def _is_repelled_one_way(self, pod: Pod, by: list[Member]) -> bool:
         """A deletion wakes only a pod whose own anti-affinity matched (kubernetes#134393)."""
 
         def repels(owner: Pod, other: Pod) -> bool:
@@ -213,7 +217,7 @@ class World:
 
         if self.snapshot.version < _QUEUEING_HINTS_SINCE:
             return False
-        others = {each.revision: each.pod for each in (*self.members.values(), *self._terminating)}
+        others = {each.revision: each.pod for each in by}
         try:
             return any(repels(old, pod) and not repels(pod, old) for old in others.values())
         except Unknowable:

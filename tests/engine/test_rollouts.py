@@ -100,3 +100,11 @@ def test_a_pod_on_an_unreachable_node_never_lets_go_of_its_zone(ready, proved):
     web[2]["metadata"]["deletionTimestamp"] = ago(9)
     nodes = [node("a", zone="z", ready=ready, pods=0), node("b", zone="z", taints=["t:NoSchedule"])]
     assert (["remove-taint"] in verified(explain(WEB, nodes, web))) == proved
+
+
+def test_an_old_pod_that_may_win_the_opened_node_spoils_the_proof():
+    strategy = {"strategy": {"rollingUpdate": {"maxSurge": 2, "maxUnavailable": 1}}}
+    revisions = {"on": [None]}, {"spec": anti_affinity("web"), "on": [None, None]}
+    web = deployment(*revisions, replicas=2, workload=strategy)
+    report = explain(WEB, node("a", cordoned=True), web)
+    assert "5 minutes" in remedy(report, "edit-placement").unproved
