@@ -24,6 +24,7 @@ Purpose = Literal["command", "list", "incident", "poll"]
 
 PATIENCE = 4.0
 _MOST_REFRESHES = 10
+_GIVES_WAY_FOR = 0.25
 
 
 class Diagnoser:
@@ -33,6 +34,7 @@ class Diagnoser:
         self._executor = ThreadPoolExecutor(2, thread_name_prefix="diagnose")
         # Background work enters the executor one job at a time, so no command queues behind it.
         self._background = asyncio.Lock()
+        self._commands: set[asyncio.Future[Report]] = set()
         # Open incidents come due together, and each that waits its turn holds a snapshot.
         self._refreshing = asyncio.Semaphore(_MOST_REFRESHES)
 
@@ -70,6 +72,9 @@ class Diagnoser:
 
     async def in_background(self, work: Callable[[], T]) -> T:
         async with self._background:
+            # Threads share one interpreter, so work beside a command would double its time.
+            if self._commands:
+                await asyncio.wait(self._commands, timeout=_GIVES_WAY_FOR)
             return await self._run(work)
 
     def occasion(self, problem: ClusterError | None = None) -> Occasion:
@@ -93,7 +98,12 @@ class Diagnoser:
             with metrics.DIAGNOSIS_SECONDS.labels(purpose).time():
                 return diagnose(snapshot, ref, datetime.now(UTC), options)
 
-        report = await (self._run(work) if purpose == "command" else self.in_background(work))
+        if purpose == "command":
+            self._commands.add(running := asyncio.ensure_future(self._run(work)))
+            running.add_done_callback(self._commands.discard)
+            report = await running
+        else:
+            report = await self.in_background(work)
         metrics.DIAGNOSES.labels(purpose, report.stage).inc()
         return report
 

@@ -1,6 +1,7 @@
 """`whypending serve`: puts the parts together, and takes them apart on SIGTERM."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -141,4 +142,7 @@ class _Server:
 
     async def _lead(self) -> None:
         await self._cache.synced()
+        # The cache and a diagnosis make many objects and no cycles. Walking them stalls answers.
+        gc.freeze()
+        gc.set_threshold(10_000)
         await self._lease.run(self._leader.run)

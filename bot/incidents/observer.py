@@ -1,5 +1,6 @@
 """Watches incidents' subjects in the cache, diagnosing no more often than it must."""
 
+import asyncio
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ class Observer:
         self._diagnoser = diagnoser
         self._diagnosed: dict[Ref, _Diagnosed] = {}
         self._seen: dict[str, Seen] = {}
+        self._diagnosing = asyncio.Lock()
 
     def keep_only(self, incidents: Collection[str]) -> None:
         self._seen = {name: seen for name, seen in self._seen.items() if name in incidents}
@@ -41,15 +43,17 @@ class Observer:
         outlines = await self._diagnoser.in_background(
             lambda: [_outline(snapshot, ref) for ref in refs]
         )
-        reports = []
-        for ref, outline in zip(refs, outlines, strict=True):
+        return [await self._report(snapshot, *each) for each in zip(refs, outlines, strict=True)]
+
+    async def _report(self, snapshot: Snapshot, ref: Ref, outline: object) -> Report:
+        # One at a time, so that a subject's incidents in several channels share a diagnosis.
+        async with self._diagnosing:
             known = self._diagnosed.get(ref)
             recent = known and time.monotonic() - known.at < self._reuse_for()
             if not (known and recent and known.outline == outline):
                 report = await self._diagnoser.brief(snapshot, ref)
                 known = self._diagnosed[ref] = _Diagnosed(report, time.monotonic(), outline)
-            reports.append(known.report)
-        return reports
+            return known.report
 
     async def look(self, name: str, incident: Incident) -> Seen:
         cache = self._diagnoser.cache

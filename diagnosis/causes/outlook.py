@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from diagnosis.causes.explanation import Explanation
 from diagnosis.filters.run import Checks
+from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.nearness import AILMENTS, Verdicts
 from diagnosis.report import Outlook
@@ -35,12 +36,15 @@ def outlook_for(situation: Situation, verdicts: Verdicts, cause: Explanation) ->
     return scaling or chance or hope or _recovery(verdicts) or STAYS
 
 
-def _freed(verdicts: Verdicts, leaves: Callable[[Pod], bool]) -> tuple[str, list[Pod]] | None:
+def _freed(
+    verdicts: Verdicts, leavers: Callable[[NodeState], list[Pod]]
+) -> tuple[str, list[Pod]] | None:
     """Find a node that would take the pod once the pods that may leave it have left."""
     pod, tried = verdicts.pod, 0
-    for node in sorted(verdicts.meant, key=lambda n: n.name != pod.status.nominated_node_name):
-        yields = all(blocker.code in _YIELDING for blocker in verdicts.blockers[node.name])
-        if yields and (leaving := sorted(filter(leaves, node.pods), key=lambda other: other.ref)):
+    nominated = pod.status.nominated_node_name
+    for node in sorted(filter(leavers, verdicts.meant), key=lambda node: node.name != nominated):
+        if all(blocker.code in _YIELDING for blocker in verdicts.blockers[node.name]):
+            leaving = sorted(leavers(node), key=lambda other: other.ref)
             emptied = verdicts.snapshot.updated(delete=[other.ref for other in leaving])
             if Checks(pod, emptied).fits(emptied.nodes[node.name]):
                 return node.name, leaving
@@ -50,7 +54,7 @@ def _freed(verdicts: Verdicts, leaves: Callable[[Pod], bool]) -> tuple[str, list
 
 
 def _terminating(situation: Situation, verdicts: Verdicts) -> Outlook | None:
-    freed = _freed(verdicts, lambda other: other.metadata.deletion_timestamp is not None)
+    freed = _freed(verdicts, lambda node: node.terminating)
     if freed is None:
         return None
     node, leaving = freed
@@ -66,7 +70,12 @@ def _terminating(situation: Situation, verdicts: Verdicts) -> Outlook | None:
 
 def _chance(verdicts: Verdicts) -> Outlook | None:
     spec = verdicts.pod.spec
-    if freed := _freed(verdicts, lambda other: other.spec.priority < spec.priority):
+
+    def outranked(node: NodeState) -> list[Pod]:
+        others = node.pods if node.lowest_priority < spec.priority else ()
+        return [other for other in others if other.spec.priority < spec.priority]
+
+    if freed := _freed(verdicts, outranked):
         if spec.preemption_policy == "Never":
             held_back = (
                 "Its preemptionPolicy is Never, so it leaves the pods of lower priority on"
@@ -76,9 +85,7 @@ def _chance(verdicts: Verdicts) -> Outlook | None:
         return Outlook(
             None, f"It may clear by itself: it can preempt pods of lower priority on {freed[0]}."
         )
-    if freed := _freed(
-        verdicts, lambda other: any(o.kind == "Job" for o in other.metadata.owner_references)
-    ):
+    if freed := _freed(verdicts, lambda node: node.job_pods):
         return Outlook(None, f"It may clear by itself when the Job pods on {freed[0]} finish.")
     return None
 

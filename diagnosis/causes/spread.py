@@ -45,7 +45,7 @@ def _skewed(scene: Scene, domains: Domains, hits: list[SpreadSkew]) -> str:
         f"{listing(lowest, 2)} {agree(len(lowest), 'holds', 'hold')} the minimum at"
         f" {domains.minimum}"
     )
-    there = {node.name for node in domains.nodes if node.labels[rule.topology_key] in lowest}
+    there = {name for name, domain in domains.by_node.items() if domain in lowest}
     nearest = next(each.name for each in scene.verdicts.standings if each.name in there)
     blockers = [each for each in scene.verdicts.blockers[nearest] if each.code != scene.code]
     if not blockers:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from math import inf
 
 from diagnosis.model.meta import Condition, Object, Ref, Slim
 from diagnosis.model.pod import Pod, PodSpec, Port
@@ -63,6 +64,18 @@ class NodeState:
     @cached_property
     def pod_limit(self) -> int:
         return self.allocatable.get("pods", 0) // 1000
+
+    @cached_property
+    def lowest_priority(self) -> float:
+        return min((pod.spec.priority for pod in self.pods), default=inf)
+
+    @cached_property
+    def terminating(self) -> list[Pod]:
+        return [pod for pod in self.pods if pod.deleting]
+
+    @cached_property
+    def job_pods(self) -> list[Pod]:
+        return [pod for pod in self.pods if (owner := pod.controller) and owner.kind == "Job"]
 
     @cached_property
     def host_ports(self) -> list[tuple[Port, Pod, bool]]:

@@ -1,13 +1,13 @@
 """An immutable, indexed picture of a cluster."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar, cast
 
 from diagnosis.model.index import Index
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.node import Node, NodeState
-from diagnosis.model.pod import Pod
+from diagnosis.model.pod import Pod, PodSpec
 from diagnosis.model.selectors import LabelSelector
 
 T = TypeVar("T", bound=Object)
@@ -41,6 +41,9 @@ class Snapshot:
         self.unread: Mapping[str, str] = {}
         self.skipped: tuple[Skipped, ...] = ()
         self.nodes: dict[str, NodeState] = {}
+        # Answers that depend on the Node objects alone, and so last until one of them changes.
+        self._open_to: dict[Hashable, list[str]] = {}
+        self.domains: dict[Hashable, dict[str, str]] = {}
         self._objects: dict[str, Index[str, str, Object]] = {}
         # Unfinished pods by node name; those without a node are under "".
         self._by_node: Index[str, Ref, Pod] = Index()
@@ -92,6 +95,7 @@ class Snapshot:
             table = self._objects[ref.kind]
             if ref.kind == "Node":
                 touched.add(ref.name)
+                self._open_to, self.domains = {}, {}
             for pod, present in ((table[ref.namespace].get(ref.name), False), (obj, True)):
                 if isinstance(pod, Pod) and not pod.finished:
                     self._index(ref, pod, pod if present else None)
@@ -174,6 +178,14 @@ class Snapshot:
     def waiting(self) -> Iterable[Pod]:
         """The unfinished pods that have no node."""
         return self._by_node[""].values()
+
+    def open_to(self, spec: PodSpec) -> list[str]:
+        """Name the nodes that a pod selects and tolerates. Do not change the list."""
+        required = spec.affinity.node_affinity.required
+        question = (*spec.node_selector.items(), required, spec.tolerations)
+        if question not in self._open_to:
+            self._open_to[question] = [n for n, node in self.nodes.items() if node.is_open_to(spec)]
+        return self._open_to[question]
 
     def repellers(self, pod: Pod) -> Iterable[Pod]:
         """Return the placed pods whose required anti-affinity may match this one."""

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from diagnosis.model.node import NodeState
-from diagnosis.model.pod import Pod, PodAffinityTerm, Spread
+from diagnosis.model.pod import Pod, PodAffinityTerm, PodSpec, Spread
 from diagnosis.model.policy import Namespace
 from diagnosis.model.selectors import LabelSelector
 from diagnosis.model.snapshot import Snapshot
@@ -50,7 +49,7 @@ class Domains(NamedTuple):
     rule: Spread
     selector: LabelSelector | None
     # Only these nodes count, and only their values of the key are domains.
-    nodes: list[NodeState]
+    by_node: dict[str, str]
     counts: dict[str, int]
 
     @property
@@ -63,17 +62,10 @@ def spread_domains(pod: Pod, snapshot: Snapshot) -> list[Domains]:
     rules = [pair for pair in enumerate(spec.topology_spread_constraints) if pair[1].is_hard]
     if not rules:
         return []
-    keys = {rule.topology_key for _, rule in rules}
-    keyed = [node for node in snapshot.nodes.values() if node.labels.keys() >= keys]
-    is_choosy = spec.node_selector or spec.affinity.node_affinity.required
+    keys = frozenset(rule.topology_key for _, rule in rules)
     result = []
     for index, rule in rules:
-        nodes, key, selector = keyed, rule.topology_key, rule.label_selector
-        if rule.node_affinity_policy == "Honor" and is_choosy:
-            nodes = [node for node in nodes if spec.selects(node.labels, node.name)]
-        if rule.node_taints_policy == "Honor":
-            nodes = [node for node in nodes if spec.tolerates_all(node.taints)]
-        domain_of = {node.name: node.labels[key] for node in nodes}
+        domain_of, selector = _domain_by_node(spec, rule, keys, snapshot), rule.label_selector
         counts = dict.fromkeys(domain_of.values(), 0)
         selector = selector and selector.narrowed(rule.match_label_keys, pod.labels, "In")
         others = snapshot.occupants(pod.namespace, selector) if selector else []
@@ -83,5 +75,27 @@ def spread_domains(pod: Pod, snapshot: Snapshot) -> list[Domains]:
         for other in others:
             if other.spec.node_name in domain_of and not other.deleting:
                 counts[domain_of[other.spec.node_name]] += 1
-        result.append(Domains(index, rule, selector, nodes, counts))
+        result.append(Domains(index, rule, selector, domain_of, counts))
     return result
+
+
+def _domain_by_node(
+    spec: PodSpec, rule: Spread, keys: frozenset[str], snapshot: Snapshot
+) -> dict[str, str]:
+    """A simulation asks this for every replica, so the snapshot remembers the answer."""
+    by_labels, by_taints = rule.node_affinity_policy == "Honor", rule.node_taints_policy == "Honor"
+    question = (
+        rule.topology_key,
+        keys,
+        by_labels and (*spec.node_selector.items(), spec.affinity.node_affinity.required),
+        by_taints and spec.tolerations,
+    )
+    if question not in snapshot.domains:
+        snapshot.domains[question] = {
+            name: node.labels[rule.topology_key]
+            for name, node in snapshot.nodes.items()
+            if node.labels.keys() >= keys
+            and (not by_labels or spec.selects(node.labels, name))
+            and (not by_taints or spec.tolerates_all(node.taints))
+        }
+    return snapshot.domains[question]

@@ -196,7 +196,9 @@ def mend_spread(
         yield _placement(
             f"{topic} minDomains", Cost.REFINE_RULE, title, risk, [setting("minDomains", have)]
         )
-    elif domains and not all(pod.spec.tolerates_all(node.taints) for node in domains.nodes):
+    elif domains and not all(
+        pod.spec.tolerates_all(snapshot.nodes[name].taints) for name in domains.by_node
+    ):
         title = f"Leave tainted nodes out of the spread over {key} (nodeTaintsPolicy: Honor)"
         risk = "Its pods are still spread, but only over the nodes that they can use."
         yield _placement(

@@ -14,7 +14,7 @@ from diagnosis.admission.limit_range import OutOfRange
 from diagnosis.admission.quota import OverQuota
 from diagnosis.blockers import Blocker, RepelledBy, Shortfall
 from diagnosis.causes.table import short_label
-from diagnosis.model.pod import DEFAULT_SCHEDULER
+from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.nearness import Verdicts
 from diagnosis.remedies import placement_fixes, sizing, workload_fixes
 from diagnosis.remedies.budget import Budget
@@ -114,8 +114,12 @@ class Search:
 
     def _extend(self, plan: Plan, stall: Outcome, last_resort: bool) -> None:
         """Queue what might get a stalled plan further."""
-        edits: list[Edit] = list(workload_fixes.replace_in_place(plan, stall))
         pod = stall.stuck and plan.remake(stall.stuck)
+        edits: list[Edit] = [
+            edit
+            for edit in workload_fixes.replace_in_place(plan, stall)
+            if stall.faults or not pod or self._fits_without_old_pods(pod, plan, stall)
+        ]
         if pod and stall.faults:
             fault = stall.faults[0]
             if isinstance(fault, OutOfRange):
@@ -132,6 +136,12 @@ class Search:
             self._push(plan.plus(edit), None, last_resort)
         for scale in workload_fixes.scale_down(plan, stall) if plan.edits else ():
             self._push(plan.plus(scale), None, last_resort=True)
+
+    def _fits_without_old_pods(self, pod: Pod, plan: Plan, stall: Outcome) -> bool:
+        old = [each.pod.ref for each in stall.members if each.revision != plan.revision]
+        emptied = stall.snapshot.updated(delete=old)
+        self._budget.spend(len(emptied.nodes))
+        return any(map(self._budget.checks(pod, emptied).fits, emptied.nodes.values()))
 
     def _aims(self, verdicts: Verdicts, stall: Outcome) -> list[_Aim]:
         if self._home is None and verdicts.standings:

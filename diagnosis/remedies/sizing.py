@@ -30,18 +30,17 @@ _MEBIBYTES = (32, 64, 96, 128, 192, 256, 384, 512, 768, *range(1024, 4096, 512))
 def to_fit(
     plan: Plan, pod: Pod, lack: Shortfall, node: NodeState, stall: Outcome
 ) -> Iterator[SetResources]:
-    resource, nodes = lack.resource, stall.snapshot.nodes.values()
+    resource, nodes = lack.resource, stall.snapshot.nodes
     yield from _unit_of_request(plan, resource)
     own: Counter[str] = Counter()
     for member in stall.members:
         own[member.node] += occupied_by(member.pod).get(resource, 0)
     daemon = plan.original.kind == "DaemonSet"
-    usable = [
-        each
-        for each in nodes
-        if each.name == node.name or (own[each.name] if daemon else each.is_open_to(pod.spec))
-    ]
-    rooms = [max(each.free.get(resource, 0) + own[each.name], 0) for each in usable]
+    usable = {
+        node.name,
+        *(own.keys() & nodes.keys() if daemon else stall.snapshot.open_to(pod.spec)),
+    }
+    rooms = [max(nodes[name].free.get(resource, 0) + own.get(name, 0), 0) for name in usable]
 
     def fitting(here: int) -> Callable[[PodSpec], bool]:
         def fits(spec: PodSpec) -> bool:

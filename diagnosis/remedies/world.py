@@ -86,7 +86,6 @@ class World:
         self._rivals = Rivals(situation, budget)
         self._terminating: list[Member] = []
         self._cursor = order.number
-        self._allowed: dict[str, list[str]] = {}
         for pod in situation.pods:
             if pod.deleting:
                 self._remove(pod)
@@ -96,7 +95,8 @@ class World:
             self.doubts[reason] = None
 
     def nodes_changed(self, snapshot: Snapshot, names: list[str]) -> None:
-        self.snapshot, self._allowed = snapshot, {}
+        self.budget.spend(len(snapshot.nodes))
+        self.snapshot = snapshot
         self._rivals.nodes_edited(snapshot, names)
 
     def create(self, revision: str, name: str = "", node: str = "") -> bool:
@@ -227,12 +227,8 @@ class World:
         spec = member.pod.spec
         if spec.pinned_to:
             return [spec.pinned_to] if spec.pinned_to in self.snapshot.nodes else []
-        if member.revision not in self._allowed:
-            self.budget.spend(len(self.snapshot.nodes) // 2)
-            nodes = self.snapshot.nodes.values()
-            names = [node.name for node in nodes if node.is_open_to(spec)]
-            self._allowed[member.revision] = names[::-1] if self.order.backwards else names
-        return self._allowed[member.revision]
+        names = self.snapshot.open_to(spec)
+        return names[::-1] if self.order.backwards else names
 
     def _choose(self, member: Member) -> str | None:
         names = self._allowed_for(member)
