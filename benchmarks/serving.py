@@ -57,7 +57,7 @@ def _churn(lab, bot, nodes, seconds):
 
 
 def measure(lab, nodes, churn_seconds):
-    # The bot's helper prints its log when it ends.
+    # `Bot` prints the process's log when it ends.
     with (
         contextlib.redirect_stdout(io.StringIO()),
         Slack() as slack,
