@@ -41,11 +41,9 @@ class WorkloadSpec(Slim, frozen=True):
 class WorkloadStatus(Slim, frozen=True):
     observed_generation: int = 0
     conditions: tuple[Condition, ...] = ()
-    ready_replicas: int = 0
     desired_number_scheduled: int = 0
     current_revision: str = ""
     current_replicas: int = 0
-    update_revision: str = ""
     succeeded: int = 0
 
 
@@ -105,10 +103,5 @@ class AutoscalerSpec(Slim, frozen=True):
     max_replicas: int = 1
 
 
-class AutoscalerStatus(Slim, frozen=True):
-    desired_replicas: int = 0
-
-
 class HorizontalPodAutoscaler(Object, frozen=True):
     spec: AutoscalerSpec = AutoscalerSpec()
-    status: AutoscalerStatus = AutoscalerStatus()
