@@ -3,7 +3,7 @@
 from diagnosis.causes.explanation import Explanation
 from diagnosis.changes import changes
 from diagnosis.managers import autoscaler_of
-from diagnosis.remedies.edits import RollBack, Scale
+from diagnosis.remedies.edits import NodeEdit, RollBack, Scale
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.simulate import Outcome
 from diagnosis.stages import Assessment
@@ -32,6 +32,9 @@ def unproved(plan: Plan, assessment: Assessment, outcome: Outcome, doubts: list[
         refusals = assessment.causes if assessment.stage == "not-created" else []
         if any(not cause.topic and not _is_undone(plan, cause) for cause in refusals):
             gaps.append("admission may refuse the new pods too")
+    more_to_come = len(situation.pods) < situation.wanted
+    if subject.kind == "StatefulSet" and more_to_come and plan.of(NodeEdit) and plan.edits_template:
+        gaps.append("between the commands, it may create its next pods from the old template")
     autoscaler = autoscaler_of(snapshot, subject)
     if autoscaler and any(edit.replicas < autoscaler.spec.min_replicas for edit in plan.of(Scale)):
         gaps.append(f"HorizontalPodAutoscaler {autoscaler.name} would scale it up again at once")

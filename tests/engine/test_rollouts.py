@@ -7,6 +7,7 @@ from tests.engine.scenes import (
     anti_affinity,
     deployment,
     explain,
+    pending,
     remedy,
     stateful_set,
     verified,
@@ -108,3 +109,11 @@ def test_an_old_pod_that_may_win_the_opened_node_spoils_the_proof():
     web = deployment(*revisions, replicas=2, workload=strategy)
     report = explain(WEB, node("a", cordoned=True), web)
     assert "5 minutes" in remedy(report, "edit-placement").unproved
+
+
+def test_opening_a_node_first_can_strand_a_stateful_sets_next_ordinal():
+    db = stateful_set({"requests": {"cpu": 3}, "on": [None]}, replicas=2)
+    cluster = [node("a", taints=["t:NoSchedule"]), pending("rival", requests={"cpu": 2})]
+    proved = verified(explain("StatefulSet/db", cluster, db))
+    assert ["add-toleration", "set-resources", "delete-pod"] in proved
+    assert all("remove-taint" not in kinds for kinds in proved)
