@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: help demo test test-engine lint format bench pins
+.PHONY: help demo test test-engine golden lint format bench pins
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -17,6 +17,9 @@ test: $(VENV)/.dev ## Run every test, against a real control plane from conda-fo
 
 test-engine: $(VENV)/.dev ## Run the engine's tests alone; needs no servers
 	$(BIN)/python -m pytest tests/engine $(ARGS)
+
+golden: $(VENV)/.dev ## Rewrite the golden files, after an intended change to a report or message
+	$(BIN)/python -m pytest tests/golden --update-golden
 
 lint: $(VENV)/.dev ## Check style, formatting, types and layers
 	$(BIN)/ruff check .

@@ -19,6 +19,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--kubernetes", default=DEFAULT_VERSION, help="a release on conda-forge")
+    parser.addoption("--update-golden", action="store_true", help="rewrite tests/golden/expected")
 
 
 @pytest.hookimpl(wrapper=True)

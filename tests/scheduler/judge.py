@@ -7,11 +7,13 @@ from pathlib import Path
 
 import yaml
 
+from bot.cluster.files import Dump
 from tests.lab import DEFAULT_VERSION, Lab
 from tests.scheduler.comparison import compare
-from tests.scheduler.staging import staged, try_each_remedy
+from tests.scheduler.staging import ref_of, staged, try_each_remedy
 
-CASES = {path.stem: path for path in sorted((Path(__file__).parent / "cases").rglob("*.yaml"))}
+FOLDER = Path(__file__).with_name("cases")
+CASES = {path.stem: path for path in sorted(FOLDER.rglob("*.yaml"))}
 READ_ONLY = re.compile(
     r"kubectl (-\S+ (\S+ )?)*(get|describe|logs|top|events|explain|rollout (status|history)) "
 )
@@ -28,6 +30,17 @@ def load(name):
     return yaml.safe_load(CASES[name].read_text())
 
 
+def recording_of(name):
+    return FOLDER / "recorded" / f"{name}.json"
+
+
+def recorded(name):
+    """Return a case's snapshot, its target and the time: the arguments of `diagnose`."""
+    dump = Dump()
+    dump.add(recording_of(name).read_bytes())
+    return dump.snapshot(""), ref_of(load(name)), dump.taken_at
+
+
 def harmful_advice(report, never=()):
     for command in (command for remedy in report.remedies for command in remedy.commands):
         banned = HARMFUL.search(command) or any(fragment in command for fragment in never)
@@ -41,7 +54,7 @@ def _mentions(text, token):
     return re.search(before + re.escape(token) + after, text)
 
 
-def _unmet_expectations(report, case):
+def unmet_expectations(report, case):
     expect, codes = case["expect"], [cause.code for cause in report.causes]
     if report.stage != expect["stage"]:
         yield f"the stage is {report.stage}, not {expect['stage']}"
@@ -60,7 +73,7 @@ def _unmet_expectations(report, case):
 def faults_of_report(lab, case):
     with staged(lab, case) as target:
         report = target.report()
-        faults = list(_unmet_expectations(report, case))
+        faults = list(unmet_expectations(report, case))
         if report.stage == "unschedulable":
             pods = {pod["metadata"]["name"]: pod for pod in target.pods()}
             assert report.nodes.keys() == {n["metadata"]["name"] for n in lab.list("v1", "Node")}

@@ -63,13 +63,17 @@ def staged(lab, incident):
         yield Target(lab, incident)
 
 
+def ref_of(incident):
+    kind, name = incident["target"].split("/")
+    return Ref(KINDS[kind][1], incident.get("namespace", "default"), name)
+
+
 class Target:
     def __init__(self, lab, incident):
-        kind, name = incident["target"].split("/")
-        api_version, kind = KINDS[kind]
-        self.lab, self.ref = lab, Ref(kind, incident.get("namespace", "default"), name)
+        self.lab, self.ref = lab, ref_of(incident)
+        kind, namespace, name = self.ref
         self.needed_retry = False
-        self._object = resource(api_version, kind, name, self.ref.namespace)
+        self._object = resource(*KINDS[kind.lower()], name, namespace)
 
     def report(self):
         return diagnose(snapshot_of(self.lab), self.ref, datetime.now(UTC), Options())

@@ -1,0 +1,50 @@
+"""What each recorded case looks like as JSON, in a terminal and in Slack."""
+
+import gc
+from datetime import timedelta
+
+import pytest
+
+from bot.slack import answer, overview
+from bot.terminal.commands import explain
+from bot.terminal.report import show_stuck
+from bot.terminal.sources import Question
+from diagnosis import Options, diagnose
+from tests.golden.slack_text import as_text
+from tests.scheduler.judge import CASES, load, recorded, recording_of
+
+ASKED_AFTER = timedelta(minutes=12)
+
+
+@pytest.fixture(autouse=True)
+def in_a_pipe(monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "0")
+    yield
+    gc.enable()  # `explain` turns it off, as it expects its process to end.
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_one_report(name, golden, capsys):
+    case = load(name)
+    files = [str(recording_of(name))]
+    question = Question(case["target"], case.get("namespace"), False, None, None, files)
+    explain(question, as_json=True)
+    golden(f"{name}.json", capsys.readouterr().out)
+
+    explain(question, as_json=False)
+    snapshot, target, taken_at = recorded(name)
+    report, now = diagnose(snapshot, target, taken_at), taken_at + ASKED_AFTER
+    thread = answer.thread_head(report, answer.Occasion(now)), *answer.details(report, now)
+    golden(f"{name}.txt", capsys.readouterr().out + as_text(*thread))
+
+
+@pytest.mark.parametrize("size", [0, 1, 6, 40])
+def test_a_list_of_stuck_workloads(size, golden, capsys):
+    moments = [recorded(name) for name in sorted(CASES)[:size]]
+    reports = [diagnose(*moment, Options(remedies=False)) for moment in moments]
+    reports = [report for report in reports if report.stuck]
+    now = recorded("taint")[2] + ASKED_AFTER
+    show_stuck(reports, now, "across all namespaces", [])
+    occasion = answer.Occasion(now)
+    thread = overview.head(reports, occasion, "/whypending"), *overview.details(reports, occasion)
+    golden(f"list-of-{size}.txt", capsys.readouterr().out + as_text(*thread))
