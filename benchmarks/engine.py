@@ -10,10 +10,10 @@ import psutil
 from benchmarks import cluster
 from benchmarks.timing import median_seconds
 from diagnosis import Options, diagnose
-from diagnosis.filters.run import blockers_by_node
 from diagnosis.model.kinds import KINDS, Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.filters.run import blockers_by_node
 from tests.lab.kubelet import RUNNING
 
 RUNS = 15

@@ -10,7 +10,7 @@ import typer
 from bot.cluster.errors import BadConfig, BadFile, ClusterError
 from bot.terminal.safety import inert
 from bot.terminal.sources import Question
-from diagnosis.targets import SUGGESTIONS, AmbiguousTarget, TargetError, spelled
+from diagnosis import SUGGESTIONS, AmbiguousTarget, TargetError, spelled
 from diagnosis.wording import listing
 
 INTERNAL_ERROR, BAD_INPUT, NO_CLUSTER = 1, 2, 3

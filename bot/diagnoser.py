@@ -12,12 +12,8 @@ from bot.cluster.cache import ClusterCache
 from bot.cluster.errors import ClusterError, NotFound, Slow
 from bot.settings import Settings
 from bot.slack.answer import Occasion
-from diagnosis import Options, diagnose
-from diagnosis.model.meta import Ref
-from diagnosis.model.snapshot import Snapshot
-from diagnosis.report import Report
+from diagnosis import Options, Ref, Report, Snapshot, diagnose, stuck_subjects
 from diagnosis.wording import duration
-from diagnosis.workloads import stuck_subjects
 
 T = TypeVar("T")
 Purpose = Literal["command", "list", "incident", "poll"]

@@ -18,7 +18,7 @@ from bot.rollback.errors import ArgoError
 from bot.settings import Settings, SettingsError, load_settings
 from bot.slack.delivery import TIMEOUT, DeliveryError
 from bot.terminal.safety import inert
-from diagnosis.model.kinds import KINDS
+from diagnosis import KINDS
 from diagnosis.wording import count, listing
 
 # Exit statuses. The first two mean what they do for every other command.

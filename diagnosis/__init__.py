@@ -1,12 +1,83 @@
 """Why a pod is Pending. Pure: a snapshot, a target and the time go in, and a report comes out.
 
-This package is internal to whypending. Other programs should use `whypending explain -o json`.
+The bot imports only these names, and `diagnosis.wording`. The package is internal to whypending:
+other programs should use `whypending explain -o json`.
 """
 
+from diagnosis.causes.explanation import ReportedCause
+from diagnosis.causes.health import Health
+from diagnosis.causes.node_table import NodeGroup, Room
+from diagnosis.causes.outlook import Outlook
+from diagnosis.causes.quotes import Quote
+from diagnosis.causes.situation import Options
 from diagnosis.engine import diagnose
-from diagnosis.model.meta import Ref
-from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.kinds import KINDS, WORKLOAD_KINDS, Kind, from_builtins, to_manifest
+from diagnosis.model.meta import Object, Ref
+from diagnosis.model.pod import Pod
+from diagnosis.model.snapshot import Skipped, Snapshot
+from diagnosis.model.workload import ReplicaSet, Workload
+from diagnosis.remedies.remedy import Remedy
+from diagnosis.remedies.undo import RollbackVerdict
 from diagnosis.report import Report
-from diagnosis.situation import Options
+from diagnosis.workloads.managers import Manager
+from diagnosis.workloads.pods import pods_of, stuck_subjects, subject_of
+from diagnosis.workloads.targets import (
+    SUGGESTIONS,
+    TARGET_KINDS,
+    AmbiguousTarget,
+    BadTarget,
+    Target,
+    TargetError,
+    UnknownTarget,
+    Visible,
+    kind_named,
+    lineage,
+    parse_namespace,
+    parse_target,
+    resolve,
+    spelled,
+)
 
-__all__ = ["Options", "Ref", "Report", "Snapshot", "diagnose"]
+__all__ = [
+    "KINDS",
+    "SUGGESTIONS",
+    "TARGET_KINDS",
+    "WORKLOAD_KINDS",
+    "AmbiguousTarget",
+    "BadTarget",
+    "Health",
+    "Kind",
+    "Manager",
+    "NodeGroup",
+    "Object",
+    "Options",
+    "Outlook",
+    "Pod",
+    "Quote",
+    "Ref",
+    "Remedy",
+    "ReplicaSet",
+    "Report",
+    "ReportedCause",
+    "RollbackVerdict",
+    "Room",
+    "Skipped",
+    "Snapshot",
+    "Target",
+    "TargetError",
+    "UnknownTarget",
+    "Visible",
+    "Workload",
+    "diagnose",
+    "from_builtins",
+    "kind_named",
+    "lineage",
+    "parse_namespace",
+    "parse_target",
+    "pods_of",
+    "resolve",
+    "spelled",
+    "stuck_subjects",
+    "subject_of",
+    "to_manifest",
+]

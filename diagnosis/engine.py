@@ -2,22 +2,22 @@
 
 from datetime import datetime
 
+from diagnosis.causes.health import health_of
+from diagnosis.causes.node_table import node_blockers, node_groups
 from diagnosis.causes.not_created import creation_events
 from diagnosis.causes.quotes import quotes, scheduler_message
-from diagnosis.causes.table import node_blockers, node_groups
-from diagnosis.health import health_of
-from diagnosis.managers import autoscaler_of
+from diagnosis.causes.situation import Options, Situation
+from diagnosis.causes.stages import assess
+from diagnosis.causes.summary import told
+from diagnosis.causes.unchecked import blind_spots, doubts
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.workload import Workload
 from diagnosis.remedies.advice import Advice, advise
 from diagnosis.report import Report
-from diagnosis.situation import Options, Situation
-from diagnosis.stages import assess
-from diagnosis.summary import told
-from diagnosis.unchecked import blind_spots, doubts
-from diagnosis.workloads import subject_of
+from diagnosis.workloads.managers import autoscaler_of
+from diagnosis.workloads.pods import subject_of
 
 
 def diagnose(

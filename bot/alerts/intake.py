@@ -15,7 +15,7 @@ from bot.alerts.webhook import ANYTHING, Webhook, subjects
 from bot.cluster.cache import ClusterCache
 from bot.cluster.errors import ClusterError
 from bot.settings import CHANNEL, Settings
-from diagnosis.model.meta import Ref
+from diagnosis import Ref
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from bot import metrics
 from bot.cluster.client import Cluster
 from bot.incidents.store import Store
-from diagnosis.model.meta import Ref
+from diagnosis import Ref
 
 log = logging.getLogger(__name__)
 

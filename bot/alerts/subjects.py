@@ -1,9 +1,6 @@
 """From the object that an alert names to the workload that it is about."""
 
-from diagnosis.model.kinds import KINDS
-from diagnosis.model.meta import Ref
-from diagnosis.model.snapshot import Snapshot
-from diagnosis.workloads import subject_of
+from diagnosis import KINDS, Ref, Snapshot, subject_of
 
 # A generated name is at most this much of its owner's name and a dash, and then five characters.
 _LONGEST_STEM = 58

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from bot.settings import Settings
-from diagnosis.model.meta import Ref
+from diagnosis import Ref
 
 Labels = Mapping[str, str]
 Ignored = Literal["resolved", "other_cluster", "no_subject", "namespace_not_allowed"]

@@ -13,10 +13,7 @@ from bot.cluster.decoding import FORBIDDEN, Decoded, split
 from bot.cluster.errors import ClusterError, Forbidden, Slow
 from bot.cluster.fresh import Read, Result, overlaid, plan
 from bot.cluster.reflector import Behind, Changed, Following, Listed, News, Pace, Reflector
-from diagnosis.model.kinds import KINDS, Kind
-from diagnosis.model.meta import Ref
-from diagnosis.model.snapshot import Skipped, Snapshot
-from diagnosis.targets import Target, UnknownTarget, Visible, resolve
+from diagnosis import KINDS, Kind, Ref, Skipped, Snapshot, Target, UnknownTarget, Visible, resolve
 
 log = logging.getLogger(__name__)
 

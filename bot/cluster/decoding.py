@@ -6,9 +6,7 @@ from typing import Any
 import msgspec
 
 from bot.cluster.errors import ClusterError, Forbidden, NotFound
-from diagnosis.model.kinds import Kind, from_builtins
-from diagnosis.model.meta import Object, Ref
-from diagnosis.model.snapshot import Skipped
+from diagnosis import Kind, Object, Ref, Skipped, from_builtins
 
 Decoded = Object | Skipped
 

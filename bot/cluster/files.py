@@ -13,9 +13,7 @@ from bot.cluster.decoding import Decoded, convert, split
 from bot.cluster.documents import Malformed, documents
 from bot.cluster.errors import BadFile
 from bot.cluster.snapshot_file import FORMAT, HEADER_KEY, Header
-from diagnosis.model.kinds import KINDS, Kind
-from diagnosis.model.meta import Ref
-from diagnosis.model.snapshot import Skipped, Snapshot
+from diagnosis import KINDS, Kind, Ref, Skipped, Snapshot
 
 MAX_GIB = 4
 

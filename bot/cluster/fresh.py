@@ -6,12 +6,17 @@ from typing import NamedTuple, TypeVar
 from bot.cluster.client import Cluster
 from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split
 from bot.cluster.errors import Forbidden, NotFound
-from diagnosis.model.kinds import KINDS, WORKLOAD_KINDS
-from diagnosis.model.meta import Object, Ref
-from diagnosis.model.pod import Pod
-from diagnosis.model.snapshot import Snapshot
-from diagnosis.model.workload import ReplicaSet, Workload
-from diagnosis.targets import lineage
+from diagnosis import (
+    KINDS,
+    WORKLOAD_KINDS,
+    Object,
+    Pod,
+    Ref,
+    ReplicaSet,
+    Snapshot,
+    Workload,
+    lineage,
+)
 
 T = TypeVar("T", bound=Object)
 Result = list[Decoded] | Forbidden

@@ -10,8 +10,7 @@ import msgspec
 from bot.cluster.client import Cluster
 from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split, why_unread
 from bot.cluster.errors import ClusterError, Forbidden, NotFound
-from diagnosis.model.kinds import KINDS, Kind
-from diagnosis.model.snapshot import Snapshot
+from diagnosis import KINDS, Kind, Snapshot
 
 # A dead server is noticed sooner than this, by the request for its version.
 _PAGE_TIMEOUT = 45

@@ -13,9 +13,7 @@ from bot.cluster.client import Cluster, PageMeta, Watch
 from bot.cluster.decoding import Decoded, decode, why_unread
 from bot.cluster.errors import ClusterError, Expired, Forbidden, NotFound, Slow, Unreachable
 from bot.cluster.sharing import Sharing
-from diagnosis.model.kinds import Kind
-from diagnosis.model.meta import Ref
-from diagnosis.model.pod import Pod
+from diagnosis import Kind, Pod, Ref
 
 log = logging.getLogger(__name__)
 

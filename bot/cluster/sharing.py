@@ -2,7 +2,7 @@
 
 from msgspec.structs import force_setattr
 
-from diagnosis.model.pod import Pod
+from diagnosis import Pod
 
 _MOST_EXAMPLES = 4096
 

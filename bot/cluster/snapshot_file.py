@@ -6,9 +6,7 @@ from typing import Annotated
 
 import msgspec
 
-from diagnosis.model.kinds import KINDS, to_manifest
-from diagnosis.model.meta import Ref
-from diagnosis.model.snapshot import Skipped, Snapshot
+from diagnosis import KINDS, Ref, Skipped, Snapshot, to_manifest
 
 FORMAT = 1
 HEADER_KEY = "whypending"

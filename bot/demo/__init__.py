@@ -8,8 +8,7 @@ from bot.cluster.files import Dump
 from bot.demo.slack_view import show_message
 from bot.slack import answer
 from bot.terminal.page import Page
-from diagnosis import Options, diagnose
-from diagnosis.targets import parse_target, resolve
+from diagnosis import Options, diagnose, parse_target, resolve
 
 
 class Incident(NamedTuple):

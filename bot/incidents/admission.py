@@ -13,8 +13,7 @@ from bot.incidents.record import MOST_SUBJECTS, Incident, Subject, report_code
 from bot.incidents.steps import is_blocked
 from bot.incidents.store import Stored, Unreadable
 from bot.incidents.thread import Services
-from diagnosis.model.meta import Ref
-from diagnosis.report import Report
+from diagnosis import Ref, Report
 
 log = logging.getLogger(__name__)
 

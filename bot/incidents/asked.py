@@ -15,7 +15,7 @@ from bot.slack import answer
 from bot.slack.answer import Occasion
 from bot.slack.asker import PATIENCE, Asker
 from bot.slack.delivery import DeliveryError
-from diagnosis.report import Report
+from diagnosis import Report
 
 log = logging.getLogger(__name__)
 

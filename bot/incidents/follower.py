@@ -17,8 +17,7 @@ from bot.incidents.steps import Seen, Step, next_step
 from bot.incidents.store import Stored
 from bot.incidents.thread import Account, Services, Thread
 from bot.slack.delivery import DeliveryError
-from diagnosis.model.meta import Ref
-from diagnosis.model.pod import Pod
+from diagnosis import Pod, Ref
 
 log = logging.getLogger(__name__)
 

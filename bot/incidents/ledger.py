@@ -11,7 +11,7 @@ from bot.cluster.client import Cluster
 from bot.cluster.errors import ClusterError, Conflict, Slow, Unreachable
 from bot.incidents.record import Incident
 from bot.incidents.store import Store
-from diagnosis.report import Report
+from diagnosis import Report
 
 log = logging.getLogger(__name__)
 

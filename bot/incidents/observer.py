@@ -9,10 +9,7 @@ from datetime import UTC, datetime
 from bot.diagnoser import Diagnoser
 from bot.incidents.record import LONGEST_SUMMARY, End, Incident, Subject
 from bot.incidents.steps import Seen, is_blocked, status_of
-from diagnosis.model.meta import Ref
-from diagnosis.model.snapshot import Snapshot
-from diagnosis.report import Report
-from diagnosis.workloads import pods_of
+from diagnosis import Ref, Report, Snapshot, pods_of
 
 # The more subjects there are, the longer each diagnosis is reused, so the total work is bounded.
 _REUSE_AT_LEAST = 1.5

@@ -6,8 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from diagnosis.model.meta import Ref
-from diagnosis.report import Report
+from diagnosis import Ref, Report
 
 RELAPSE_WINDOW = timedelta(minutes=15)
 MOST_SUBJECTS = 2000

@@ -3,8 +3,7 @@
 from typing import Protocol
 
 from bot.slack.blocks import Block
-from diagnosis.model.meta import Ref
-from diagnosis.report import Report
+from diagnosis import Ref, Report
 
 
 class Rollbacks(Protocol):

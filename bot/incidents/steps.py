@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from enum import Enum, auto
 
 from bot.incidents.record import End, Incident, News, report_code
-from diagnosis.report import Report
+from diagnosis import Report
 
 KEPT_FOR = timedelta(hours=1)
 ENDED = "ended"

@@ -16,7 +16,7 @@ from bot.slack import answer, blocks, news, overview
 from bot.slack.answer import Occasion
 from bot.slack.blocks import Block, Message
 from bot.slack.delivery import Delivery, DeliveryError
-from diagnosis.report import Report
+from diagnosis import Report
 
 # No later attempt could edit such a message, and the incident must go on without it.
 _PAST_EDITING = {"message_not_found", "cant_update_message", "edit_window_closed"}

@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 
 from bot.cluster.client import Cluster
 from bot.cluster.errors import ClusterError
-from diagnosis.model.kinds import KINDS
-from diagnosis.model.meta import Ref
+from diagnosis import KINDS, Ref
 
 log = logging.getLogger(__name__)
 

@@ -20,8 +20,7 @@ from bot.rollback.managers import Managers
 from bot.rollback.record import Attempt, Click
 from bot.rollback.ticket import Ticket
 from bot.rollback.workload import Undo, Workload, digest, revisions_of_pods, template_digest
-from diagnosis.model.meta import Ref
-from diagnosis.report import Report
+from diagnosis import Ref, Report
 
 log = logging.getLogger(__name__)
 

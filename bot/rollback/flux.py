@@ -11,7 +11,7 @@ from bot.rollback.errors import Refusal
 from bot.rollback.manager import Plan, require_unpaused
 from bot.rollback.record import PAUSE_ANNOTATION, Advice, Attempt, FluxObject
 from bot.rollback.workload import Undo, dig, digest, read
-from diagnosis.model.meta import Ref
+from diagnosis import Ref
 
 # A parent Kustomization would take back a field from a manager that starts with "kubectl".
 FIELD_MANAGER = "flux-client-side-apply"

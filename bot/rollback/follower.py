@@ -16,7 +16,7 @@ from bot.rollback.errors import FAILURES
 from bot.rollback.managers import Managers
 from bot.rollback.record import Attempt, Notice
 from bot.rollback.workload import Workload, delete_stuck_pods, template_digest
-from diagnosis.model.meta import Ref
+from diagnosis import Ref
 from diagnosis.wording import duration
 
 log = logging.getLogger(__name__)

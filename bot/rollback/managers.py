@@ -12,8 +12,7 @@ from bot.rollback.manager import Aftercare, Plan
 from bot.rollback.record import ArgoApp, Attempt, FluxObject
 from bot.rollback.workload import Undo
 from bot.settings import Settings
-from diagnosis.model.meta import Ref
-from diagnosis.report import Manager
+from diagnosis import Manager, Ref
 
 
 @dataclass(frozen=True)

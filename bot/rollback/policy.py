@@ -5,7 +5,7 @@ from shlex import join
 
 from bot.rollback.errors import Refusal
 from bot.settings import Settings
-from diagnosis.report import Manager, Report, Rollback
+from diagnosis import Manager, Report, RollbackVerdict
 from diagnosis.wording import duration
 
 KINDS_WITH_REVISIONS = ("Deployment", "StatefulSet", "DaemonSet")
@@ -22,7 +22,7 @@ def require_configured(settings: Settings, namespace: str) -> None:
         raise Refusal(f"Rollback is not configured for the namespace {namespace}.")
 
 
-def helpful_rollback(report: Report) -> Rollback:
+def helpful_rollback(report: Report) -> RollbackVerdict:
     """Return the rollback that would help this workload, or say why there is none."""
     rollback, manager, subject = report.rollback, report.manager, report.subject
     if not report.stuck:

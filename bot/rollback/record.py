@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from diagnosis.model.meta import Ref
+from diagnosis import Ref
 
 PAUSE_ANNOTATION = "whypending/paused-by-rollback"
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from bot.rollback.policy import KINDS_WITH_REVISIONS
-from diagnosis.model.meta import Ref
+from diagnosis import Ref
 
 _NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
 _FORMAT = re.compile(

@@ -12,9 +12,7 @@ import msgspec
 from bot.cluster.client import Cluster, Json
 from bot.cluster.errors import Conflict, NotFound
 from bot.rollback.errors import Outdated, Refusal
-from diagnosis.model.kinds import KINDS
-from diagnosis.model.meta import Ref
-from diagnosis.report import Rollback
+from diagnosis import KINDS, Ref, RollbackVerdict
 
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 _REVISION_HASH = "controller-revision-hash"
@@ -96,11 +94,11 @@ class Undo:
     """A workload, and the ReplicaSet or ControllerRevision that it would return to."""
 
     workload: Workload
-    rollback: Rollback
+    rollback: RollbackVerdict
     earlier: Json
 
     @classmethod
-    async def read(cls, cluster: Cluster, workload: Workload, rollback: Rollback) -> "Undo":
+    async def read(cls, cluster: Cluster, workload: Workload, rollback: RollbackVerdict) -> "Undo":
         if dig(workload.manifest, "metadata", "deletionTimestamp"):
             raise Refusal(f"{workload.ref} is being deleted.")
         if dig(workload.manifest, "spec", "paused"):

@@ -6,8 +6,7 @@ from datetime import datetime
 
 from bot.slack import blocks
 from bot.slack.blocks import Block, Message, bold, clip, code, escape
-from diagnosis.model.meta import Ref
-from diagnosis.report import NodeGroup, Remedy, Report
+from diagnosis import NodeGroup, Ref, Remedy, Report
 from diagnosis.wording import count, duration, listing, quoted
 
 _MOST_GROUPS = 8

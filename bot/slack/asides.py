@@ -2,7 +2,7 @@
 
 from bot.slack import blocks
 from bot.slack.blocks import Message, code, escape
-from diagnosis.targets import AmbiguousTarget, BadTarget, TargetError, spelled
+from diagnosis import AmbiguousTarget, BadTarget, TargetError, spelled
 
 CHOOSE = "choose"
 _MOST_CHOICES = 10

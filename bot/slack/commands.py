@@ -12,8 +12,7 @@ from bot.slack import answer, asides, overview, typed
 from bot.slack.asker import Asker
 from bot.slack.blocks import Message
 from bot.slack.delivery import DeliveryError
-from diagnosis.model.kinds import WORKLOAD_KINDS, Ref
-from diagnosis.targets import Target, TargetError, UnknownTarget, spelled
+from diagnosis import WORKLOAD_KINDS, Ref, Target, TargetError, UnknownTarget, spelled
 from diagnosis.wording import agree, count, listing
 
 log = logging.getLogger(__name__)

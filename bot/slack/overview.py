@@ -7,7 +7,7 @@ from bot.incidents.record import report_code
 from bot.slack import blocks
 from bot.slack.answer import Occasion, caveat, label, status
 from bot.slack.blocks import Block, Message, bold, code, escape
-from diagnosis.report import Report
+from diagnosis import Report
 from diagnosis.wording import agree, count, listing
 
 _IN_CHANNEL = 4

@@ -25,8 +25,7 @@ from bot.settings import Settings
 from bot.slack import blocks, rollback_messages
 from bot.slack.blocks import Block
 from bot.slack.delivery import Delivery, DeliveryError
-from diagnosis.model.meta import Ref
-from diagnosis.report import Report
+from diagnosis import Ref, Report
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from diagnosis.targets import BadTarget, Target, kind_named, parse_namespace, parse_target
+from diagnosis import BadTarget, Target, kind_named, parse_namespace, parse_target
 
 LONGEST = 4000
 

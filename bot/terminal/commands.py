@@ -6,12 +6,8 @@ from collections.abc import Iterable
 from bot.cluster.snapshot_file import snapshot_lines
 from bot.terminal.safety import inert_json, json_text
 from bot.terminal.sources import Question, Reading, read
-from diagnosis import Options, diagnose
-from diagnosis.model.pod import Pod
-from diagnosis.report import Report
-from diagnosis.targets import TARGET_KINDS
+from diagnosis import TARGET_KINDS, Options, Pod, Report, diagnose, stuck_subjects
 from diagnosis.wording import count, listing
-from diagnosis.workloads import stuck_subjects
 
 _LISTED_FIELDS = ("namespace", "target", "pod", "stage", "summary", "causes", "health", "unchecked")
 
@@ -24,7 +20,7 @@ def explain(question: Question, *, as_json: bool) -> None:
     options = Options(context=question.context, kubeconfig=question.kubeconfig)
     report = diagnose(reading.snapshot, reading.target, reading.now, options)
     if as_json:
-        _write([json_text(report)])
+        _write([json_text(report.as_json())])
     else:
         from bot.terminal.report import show_report
 

@@ -4,8 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 
 from bot.terminal.page import Page, Styled
-from diagnosis.report import NodeGroup, Quote, Remedy, Report
-from diagnosis.targets import spelled
+from diagnosis import NodeGroup, Quote, Remedy, Report, spelled
 from diagnosis.wording import count, duration
 
 _MOST_GROUPS = 15

@@ -10,9 +10,7 @@ from typing import NamedTuple
 from bot.cluster.decoding import FORBIDDEN
 from bot.cluster.errors import Forbidden
 from bot.terminal.safety import inert
-from diagnosis.model.meta import Ref
-from diagnosis.model.snapshot import Snapshot
-from diagnosis.targets import UnknownTarget, parse_namespace, parse_target, resolve
+from diagnosis import Ref, Snapshot, UnknownTarget, parse_namespace, parse_target, resolve
 
 
 class Question(NamedTuple):

@@ -1,12 +1,12 @@
 """Why a claim is missing or unbound: the chain from claim to volume to class."""
 
-from diagnosis.blockers import ClaimMissing, ClaimUnbound
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
+from diagnosis.causes.situation import Situation
 from diagnosis.model.quantity import spell
 from diagnosis.model.snapshot import Snapshot, Unknowable
 from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from diagnosis.model.volumes import class_of, mismatch
-from diagnosis.situation import Situation
+from diagnosis.scheduling.blockers import ClaimMissing, ClaimUnbound
 from diagnosis.wording import listing, lookalike, quoted
 
 

@@ -5,15 +5,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from diagnosis.blockers import Blocker
+from msgspec import Struct
+
+from diagnosis.causes.node_ranking import Verdicts
+from diagnosis.causes.situation import Situation
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.nearness import Verdicts
-from diagnosis.report import Cause
-from diagnosis.situation import Situation
+from diagnosis.scheduling.blockers import Blocker
 
 B = TypeVar("B", bound=Blocker)
+
+
+class ReportedCause(Struct, frozen=True):
+    code: str
+    message: str
+    # What it is about, without the numbers that drift: "cpu", a taint, a claim. Two causes with
+    # the same code and topic are the same cause.
+    topic: str = ""
 
 
 class NextStep(NamedTuple):
@@ -36,8 +45,8 @@ class Explanation:
     hope: str = ""
 
     @property
-    def cause(self) -> Cause:
-        return Cause(self.code, " ".join(filter(None, (self.lead, *self.more))), self.topic)
+    def cause(self) -> ReportedCause:
+        return ReportedCause(self.code, " ".join(filter(None, (self.lead, *self.more))), self.topic)
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from datetime import timedelta
 
-from diagnosis.blockers import DeviceProblem
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
 from diagnosis.causes.peers import describe_pod
+from diagnosis.causes.situation import Situation
 from diagnosis.model.devices import ResourceClaim
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
-from diagnosis.situation import Situation
+from diagnosis.scheduling.blockers import DeviceProblem
 from diagnosis.wording import agree, listing, lookalike, quoted
 
 # A running scheduler answers within milliseconds, unless its queue is long.

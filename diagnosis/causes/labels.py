@@ -2,13 +2,20 @@
 
 from collections.abc import Sequence
 
-from diagnosis.blockers import AffinityMiss, SelectorMiss
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
-from diagnosis.labels import NODE_NAME, correction, holders_of, intended_key, name_of, values_of
+from diagnosis.causes.label_typos import (
+    NODE_NAME,
+    correction,
+    holders_of,
+    intended_key,
+    name_of,
+    values_of,
+)
 from diagnosis.model.pod import PodSpec
 from diagnosis.model.policy import RuntimeClass
 from diagnosis.model.selectors import HOSTNAME, Requirement, int64
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.blockers import AffinityMiss, SelectorMiss
 from diagnosis.wording import agree, count, listing, nodes_that
 
 

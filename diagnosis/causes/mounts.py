@@ -6,6 +6,7 @@ from diagnosis.causes.claims import why_unbound
 from diagnosis.causes.explanation import Explanation
 from diagnosis.causes.peers import describe_pod
 from diagnosis.causes.quotes import most_telling
+from diagnosis.causes.situation import Situation
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot, Unknowable
 from diagnosis.model.storage import (
@@ -17,7 +18,6 @@ from diagnosis.model.storage import (
     VolumeAttachment,
 )
 from diagnosis.model.volumes import users_of
-from diagnosis.situation import Situation
 from diagnosis.wording import listing, quoted
 
 MOUNT_EVENTS = ("FailedMount", "FailedAttachVolume", "FailedMapVolume")

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 
-from diagnosis.blockers import Untolerated
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
-from diagnosis.labels import is_misspelling
+from diagnosis.causes.label_typos import is_misspelling
+from diagnosis.causes.node_ranking import CONTROL_PLANE
+from diagnosis.causes.situation import Situation
 from diagnosis.model.meta import condition
 from diagnosis.model.node import Node
 from diagnosis.model.pod import PodSpec
 from diagnosis.model.selectors import Taint, Toleration
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.nearness import CONTROL_PLANE
-from diagnosis.situation import Situation
+from diagnosis.scheduling.blockers import Untolerated
 from diagnosis.wording import agree, count, listing, nodes_that, quoted
 
 # A system taint's name to the condition behind it, and what it means.

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from diagnosis.admission.factory import PodFactory
-from diagnosis.admission.limit_range import OutOfRange, out_of_range
-from diagnosis.admission.other import evident_refusals
-from diagnosis.admission.quota import Ledger, OverQuota
 from diagnosis.causes.explanation import Explanation, NextStep
+from diagnosis.causes.situation import Situation
 from diagnosis.model.event import Event
 from diagnosis.model.meta import condition
 from diagnosis.model.pod import PodSpec
 from diagnosis.model.quantity import spell
 from diagnosis.model.snapshot import Unknowable
 from diagnosis.model.workload import Workload
-from diagnosis.situation import Situation
+from diagnosis.scheduling.admission.factory import PodFactory
+from diagnosis.scheduling.admission.limit_range import OutOfRange, out_of_range
+from diagnosis.scheduling.admission.other import evident_refusals
+from diagnosis.scheduling.admission.quota import Ledger, OverQuota
 from diagnosis.wording import listing, quoted, sentence
 
 _QUOTA_SIGNS = ("exceeded quota", "failed quota", "status unknown for quota")

@@ -8,10 +8,10 @@ from diagnosis.causes.mounts import MOUNT_EVENTS, explain_mounts
 from diagnosis.causes.nodes import describe_node, list_nodes, own_words
 from diagnosis.causes.peers import describe_pod
 from diagnosis.causes.quotes import most_telling
-from diagnosis.causes.slips import tiny_memory
+from diagnosis.causes.situation import Situation
+from diagnosis.causes.unit_typos import tiny_memory
 from diagnosis.model.meta import Explained, condition
 from diagnosis.model.pod import Container, ContainerStatus, Pod
-from diagnosis.situation import Situation
 from diagnosis.wording import count, listing, quoted
 
 # How long a pod may take to start before its silence is a finding.

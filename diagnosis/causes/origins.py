@@ -1,10 +1,10 @@
 """Where a pod's request comes from."""
 
-from diagnosis.admission.limit_range import limits_in
+from diagnosis.causes.situation import Situation
 from diagnosis.model.pod import Container, Pod, PodSpec
 from diagnosis.model.quantity import is_countable, spell
 from diagnosis.model.requests import is_pod_level
-from diagnosis.situation import Situation
+from diagnosis.scheduling.admission.limit_range import limits_in
 from diagnosis.wording import listing
 
 

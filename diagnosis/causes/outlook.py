@@ -3,14 +3,23 @@
 from collections.abc import Callable
 from datetime import timedelta
 
+from msgspec import Struct
+
 from diagnosis.causes.explanation import Explanation
-from diagnosis.filters.run import Checks
+from diagnosis.causes.node_ranking import AILMENTS, Verdicts
+from diagnosis.causes.situation import Situation
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
-from diagnosis.nearness import AILMENTS, Verdicts
-from diagnosis.report import Outlook
-from diagnosis.situation import Situation
+from diagnosis.scheduling.filters.run import Checks
 from diagnosis.wording import agree, listing, quoted
+
+
+class Outlook(Struct, frozen=True):
+    """Whether it will clear by itself. None: it may. The summary ends with the message."""
+
+    clears: bool | None
+    message: str
+
 
 STAYS = Outlook(False, "This will not clear by itself.")
 # Cluster Autoscaler gives up on a node after this long.

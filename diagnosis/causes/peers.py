@@ -1,13 +1,13 @@
 """Causes that involve another pod: a host port, affinity, anti-affinity."""
 
-from diagnosis.blockers import PeerMissing, PortTaken, RepelledBy, Repels
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
-from diagnosis.labels import intended_key
+from diagnosis.causes.label_typos import intended_key
+from diagnosis.causes.situation import Situation
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod, PodAffinityTerm
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import matched_by
-from diagnosis.situation import Situation
+from diagnosis.scheduling.blockers import PeerMissing, PortTaken, RepelledBy, Repels
 from diagnosis.wording import agree, count, listing, nodes_that, sentence
 
 

@@ -1,9 +1,12 @@
 """The cluster's own words: which events are worth quoting, and what the scheduler said."""
 
+from datetime import datetime
+
+from msgspec import Struct
+
+from diagnosis.causes.situation import Situation
 from diagnosis.model.event import Event
 from diagnosis.model.pod import Pod
-from diagnosis.report import Quote
-from diagnosis.situation import Situation
 
 _MOST_QUOTES = 5
 # These say only that something else failed. They tend to be the newest, too.
@@ -14,6 +17,16 @@ _VAGUE = (
     "Error: ImagePullBackOff",
     "Error: ErrImagePull",
 )
+
+
+class Quote(Struct, frozen=True):
+    """An event, or the PodScheduled condition, in the cluster's own words."""
+
+    reason: str
+    source: str
+    message: str
+    count: int = 1
+    at: datetime | None = None
 
 
 def most_telling(events: list[Event]) -> list[Event]:

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from diagnosis.blockers import Blocker, PortTaken, RepelledBy, Repels
 from diagnosis.causes import claims, labels, nodes, peers, resources, spread, volumes
 from diagnosis.causes.explanation import Explanation, Scene
 from diagnosis.causes.held import explain_devices
-from diagnosis.nearness import AILMENTS, Standing, Verdicts
-from diagnosis.situation import Situation
+from diagnosis.causes.node_ranking import AILMENTS, Standing, Verdicts
+from diagnosis.causes.situation import Situation
+from diagnosis.scheduling.blockers import Blocker, PortTaken, RepelledBy, Repels
 
 # The order breaks ties: what is deeper, or harder to mend, comes first.
 _EXPLAINERS: dict[str, Callable[[Scene], Explanation]] = {

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 
-from diagnosis.blockers import NoPodSlot, NotAdvertised, Shortfall
 from diagnosis.causes.explanation import Explanation, Scene
 from diagnosis.causes.nodes import describe_node
 from diagnosis.causes.origins import origin, stated_total
-from diagnosis.causes.slips import unit_question
-from diagnosis.filters.run import nominated_rivals
+from diagnosis.causes.unit_typos import unit_question
 from diagnosis.model.node import NodeState
 from diagnosis.model.quantity import spell, spell_roughly
 from diagnosis.model.requests import occupied_by
+from diagnosis.scheduling.blockers import NoPodSlot, NotAdvertised, Shortfall
+from diagnosis.scheduling.filters.run import nominated_rivals
 from diagnosis.wording import agree, count, listing, lookalike, nodes_that
 
 # A resource's shortfall on each node that has one.

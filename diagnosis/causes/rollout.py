@@ -3,13 +3,13 @@
 from datetime import timedelta
 
 from diagnosis.causes.explanation import Explanation
-from diagnosis.changes import Change, changes
-from diagnosis.filters.run import Checks
+from diagnosis.causes.situation import Situation
 from diagnosis.model.pod import Pod
 from diagnosis.model.workload import Deployment
-from diagnosis.situation import Situation
+from diagnosis.scheduling.filters.run import Checks
 from diagnosis.wording import listing
-from diagnosis.workloads import rollout_limits
+from diagnosis.workloads.changes import Change, changes
+from diagnosis.workloads.pods import rollout_limits
 
 # A pod born later than this after a rollout is no part of it.
 _ROLLOUT_SPAN = timedelta(minutes=30)

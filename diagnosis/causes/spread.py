@@ -1,10 +1,10 @@
 """Why a topology spread rule refuses: a missing label, or a domain that holds the minimum down."""
 
-from diagnosis.blockers import SpreadKeyMissing, SpreadSkew
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
-from diagnosis.causes.table import short_label
-from diagnosis.labels import intended_key
+from diagnosis.causes.label_typos import intended_key
+from diagnosis.causes.node_table import short_label
 from diagnosis.model.topology import Domains, spread_domains
+from diagnosis.scheduling.blockers import SpreadKeyMissing, SpreadSkew
 from diagnosis.wording import agree, count, listing
 
 

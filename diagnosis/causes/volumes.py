@@ -1,10 +1,9 @@
 """Causes that tie a volume to nodes: where it is, where it can be made, who has it."""
 
-from diagnosis.blockers import AttachLimit, ClaimInUse, DiskInUse, NoVolume, VolumeElsewhere
 from diagnosis.causes.claims import describe_claim, no_volume_for
 from diagnosis.causes.explanation import Explanation, NextStep, Scene
+from diagnosis.causes.label_typos import values_of
 from diagnosis.causes.nodes import describe_node
-from diagnosis.labels import values_of
 from diagnosis.model.migration import in_tree_disk
 from diagnosis.model.quantity import spell, spell_roughly
 from diagnosis.model.selectors import HOSTNAME, Requirement
@@ -16,6 +15,13 @@ from diagnosis.model.storage import (
     StorageClass,
 )
 from diagnosis.model.volumes import ZONE_LABELS
+from diagnosis.scheduling.blockers import (
+    AttachLimit,
+    ClaimInUse,
+    DiskInUse,
+    NoVolume,
+    VolumeElsewhere,
+)
 from diagnosis.wording import agree, count, listing, nodes_that
 
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass, field
 
 from diagnosis.causes.explanation import Explanation
 from diagnosis.causes.mounts import waits_for_own_old_pod
+from diagnosis.causes.situation import Situation
+from diagnosis.causes.stages import Assessment
 from diagnosis.model.pod import Pod
 from diagnosis.remedies.budget import Budget, Exhausted
 from diagnosis.remedies.capacity import more_nodes
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.proof import CANNOT_SIMULATE_START, unproved
+from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rendering import rendered
 from diagnosis.remedies.search import Search
 from diagnosis.remedies.simulate import simulate
 from diagnosis.remedies.sizing import unit_of_memory_limit
-from diagnosis.remedies.undo import consider_undo
+from diagnosis.remedies.undo import RollbackVerdict, consider_undo
 from diagnosis.remedies.workload_fixes import replace_in_place, scale_down, with_stale_pods_deleted
-from diagnosis.report import Remedy, Rollback
-from diagnosis.situation import Situation
-from diagnosis.stages import Assessment
 
 MOST_REMEDIES = 5
 # Each of the three parts gets this much: a rollback, the search, and the count of new nodes.
@@ -29,7 +29,7 @@ WORK = 300_000
 class Advice:
     remedies: list[Remedy] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    rollback: Rollback | None = None
+    rollback: RollbackVerdict | None = None
 
 
 def advise(situation: Situation, assessment: Assessment, doubts: list[str]) -> Advice:

@@ -1,8 +1,8 @@
 """The bound on a search's work."""
 
-from diagnosis.filters.run import Checks
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.filters.run import Checks
 
 # What making, placing or deleting one pod counts as.
 POD_WORK = 40

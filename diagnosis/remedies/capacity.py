@@ -5,11 +5,11 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from diagnosis.blockers import SYSTEM_TAINTS, NotAdvertised, Shortfall
+from diagnosis.causes.label_typos import correction
+from diagnosis.causes.node_ranking import CONTROL_PLANE, Verdicts
+from diagnosis.causes.node_table import short_label
 from diagnosis.causes.nodes import managed_meaning
-from diagnosis.causes.table import short_label
 from diagnosis.causes.volumes import pins
-from diagnosis.labels import correction
 from diagnosis.model.meta import Meta, Object
 from diagnosis.model.node import Node, NodeSpec, NodeState
 from diagnosis.model.pod import Pod
@@ -18,11 +18,11 @@ from diagnosis.model.requests import requests_of
 from diagnosis.model.selectors import HOSTNAME, ZONE, Requirement
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from diagnosis.nearness import CONTROL_PLANE, Verdicts
 from diagnosis.remedies.budget import Budget
 from diagnosis.remedies.node_fixes import pool_of
+from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.simulate import Outcome
-from diagnosis.report import Remedy
+from diagnosis.scheduling.blockers import SYSTEM_TAINTS, NotAdvertised, Shortfall
 from diagnosis.wording import count, listing
 
 _MOST_MODELS = 6

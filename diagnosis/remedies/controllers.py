@@ -1,10 +1,10 @@
 """The workload controllers, as far as they decide which pods exist. A placed pod becomes ready."""
 
-from diagnosis.admission.defaults import as_daemon
 from diagnosis.model.workload import ReplicaSet
 from diagnosis.remedies.rivals import runs_on
 from diagnosis.remedies.world import Member, World
-from diagnosis.workloads import rollout_limits, wanted
+from diagnosis.scheduling.admission.defaults import as_daemon
+from diagnosis.workloads.pods import rollout_limits, wanted
 
 
 class Controller:

@@ -7,12 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from diagnosis.admission.limit_range import Side
 from diagnosis.model.node import Node
 from diagnosis.model.quantity import Quantity
 from diagnosis.model.selectors import CORDON, Taint
 from diagnosis.remedies.json_patch import POD_SPEC, Op, put
-from diagnosis.revisions import Revision
+from diagnosis.scheduling.admission.limit_range import Side
+from diagnosis.workloads.revisions import Revision
 
 # Stands for a container's name where the resources are the pod-level ones.
 WHOLE_POD = "the pod"
@@ -161,7 +161,7 @@ class Scale(WorkloadEdit):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RollBack(Edit):
+class UndoRollout(Edit):
     kind: str = "rollback"
     revision: Revision = field(hash=False)
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Iterator
 
+from diagnosis.causes.node_ranking import CONTROL_PLANE
 from diagnosis.causes.nodes import managed_meaning
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.selectors import Taint, is_label_value
-from diagnosis.nearness import CONTROL_PLANE
 from diagnosis.remedies.edits import Cost, LabelNodes, NodeEdit, RemoveTaint, Uncordon
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.rivals import others_waiting

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-from diagnosis.blockers import AffinityMiss
+from diagnosis.causes.label_typos import correction, intended_key
+from diagnosis.causes.node_ranking import CONTROL_PLANE, is_control_plane
 from diagnosis.causes.nodes import idle_tolerations, managed_meaning, near_miss
 from diagnosis.causes.peers import peers_elsewhere
-from diagnosis.labels import correction, intended_key
 from diagnosis.model.kinds import to_builtins
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Pod, PodSpec
 from diagnosis.model.selectors import HOSTNAME, Requirement, Taint
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import matched_by, spread_domains
-from diagnosis.nearness import CONTROL_PLANE, is_control_plane
 from diagnosis.remedies.edits import Cost, Patch
 from diagnosis.remedies.json_patch import POD_SPEC, Op, Path, remove_item
 from diagnosis.remedies.plan import Plan
+from diagnosis.scheduling.blockers import AffinityMiss
 from diagnosis.wording import count, listing, lookalike
 
 _TYPO_RISK = "Little, if that is what was meant."

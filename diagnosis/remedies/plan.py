@@ -5,15 +5,15 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from diagnosis.admission.factory import PodFactory
+from diagnosis.causes.situation import Situation
 from diagnosis.model.kinds import from_builtins, to_builtins
 from diagnosis.model.pod import Pod, Template
 from diagnosis.model.snapshot import Snapshot, Unknowable
 from diagnosis.model.workload import Workload, WorkloadSpec
 from diagnosis.remedies import json_patch
-from diagnosis.remedies.edits import Edit, NodeEdit, Patch, RollBack, WorkloadEdit
+from diagnosis.remedies.edits import Edit, NodeEdit, Patch, UndoRollout, WorkloadEdit
 from diagnosis.remedies.json_patch import Op
-from diagnosis.situation import Situation
+from diagnosis.scheduling.admission.factory import PodFactory
 
 E = TypeVar("E", bound=Edit)
 # Stands for the hash that the controller would give an edited template.
@@ -77,7 +77,7 @@ class Plan:
             if self.ops
             else self.original.spec
         )
-        for undo in self.of(RollBack):
+        for undo in self.of(UndoRollout):
             spec = replace(spec, template=undo.revision.template)
         return replace(self.original, spec=spec)
 
@@ -100,7 +100,7 @@ class Plan:
     @property
     def revision(self) -> str:
         """The label of the revision that the workload would then roll out."""
-        if undo := self.of(RollBack):
+        if undo := self.of(UndoRollout):
             return undo[0].revision.label
         current = self.situation.history.current
         return EDITED if self.edits_template else current.label if current else ""

@@ -1,12 +1,12 @@
 """What keeps a plan that cured in simulation from being called verified."""
 
 from diagnosis.causes.explanation import Explanation
-from diagnosis.changes import changes
-from diagnosis.managers import autoscaler_of
-from diagnosis.remedies.edits import NodeEdit, RollBack, Scale
+from diagnosis.causes.stages import Assessment
+from diagnosis.remedies.edits import NodeEdit, Scale, UndoRollout
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.simulate import Outcome
-from diagnosis.stages import Assessment
+from diagnosis.workloads.changes import changes
+from diagnosis.workloads.managers import autoscaler_of
 
 CANNOT_SIMULATE_START = "whether a pod starts cannot be simulated"
 
@@ -54,7 +54,7 @@ def _is_undone(plan: Plan, refusal: Explanation) -> bool:
         plan.situation.history.ran(undo.revision)
         and change.before
         and str(change.before) in refusal.lead
-        for undo in plan.of(RollBack)
+        for undo in plan.of(UndoRollout)
         for change in changes(plan.original.spec.template, undo.revision.template)
         if "admission" in change.codes
     )

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from diagnosis import blockers as facts
-from diagnosis.blockers import Blocker
-from diagnosis.labels import correction
+from diagnosis.causes.label_typos import correction
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.requests import requests_of
@@ -13,6 +11,8 @@ from diagnosis.remedies import node_fixes, placement_fixes, sizing
 from diagnosis.remedies.edits import Edit
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.simulate import Outcome
+from diagnosis.scheduling import blockers as facts
+from diagnosis.scheduling.blockers import Blocker
 
 
 def is_mendable(blocker: Blocker) -> bool:

@@ -7,18 +7,24 @@ from diagnosis.remedies.edits import (
     WHOLE_POD,
     DeletePods,
     NodeEdit,
-    RollBack,
     Scale,
     SetResources,
+    UndoRollout,
     WorkloadEdit,
 )
 from diagnosis.remedies.plan import Plan
-from diagnosis.report import Manager, Remedy
+from diagnosis.remedies.remedy import Remedy
 from diagnosis.wording import continued, sentence
+from diagnosis.workloads.managers import Manager
 
 
 def rendered(plan: Plan, doubts: list[str]) -> Remedy:
-    edits = [*plan.of(NodeEdit), *plan.of(WorkloadEdit), *plan.of(RollBack), *plan.of(DeletePods)]
+    edits = [
+        *plan.of(NodeEdit),
+        *plan.of(WorkloadEdit),
+        *plan.of(UndoRollout),
+        *plan.of(DeletePods),
+    ]
     titles = [edit.title for edit in edits]
     risks = [edit.risk for edit in edits]
     commands = _commands(plan)
@@ -32,8 +38,8 @@ def rendered(plan: Plan, doubts: list[str]) -> Remedy:
         plan.edits_template and plan.situation.rolling and any(p.ready for p in plan.situation.pods)
     ):
         risks.append("This starts a rollout, which replaces the running pods too.")
-    if plan.situation.manager and any((plan.ops, plan.of(RollBack))):
-        risks.append(_at_the_source(plan.situation.manager, undo=bool(plan.of(RollBack))))
+    if plan.situation.manager and any((plan.ops, plan.of(UndoRollout))):
+        risks.append(_at_the_source(plan.situation.manager, undo=bool(plan.of(UndoRollout))))
     kinds = list(dict.fromkeys(edit.kind for edit in edits))
     risk = " ".join(dict.fromkeys(filter(None, risks)))
     title = "; ".join([titles[0], *map(continued, titles[1:])])
@@ -49,7 +55,7 @@ def _commands(plan: Plan) -> list[str]:
     commands = _node_commands(plan)
     # One command for all the workload's edits: two would start two rollouts.
     commands += [kubectl(*_workload_words(plan, target))] if plan.ops else []
-    for undo in plan.of(RollBack):
+    for undo in plan.of(UndoRollout):
         commands.append(kubectl("rollout", "undo", target, f"--to-revision={undo.revision.number}"))
     # The controller may get there first, and kubectl can wait for ever on a name that comes back.
     flags = ("--ignore-not-found", "--wait=false")

@@ -1,13 +1,13 @@
 """The other pods that compete for whatever room an edit opens."""
 
-from diagnosis.admission.defaults import as_daemon
-from diagnosis.admission.factory import PodFactory
+from diagnosis.causes.situation import Situation
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod, PodSpec
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.workload import DaemonSet
 from diagnosis.remedies.budget import Budget
-from diagnosis.situation import Situation
+from diagnosis.scheduling.admission.defaults import as_daemon
+from diagnosis.scheduling.admission.factory import PodFactory
 
 
 def others_waiting(situation: Situation) -> list[Pod]:

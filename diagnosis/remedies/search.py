@@ -10,18 +10,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
 
-from diagnosis.admission.limit_range import OutOfRange
-from diagnosis.admission.quota import OverQuota
-from diagnosis.blockers import Blocker, RepelledBy, Shortfall
-from diagnosis.causes.table import short_label
+from diagnosis.causes.node_ranking import Verdicts
+from diagnosis.causes.node_table import short_label
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
-from diagnosis.nearness import Verdicts
 from diagnosis.remedies import placement_fixes, sizing, workload_fixes
 from diagnosis.remedies.budget import Budget
 from diagnosis.remedies.edits import Cost, Edit, NodeEdit
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.proposals import edits_for, is_mendable
 from diagnosis.remedies.simulate import Outcome, simulate
+from diagnosis.scheduling.admission.limit_range import OutOfRange
+from diagnosis.scheduling.admission.quota import OverQuota
+from diagnosis.scheduling.blockers import Blocker, RepelledBy, Shortfall
 
 _MOST_PLANS = 3
 _MOST_EDITS = 6

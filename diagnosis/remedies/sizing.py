@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from diagnosis.admission.limit_range import OutOfRange, Side
-from diagnosis.admission.quota import OverQuota, charge_for
-from diagnosis.blockers import Shortfall
-from diagnosis.causes.slips import huge_request, tiny_memory
+from diagnosis.causes.unit_typos import huge_request, tiny_memory
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Container, Pod, PodSpec, Resources
 from diagnosis.model.quantity import Quantity, is_bytes, is_countable, quantity, spell
@@ -17,6 +14,9 @@ from diagnosis.model.requests import occupied_by, requests_of
 from diagnosis.remedies.edits import WHOLE_POD, Cost, SetResources
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.simulate import Outcome
+from diagnosis.scheduling.admission.limit_range import OutOfRange, Side
+from diagnosis.scheduling.admission.quota import OverQuota, charge_for
+from diagnosis.scheduling.blockers import Shortfall
 from diagnosis.wording import listing, sentence
 
 _Values = dict[tuple[str, Side], Quantity]

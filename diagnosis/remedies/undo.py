@@ -1,27 +1,54 @@
 """Whether returning to an earlier revision would help. A rollback is simulated like any edit."""
 
 from contextlib import suppress
+from datetime import datetime
 
+from msgspec import Struct
+
+from diagnosis.causes.node_ranking import Verdicts
+from diagnosis.causes.node_table import short_label
 from diagnosis.causes.rollout import bearing_on, culprits
-from diagnosis.causes.table import short_label
-from diagnosis.changes import changes
-from diagnosis.nearness import Verdicts
+from diagnosis.causes.situation import Situation
+from diagnosis.causes.stages import Assessment
+from diagnosis.model.meta import Ref
 from diagnosis.remedies.budget import Budget, Exhausted
-from diagnosis.remedies.edits import Cost, DeletePods, RollBack
+from diagnosis.remedies.edits import Cost, DeletePods, UndoRollout
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.proof import unproved
+from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rendering import rendered
 from diagnosis.remedies.simulate import Outcome, simulate
 from diagnosis.remedies.workload_fixes import with_stale_pods_deleted
-from diagnosis.report import Remedy, Rollback
-from diagnosis.revisions import Revision
-from diagnosis.situation import Situation
-from diagnosis.stages import Assessment
 from diagnosis.wording import listing, sentence
+from diagnosis.workloads.changes import changes
+from diagnosis.workloads.revisions import Revision
 
 _MOST_REVISIONS = 3
 _TOO_LARGE = "the simulation stopped early, at its limit of work"
-Undo = tuple[Rollback, Remedy | None, int]
+
+
+class RollbackVerdict(Struct, frozen=True):
+    """The earlier revision most worth returning to, and whether that would help."""
+
+    from_revision: int
+    to_revision: int
+    # The ReplicaSet or ControllerRevision that holds the earlier template.
+    source: Ref
+    # It fits in simulation (then `verified` too), or the pod cannot start and the earlier
+    # revision ran and differs in what is failing.
+    helps: bool
+    verified: bool
+    # A sentence that says why it helps, or why not.
+    reason: str
+    # What the rollback would change: "cpu request of container app: 50 → 500m".
+    changes: list[str]
+    # When the current revision was rolled out. None when that cannot be dated.
+    rolled_out_at: datetime | None
+    # A StatefulSet's or DaemonSet's stuck pods, which must be deleted after the undo.
+    delete_pods: list[str] = []
+
+
+Undo = tuple[RollbackVerdict, Remedy | None, int]
 
 
 def consider_undo(
@@ -53,7 +80,9 @@ def _judge(
     shown = f": {listing(map(str, undone))}" if undone else ""
     risk = f"It undoes all that changed in the template since {name}, env and args included{shown}."
     cost = Cost.UNDO if blamed else Cost.UNRELATED_UNDO
-    edit = RollBack(topic="", cost=cost, title=f"Roll back to {name}", risk=risk, revision=revision)
+    edit = UndoRollout(
+        topic="", cost=cost, title=f"Roll back to {name}", risk=risk, revision=revision
+    )
     plan = with_stale_pods_deleted(Plan(situation, (edit,)))
     outcome = None
     with suppress(Exhausted):
@@ -84,7 +113,7 @@ def _judge(
             if helps
             else f"{name} could not be proved to fit: {gaps[0]}"
         )
-    rollback = Rollback(
+    rollback = RollbackVerdict(
         from_revision=history.current.number,
         to_revision=revision.number,
         source=revision.source.ref,

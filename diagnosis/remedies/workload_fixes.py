@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from diagnosis.managers import autoscaler_of
 from diagnosis.model.workload import DaemonSet, Deployment, ReplicaSet, StatefulSet
 from diagnosis.remedies.edits import Cost, DeletePods, Scale, SetRollingUpdate
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.simulate import Outcome
 from diagnosis.wording import agree, count, listing
-from diagnosis.workloads import rollout_limits
+from diagnosis.workloads.managers import autoscaler_of
+from diagnosis.workloads.pods import rollout_limits
 
 
 def replace_in_place(plan: Plan, stall: Outcome) -> Iterator[SetRollingUpdate]:

@@ -6,9 +6,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from diagnosis.admission.limit_range import OutOfRange, out_of_range
-from diagnosis.admission.other import evident_refusals
-from diagnosis.admission.quota import Ledger, OverQuota
 from diagnosis.model.meta import condition
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.model.snapshot import Snapshot, Unknowable
@@ -18,6 +15,9 @@ from diagnosis.remedies.budget import POD_WORK, Budget
 from diagnosis.remedies.edits import NodeEdit
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.rivals import Rivals
+from diagnosis.scheduling.admission.limit_range import OutOfRange, out_of_range
+from diagnosis.scheduling.admission.other import evident_refusals
+from diagnosis.scheduling.admission.quota import Ledger, OverQuota
 
 Refusal = OutOfRange | OverQuota | str
 

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
+from diagnosis import Health, Report, ReportedCause
 from diagnosis.model.meta import Ref
-from diagnosis.report import Cause, Health, Report
 from tests.lab import scheduling_message, wait_for, workload
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -43,7 +43,7 @@ def report(name="web", namespace="shop", code="insufficient-resource", topic="cp
         "pod": f"{name}-7d9-abcde",
         "stage": "unschedulable",
         "summary": "It asks for 50 cpu; the largest node has 4.",
-        "causes": [Cause(code, f"Blocked by {code}.", topic)] if code else [],
+        "causes": [ReportedCause(code, f"Blocked by {code}.", topic)] if code else [],
         "subject": Ref("Deployment", namespace, name),
         "subject_uid": f"uid-{name}",
         "health": Health(1, 1, 0, "1 pod Pending", "No pod is serving.", NOON),

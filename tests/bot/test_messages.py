@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bot.slack import answer, blocks, overview
 from bot.slack.answer import Occasion
-from diagnosis.report import Cause, Health, NodeGroup, Quote, Remedy, Room
+from diagnosis import Health, NodeGroup, Quote, Remedy, ReportedCause, Room
 from tests.bot.staging import NOON, report
 from tests.slack_standin import Sent
 from tests.slack_standin.messages import validate
@@ -30,7 +30,7 @@ def thread(of):
 def saying(text):
     return report(
         summary=text,
-        causes=[Cause("taint", text)],
+        causes=[ReportedCause("taint", text)],
         health=Health(1, 1, 0, text, text),
         remedies=[Remedy(text, ["scale"], ["kubectl scale"], False, text, text)],
         groups=[NodeGroup([text], [text], room=Room(text, text, text, 0.5))],

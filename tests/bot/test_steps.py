@@ -11,8 +11,8 @@ from bot.incidents.admission import is_due, split_storm
 from bot.incidents.lease import seconds_until_free
 from bot.incidents.record import End, Incident, Told
 from bot.incidents.steps import ENDED, Seen, Step, causes_of, news_in, next_step, status_of
+from diagnosis import Outlook
 from diagnosis.model.meta import Ref
-from diagnosis.report import Outlook
 from tests.bot.staging import NOON, report
 
 STARTING = report(code=None, stage="schedulable", outlook=Outlook(True, "It fits now."))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.slack.typed import Help, ListStuck, parse
-from diagnosis.targets import BadTarget, Target
+from diagnosis.workloads.targets import BadTarget, Target
 
 WEB, SHOP_WEB = Target("", "", "web-7d9"), Target("", "shop", "web-7d9")
 HEADER = "NAME   READY   STATUS   RESTARTS   AGE\n"

@@ -13,7 +13,7 @@ from diagnosis.model.event import Event
 from diagnosis.model.gitops import Kustomization
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
-from diagnosis.targets import UnknownTarget, parse_target
+from diagnosis.workloads.targets import UnknownTarget, parse_target
 from tests.cache.rights import account, reading
 from tests.lab import node, pod, resource, wait_for, workload
 

@@ -3,7 +3,7 @@ import pytest
 from diagnosis.model.kinds import KINDS, from_builtins
 from diagnosis.model.meta import Ref
 from diagnosis.model.snapshot import Skipped, Snapshot
-from diagnosis.targets import (
+from diagnosis.workloads.targets import (
     AmbiguousTarget,
     BadTarget,
     Target,

@@ -7,8 +7,8 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from diagnosis.filters.run import blockers_by_node
 from diagnosis.model.pod import Pod
+from diagnosis.scheduling.filters.run import blockers_by_node
 from tests.lab import FILTERS, Lab, pod, wait_for
 from tests.scheduler.comparison import compare
 from tests.scheduler.random_clusters.cluster import CLASSES, generate, stage

@@ -11,7 +11,7 @@ from bot.rollback.argocd.api import App
 from bot.rollback.errors import Refusal
 from bot.rollback.record import Advice
 from bot.rollback.workload import Undo, dig, path_of, template_digest
-from diagnosis.model.meta import Ref
+from diagnosis import Ref
 
 _HOOKS = ("argocd.argoproj.io/hook", "helm.sh/hook")
 

@@ -6,7 +6,7 @@ from bot.cluster.client import Json
 from bot.rollback.argocd.api import App, ArgoCD
 from bot.rollback.errors import ArgoError, Refusal
 from bot.rollback.workload import Workload, dig
-from diagnosis.report import Manager
+from diagnosis import Manager
 
 _TRACKING_ID = "argocd.argoproj.io/tracking-id"
 _INSTANCE = "app.kubernetes.io/instance"

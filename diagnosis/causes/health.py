@@ -1,0 +1,60 @@
+"""How much of a workload is stuck, and whether it still serves."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from diagnosis.causes.situation import Situation
+from diagnosis.causes.stages import Stage
+from diagnosis.model.meta import condition
+from diagnosis.model.pod import Pod
+from diagnosis.wording import agree, count
+from diagnosis.workloads.pods import uncreated
+
+
+class Health(Struct, frozen=True):
+    """The state of the subject's pods."""
+
+    wanted: int
+    stuck: int
+    ready: int
+    # "1 new pod Pending", to which " for 12 min" can be added when `since` is set.
+    headline: str
+    # "2 of 2 old pods are still serving." Empty for a bare pod or a Job.
+    serving: str = ""
+    since: datetime | None = None
+
+
+def health_of(situation: Situation, stage: Stage, pod: Pod | None) -> Health:
+    workload, history, wanted = situation.workload, situation.history, situation.wanted
+    pending = [each for each in situation.pods if each.pending]
+    ready = [each for each in situation.pods if each.ready]
+    serving = "" if not workload or workload.kind == "Job" else _serving(situation, ready)
+    if stage == "not-created" and workload:
+        missing = max(uncreated(situation.snapshot, workload, situation.pods), 1)
+        failure = condition(workload.status.conditions, "ReplicaFailure")
+        since = failure.last_transition_time if failure else None
+        return Health(
+            wanted, missing, len(ready), f"{count(missing, 'pod')} not created", serving, since
+        )
+    if stage in ("running", "finished") or pod is None:
+        return Health(wanted, len(pending), len(ready), stage, serving)
+    rolling = any(map(history.is_old, ready)) and not any(map(history.is_old, pending))
+    headline = (
+        f"{count(len(pending), 'new pod' if rolling else 'pod')} Pending" if workload else "Pending"
+    )
+    return Health(
+        wanted, len(pending), len(ready), headline, serving, pod.metadata.creation_timestamp
+    )
+
+
+def _serving(situation: Situation, ready: list[Pod]) -> str:
+    if "Pod" in situation.snapshot.unread or not situation.wanted:
+        return ""
+    if not ready:
+        return "No pod is serving."
+    verb = agree(len(ready), "is", "are")
+    pods = agree(situation.wanted, "pod", "pods")
+    if all(map(situation.history.is_old, ready)):
+        return f"{len(ready)} of {situation.wanted} old {pods} {verb} still serving."
+    return f"{len(ready)} of {situation.wanted} {pods} {verb} serving."

@@ -1,0 +1,31 @@
+"""NodeResourcesFit: requests must fit in what the occupants leave. Usage plays no part."""
+
+from collections.abc import Iterator
+
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import Pod
+from diagnosis.model.requests import requests_of
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.blockers import Blocker, NodeCheck, NoPodSlot, NotAdvertised, Shortfall
+
+
+def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck:
+    # A zero request passes even on an overcommitted node.
+    wanted = sorted(item for item in requests_of(pod.spec).items() if item[1] > 0)
+    advertised = {
+        resource
+        for resource, _ in wanted
+        if any(node.allocatable.get(resource) for node in snapshot.nodes.values())
+    }
+
+    def check(node: NodeState) -> Iterator[Blocker]:
+        if len(node.pods) >= node.pod_limit:
+            yield NoPodSlot(node.pod_limit)
+        for resource, amount in wanted:
+            free = node.free.get(resource, 0)
+            if resource not in advertised:
+                yield NotAdvertised(resource, amount)
+            elif amount > free:
+                yield Shortfall(resource, amount, free, node.allocatable.get(resource, 0))
+
+    return check

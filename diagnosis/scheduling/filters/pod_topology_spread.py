@@ -1,0 +1,30 @@
+"""PodTopologySpread: no domain may get more than maxSkew ahead of the emptiest."""
+
+from collections.abc import Iterator
+
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import Pod
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.topology import spread_domains
+from diagnosis.scheduling.blockers import Blocker, NodeCheck, SpreadKeyMissing, SpreadSkew
+
+
+def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
+    rules = [
+        (domains, domains.minimum, bool(domains.selector and domains.selector.matches(pod.labels)))
+        for domains in spread_domains(pod, snapshot)
+    ]
+    if not rules:
+        return None
+
+    def check(node: NodeState) -> Iterator[Blocker]:
+        for domains, minimum, counts_itself in rules:
+            domain = node.labels.get(domains.rule.topology_key)
+            if domain is None:
+                yield SpreadKeyMissing(domains.position)
+                continue
+            count = domains.counts.get(domain, 0)
+            if count + counts_itself - minimum > domains.rule.max_skew:
+                yield SpreadSkew(domains.position, domain, count, minimum)
+
+    return check

@@ -1,0 +1,111 @@
+"""Runs every filter on every node, with no early exit."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import Pod
+from diagnosis.model.snapshot import Snapshot, Unknowable
+from diagnosis.scheduling.blockers import Blocker, NodeCheck
+from diagnosis.scheduling.filters import (
+    dynamic_resources,
+    inter_pod_affinity,
+    node_affinity,
+    node_ports,
+    node_resources_fit,
+    node_unschedulable,
+    node_volume_limits,
+    pod_topology_spread,
+    taint_toleration,
+    volume_binding,
+    volume_restrictions,
+    volume_zone,
+)
+
+FILTERS: Mapping[str, Callable[[Pod, Snapshot], NodeCheck | None]] = {
+    "NodeUnschedulable": node_unschedulable.prepare,
+    "TaintToleration": taint_toleration.prepare,
+    "NodeAffinity": node_affinity.prepare,
+    "NodePorts": node_ports.prepare,
+    "NodeResourcesFit": node_resources_fit.prepare,
+    "VolumeRestrictions": volume_restrictions.prepare,
+    "NodeVolumeLimits": node_volume_limits.prepare,
+    "VolumeBinding": volume_binding.prepare,
+    "VolumeZone": volume_zone.prepare,
+    "PodTopologySpread": pod_topology_spread.prepare,
+    "InterPodAffinity": inter_pod_affinity.prepare,
+    "DynamicResources": dynamic_resources.prepare,
+}
+
+
+class Finding(NamedTuple):
+    filter: str
+    blocker: Blocker
+
+
+class Checks:
+    """The filters, prepared for one pod in one snapshot."""
+
+    def __init__(
+        self, pod: Pod, snapshot: Snapshot, *, only: Collection[str] | None = None
+    ) -> None:
+        """`only` is for the second look at a node, with its nominated pods in place."""
+        self._pod, self._snapshot = pod, snapshot
+        # Filter to the reason that it could not be evaluated. It then blocks nothing.
+        self.unchecked: dict[str, str] = {}
+        self._checks: list[tuple[str, NodeCheck]] = []
+        for name in FILTERS if only is None else only:
+            try:
+                if check := FILTERS[name](pod, snapshot):
+                    self._checks.append((name, check))
+            except Unknowable as gap:
+                self.unchecked[name] = str(gap)
+        self._nominated = nominated_rivals(pod, snapshot) if only is None else {}
+
+    def findings(self, node: NodeState) -> list[Finding]:
+        found = []
+        for name, check in self._checks:
+            try:
+                for blocker in check(node):
+                    found.append(Finding(name, blocker))
+            except Unknowable as gap:
+                self.unchecked[name] = str(gap)
+        if node.name not in self._nominated:
+            return found
+        # The node must pass with the pods nominated to it, and again without them. A filter that
+        # had nothing to check without them is not asked.
+        asked = [name for name, _ in self._checks]
+        crowded = self._snapshot.updated(self._nominated[node.name])
+        with_them = Checks(self._pod, crowded, only=asked).findings(crowded.nodes[node.name])
+        refusing = {finding.filter for finding in with_them}
+        return with_them + [finding for finding in found if finding.filter not in refusing]
+
+    def fits(self, node: NodeState) -> bool:
+        """Stop at the first blocker, for simulations. Heed `unchecked` afterwards."""
+        if node.name in self._nominated:
+            return not self.findings(node)
+        for name, check in self._checks:
+            try:
+                for _ in check(node):
+                    return False
+            except Unknowable as gap:
+                self.unchecked[name] = str(gap)
+        return True
+
+    def by_node(self) -> dict[str, list[Finding]]:
+        return {name: self.findings(node) for name, node in self._snapshot.nodes.items()}
+
+
+def blockers_by_node(pod: Pod, snapshot: Snapshot) -> dict[str, list[Finding]]:
+    return Checks(pod, snapshot).by_node()
+
+
+def nominated_rivals(pod: Pod, snapshot: Snapshot) -> dict[str, list[Pod]]:
+    """Group by node the waiting pods that preemption has promised room ahead of this one."""
+    rivals = defaultdict(list)
+    for other in snapshot.waiting:
+        node = other.status.nominated_node_name
+        if node and other.spec.priority >= pod.spec.priority and other.ref != pod.ref:
+            rivals[node].append(other.on(node))
+    return rivals

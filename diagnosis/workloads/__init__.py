@@ -1,0 +1,1 @@
+"""The kinds that own pods: their pods, revisions and managers, and how a target names them."""

@@ -1,0 +1,88 @@
+"""Who owns a workload's fields, and would put back a change made by hand."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from diagnosis.model.gitops import Application, GitRepository, Kustomization
+from diagnosis.model.kinds import KINDS, WORKLOAD_KINDS
+from diagnosis.model.meta import Object
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.workload import HorizontalPodAutoscaler
+
+
+class Manager(Struct, frozen=True):
+    """The tool that owns a workload, and would undo a change made by hand."""
+
+    tool: Literal["argocd", "flux", "helm", "argo-rollouts", "operator"]
+    # Its object: an Application, Kustomization, HelmRelease, Helm "release", Rollout or other
+    # owner. An Application's namespace is empty when it is only known to be Argo CD's own.
+    kind: str
+    namespace: str
+    name: str
+    repository: str = ""
+    path: str = ""
+
+
+def manager_of(snapshot: Snapshot, subject: Object) -> Manager | None:
+    owner = subject.controller
+    if owner and owner.kind == "Rollout":
+        return Manager("argo-rollouts", owner.kind, subject.namespace, owner.name)
+    if owner and owner.kind not in (*WORKLOAD_KINDS, "Node"):
+        return Manager("operator", owner.kind, subject.namespace, owner.name)
+    return _argocd(snapshot, subject) or _flux(snapshot, subject) or _helm(subject)
+
+
+def autoscaler_of(snapshot: Snapshot, subject: Object) -> HorizontalPodAutoscaler | None:
+    for autoscaler in snapshot.all(HorizontalPodAutoscaler, subject.namespace):
+        target = autoscaler.spec.scale_target_ref
+        if (target.kind, target.name) == (subject.kind, subject.name):
+            return autoscaler
+    return None
+
+
+def _argocd(snapshot: Snapshot, subject: Object) -> Manager | None:
+    tracked, _, identity = subject.metadata.annotations.argocd_tracking.partition(":")
+    # The annotation gets copied, so it counts only on the object that it names.
+    annotated = identity == (
+        f"{KINDS[subject.kind].group}/{subject.kind}:{subject.namespace}/{subject.name}"
+    )
+    namespace, _, name = tracked.rpartition("_") if annotated else ("", "", "")
+    for app in sorted(snapshot.all(Application), key=lambda app: app.ref):
+        if annotated:
+            owns = app.name == name and namespace in ("", app.namespace)
+        else:
+            # Helm charts set the tracking label too, so only the Application's own list tells.
+            owns = any((r.kind, r.namespace, r.name) == subject.ref for r in app.status.resources)
+        if owns:
+            sources = app.spec.sources or ((app.spec.source,) if app.spec.source else ())
+            repository = ", ".join(dict.fromkeys(source.repo_url for source in sources))
+            path = ", ".join(filter(None, (source.path or source.chart for source in sources)))
+            return Manager("argocd", "Application", app.namespace, app.name, repository, path)
+    return Manager("argocd", "Application", namespace, name) if annotated else None
+
+
+def _flux(snapshot: Snapshot, subject: Object) -> Manager | None:
+    labels = subject.labels
+    if name := labels.get("helm.toolkit.fluxcd.io/name"):
+        namespace = labels.get("helm.toolkit.fluxcd.io/namespace", subject.namespace)
+        return Manager("flux", "HelmRelease", namespace, name)
+    name = labels.get("kustomize.toolkit.fluxcd.io/name")
+    if not name:
+        return None
+    namespace = labels.get("kustomize.toolkit.fluxcd.io/namespace", subject.namespace)
+    repository = path = ""
+    if kustomization := snapshot.get(Kustomization, namespace, name):
+        path, source = kustomization.spec.path, kustomization.spec.source_ref
+        git = snapshot.get(GitRepository, source.namespace or namespace, source.name)
+        is_git = git and source.kind == "GitRepository"
+        repository = git.spec.url if git and is_git else f"{source.kind} {source.name}"
+    return Manager("flux", "Kustomization", namespace, name, repository, path)
+
+
+def _helm(subject: Object) -> Manager | None:
+    annotations = subject.metadata.annotations
+    if not annotations.helm_release:
+        return None
+    namespace = annotations.helm_namespace or subject.namespace
+    return Manager("helm", "release", namespace, annotations.helm_release)

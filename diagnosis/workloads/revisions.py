@@ -1,0 +1,108 @@
+"""A workload's revisions: which pods belong to which, which ran, and when one was rolled out."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from diagnosis.model.meta import Object, condition
+from diagnosis.model.pod import Pod, Template
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.workload import ControllerRevision, Deployment, ReplicaSet, Workload
+from diagnosis.workloads.pods import replica_sets
+
+REVISION_LABEL = "controller-revision-hash"
+TEMPLATE_HASH = "pod-template-hash"
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    source: ReplicaSet | ControllerRevision
+    template: Template
+
+    @property
+    def label(self) -> str:
+        """The value by which its pods' labels tell them from those of other revisions."""
+        key = TEMPLATE_HASH if isinstance(self.source, ReplicaSet) else REVISION_LABEL
+        return self.source.labels.get(key, self.source.name)
+
+    def made(self, pod: Pod) -> bool:
+        if isinstance(self.source, ReplicaSet):
+            return pod.is_controlled_by(self.source)
+        # A StatefulSet labels its pods with the revision's name, a DaemonSet with its hash.
+        label = pod.labels.get(REVISION_LABEL)
+        return label is not None and label in (
+            self.source.name,
+            self.source.labels.get(REVISION_LABEL),
+        )
+
+
+class History:
+    """Empty for a bare pod, a Job or a ReplicaSet."""
+
+    def __init__(self, snapshot: Snapshot, subject: Object, pods: list[Pod]) -> None:
+        self._subject, self._pods = subject, pods
+        if isinstance(subject, Deployment):
+            found = [
+                Revision(int(number), each, each.spec.template)
+                for each in replica_sets(snapshot, subject)
+                if (number := each.metadata.annotations.revision[:18]).isdecimal()
+            ]
+        else:
+            found = [
+                Revision(each.revision, each, each.data.spec.template)
+                for each in snapshot.all(ControllerRevision, subject.namespace)
+                if each.is_controlled_by(subject)
+            ]
+        self.revisions = sorted(found, key=lambda revision: revision.number)
+        self.current = self.revisions[-1] if self.revisions else None
+
+    def of(self, pod: Pod) -> Revision | None:
+        return next((revision for revision in reversed(self.revisions) if revision.made(pod)), None)
+
+    def pods(self, revision: Revision) -> list[Pod]:
+        return [pod for pod in self._pods if revision.made(pod)]
+
+    def is_old(self, pod: Pod) -> bool:
+        return self.current is not None and not self.current.made(pod)
+
+    def ran(self, revision: Revision) -> bool:
+        """Whether there is evidence that it ran. A scaled-down revision keeps little."""
+        if pods := self.pods(revision):
+            return any(pod.ready for pod in pods)
+        subject = self._subject
+        assert isinstance(subject, Workload)
+        if revision.source.name == subject.status.current_revision:
+            # An ordered StatefulSet replaces a pod by itself only once that pod is ready.
+            return subject.spec.pod_management_policy != "Parallel" or revision.number > 1
+        available = condition(subject.status.conditions, "Available")
+        lost_at = (
+            available.last_transition_time if available and available.status == "False" else None
+        )
+        was_last = revision is self.revisions[-2] if len(self.revisions) > 1 else False
+        return (
+            was_last and lost_at is not None and lost_at.timestamp() > revision.source.created + 1
+        )
+
+    def earlier(self) -> list[Revision]:
+        """List the revisions before the current one: those that ran first, then the newest."""
+        return sorted(self.revisions[:-1], key=lambda each: (not self.ran(each), -each.number))
+
+    def rolled_out_at(self) -> datetime | None:
+        """Date the current revision. None when it was reused and nothing shows when."""
+        if self.current is None:
+            return None
+        source = self.current.source
+        writes = [w.time for w in source.metadata.managed_fields if w.time and not w.subresource]
+        reused = source.metadata.annotations.revision_history or any(
+            other.source.created > source.created for other in self.revisions
+        )
+        if not reused:
+            return source.metadata.creation_timestamp
+        if isinstance(source, ControllerRevision) and writes:
+            # It is written to only when it is given a new number.
+            return max(writes)
+        # Scaling rewrites a ReplicaSet and evictions renew its pods. Both only make the rollout
+        # look later than it was, so the earlier of the two is nearer the truth.
+        births = [p.metadata.creation_timestamp for p in self.pods(self.current)]
+        known = [birth for birth in births if birth]
+        return min(known + ([max(writes)] if writes else [])) if known else None
