@@ -16,6 +16,7 @@ from diagnosis.scheduling.admission.limit_range import OutOfRange, out_of_range
 from diagnosis.scheduling.admission.other import evident_refusals
 from diagnosis.scheduling.admission.quota import Ledger, OverQuota
 from diagnosis.wording import listing, quoted, sentence
+from diagnosis.workloads.pods import uncreated, waits_for_readiness
 
 _QUOTA_SIGNS = ("exceeded quota", "failed quota", "status unknown for quota")
 _RANGE_SIGNS = ("usage per Container", "usage per Pod", "limit to request ratio per")
@@ -33,6 +34,15 @@ def creation_events(situation: Situation) -> list[Event]:
         for maker in (situation.subject, *makers)
         for event in situation.events(maker, "FailedCreate")
     ]
+
+
+def standing_refusals(situation: Situation) -> list[Explanation]:
+    """List why admission refuses the subject's pods now, even if others of them are Pending."""
+    workload, pods = situation.workload, situation.pods
+    if not workload or waits_for_readiness(workload, pods):
+        return []
+    lacks_pods = uncreated(situation.snapshot, workload, pods)
+    return explain_not_created(situation, workload) if lacks_pods else []
 
 
 def explain_not_created(situation: Situation, workload: Workload) -> list[Explanation]:

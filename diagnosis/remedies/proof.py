@@ -1,8 +1,8 @@
 """What keeps a plan that cured in simulation from being called verified."""
 
-from diagnosis.causes.explanation import Explanation
+from diagnosis.causes.not_created import standing_refusals
 from diagnosis.causes.stages import Assessment
-from diagnosis.remedies.edits import NodeEdit, Scale, UndoRollout
+from diagnosis.remedies.edits import NodeEdit, Scale
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.simulate import Outcome
 from diagnosis.workloads.changes import changes
@@ -29,8 +29,7 @@ def unproved(plan: Plan, assessment: Assessment, outcome: Outcome, doubts: list[
             if ref.kind in ("LimitRange", "ResourceQuota") and ref.namespace == situation.namespace
         ]
         # A refusal without a topic is one that was only quoted, not worked out.
-        refusals = assessment.causes if assessment.stage == "not-created" else []
-        if any(not cause.topic and not _is_undone(plan, cause) for cause in refusals):
+        if any(not cause.topic for cause in standing_refusals(situation)):
             gaps.append("admission may refuse the new pods too")
     more_to_come = len(situation.pods) < situation.wanted
     if subject.kind == "StatefulSet" and more_to_come and plan.of(NodeEdit) and plan.edits_template:
@@ -46,15 +45,3 @@ def unproved(plan: Plan, assessment: Assessment, outcome: Outcome, doubts: list[
             f"{subject.controller.kind} {subject.controller.name} would put it back at once"
         )
     return gaps
-
-
-def _is_undone(plan: Plan, refusal: Explanation) -> bool:
-    """Whether a rollback to a revision that ran takes away the very value that is refused."""
-    return any(
-        plan.situation.history.ran(undo.revision)
-        and change.before
-        and str(change.before) in refusal.lead
-        for undo in plan.of(UndoRollout)
-        for change in changes(plan.original.spec.template, undo.revision.template)
-        if "admission" in change.codes
-    )

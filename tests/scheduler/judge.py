@@ -67,6 +67,8 @@ def unmet_expectations(report, case):
     kinds = {kind for remedy in report.remedies if remedy.verified for kind in remedy.kinds}
     if expect.get("verified_remedy", "fix" in case) and not kinds:
         yield "no verified remedy, though the case has a cure"
+    if expect.get("never_verified") and kinds:
+        yield f"verifies {sorted(kinds)}, though nothing can be proved"
     yield from (f"no verified {k} remedy" for k in expect.get("offers", []) if k not in kinds)
 
 
