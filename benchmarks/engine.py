@@ -9,11 +9,10 @@ import psutil
 
 from benchmarks import cluster
 from benchmarks.timing import median_seconds
-from diagnosis import Options, diagnose
-from diagnosis.model.kinds import KINDS, Ref
+from diagnosis import KINDS, Options, Ref, diagnose
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.scheduling.filters.run import blockers_by_node
+from diagnosis.scheduling.filters.run import Checks
 from tests.lab.kubelet import RUNNING
 
 RUNS = 15
@@ -21,6 +20,10 @@ TARGETS = {
     "pod": Ref("Pod", "default", "stuck"),
     "rollout": Ref("Deployment", "default", "checkout"),
 }
+
+
+def _run_filters(pod, snapshot):
+    return Checks(pod, snapshot).by_node()
 
 
 def measure(snapshot):
@@ -31,7 +34,7 @@ def measure(snapshot):
         assert report.stage == "unschedulable", report.summary
         # The bare pod's spec cannot change, so its search is the kind that finds nothing to prove.
         assert name == "pod" or report.remedies[0].verified, report.remedies[0]
-        filters = partial(blockers_by_node, snapshot.get(Pod, "default", report.pod), snapshot)
+        filters = partial(_run_filters, snapshot.get(Pod, "default", report.pod), snapshot)
         figures[f"filters {name}"] = median_seconds(filters, RUNS)
         figures[f"report {name}"] = median_seconds(work, RUNS)
     return figures

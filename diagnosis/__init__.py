@@ -4,23 +4,25 @@ The bot imports only these names, and `diagnosis.wording`. The package is intern
 other programs should use `whypending explain -o json`.
 """
 
-from diagnosis.causes.explanation import ReportedCause
 from diagnosis.causes.health import Health
 from diagnosis.causes.node_table import NodeGroup, Room
 from diagnosis.causes.outlook import Outlook
 from diagnosis.causes.quotes import Quote
 from diagnosis.causes.situation import Options
+from diagnosis.causes.summary import ReportedCause
 from diagnosis.engine import diagnose
-from diagnosis.model.kinds import KINDS, WORKLOAD_KINDS, Kind, from_builtins, to_manifest
+from diagnosis.model.kinds import KINDS, Kind, from_builtins, to_manifest
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Skipped, Snapshot
 from diagnosis.model.workload import ReplicaSet, Workload
 from diagnosis.remedies.remedy import Remedy
-from diagnosis.remedies.undo import RollbackVerdict
+from diagnosis.remedies.rollback import RollbackVerdict
 from diagnosis.report import Report
+from diagnosis.workloads.adapters import WORKLOAD_KINDS
 from diagnosis.workloads.managers import Manager
-from diagnosis.workloads.pods import pods_of, stuck_subjects, subject_of
+from diagnosis.workloads.owners import lineage, pods_of, subject_of
+from diagnosis.workloads.stuck import stuck_subjects
 from diagnosis.workloads.targets import (
     SUGGESTIONS,
     TARGET_KINDS,
@@ -31,7 +33,6 @@ from diagnosis.workloads.targets import (
     UnknownTarget,
     Visible,
     kind_named,
-    lineage,
     parse_namespace,
     parse_target,
     resolve,

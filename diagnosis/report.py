@@ -7,15 +7,15 @@ times are fields, for the reader to turn into ages.
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from diagnosis.causes.explanation import ReportedCause
 from diagnosis.causes.health import Health
 from diagnosis.causes.node_table import NodeBlocker, NodeGroup
 from diagnosis.causes.outlook import Outlook
 from diagnosis.causes.quotes import Quote
 from diagnosis.causes.stages import Stage
+from diagnosis.causes.summary import ReportedCause
 from diagnosis.model.meta import Ref
 from diagnosis.remedies.remedy import Remedy
-from diagnosis.remedies.undo import RollbackVerdict
+from diagnosis.remedies.rollback import RollbackVerdict
 from diagnosis.workloads.managers import Manager
 
 
@@ -51,7 +51,11 @@ class Report(Struct, frozen=True, kw_only=True):
 
     def as_json(self) -> dict[str, object]:
         """Return the fields of `explain -o json`, for msgspec to encode."""
-        return asdict(self)
+        remedies = [
+            {name: value for name, value in asdict(remedy).items() if name != "edits"}
+            for remedy in self.remedies
+        ]
+        return asdict(self) | {"remedies": remedies}
 
     @property
     def stuck(self) -> bool:

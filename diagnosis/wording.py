@@ -1,8 +1,13 @@
-"""Small turns of phrase that every message shares."""
+"""Small pieces of text that every message shares."""
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from difflib import get_close_matches
+
+# In characters. A quotation that is the whole explanation may be longer than others.
+_QUOTE, LONG_QUOTE = 300, 400
+# difflib's ratio, from 0 to 1. This allows about one wrong letter in five.
+_SIMILAR = 0.8
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -40,7 +45,7 @@ def duration(span: timedelta) -> str:
     return f"{hours} h {minutes} min" if minutes else f"{hours} h"
 
 
-def quoted(text: str, most: int = 300) -> str:
+def quoted(text: str, most: int = _QUOTE) -> str:
     """Quote the cluster on one line. A long error keeps its end, where the root cause is."""
     line = " ".join(text.split()).removesuffix(".")
     if len(line) > most:
@@ -52,12 +57,16 @@ def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:]}{'' if text.endswith('.') else '.'}"
 
 
+def joined(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
+
+
 def continued(title: str) -> str:
     return title[:1].lower() + title[1:]
 
 
-def lookalike(word: str, known: Iterable[str], cutoff: float = 0.8) -> str | None:
-    """Return the known word that this one is probably a slip for."""
+def lookalike(word: str, known: Iterable[str], cutoff: float = _SIMILAR) -> str | None:
+    """Return the known word that this one is probably a typo for."""
     by_folded = {each.casefold(): each for each in sorted(known) if each != word}
     matches = get_close_matches(word.casefold(), by_folded, n=1, cutoff=cutoff)
     return by_folded[matches[0]] if matches else None

@@ -1,141 +1,298 @@
 """Why a claim is missing or unbound: the chain from claim to volume to class."""
 
-from diagnosis.causes.explanation import Explanation, NextStep, Scene
+from typing import Literal, assert_never
+
+from msgspec import Struct
+
+from diagnosis.causes.blocked_nodes import BlockedNodes
+from diagnosis.causes.cause import (
+    MOST_DESCRIBED,
+    Cause,
+    Explanation,
+    NextStep,
+    describe_claim,
+    in_namespace,
+)
 from diagnosis.causes.situation import Situation
+from diagnosis.model.doubts import Doubt, Unknowable
+from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import spell
-from diagnosis.model.snapshot import Snapshot, Unknowable
+from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from diagnosis.model.volumes import class_of, mismatch
+from diagnosis.model.volumes import Mismatch, class_of, mismatch
 from diagnosis.scheduling.blockers import ClaimMissing, ClaimUnbound
+from diagnosis.scheduling.codes import Code
 from diagnosis.wording import listing, lookalike, quoted
 
 
-def describe_claim(situation: Situation, name: str, advice: str = "") -> NextStep:
-    return NextStep(f"Look at claim {name}", situation.kubectl("describe", "pvc", name), advice)
+class MissingClaim(Struct, frozen=True):
+    blocker: ClaimMissing
+    namespace: str
+    similar_name: str | None
+    # The other namespaces that have a claim of this name.
+    found_in: list[str]
 
-
-def explain_missing(scene: Scene) -> Explanation:
-    situation = scene.situation
-    hits = list(scene.hits(ClaimMissing))
-    told = [_missing(situation, hit) for hit in hits]
-    advice = "Create the claim, or correct claimName in the pod's volumes."
-    step = NextStep("See which claims exist", situation.kubectl("get", "pvc"), advice)
-    if hits[0].why in ("deleting", "foreign"):
-        step = describe_claim(situation, hits[0].claim)
-    hope = "It will clear once that claim is made." if hits[0].why == "not-generated" else ""
-    return Explanation(scene.code, hits[0].claim, told[0], told[1:3], step, hope)
-
-
-def _missing(situation: Situation, hit: ClaimMissing) -> str:
-    claim = f"PersistentVolumeClaim {hit.claim}"
-    match hit.why:
-        case "deleting":
-            return f"Its {claim} is being deleted, and no new pod may use it."
-        case "not-generated":
-            return f"The {claim} for its ephemeral volume has not been created yet."
-        case "foreign":
+    @property
+    def message(self) -> str:
+        claim = f"PersistentVolumeClaim {self.blocker.claim}"
+        match self.blocker.why:
+            case "deleting":
+                return f"Its {claim} is being deleted, and no new pod may use it."
+            case "not-generated":
+                return f"The {claim} for its ephemeral volume has not been created yet."
+            case "foreign":
+                owned = "which belongs to something else"
+                return f"Its ephemeral volume needs the name of {claim}, {owned}."
+        absent = f"Its {claim} does not exist in namespace {self.namespace}."
+        if self.similar_name:
+            return f"{absent} The nearest is {self.similar_name}."
+        if self.found_in:
             return (
-                f"Its ephemeral volume needs the name of {claim}, which belongs to something else."
+                f"{absent} There is one in {listing(self.found_in)}, but a pod can use only its own"
+                " namespace's."
             )
-    claims = situation.snapshot.all(PersistentVolumeClaim)
-    hint = ""
-    if near := lookalike(hit.claim, (c.name for c in claims if c.namespace == situation.namespace)):
-        hint = f" The nearest is {near}."
-    elif found := sorted(
-        c.namespace for c in claims if c.name == hit.claim and situation.may_name(c.namespace)
-    ):
-        hint = f" There is one in {listing(found)}, but a pod can use only its own namespace's."
-    return f"Its {claim} does not exist in namespace {situation.namespace}.{hint}"
+        return absent
 
 
-def explain_unbound(scene: Scene) -> Explanation:
-    names = [hit.claim for hit in scene.hits(ClaimUnbound)]
-    claims = [
-        scene.snapshot.get(PersistentVolumeClaim, scene.pod.namespace, name) for name in names
-    ]
-    told = [why_unbound(scene.situation, claim) for claim in claims if claim]
-    advice = (
-        "A claim's class cannot be edited, and a Released volume binds again only once its claimRef"
-        " is cleared."
-    )
-    step = describe_claim(scene.situation, names[0], advice)
-    coming = all(claim and _is_being_provisioned(scene.situation, claim) for claim in claims)
-    hope = "It will clear once the volume is made." if coming else ""
-    return Explanation(scene.code, names[0], told[0], told[1:3], step, hope)
+class ClaimsMissing(Cause, frozen=True):
+    CODE = Code.PVC_MISSING
+    claims: list[MissingClaim]
+
+    @property
+    def topic(self) -> str:
+        return self.claims[0].blocker.claim
+
+    def explain(self) -> Explanation:
+        why = self.claims[0].blocker.why
+        advice = "Create the claim, or correct claimName in the pod's volumes."
+        step = NextStep("See which claims exist", in_namespace("get", "pvc"), advice)
+        if why in ("deleting", "foreign"):
+            step = describe_claim(self.topic)
+        may_clear = "It will clear once that claim is made." if why == "not-generated" else ""
+        lead, *details = (each.message for each in self.claims[:MOST_DESCRIBED])
+        return Explanation(lead, details, step, may_clear)
 
 
-def _is_being_provisioned(situation: Situation, claim: PersistentVolumeClaim) -> bool:
-    kind = situation.snapshot.get(StorageClass, "", claim.class_name)
-    asked = kind is not None and kind.provisions and not claim.spec.volume_name
-    return asked and not situation.events(claim, "ProvisioningFailed")
+def missing_claims(blocked: BlockedNodes) -> ClaimsMissing:
+    situation, claims = blocked.situation, blocked.snapshot.all(PersistentVolumeClaim)
+    nearby = [claim.name for claim in claims if claim.namespace == situation.namespace]
 
-
-def why_unbound(situation: Situation, claim: PersistentVolumeClaim) -> str:
-    try:
-        why = _why_unbound(situation.snapshot, claim)
-    except Unknowable as gap:
-        why = f"is not bound; {gap}."
-    failures = situation.events(claim, "ProvisioningFailed", "VolumeMismatch")
-    words = f" Its last error: {quoted(failures[0].message)}." if failures else ""
-    return f"Its claim {claim.name} {why}{words}"
-
-
-def _why_unbound(snapshot: Snapshot, claim: PersistentVolumeClaim) -> str:
-    if name := claim.spec.volume_name:
-        volume = snapshot.find(PersistentVolume, "", name)
-        if volume is None:
-            return f"names PersistentVolume {name}, which does not exist."
-        why = mismatch(volume, claim)
-        if not why and volume.class_name != claim.class_name:
-            why = f"is of class {volume.class_name or '(none)'}, not {claim.class_name or '(none)'}"
-        return f"names PersistentVolume {name}, which {why or 'is not bound to it yet'}."
-    classes = sorted(snapshot.all(StorageClass), key=lambda each: (not each.is_default, each.name))
-    known = listing(f"{each.name}{' (default)' * each.is_default}" for each in classes)
-    if not claim.class_name:
-        snapshot.require(StorageClass)
-        unset = claim.spec.storage_class_name is None and not any(c.is_default for c in classes)
-        no_default = ", the cluster has no default StorageClass," if unset else ","
-        return (
-            f"is unbound: it names no storage class{no_default} and"
-            f" {no_volume_for(claim, snapshot)}"
+    def found_in(name: str) -> list[str]:
+        return sorted(
+            c.namespace for c in claims if c.name == name and situation.may_name(c.namespace)
         )
-    kind = class_of(claim, snapshot)
-    volumes = [
-        each for each in snapshot.all(PersistentVolume) if each.class_name == claim.class_name
-    ]
-    if kind is None and volumes:
-        # A class name that only pairs claims with volumes made by hand needs no object.
-        return (
-            f"is unbound: nothing provisions class {claim.class_name}, and"
-            f" {no_volume_for(claim, snapshot)}"
-        )
-    if kind is None:
-        others = f"The cluster has {known}." if classes else "The cluster has none."
-        return f"asks for StorageClass {claim.class_name}, which does not exist. {others}"
-    if not kind.provisions:
-        return (
-            f"is unbound: class {kind.name} makes no volumes, and {no_volume_for(claim, snapshot)}"
-        )
-    return (
-        f"is waiting for {kind.provisioner}, the provisioner of class {kind.name}, to make its"
-        " volume."
-    )
+
+    return ClaimsMissing([
+        MissingClaim(each, situation.namespace, lookalike(each.claim, nearby), found_in(each.claim))
+        for each in blocked.by(ClaimMissing)
+    ])  # fmt: skip
 
 
-def no_volume_for(claim: PersistentVolumeClaim, snapshot: Snapshot) -> str:
-    """Finish a sentence with why none of the existing volumes will do."""
+class NoSuitableVolume(Struct, frozen=True):
+    claim: PersistentVolumeClaim
+    # Volumes of its class, the likeliest first.
+    volumes: list[PersistentVolume]
+
+    @property
+    def message(self) -> str:
+        """The end of a sentence."""
+        claim = self.claim
+        wanted = f"{spell('storage', claim.size)} {listing(claim.spec.access_modes)}".strip()
+        faults = "; ".join(f"{v.name} {_unsuitable(v, claim) or _reach(v)}" for v in self.volumes)
+        return f"no PersistentVolume can give it {wanted}{faults and ': '}{faults}."
+
+
+def no_suitable_volume(claim: PersistentVolumeClaim, snapshot: Snapshot) -> NoSuitableVolume:
     snapshot.require(PersistentVolume)
-    wanted = f"{spell('storage', claim.size)} {listing(claim.spec.access_modes)}".strip()
-    of_class = [
-        each for each in snapshot.all(PersistentVolume) if each.class_name == claim.class_name
-    ]
-    of_class.sort(key=lambda each: (each.status.phase == "Bound", each.name))
-    faults = [f"{each.name} {mismatch(each, claim) or _reach(each)}" for each in of_class[:3]]
-    return f"no PersistentVolume can give it {wanted}" + (
-        f": {'; '.join(faults)}." if faults else "."
-    )
+    volumes = [v for v in snapshot.all(PersistentVolume) if v.class_name == claim.class_name]
+    volumes.sort(key=lambda each: (each.status.phase == "Bound", each.name))
+    return NoSuitableVolume(claim, volumes[:MOST_DESCRIBED])
+
+
+def _unsuitable(volume: PersistentVolume, claim: PersistentVolumeClaim) -> str:
+    match why := mismatch(volume, claim):
+        case None:
+            return ""
+        case Mismatch.TAKEN:
+            released = volume.status.phase == "Released"
+            return "is Released" if released else "belongs to another claim"
+        case Mismatch.TOO_SMALL:
+            return f"holds only {volume.spec.capacity.get('storage', 0)}"
+        case Mismatch.VOLUME_MODE:
+            return f"has volumeMode {volume.spec.volume_mode}"
+        case Mismatch.ATTRIBUTES_CLASS:
+            return "has another volumeAttributesClassName"
+        case Mismatch.DELETING:
+            return "is being deleted"
+        case Mismatch.NOT_AVAILABLE:
+            return f"is {volume.status.phase or 'not Available'}"
+        case Mismatch.LABELS:
+            return f"lacks the labels {claim.spec.selector}"
+        case Mismatch.ACCESS_MODES:
+            lacking = sorted(set(claim.spec.access_modes) - set(volume.spec.access_modes))
+            return f"does not offer {', '.join(lacking)}"
+        case _:
+            assert_never(why)
 
 
 def _reach(volume: PersistentVolume) -> str:
     required = volume.spec.node_affinity.required
     return f"is only on nodes with {required}" if required else "is not bound to it yet"
+
+
+class NamedVolume(Struct, frozen=True):
+    """The claim names its volume. None: there is no such volume."""
+
+    volume: PersistentVolume | None
+
+
+class UnknownClass(Struct, frozen=True):
+    existing: list[StorageClass]
+
+
+class NoProvisioner(Struct, frozen=True):
+    """The claim can only take an existing volume, and none suits it."""
+
+    why: Literal["no-class", "no-default-class", "no-class-object", "manual-class"]
+    volumes: NoSuitableVolume
+
+
+class AwaitsProvisioner(Struct, frozen=True):
+    provisioner: str
+
+
+_WhyUnbound = NamedVolume | UnknownClass | NoProvisioner | AwaitsProvisioner
+
+
+class UnboundClaim(Struct, frozen=True):
+    claim: PersistentVolumeClaim
+    why: _WhyUnbound | Doubt
+    last_error: str
+
+    @property
+    def message(self) -> str:
+        error = f" Its last error: {quoted(self.last_error)}." if self.last_error else ""
+        return f"Its claim {self.claim.name} {self._state()}{error}"
+
+    def _state(self) -> str:
+        claim, kind = self.claim, self.claim.class_name
+        match self.why:
+            case NamedVolume(volume):
+                return f"names PersistentVolume {claim.spec.volume_name}, which {self._of(volume)}."
+            case UnknownClass(existing):
+                known = listing(f"{c.name}{' (default)' * c.is_default}" for c in existing)
+                return (
+                    f"asks for StorageClass {kind}, which does not exist. The cluster has"
+                    f" {known or 'none'}."
+                )
+            case NoProvisioner(why, volumes):
+                reason = {
+                    "no-class": "it names no storage class",
+                    "no-default-class": (
+                        "it names no storage class, the cluster has no default StorageClass"
+                    ),
+                    "no-class-object": f"nothing provisions class {kind}",
+                    "manual-class": f"class {kind} makes no volumes",
+                }[why]
+                return f"is unbound: {reason}, and {volumes.message}"
+            case AwaitsProvisioner(name):
+                return (
+                    f"is waiting for {name}, the provisioner of class {kind}, to make its volume."
+                )
+            case doubt:
+                return f"is not bound; {doubt.message}."
+
+    def _of(self, volume: PersistentVolume | None) -> str:
+        if volume is None:
+            return "does not exist"
+        if not mismatch(volume, self.claim) and volume.class_name != self.claim.class_name:
+            theirs, ours = (each.class_name or "(none)" for each in (volume, self.claim))
+            return f"is of class {theirs}, not {ours}"
+        return _unsuitable(volume, self.claim) or "is not bound to it yet"
+
+
+def unbound_claim(situation: Situation, claim: PersistentVolumeClaim) -> UnboundClaim:
+    error = situation.last_message(claim, "ProvisioningFailed", "VolumeMismatch")
+    try:
+        return UnboundClaim(claim, _why_unbound(claim, situation.snapshot), error)
+    except Unknowable as gap:
+        return UnboundClaim(claim, gap.doubt, error)
+
+
+def _why_unbound(claim: PersistentVolumeClaim, snapshot: Snapshot) -> _WhyUnbound:
+    if name := claim.spec.volume_name:
+        return NamedVolume(snapshot.find(PersistentVolume, "", name))
+    classes = sorted(snapshot.all(StorageClass), key=lambda each: (not each.is_default, each.name))
+    if not claim.class_name:
+        snapshot.require(StorageClass)
+        volumes = no_suitable_volume(claim, snapshot)
+        unset = claim.spec.storage_class_name is None and not any(c.is_default for c in classes)
+        return NoProvisioner("no-default-class" if unset else "no-class", volumes)
+    kind = class_of(claim, snapshot)
+    if kind and kind.provisions:
+        return AwaitsProvisioner(kind.provisioner)
+    if kind:
+        return NoProvisioner("manual-class", no_suitable_volume(claim, snapshot))
+    # A class name that only pairs claims with volumes made by hand needs no object.
+    if any(each.class_name == claim.class_name for each in snapshot.all(PersistentVolume)):
+        return NoProvisioner("no-class-object", no_suitable_volume(claim, snapshot))
+    return UnknownClass(classes)
+
+
+class ClaimsUnbound(Cause, frozen=True):
+    CODE = Code.PVC_UNBOUND
+    claims: list[UnboundClaim]
+    being_provisioned: bool
+
+    @property
+    def topic(self) -> str:
+        return self.claims[0].claim.name
+
+    def explain(self) -> Explanation:
+        advice = (
+            "A claim's class cannot be edited, and a Released volume binds again only once its"
+            " claimRef is cleared."
+        )
+        may_clear = "It will clear once the volume is made." if self.being_provisioned else ""
+        lead, *details = (each.message for each in self.claims[:MOST_DESCRIBED])
+        return Explanation(lead, details, describe_claim(self.topic, advice), may_clear)
+
+
+def unbound_claims(blocked: BlockedNodes) -> ClaimsUnbound:
+    situation = blocked.situation
+    claims = [
+        unbound_claim(situation, claim)
+        for each in blocked.by(ClaimUnbound)
+        if (claim := blocked.snapshot.get(PersistentVolumeClaim, situation.namespace, each.claim))
+    ]
+    being_provisioned = all(
+        isinstance(each.why, AwaitsProvisioner)
+        and not situation.events(each.claim, "ProvisioningFailed")
+        for each in claims
+    )
+    return ClaimsUnbound(claims, being_provisioned)
+
+
+class VolumeAwaited(Cause, frozen=True):
+    """The scheduler has chosen a node, and binds the pod only after its volume has been made."""
+
+    CODE = Code.PVC_UNBOUND
+    node: str
+    unbound: UnboundClaim
+
+    @property
+    def topic(self) -> str:
+        return self.unbound.claim.name
+
+    def explain(self) -> Explanation:
+        step = describe_claim(self.topic, "If it stays unbound, look at the provisioner's pod.")
+        lead = f"The scheduler has chosen node {self.node}. {self.unbound.message}"
+        return Explanation(lead, step=step)
+
+
+def awaited_volume(situation: Situation, pod: Pod) -> VolumeAwaited | None:
+    for use in pod.claims():
+        claim = situation.snapshot.get(PersistentVolumeClaim, pod.namespace, use.name)
+        if claim and not claim.bound and (node := claim.metadata.annotations.selected_node):
+            return VolumeAwaited(node, unbound_claim(situation, claim))
+    return None

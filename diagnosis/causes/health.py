@@ -9,7 +9,6 @@ from diagnosis.causes.stages import Stage
 from diagnosis.model.meta import condition
 from diagnosis.model.pod import Pod
 from diagnosis.wording import agree, count
-from diagnosis.workloads.pods import uncreated
 
 
 class Health(Struct, frozen=True):
@@ -26,13 +25,13 @@ class Health(Struct, frozen=True):
 
 
 def health_of(situation: Situation, stage: Stage, pod: Pod | None) -> Health:
-    workload, history, wanted = situation.workload, situation.history, situation.wanted
+    history, wanted, bare_pod = situation.history, situation.wanted, situation.bare_pod
     pending = [each for each in situation.pods if each.pending]
     ready = [each for each in situation.pods if each.ready]
-    serving = "" if not workload or workload.kind == "Job" else _serving(situation, ready)
-    if stage == "not-created" and workload:
-        missing = max(uncreated(situation.snapshot, workload, situation.pods), 1)
-        failure = condition(workload.status.conditions, "ReplicaFailure")
+    serving = "" if bare_pod or situation.adapter.runs_to_completion else _serving(situation, ready)
+    if stage == "not-created":
+        missing = max(situation.missing, 1)
+        failure = condition(situation.workload.status.conditions, "ReplicaFailure")
         since = failure.last_transition_time if failure else None
         return Health(
             wanted, missing, len(ready), f"{count(missing, 'pod')} not created", serving, since
@@ -41,7 +40,7 @@ def health_of(situation: Situation, stage: Stage, pod: Pod | None) -> Health:
         return Health(wanted, len(pending), len(ready), stage, serving)
     rolling = any(map(history.is_old, ready)) and not any(map(history.is_old, pending))
     headline = (
-        f"{count(len(pending), 'new pod' if rolling else 'pod')} Pending" if workload else "Pending"
+        "Pending" if bare_pod else f"{count(len(pending), 'new pod' if rolling else 'pod')} Pending"
     )
     return Health(
         wanted, len(pending), len(ready), headline, serving, pod.metadata.creation_timestamp

@@ -4,15 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from itertools import product
+from typing import NamedTuple
 
 from diagnosis.model.node import NodeState
-from diagnosis.model.selectors import Requirement
+from diagnosis.model.selectors import NODE_NAME, Requirement
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.wording import agree, listing
 
 _SEPARATORS = re.compile(r"[-_.]")
-NODE_NAME = "metadata.name"
-# Values of these differ by a letter or a digit without anybody having slipped.
+# Values of these differ by a letter or a digit by design.
 _ENUMERATED = ("zone", "region", "hostname", "instance-type", NODE_NAME)
+# In a shorter word, one letter changes the meaning.
+_SHORTEST_WORD = 3
 
 
 def name_of(key: str) -> str:
@@ -41,6 +44,27 @@ def intended_key(key: str, snapshot: Snapshot) -> str | None:
     return next(iter(same_name[::-1] + near), None)
 
 
+class MissingKey(NamedTuple):
+    """Nodes lack the label that a rule uses as its topologyKey."""
+
+    key: str
+    nodes: list[str]
+    on_any_node: bool
+    similar_key: str | None
+
+    def clause(self, label: str) -> str:
+        """End a sentence, in which the key is called `label`."""
+        if self.on_any_node:
+            return f"{listing(self.nodes, 2)} {agree(len(self.nodes), 'lacks', 'lack')} {label}."
+        hint = f" They do have {self.similar_key}." if self.similar_key else ""
+        return f"no node has {label}.{hint}"
+
+
+def missing_key(key: str, nodes: list[str], snapshot: Snapshot) -> MissingKey:
+    on_any_node = any(key in node.labels for node in snapshot.nodes.values())
+    return MissingKey(key, nodes, on_any_node, intended_key(key, snapshot))
+
+
 def correction(wanted: Requirement, snapshot: Snapshot) -> Requirement | None:
     """Return what a requirement that no node meets was probably meant to be."""
     nodes = snapshot.nodes.values()
@@ -65,7 +89,7 @@ def holders_of(wanted: Requirement, nodes: Iterable[NodeState]) -> list[str]:
 
 
 def is_misspelling(word: str, meant: str) -> bool:
-    """One slip apart, unlike gpu and cpu, team-a and team-b, or v2 and v3, which are namesakes."""
+    """Whether one typo separates them. Not so for gpu and cpu, team-a and team-b, or v2 and v3."""
     ours, theirs = (_SEPARATORS.split(each.casefold()) for each in (word, meant))
     if "".join(ours) == "".join(theirs):
         return word != meant
@@ -76,7 +100,7 @@ def is_misspelling(word: str, meant: str) -> bool:
     start = next((i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), None)
     start = min(len(one), len(other)) if start is None else start
     a, b = one[start:], other[start:]
-    if min(len(one), len(other)) < 3 or any(c.isdigit() for c in a[:1] + b[:1]):
+    if min(len(one), len(other)) < _SHORTEST_WORD or any(c.isdigit() for c in a[:1] + b[:1]):
         return False
     swapped = a[:2] == b[:2][::-1] and a[2:] == b[2:]
     return swapped or (start > 0 and (a[1:] in (b, b[1:]) or a == b[1:]))

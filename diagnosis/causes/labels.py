@@ -2,120 +2,193 @@
 
 from collections.abc import Sequence
 
-from diagnosis.causes.explanation import Explanation, NextStep, Scene
-from diagnosis.causes.label_typos import (
-    NODE_NAME,
-    correction,
-    holders_of,
-    intended_key,
-    name_of,
-    values_of,
-)
+from msgspec import Struct
+
+from diagnosis.causes.blocked_nodes import BlockedNodes
+from diagnosis.causes.cause import MOST_DESCRIBED, Cause, Explanation, NextStep, in_cluster
+from diagnosis.causes.label_typos import correction, holders_of, intended_key, name_of, values_of
 from diagnosis.model.pod import PodSpec
 from diagnosis.model.policy import RuntimeClass
-from diagnosis.model.selectors import HOSTNAME, Requirement, int64
+from diagnosis.model.selectors import HOSTNAME, NODE_NAME, Requirement, int64
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.blockers import AffinityMiss, SelectorMiss
+from diagnosis.scheduling.codes import Code
 from diagnosis.wording import agree, count, listing, nodes_that
 
-
-def explain_selector(scene: Scene) -> Explanation:
-    wanted = [Requirement(k, "In", (v,)) for k, v in sorted(scene.pod.spec.node_selector.items())]
-    missed = [Requirement(hit.key, "In", (hit.wanted,)) for hit in scene.hits(SelectorMiss)]
-    runtime = scene.snapshot.get(RuntimeClass, "", scene.pod.spec.runtime_class_name)
-    added = runtime and missed[0].key in runtime.scheduling.node_selector
-    source = (
-        f"nodeSelector, from RuntimeClass {runtime.name}," if runtime and added else "nodeSelector"
-    )
-    return _explain(scene, source, wanted, missed)
+_MOST_REQUIREMENTS = 4
 
 
-def explain_affinity(scene: Scene) -> Explanation:
-    spec = scene.pod.spec
-    nearest = next(iter(scene.hits(AffinityMiss)))
-    if spec.pinned_to in scene.snapshot.nodes and not scene.foremost:
-        others = count(len(scene.snapshot.nodes) - 1, "other node")
-        return Explanation(
-            scene.code,
-            NODE_NAME,
-            f"The pod is pinned to {spec.pinned_to}, so what blocks the {others} does not matter.",
+class UnmetRequirement(Struct, frozen=True):
+    """A requirement that no node meets."""
+
+    wanted: Requirement
+    # The values that its label does have.
+    actual: list[str]
+    correction: Requirement | None
+    similar_key: str | None
+
+    @property
+    def message(self) -> str:
+        """The end of "Its nodeSelector ..."."""
+        return f"requires {self.wanted}, {self._why()}"
+
+    def _why(self) -> str:
+        wanted, actual, fixed = self.wanted, self.actual, self.correction
+        if wanted.key == NODE_NAME and wanted.operator == "In":
+            return "and there is no such node."
+        if fixed:
+            return f"but the nodes have {fixed}: {_typo(wanted, fixed)}."
+        if not actual:
+            hint = f" The nearest is {self.similar_key}." if self.similar_key else ""
+            return f"but no node has the label {wanted.key}.{hint}"
+        if wanted.operator in ("Gt", "Lt"):
+            not_integer = f"is not an integer, which {wanted.operator} needs."
+            if unparsed := [value for value in actual if int64(value) is None]:
+                return f"but the label's value {listing(unparsed)} {not_integer}"
+            if any(int64(value) is None for value in wanted.values):
+                return f"but {listing(wanted.values)} {not_integer}"
+        shown = [value or '""' for value in actual]
+        return f"but no node matches: {wanted.key} is {listing(shown, last='or')}."
+
+
+def _typo(wanted: Requirement, fixed: Requirement) -> str:
+    if str(fixed).casefold() == str(wanted).casefold():
+        return "letter case matters"
+    if fixed.key != wanted.key and name_of(fixed.key) == name_of(wanted.key):
+        return "the prefix differs"
+    return "probably a misspelling"
+
+
+def _unmet(wanted: Sequence[Requirement], snapshot: Snapshot) -> list[UnmetRequirement]:
+    nodes = snapshot.nodes.values()
+    return [
+        UnmetRequirement(
+            each,
+            values_of(each.key, nodes),
+            correction(each, snapshot),
+            intended_key(each.key, snapshot),
         )
-    required = spec.affinity.node_affinity.required
-    if required is None or not nearest.missed:
-        lead = (
+        for each in wanted
+        if not holders_of(each, nodes)
+    ]
+
+
+def unmet_selector(spec: PodSpec, snapshot: Snapshot) -> UnmetRequirement | None:
+    """For a workload that has no pod to run the filters for."""
+    return next(iter(_unmet(spec.selector_requirements, snapshot)), None)
+
+
+class LabelsMismatch(Cause, frozen=True, kw_only=True):
+    blocked_by: Code
+    # Each requirement of the rule, with the nodes that meet it.
+    holders: dict[Requirement, list[str]]
+    unmet: list[UnmetRequirement]
+    # The nearest nodes that are refused, the first label that they miss, and its values there.
+    nodes: list[str]
+    missed_key: str
+    actual: list[str]
+    # The RuntimeClass that added the selector, if one did.
+    runtime_class: str = ""
+    terms: int = 1
+
+    @property
+    def code(self) -> Code:
+        return self.blocked_by
+
+    @property
+    def topic(self) -> str:
+        return str(self.unmet[0].wanted) if self.unmet else self._all_requirements
+
+    @property
+    def _all_requirements(self) -> str:
+        return listing(map(str, self.holders), _MOST_REQUIREMENTS)
+
+    @property
+    def _rule(self) -> str:
+        if self.code is Code.NODE_SELECTOR:
+            source = f", from RuntimeClass {self.runtime_class}," if self.runtime_class else ""
+            return f"Its nodeSelector{source}"
+        return "Its node affinity" + f", in the nearest of {self.terms} terms," * (self.terms > 1)
+
+    def explain(self) -> Explanation:
+        keys = ",".join(each.key for each in self.holders if each.key != NODE_NAME) or HOSTNAME
+        step = NextStep("See how the nodes are labelled", in_cluster("get", "nodes", "-L", keys))
+        if self.unmet:
+            lead, *details = (f"{self._rule} {u.message}" for u in self.unmet[:MOST_DESCRIBED])
+            return Explanation(lead, details, step)
+        requires = f"{self._rule} requires {self._all_requirements}"
+        matching = sorted(set.intersection(*map(set, self.holders.values())))
+        if not matching:
+            shown = list(self.holders.items())[:_MOST_REQUIREMENTS]
+            where = "; ".join(f"{each} is on {listing(names, 2)}" for each, names in shown)
+            return Explanation(f"{requires}, but no one node has them together: {where}.", (), step)
+        only = f"only {listing(matching)} {agree(len(matching), 'has', 'have')}"
+        key, actual = self.missed_key, self.actual
+        instead = f"{key}={listing(actual, last='or')}" if actual else f"no label {key}"
+        others = f"{nodes_that(self.nodes, 'has', 'have')} {instead}."
+        return Explanation(f"{requires}, which {only}.", [others], step)
+
+
+def _mismatch(
+    blocked: BlockedNodes,
+    wanted: Sequence[Requirement],
+    missed_key: str,
+    *,
+    runtime_class: str = "",
+    terms: int = 1,
+) -> LabelsMismatch:
+    return LabelsMismatch(
+        blocked_by=blocked.code,
+        holders={each: holders_of(each, blocked.snapshot.nodes.values()) for each in wanted},
+        unmet=_unmet(wanted, blocked.snapshot),
+        nodes=blocked.names,
+        missed_key=missed_key,
+        actual=values_of(missed_key, blocked.nodes),
+        runtime_class=runtime_class,
+        terms=terms,
+    )
+
+
+def selector_mismatch(blocked: BlockedNodes) -> LabelsMismatch:
+    spec, key = blocked.pod.spec, next(iter(blocked.by(SelectorMiss))).key
+    runtime = blocked.snapshot.get(RuntimeClass, "", spec.runtime_class_name)
+    source = runtime.name if runtime and key in runtime.scheduling.node_selector else ""
+    return _mismatch(blocked, spec.selector_requirements, key, runtime_class=source)
+
+
+class PinnedElsewhere(Cause, frozen=True):
+    CODE = Code.NODE_AFFINITY
+    node: str
+    other_nodes: int
+
+    @property
+    def topic(self) -> str:
+        return NODE_NAME
+
+    def explain(self) -> Explanation:
+        others = count(self.other_nodes, "other node")
+        return Explanation(
+            f"The pod is pinned to {self.node}, so what blocks the {others} does not matter."
+        )
+
+
+class NoUsableTerm(Cause, frozen=True):
+    CODE = Code.NODE_AFFINITY
+
+    def explain(self) -> Explanation:
+        return Explanation(
             "Each term of its required node affinity is empty or has an invalid value, and such a"
             " term matches no node."
         )
-        return Explanation(scene.code, "", lead)
+
+
+def affinity_mismatch(blocked: BlockedNodes) -> Cause:
+    spec, nodes = blocked.pod.spec, blocked.snapshot.nodes
+    if spec.pinned_to in nodes and not blocked.are_best:
+        return PinnedElsewhere(spec.pinned_to, len(nodes) - 1)
+    nearest, required = next(iter(blocked.by(AffinityMiss))), spec.affinity.node_affinity.required
+    if required is None or not nearest.missed:
+        return NoUsableTerm()
     terms = required.node_selector_terms
-    term = terms[nearest.term]
-    source = (
-        "node affinity"
-        if len(terms) == 1
-        else f"node affinity, in the nearest of {len(terms)} terms,"
-    )
-    return _explain(scene, source, term.match_expressions + term.match_fields, nearest.missed)
-
-
-def _explain(
-    scene: Scene, source: str, wanted: Sequence[Requirement], missed: Sequence[Requirement]
-) -> Explanation:
-    nodes = list(scene.snapshot.nodes.values())
-    holders = {each: holders_of(each, nodes) for each in wanted}
-    keys = ",".join(each.key for each in wanted if each.key != NODE_NAME) or HOSTNAME
-    command = scene.situation.kubectl("get", "nodes", "-L", keys, namespaced=False)
-    step = NextStep("See how the nodes are labelled", command)
-    if unmet := [each for each in wanted if not holders[each]]:
-        told = [
-            f"Its {source} requires {each}, {_why_unmet(each, scene.snapshot)}" for each in unmet
-        ]
-        return Explanation(scene.code, str(unmet[0]), told[0], told[1:3], step)
-    everything = listing(map(str, wanted), 4)
-    matching = sorted(set.intersection(*map(set, holders.values())))
-    if not matching:
-        where = "; ".join(f"{each} is on {listing(holders[each], 2)}" for each in wanted[:4])
-        lead = f"Its {source} requires {everything}, but no one node has them together: {where}."
-        return Explanation(scene.code, everything, lead, step=step)
-    only = f"only {listing(matching)} {agree(len(matching), 'has', 'have')}"
-    lead = f"Its {source} requires {everything}, which {only}."
-    actual = values_of(missed[0].key, scene.nodes)
-    instead = (
-        f"{missed[0].key}={listing(actual, last='or')}" if actual else f"no label {missed[0].key}"
-    )
-    more = [f"{nodes_that(scene.names, 'has', 'have')} {instead}."]
-    return Explanation(scene.code, everything, lead, more, step)
-
-
-def _why_unmet(wanted: Requirement, snapshot: Snapshot) -> str:
-    if wanted.key == NODE_NAME and wanted.operator == "In":
-        return "and there is no such node."
-    actual = values_of(wanted.key, snapshot.nodes.values())
-    if fixed := correction(wanted, snapshot):
-        by_case = str(fixed).casefold() == str(wanted).casefold()
-        slip = "letter case matters" if by_case else "probably a misspelling"
-        if not by_case and fixed.key != wanted.key and name_of(fixed.key) == name_of(wanted.key):
-            slip = "the prefix differs"
-        return f"but the nodes have {fixed}: {slip}."
-    if not actual:
-        near = intended_key(wanted.key, snapshot)
-        hint = f" The nearest is {near}." if near else ""
-        return f"but no node has the label {wanted.key}.{hint}"
-    if wanted.operator in ("Gt", "Lt"):
-        if unparsed := [value for value in actual if int64(value) is None]:
-            return (
-                f"but the label's value {listing(unparsed)} is not an integer, which"
-                f" {wanted.operator} needs."
-            )
-        if any(int64(value) is None for value in wanted.values):
-            return f"but {listing(wanted.values)} is not an integer, which {wanted.operator} needs."
-    shown = [value or '""' for value in actual]
-    return f"but no node matches: {wanted.key} is {listing(shown, last='or')}."
-
-
-def unmet_selector(spec: PodSpec, snapshot: Snapshot) -> str:
-    """Explain a nodeSelector that no node meets, where there is no pod to run filters for."""
-    wanted = (Requirement(key, "In", (value,)) for key, value in sorted(spec.node_selector.items()))
-    for each in wanted:
-        if not holders_of(each, snapshot.nodes.values()):
-            return f" Its nodeSelector requires {each}, {_why_unmet(each, snapshot)}"
-    return ""
+    wanted = terms[nearest.term].match_expressions + terms[nearest.term].match_fields
+    return _mismatch(blocked, wanted, nearest.missed[0].key, terms=len(terms))

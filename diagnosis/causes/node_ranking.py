@@ -17,74 +17,76 @@ from diagnosis.scheduling.blockers import (
     Shortfall,
     Untolerated,
 )
+from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.filters.run import Checks, Finding
+from diagnosis.scheduling.taints import CONTROL_PLANE
 
-# Taints that keep ordinary workloads off the nodes that run the cluster itself.
-CONTROL_PLANE = (
-    *(
-        f"node-role.kubernetes.io/{role}"
-        for role in ("control-plane", "master", "controlplane", "etcd")
-    ),
-    "CriticalAddonsOnly",
-)
-AILMENTS = ("node-not-ready", "node-cordoned", "node-pressure")
-# How strongly each says "this node is for something else". A selector states the pod's intent,
-# while a toleration is easily forgotten.
-_FOREIGN = {
-    "taint": 2,
-    "no-matching-volume": 3,
-    "volume-node-conflict": 3,
-    "node-selector": 4,
-    "node-affinity": 4,
+# A node with one of these is the right kind of node, and is out of service for now.
+UNAVAILABLE = (Code.NODE_NOT_READY, Code.NODE_CORDONED, Code.NODE_PRESSURE)
+
+# How strongly each blocker says "this node is for something else". Only the order matters, and
+# that several small ones add up.
+_TYPO = 1  # The author meant this node.
+_TAINT = 2  # A toleration is easily forgotten.
+_VOLUME = 3
+_SELECTOR = 4  # The author stated where the pod belongs.
+_CONTROL_PLANE = 7
+_NO_DEVICE = 8  # No edit gives a node the hardware.
+_OTHER_NAME = 104  # The pod names its node, which outweighs all that can be wrong there.
+_DISTANCES = {
+    Code.TAINT: _TAINT,
+    Code.NO_MATCHING_VOLUME: _VOLUME,
+    Code.VOLUME_NODE_CONFLICT: _VOLUME,
+    Code.NODE_SELECTOR: _SELECTOR,
+    Code.NODE_AFFINITY: _SELECTOR,
 }
 
 
-def is_control_plane(node: NodeState) -> bool:
-    return any(taint.key in CONTROL_PLANE for taint in node.taints)
-
-
-class Standing(NamedTuple):
-    """Sorts nearest first."""
+class NodeRank(NamedTuple):
+    """Sorts the nearest to fitting first."""
 
     # Zero on a node that the pod's selector, tolerations, volumes and devices allow.
-    foreign: int
-    ailing: bool
+    distance: int
+    unavailable: bool
     codes: int
-    # The share of its requests that the node lacks, summed over resources.
+    # The share of the pod's requests that the node lacks, summed over resources.
     lacking: float
     name: str
 
+    @property
+    def tier(self) -> tuple[int, bool]:
+        """Nodes of one tier are equally likely to be where the pod was meant to go."""
+        return self.distance, self.unavailable
 
-class Verdicts:
+
+class NodeVerdicts:
     """Every node's blockers for one pod."""
 
     def __init__(self, pod: Pod, snapshot: Snapshot) -> None:
         self.pod, self.snapshot = pod, snapshot
         checks = Checks(pod, snapshot)
         self.findings: dict[str, list[Finding]] = checks.by_node()
-        self.unchecked = checks.unchecked
+        self.unchecked = list(checks.unchecked.values())
         self.fitting = [name for name, found in self.findings.items() if not found]
 
     @cached_property
     def blockers(self) -> dict[str, tuple[Blocker, ...]]:
-        """Several filters can trip over one claim. Here each fact stands once."""
+        """Several filters can refuse because of one claim. Here each fact appears once."""
         return {
             name: tuple(dict.fromkeys([finding.blocker for finding in found]))
             for name, found in self.findings.items()
         }
 
     @cached_property
-    def standings(self) -> list[Standing]:
+    def ranks(self) -> list[NodeRank]:
         corrected = cache(lambda blocker: _corrected(blocker, self.snapshot))
         nodes = self.snapshot.nodes
-        return sorted(
-            _standing(nodes[name], found, corrected) for name, found in self.blockers.items()
-        )
+        return sorted(_rank(nodes[name], found, corrected) for name, found in self.blockers.items())
 
     @cached_property
-    def meant(self) -> list[NodeState]:
-        """The nodes that it was meant for, ailing ones too, nearest first. There may be none."""
-        return [self.snapshot.nodes[each.name] for each in self.standings if not each.foreign]
+    def intended(self) -> list[NodeState]:
+        """The nodes that it was meant for, unavailable ones too, nearest first. May be empty."""
+        return [self.snapshot.nodes[each.name] for each in self.ranks if not each.distance]
 
 
 def _corrected(blocker: Blocker, snapshot: Snapshot) -> Requirement | None:
@@ -96,24 +98,24 @@ def _corrected(blocker: Blocker, snapshot: Snapshot) -> Requirement | None:
     return None
 
 
-def _standing(
+def _rank(
     node: NodeState,
     blockers: tuple[Blocker, ...],
     corrected: Callable[[Blocker], Requirement | None],
-) -> Standing:
-    foreign, lacking, codes = 0, 0.0, set()
+) -> NodeRank:
+    distance, lacking, codes = 0, 0.0, set()
     for blocker in blockers:
         codes.add(code := blocker.code)
-        # A node that only a typo rules out is nearly one that the pod was meant for.
-        meant = corrected(blocker) if code in ("node-selector", "node-affinity") else None
-        foreign += (
-            1 if meant and meant.accepts(node.labels.get(meant.key)) else _FOREIGN.get(code, 0)
-        )
-        if isinstance(blocker, Shortfall):
-            lacking += 1 - max(blocker.free, 0) / blocker.wanted
-            foreign += 8 if not blocker.allocatable and is_countable(blocker.resource) else 0
-        elif isinstance(blocker, Untolerated):
-            foreign += 5 if blocker.taint.key in CONTROL_PLANE else 0
-        elif isinstance(blocker, AffinityMiss):
-            foreign += 100 if any(each.key == "metadata.name" for each in blocker.missed) else 0
-    return Standing(foreign, not codes.isdisjoint(AILMENTS), len(codes), lacking, node.name)
+        match blocker:
+            case Shortfall(resource, wanted, free, allocatable):
+                lacking += 1 - max(free, 0) / wanted
+                distance += _NO_DEVICE if not allocatable and is_countable(resource) else 0
+            case Untolerated(taint) if taint.key in CONTROL_PLANE:
+                distance += _CONTROL_PLANE
+            case AffinityMiss(by_name=True):
+                distance += _OTHER_NAME
+            case SelectorMiss() | AffinityMiss() if fixed := corrected(blocker):
+                distance += _TYPO if fixed.accepts(node.labels.get(fixed.key)) else _SELECTOR
+            case _:
+                distance += _DISTANCES.get(code, 0)
+    return NodeRank(distance, not codes.isdisjoint(UNAVAILABLE), len(codes), lacking, node.name)

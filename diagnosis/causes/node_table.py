@@ -1,28 +1,31 @@
 """The evidence, node by node, and with like nodes grouped."""
 
 from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from functools import cache
 
 from msgspec import Struct
 
-from diagnosis.causes.node_ranking import Verdicts
+from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.nodes import fault_name
 from diagnosis.causes.situation import Situation
 from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import spell, spell_roughly
+from diagnosis.model.selectors import NODE_NAME, Requirement
 from diagnosis.scheduling import blockers as facts
 from diagnosis.scheduling.blockers import Blocker, Shortfall
+from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.filters.run import Finding
 
 
 class NodeBlocker(Struct, frozen=True):
     filter: str
-    code: str
+    code: Code
     message: str
 
 
 class Room(Struct, frozen=True):
-    """The scarcest resource on a group's roomiest node."""
+    """The scarcest resource on the group's node that has the most of it free."""
 
     resource: str
     wanted: str
@@ -41,26 +44,25 @@ class NodeGroup(Struct, frozen=True):
     room: Room | None = None
 
 
-def short_label(blocker: Blocker, pod: Pod) -> str:
-    """Name a blocker in a few words, the same on every node that it blocks alike."""
+def short_labels(blockers: Iterable[Blocker]) -> list[str]:
+    return list(map(short_label, blockers))
+
+
+def short_label(blocker: Blocker) -> str:
+    """Name a blocker in a few words. Those with one `group_key` get the same words."""
     match blocker:
-        case _ if blocker.code == "node-cordoned":
+        case Blocker(code=Code.NODE_CORDONED):
             return "cordoned"
         case facts.Untolerated(taint):
-            return f"taint {taint}" if blocker.code == "taint" else fault_name(taint)
+            return f"taint {taint}" if blocker.code is Code.TAINT else fault_name(taint)
         case facts.SelectorMiss(key, wanted):
             return f"lacks {key}={wanted}"
-        case facts.AffinityMiss(_, missed) if (
-            pod.spec.pinned_to and missed and missed[-1].key == "metadata.name"
-        ):
-            return f"not its node, {pod.spec.pinned_to}"
+        case facts.AffinityMiss(_, (*_, Requirement(key, "In", (node,)))) if key == NODE_NAME:
+            return f"not its node, {node}"
         case facts.AffinityMiss(_, missed):
-            verb = (
-                "lacks"
-                if all(each.operator in ("In", "Exists") for each in missed) and missed
-                else "fails"
-            )
-            return f"{verb} {' and '.join(map(str, missed)) or 'its node affinity'}"
+            absent = missed and all(each.operator in ("In", "Exists") for each in missed)
+            rule = " and ".join(map(str, missed)) or "its node affinity"
+            return f"{'lacks' if absent else 'fails'} {rule}"
         case facts.PortTaken(port):
             return f"port {port} taken"
         case facts.Shortfall(resource):
@@ -81,25 +83,25 @@ def short_label(blocker: Blocker, pod: Pod) -> str:
             return f"cannot reach volume {volume}"
         case facts.NoVolume(claim):
             return f"no volume for claim {claim}"
-        case facts.SpreadKeyMissing(rule):
-            return f"no label {pod.spec.topology_spread_constraints[rule].topology_key}"
-        case facts.SpreadSkew(rule):
-            return f"spread over {pod.spec.topology_spread_constraints[rule].topology_key}"
+        case facts.SpreadKeyMissing(key=key):
+            return f"no label {key}"
+        case facts.SpreadSkew(key=key):
+            return f"spread over {key}"
         case facts.DeviceProblem(claim):
             return f"ResourceClaim {claim} unusable"
     return blocker.code.replace("-", " ", 1)
 
 
 def _message(blocker: Blocker, pod: Pod, situation: Situation) -> str:
-    label = short_label(blocker, pod)
+    label = short_label(blocker)
     match blocker:
-        case facts.Untolerated(taint) if blocker.code != "taint":
+        case facts.Untolerated(taint) if blocker.code is not Code.TAINT:
             return f"{label} (taint {taint})"
         case facts.Shortfall(resource, wanted, free, allocatable):
             room = f"{spell_roughly(resource, free)} of {spell_roughly(resource, allocatable)} free"
             return f"{resource}: {spell(resource, wanted)} wanted, {room}"
         case facts.PortTaken() | facts.ClaimInUse() | facts.DiskInUse():
-            return f"{label} by {situation.name_pods([blocker.holder])}"
+            return f"{label} by {situation.pod_names([blocker.holder])}"
         case facts.AttachLimit(driver, limit, attached, wanted):
             return f"{driver}: {attached} of {limit} volumes attached, {wanted} more wanted"
         case facts.SpreadSkew(_, domain, count, minimum):
@@ -109,13 +111,13 @@ def _message(blocker: Blocker, pod: Pod, situation: Situation) -> str:
             peer = f"no pod that meets its affinity for {term.label_selector} in this"
             return f"{peer if has_key else 'pod affinity: no label'} {term.topology_key}"
         case facts.Repels(_, holder):
-            return f"its anti-affinity matches {situation.name_pods([holder])}"
+            return f"its anti-affinity matches {situation.pod_names([holder])}"
         case facts.RepelledBy(_, holder):
-            return f"repelled by the anti-affinity of {situation.name_pods([holder])}"
+            return f"repelled by the anti-affinity of {situation.pod_names([holder])}"
     return label
 
 
-def node_blockers(situation: Situation, verdicts: Verdicts) -> dict[str, list[NodeBlocker]]:
+def node_blockers(situation: Situation, verdicts: NodeVerdicts) -> dict[str, list[NodeBlocker]]:
     @cache
     def worded(finding: Finding) -> NodeBlocker:
         message = _message(finding.blocker, verdicts.pod, situation)
@@ -124,13 +126,12 @@ def node_blockers(situation: Situation, verdicts: Verdicts) -> dict[str, list[No
     return {name: list(map(worded, found)) for name, found in verdicts.findings.items()}
 
 
-def node_groups(verdicts: Verdicts, scarce: str | None) -> list[NodeGroup]:
+def node_groups(verdicts: NodeVerdicts, scarce: str | None) -> list[NodeGroup]:
     """Group the nodes, showing the room for the `scarce` resource where that is the cause."""
-    label = cache(lambda blocker: short_label(blocker, verdicts.pod))
-    grouped: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for standing in verdicts.standings:
-        labels = dict.fromkeys(map(label, verdicts.blockers[standing.name]))
-        grouped[tuple(labels)].append(standing.name)
+    grouped: dict[tuple[Hashable, ...], list[str]] = defaultdict(list)
+    for rank in verdicts.ranks:
+        keys = dict.fromkeys(each.group_key for each in verdicts.blockers[rank.name])
+        grouped[tuple(keys)].append(rank.name)
     shortfalls = {
         name: blocker
         for name, blockers in (verdicts.blockers.items() if scarce else ())
@@ -147,7 +148,9 @@ def node_groups(verdicts: Verdicts, scarce: str | None) -> list[NodeGroup]:
         share = min(max(free / wanted, 0.0), 1.0)
         return Room(scarce, spell(scarce, wanted), spell_roughly(scarce, free), round(share, 3))
 
-    return [
-        NodeGroup(names, [x for x in labels if x != f"short of {scarce}"], not labels, room(names))
-        for labels, names in grouped.items()
-    ]
+    def group(names: list[str]) -> NodeGroup:
+        blockers = verdicts.blockers[names[0]]
+        others = {each.group_key: each for each in blockers if each != shortfalls.get(names[0])}
+        return NodeGroup(names, short_labels(others.values()), not blockers, room(names))
+
+    return list(map(group, grouped.values()))

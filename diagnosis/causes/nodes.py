@@ -1,18 +1,21 @@
 """Causes that lie with the node: a fault that it reports, a cordon, a taint."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
-from diagnosis.causes.explanation import Explanation, NextStep, Scene
+from msgspec import Struct
+
+from diagnosis.causes.blocked_nodes import BlockedNodes
+from diagnosis.causes.cause import MOST_DESCRIBED, Cause, Explanation, describe_node, list_nodes
 from diagnosis.causes.label_typos import is_misspelling
-from diagnosis.causes.node_ranking import CONTROL_PLANE
-from diagnosis.causes.situation import Situation
-from diagnosis.model.meta import condition
-from diagnosis.model.node import Node
+from diagnosis.model.meta import Condition, condition
 from diagnosis.model.pod import PodSpec
 from diagnosis.model.selectors import Taint, Toleration
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.blockers import Untolerated
-from diagnosis.wording import agree, count, listing, nodes_that, quoted
+from diagnosis.scheduling.codes import Code
+from diagnosis.scheduling.taints import CONTROL_PLANE, AddOnTaint, add_on_taint
+from diagnosis.wording import agree, count, joined, listing, nodes_that, quoted
 
 # A system taint's name to the condition behind it, and what it means.
 _FAULTS = {
@@ -26,137 +29,170 @@ _FAULTS = {
     "shutdown": ("", "shut down"),
     "out-of-service": ("", "marked out of service"),
 }
-
-
-_STARTING = "An agent on the node lifts it when it is ready."
-# The marks of the taints that an add-on sets and lifts by itself, by what they mean.
-_MANAGED = {
-    "It marks a node that is about to be removed.": (
-        "ToBeDeletedByClusterAutoscaler",
-        "karpenter.sh/disrupt",
-        "aws-node-termination-handler/",
-        "impending-node-termination",
-    ),
-    _STARTING: (
-        "agent-not-ready",
-        "/not-ready",
-        "startup-taint.",
-        "ignore-taint.",
-        "karpenter.sh/unregistered",
-    ),
-    "Such a node is made for one pod, and takes no other.": ("eks.amazonaws.com/compute-type",),
+_ADD_ON_MEANINGS = {
+    AddOnTaint.NODE_LEAVING: "It marks a node that is about to be removed.",
+    AddOnTaint.NODE_STARTING: "An agent on the node lifts it when it is ready.",
+    AddOnTaint.SINGLE_POD_NODE: "Such a node is made for one pod, and takes no other.",
 }
 
 
-def managed_meaning(taint: Taint) -> str:
-    """Say what a taint means if it is an add-on's, and so not ours to tolerate or remove."""
-    return next(
-        (text for text, marks in _MANAGED.items() if any(m in taint.key for m in marks)), ""
-    )
+def _fault(taint_key: str) -> tuple[str, str]:
+    return _FAULTS.get(taint_key.partition("/")[2], ("", f"marked {taint_key}"))
 
 
 def fault_name(taint: Taint) -> str:
-    return _fault(taint)[1]
+    return _fault(taint.key)[1]
 
 
-def _fault(taint: Taint) -> tuple[str, str]:
-    return _FAULTS.get(taint.key.partition("/")[2], ("", f"marked {taint.key}"))
-
-
-def list_nodes(situation: Situation) -> NextStep:
-    command = situation.kubectl("get", "nodes", "-o", "wide", namespaced=False)
-    return NextStep("See which nodes have registered", command)
-
-
-def describe_node(situation: Situation, name: str, advice: str = "") -> NextStep:
-    command = situation.kubectl("describe", "node", name, namespaced=False)
-    return NextStep(f"Look at node {name}", command, advice)
-
-
-def own_words(node: Node, condition_type: str) -> str:
-    """Give a node's condition as a sentence, or nothing if it has none of this type."""
-    found = condition(node.status.conditions, condition_type)
+def node_reports(node: str, found: Condition | None) -> str:
+    """Give a node's condition as a sentence."""
     if found is None:
         return ""
     words = f": {quoted(found.message)}" if found.message else ""
     reason = f" ({found.reason})" if found.reason and not words else ""
-    return f"{node.name} reports {found.type}={found.status}{reason}{words}."
+    return f"{node} reports {found.type}={found.status}{reason}{words}."
 
 
-def explain_fault(scene: Scene) -> Explanation:
-    by_fault: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-    hits = scene.hits(Untolerated)
-    for blocker, names in hits.items():
-        by_fault[_fault(blocker.taint)] |= dict.fromkeys(names)
-    told = []
-    for (condition_type, meaning), affected in by_fault.items():
-        names = list(affected)
-        words = own_words(scene.snapshot.nodes[names[0]].node, condition_type)
-        told.append(f"{nodes_that(names, 'is', 'are')} {meaning}. {words}".strip())
-    key = next(iter(hits)).taint.key
-    more = [*told[1:4], f"The taint {key} only reports this."]
-    advice = (
-        "Mend or replace the node. Its taint would come back if removed, and a pod that tolerated"
-        " it would not run well there."
-    )
-    step = describe_node(scene.situation, scene.names[0], advice)
-    return Explanation(scene.code, key, told[0], more, step)
+class NoNodes(Cause, frozen=True):
+    CODE = Code.NO_NODES
+
+    def explain(self) -> Explanation:
+        return Explanation("The cluster has no nodes at all.", step=list_nodes())
 
 
-def explain_cordon(scene: Scene) -> Explanation:
-    lead = f"{nodes_that(scene.names, 'is', 'are')} cordoned."
-    advice = "Find out who cordoned it: a drain or an upgrade may be under way."
-    return Explanation(
-        scene.code, "", lead, step=describe_node(scene.situation, scene.names[0], advice)
-    )
+class NodeFault(Struct, frozen=True):
+    taint_key: str
+    nodes: list[str]
+    # Of the first node.
+    condition: Condition | None
+
+    @property
+    def message(self) -> str:
+        state = f"{nodes_that(self.nodes, 'is', 'are')} {_fault(self.taint_key)[1]}."
+        return joined(state, node_reports(self.nodes[0], self.condition))
 
 
-def explain_taint(scene: Scene) -> Explanation:
-    hits = scene.hits(Untolerated)
-    idle = idle_tolerations(scene.pod.spec, scene.snapshot)
-    # A taint that the pod nearly tolerates is the one that its author had in mind.
-    ordered = sorted(hits.items(), key=lambda hit: not near_miss(idle, hit[0].taint))
-    told = []
-    detailed = 3 if scene.foremost else 1
-    for blocker, names in ordered[:detailed]:
-        taint = blocker.taint
-        detail = near_miss(idle, taint) or managed_meaning(taint)
-        if taint.key in CONTROL_PLANE:
-            detail = "It keeps workloads off the nodes that run the cluster itself."
-        has = nodes_that(names, "has", "have")
-        told.append(f"{has} the taint {taint}, which the pod does not tolerate. {detail}".strip())
-    everywhere = {
-        each for found in scene.verdicts.blockers.values() for each in found if each.code == "taint"
-    }
-    untold = everywhere - {blocker for blocker, _ in ordered[:detailed]}
-    if rest := sorted(str(each.taint) for each in untold if isinstance(each, Untolerated)):
-        told.append(
-            f"{count(len(rest), 'more taint')} {agree(len(rest), 'keeps', 'keep')} it off other"
-            f" nodes: {listing(rest)}."
+class NodesFaulty(Cause, frozen=True):
+    blocked_by: Code
+    faults: list[NodeFault]
+
+    @property
+    def code(self) -> Code:
+        return self.blocked_by
+
+    @property
+    def topic(self) -> str:
+        return self.faults[0].taint_key
+
+    def explain(self) -> Explanation:
+        first, *others = self.faults
+        details = [each.message for each in others[:MOST_DESCRIBED]]
+        details.append(f"The taint {first.taint_key} only reports this.")
+        advice = (
+            "Mend or replace the node. Its taint would come back if removed, and a pod that"
+            " tolerated it would not run well there."
         )
-    first, names = ordered[0]
-    step = describe_node(scene.situation, names[0])
-    hope = "It will clear if that happens." if managed_meaning(first.taint) == _STARTING else ""
-    return Explanation(scene.code, str(first.taint), told[0], told[1:], step, hope)
+        return Explanation(first.message, details, describe_node(first.nodes[0], advice))
 
 
-def idle_tolerations(spec: PodSpec, snapshot: Snapshot) -> list[Toleration]:
-    """List the tolerations that match no taint in the cluster, and so may be slips."""
+def faulty_nodes(blocked: BlockedNodes) -> NodesFaulty:
+    # One fault has a taint for each effect.
+    by_key: dict[str, dict[str, None]] = defaultdict(dict)
+    for blocker, names in blocked.by(Untolerated).items():
+        by_key[blocker.taint.key] |= dict.fromkeys(names)
+    faults = []
+    for key, (first, *others) in by_key.items():
+        conditions = blocked.snapshot.nodes[first].node.status.conditions
+        faults.append(NodeFault(key, [first, *others], condition(conditions, _fault(key)[0])))
+    return NodesFaulty(blocked.code, faults)
+
+
+class NodesCordoned(Cause, frozen=True):
+    CODE = Code.NODE_CORDONED
+    nodes: list[str]
+
+    def explain(self) -> Explanation:
+        advice = "Find out who cordoned it: a drain or an upgrade may be under way."
+        lead = f"{nodes_that(self.nodes, 'is', 'are')} cordoned."
+        return Explanation(lead, step=describe_node(self.nodes[0], advice))
+
+
+def cordoned_nodes(blocked: BlockedNodes) -> NodesCordoned:
+    return NodesCordoned(blocked.names)
+
+
+class BlockingTaint(NamedTuple):
+    taint: Taint
+    nodes: list[str]
+    # A toleration that was meant for it, and does not match.
+    near_miss: Toleration | None
+
+    @property
+    def message(self) -> str:
+        has = f"{nodes_that(self.nodes, 'has', 'have')} the taint {self.taint}"
+        return joined(f"{has}, which the pod does not tolerate.", self._detail())
+
+    def _detail(self) -> str:
+        taint, toleration = self.taint, self.near_miss
+        if taint.key in CONTROL_PLANE:
+            return "It keeps workloads off the nodes that run the cluster itself."
+        if toleration is None:
+            meaning = add_on_taint(taint)
+            return _ADD_ON_MEANINGS[meaning] if meaning else ""
+        if toleration.key != taint.key:
+            return f"It tolerates {toleration.key}, which is spelled differently."
+        has = f"Its toleration for {taint.key} has"
+        if toleration.effect not in ("", taint.effect):
+            return f"{has} effect {toleration.effect}, not {taint.effect}."
+        return f'{has} the value "{toleration.value}", not "{taint.value}".'
+
+
+class NodesTainted(Cause, frozen=True):
+    CODE = Code.TAINT
+    described: list[BlockingTaint]
+    others: set[Taint]
+
+    @property
+    def topic(self) -> str:
+        return str(self.described[0].taint)
+
+    def explain(self) -> Explanation:
+        first = self.described[0]
+        lead, *details = (each.message for each in self.described)
+        if rest := sorted(map(str, self.others)):
+            details.append(
+                f"{count(len(rest), 'more taint')} {agree(len(rest), 'keeps', 'keep')} it off other"
+                f" nodes: {listing(rest)}."
+            )
+        starting = add_on_taint(first.taint) is AddOnTaint.NODE_STARTING
+        may_clear = "It will clear if that happens." if starting else ""
+        return Explanation(lead, details, describe_node(first.nodes[0]), may_clear)
+
+
+def tainted_nodes(blocked: BlockedNodes) -> NodesTainted:
+    unused = unused_tolerations(blocked.pod.spec, blocked.snapshot)
+    found = [
+        BlockingTaint(blocker.taint, names, near_miss(unused, blocker.taint))
+        for blocker, names in blocked.by(Untolerated).items()
+    ]
+    # A taint that the pod nearly tolerates is the one that its author was thinking of.
+    found.sort(key=lambda each: each.near_miss is None)
+    described = found[: MOST_DESCRIBED if blocked.are_best else 1]
+    everywhere = {
+        each.taint
+        for blockers in blocked.verdicts.blockers.values()
+        for each in blockers
+        if isinstance(each, Untolerated) and each.code is Code.TAINT
+    }
+    return NodesTainted(described, everywhere - {each.taint for each in described})
+
+
+def unused_tolerations(spec: PodSpec, snapshot: Snapshot) -> list[Toleration]:
+    """List the tolerations that match no taint in the cluster, and so may have a typo."""
     taints = {taint for node in snapshot.nodes.values() for taint in node.taints}
     return [each for each in spec.tolerations if not any(map(each.tolerates, taints))]
 
 
-def near_miss(idle: list[Toleration], taint: Taint) -> str:
-    """Describe a toleration that was meant for this taint, if there is one."""
-    for toleration in idle:
-        if toleration.key == taint.key:
-            if toleration.effect not in ("", taint.effect):
-                return (
-                    f"Its toleration for {taint.key} has effect {toleration.effect}, not"
-                    f" {taint.effect}."
-                )
-            had, needed = (f'"{each.value}"' for each in (toleration, taint))
-            return f"Its toleration for {taint.key} has the value {had}, not {needed}."
-        if is_misspelling(toleration.key, taint.key):
-            return f"It tolerates {toleration.key}, which is spelled differently."
-    return ""
+def near_miss(unused: list[Toleration], taint: Taint) -> Toleration | None:
+    """Return the toleration that was probably meant for this taint."""
+    return next((t for t in unused if t.key == taint.key or is_misspelling(t.key, taint.key)), None)

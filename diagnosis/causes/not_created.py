@@ -1,103 +1,40 @@
 """Why a workload's pod was never created: a quota, a LimitRange, or other admission."""
 
-from collections.abc import Iterator
-from itertools import islice
-
-from diagnosis.causes.explanation import Explanation, NextStep
+from diagnosis.causes.cause import MOST_DESCRIBED, Cause, Explanation, NextStep, in_namespace
 from diagnosis.causes.situation import Situation
 from diagnosis.model.event import Event
-from diagnosis.model.meta import condition
-from diagnosis.model.pod import PodSpec
+from diagnosis.model.meta import Ref, condition
 from diagnosis.model.quantity import spell
-from diagnosis.model.snapshot import Unknowable
 from diagnosis.model.workload import Workload
 from diagnosis.scheduling.admission.factory import PodFactory
-from diagnosis.scheduling.admission.limit_range import OutOfRange, out_of_range
-from diagnosis.scheduling.admission.other import evident_refusals
-from diagnosis.scheduling.admission.quota import Ledger, OverQuota
-from diagnosis.wording import listing, quoted, sentence
-from diagnosis.workloads.pods import uncreated, waits_for_readiness
+from diagnosis.scheduling.admission.limit_range import OutOfRange
+from diagnosis.scheduling.admission.quota import OverQuota, QuotaUsage
+from diagnosis.scheduling.admission.refusals import (
+    MissingClass,
+    PodSecurityViolation,
+    admission_faults,
+)
+from diagnosis.scheduling.codes import Code
+from diagnosis.wording import LONG_QUOTE, listing, quoted, sentence
 
-_QUOTA_SIGNS = ("exceeded quota", "failed quota", "status unknown for quota")
-_RANGE_SIGNS = ("usage per Container", "usage per Pod", "limit to request ratio per")
-
-
-def creation_events(situation: Situation) -> list[Event]:
-    """A Deployment's failures are recorded on its ReplicaSets."""
-    makers = [
-        r.source
-        for r in reversed(situation.history.revisions)
-        if isinstance(r.source, Workload) and r.source.spec.replicas
-    ]
-    return [
-        event
-        for maker in (situation.subject, *makers)
-        for event in situation.events(maker, "FailedCreate")
-    ]
+# What the API server writes when it refuses for these reasons.
+_QUOTA_FRAGMENTS = ("exceeded quota", "failed quota", "status unknown for quota")
+_RANGE_FRAGMENTS = ("usage per Container", "usage per Pod", "limit to request ratio per")
 
 
-def standing_refusals(situation: Situation) -> list[Explanation]:
-    """List why admission refuses the subject's pods now, even if others of them are Pending."""
-    workload, pods = situation.workload, situation.pods
-    if not workload or waits_for_readiness(workload, pods):
-        return []
-    lacks_pods = uncreated(situation.snapshot, workload, pods)
-    return explain_not_created(situation, workload) if lacks_pods else []
+class OutsideLimitRange(Cause, frozen=True):
+    CODE = Code.LIMIT_RANGE
+    faults: list[OutOfRange]
 
+    @property
+    def topic(self) -> str:
+        return self.faults[0].limit_range
 
-def explain_not_created(situation: Situation, workload: Workload) -> list[Explanation]:
-    try:
-        spec = situation.factory.make(workload.spec.template, workload.name).spec
-    except Unknowable:
-        spec = (
-            PodFactory(workload, situation.snapshot)
-            .make(workload.spec.template, workload.name)
-            .spec
-        )
-    # The condition outlives the events, but only Deployments and ReplicaSets have it.
-    failure = condition(workload.status.conditions, "ReplicaFailure")
-    said = [failure.message] if failure and failure.status == "True" else []
-    said += [event.message for event in creation_events(situation)]
-    words = said[0].partition("is forbidden: ")[2] or said[0] if said else ""
-    found = [*_limit_ranges(situation, spec), *_quotas(situation, spec)]
-    if not words:
-        refusals = evident_refusals(spec, situation.namespace, situation.snapshot)
-        return found + [Explanation("admission", "", sentence(why)) for why in islice(refusals, 1)]
-    code = "admission"
-    if any(sign in words for sign in _QUOTA_SIGNS):
-        code = "quota"
-    elif any(sign in words for sign in _RANGE_SIGNS) or (
-        "must be less than or equal to" in words and found
-    ):
-        code = "limit-range"
-    if all(each.code != code for each in found):
-        lead = f"The API server refuses its pods: {quoted(words, 400)}."
-        describe = situation.kubectl("describe", str(workload.ref))
-        found.append(
-            Explanation(
-                code, "", lead, step=NextStep("Look at the workload", describe, _advice(words))
-            )
-        )
-    return sorted(found, key=lambda each: each.code != code)
-
-
-def _advice(words: str) -> str:
-    if "PodSecurity" in words:
-        return (
-            "Make the template meet the level. Lowering the level would open the whole namespace."
-        )
-    return "The controller tries again by itself, with a growing delay, once admission allows it."
-
-
-def _limit_ranges(situation: Situation, spec: PodSpec) -> Iterator[Explanation]:
-    faults = list(out_of_range(spec, situation.namespace, situation.snapshot))
-    if faults:
-        name = faults[0].limit_range
-        step = NextStep(
-            f"Look at LimitRange {name}", situation.kubectl("describe", "limitrange", name)
-        )
-        lead, *more = map(_out_of_range, faults[:3])
-        yield Explanation("limit-range", name, lead, more, step)
+    def explain(self) -> Explanation:
+        name = self.faults[0].limit_range
+        step = NextStep(f"Look at LimitRange {name}", in_namespace("describe", "limitrange", name))
+        lead, *details = map(_out_of_range, self.faults[:MOST_DESCRIBED])
+        return Explanation(lead, details, step)
 
 
 def _out_of_range(fault: OutOfRange) -> str:
@@ -121,25 +58,134 @@ def _out_of_range(fault: OutOfRange) -> str:
     return sentence(f"{owner} has {has}, and LimitRange {fault.limit_range} {rule}")
 
 
-def _quotas(situation: Situation, spec: PodSpec) -> Iterator[Explanation]:
-    if faults := list(Ledger(situation.namespace, situation.snapshot).refusals(spec)):
-        name = faults[0].quota
-        command = situation.kubectl("describe", "resourcequota", name)
+class QuotaExceeded(Cause, frozen=True):
+    CODE = Code.QUOTA
+    faults: list[OverQuota]
+
+    @property
+    def topic(self) -> str:
+        return self.faults[0].quota
+
+    def explain(self) -> Explanation:
+        name = self.faults[0].quota
         step = NextStep(
             f"Look at ResourceQuota {name}",
-            command,
+            in_namespace("describe", "resourcequota", name),
             "Free some of the quota, or ask its owner to raise it.",
         )
-        lead, *more = map(_over_quota, faults[:3])
-        yield Explanation("quota", name, lead, more, step)
+        lead, *details = map(_over_quota, self.faults[:MOST_DESCRIBED])
+        return Explanation(lead, details, step)
 
 
 def _over_quota(fault: OverQuota) -> str:
     quota, entry = f"ResourceQuota {fault.quota}", fault.entry
-    if fault.silent:
+    if fault.unstated:
         return (
-            f"{quota} tracks {entry}, so every container must state it, and {listing(fault.silent)}"
-            " does not."
+            f"{quota} tracks {entry}, so every container must state it, and"
+            f" {listing(fault.unstated)} does not."
         )
     hard, used, wanted = (spell(entry, each) for each in (fault.hard, fault.used, fault.wanted))
     return f"{quota} limits {entry} to {hard}, with {used} in use, and the next pod needs {wanted}."
+
+
+class PredictedRefusal(Cause, frozen=True):
+    """No event is left that says why, but the objects show that admission must refuse."""
+
+    CODE = Code.ADMISSION
+    fault: MissingClass | PodSecurityViolation
+
+    def explain(self) -> Explanation:
+        return Explanation(sentence(refusal_clause(self.fault)))
+
+
+def refusal_clause(fault: MissingClass | PodSecurityViolation) -> str:
+    if isinstance(fault, MissingClass):
+        return f"its {fault.kind} {fault.name} does not exist"
+    uses = {
+        "hostPath volumes": fault.host_path,
+        "hostNetwork": fault.host_network,
+        "hostPort": fault.host_port,
+    }
+    forbidden = listing(what for what, used in uses.items() if used)
+    return f"its namespace enforces the PodSecurity level {fault.level}, which forbids {forbidden}"
+
+
+class QuotedRefusal(Cause, frozen=True):
+    """The API server's own words, for a refusal that the objects do not show."""
+
+    refused_by: Code
+    workload: Ref
+    error: str
+
+    @property
+    def code(self) -> Code:
+        return self.refused_by
+
+    def explain(self) -> Explanation:
+        advice = (
+            "The controller tries again by itself, with a growing delay, once admission allows it."
+        )
+        if "PodSecurity" in self.error:
+            advice = (
+                "Make the template meet the level. Lowering the level would open the whole"
+                " namespace."
+            )
+        step = NextStep(
+            "Look at the workload", in_namespace("describe", str(self.workload)), advice
+        )
+        lead = f"The API server refuses its pods: {quoted(self.error, LONG_QUOTE)}."
+        return Explanation(lead, step=step)
+
+
+def creation_events(situation: Situation) -> list[Event]:
+    """A Deployment's failures are recorded on its ReplicaSets."""
+    makers = [
+        r.source
+        for r in reversed(situation.history.revisions)
+        if isinstance(r.source, Workload) and r.source.spec.replicas
+    ]
+    return [
+        event
+        for maker in (situation.subject, *makers)
+        for event in situation.events(maker, "FailedCreate")
+    ]
+
+
+def current_refusals(situation: Situation) -> list[Cause]:
+    """List why admission refuses the subject's pods now, even if others of them are Pending."""
+    workload = situation.workload
+    if not situation.missing or situation.adapter.waits_for(workload, situation.pods):
+        return []
+    return why_not_created(situation, workload)
+
+
+def why_not_created(situation: Situation, workload: Workload) -> list[Cause]:
+    snapshot, namespace = situation.snapshot, situation.namespace
+    pod, _ = PodFactory.of(situation).make(workload.spec.template, workload.name)
+    faults = admission_faults(pod.spec, namespace, snapshot, QuotaUsage(namespace, snapshot))
+    found: list[Cause] = []
+    if out_of_range := [each for each in faults if isinstance(each, OutOfRange)]:
+        found.append(OutsideLimitRange(out_of_range))
+    if over_quota := [each for each in faults if isinstance(each, OverQuota)]:
+        found.append(QuotaExceeded(over_quota))
+    if not (error := _last_error(situation, workload)):
+        others = [f for f in faults if isinstance(f, MissingClass | PodSecurityViolation)]
+        return [*found, *map(PredictedRefusal, others[:1])]
+    code = Code.ADMISSION
+    if any(fragment in error for fragment in _QUOTA_FRAGMENTS):
+        code = Code.QUOTA
+    elif any(fragment in error for fragment in _RANGE_FRAGMENTS) or (
+        "must be less than or equal to" in error and found
+    ):
+        code = Code.LIMIT_RANGE
+    if all(each.code is not code for each in found):
+        found.append(QuotedRefusal(code, workload.ref, error))
+    return sorted(found, key=lambda each: each.code is not code)
+
+
+def _last_error(situation: Situation, workload: Workload) -> str:
+    # The condition lasts longer than the events, but only Deployments and ReplicaSets have it.
+    failure = condition(workload.status.conditions, "ReplicaFailure")
+    errors = [failure.message] if failure and failure.status == "True" else []
+    error = next(iter(errors + [event.message for event in creation_events(situation)]), "")
+    return error.partition("is forbidden: ")[2] or error

@@ -5,13 +5,15 @@ from datetime import timedelta
 
 from msgspec import Struct
 
-from diagnosis.causes.explanation import Explanation
-from diagnosis.causes.node_ranking import AILMENTS, Verdicts
+from diagnosis.causes.cause import Cause
+from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
 from diagnosis.causes.situation import Situation
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
+from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.filters.run import Checks
 from diagnosis.wording import agree, listing, quoted
+from diagnosis.workloads.adapters import adapter_for_owner
 
 
 class Outlook(Struct, frozen=True):
@@ -24,50 +26,55 @@ class Outlook(Struct, frozen=True):
 STAYS = Outlook(False, "This will not clear by itself.")
 # Cluster Autoscaler gives up on a node after this long.
 _PROVISIONING = timedelta(minutes=15)
+# Past its grace period by this much, a terminating pod is stuck itself.
 _OVERDUE = timedelta(minutes=2)
-_NEAREST = 10
-# Removing pods from a node cannot mend anything else.
-_YIELDING = {
-    "insufficient-resource", "too-many-pods", "host-port", "volume-in-use", "volume-limit",
-    "pod-anti-affinity", "topology-spread",
+# Each node that is tried needs a new snapshot.
+_MOST_NODES_TRIED = 10
+# An autoscaler's words go into the summary, after the cause.
+_SHORT_QUOTE = 250
+# Removing pods from a node cannot fix anything else.
+_CAUSED_BY_PODS = {
+    Code.INSUFFICIENT_RESOURCE, Code.TOO_MANY_PODS, Code.HOST_PORT, Code.VOLUME_IN_USE,
+    Code.VOLUME_LIMIT, Code.POD_ANTI_AFFINITY, Code.TOPOLOGY_SPREAD,
 }  # fmt: skip
 
 
-def outlook_for(situation: Situation, verdicts: Verdicts, cause: Explanation) -> Outlook:
-    hope = Outlook(None, cause.hope) if cause.hope else None
-    if cause.code in ("pvc-missing", "pvc-unbound"):
-        return hope or STAYS  # No node would help, so what an autoscaler says is beside the point.
+def outlook_for(situation: Situation, verdicts: NodeVerdicts, cause: Cause) -> Outlook:
+    may_clear = cause.explain().may_clear
+    of_cause = Outlook(None, may_clear) if may_clear else None
+    if cause.code in (Code.PVC_MISSING, Code.PVC_UNBOUND):
+        return of_cause or STAYS  # No node would help, whatever an autoscaler says.
     if leaving := _terminating(situation, verdicts):
         return leaving
     scaling, chance = _autoscaler(situation, verdicts.pod), _chance(verdicts)
     if scaling and chance and not scaling.clears:
         return Outlook(None, f"{scaling.message} {chance.message}")
-    return scaling or chance or hope or _recovery(verdicts) or STAYS
+    return scaling or chance or of_cause or _recovery(verdicts) or STAYS
 
 
 def _freed(
-    verdicts: Verdicts, leavers: Callable[[NodeState], list[Pod]]
+    verdicts: NodeVerdicts, leavers: Callable[[NodeState], list[Pod]]
 ) -> tuple[str, list[Pod]] | None:
     """Find a node that would take the pod once the pods that may leave it have left."""
     pod, tried = verdicts.pod, 0
     nominated = pod.status.nominated_node_name
-    for node in sorted(filter(leavers, verdicts.meant), key=lambda node: node.name != nominated):
-        if all(blocker.code in _YIELDING for blocker in verdicts.blockers[node.name]):
+    for node in sorted(filter(leavers, verdicts.intended), key=lambda node: node.name != nominated):
+        if all(blocker.code in _CAUSED_BY_PODS for blocker in verdicts.blockers[node.name]):
             leaving = sorted(leavers(node), key=lambda other: other.ref)
             emptied = verdicts.snapshot.updated(delete=[other.ref for other in leaving])
             if Checks(pod, emptied).fits(emptied.nodes[node.name]):
                 return node.name, leaving
-            if (tried := tried + 1) == _NEAREST:
+            if (tried := tried + 1) == _MOST_NODES_TRIED:
                 break
     return None
 
 
-def _terminating(situation: Situation, verdicts: Verdicts) -> Outlook | None:
+def _terminating(situation: Situation, verdicts: NodeVerdicts) -> Outlook | None:
     freed = _freed(verdicts, lambda node: node.terminating)
     if freed is None:
         return None
     node, leaving = freed
-    names = situation.name_pods((other.ref for other in leaving), 2)
+    names = situation.pod_names(other.ref for other in leaving)
     gone = f"once {names} {agree(len(leaving), 'has', 'have')} terminated"
     if any(situation.age(other.metadata.deletion_timestamp) > _OVERDUE for other in leaving):
         return Outlook(None, f"It fits on {node} {gone}, which is overdue.")
@@ -77,14 +84,14 @@ def _terminating(situation: Situation, verdicts: Verdicts) -> Outlook | None:
     )
 
 
-def _chance(verdicts: Verdicts) -> Outlook | None:
+def _chance(verdicts: NodeVerdicts) -> Outlook | None:
     spec = verdicts.pod.spec
 
-    def outranked(node: NodeState) -> list[Pod]:
+    def lower_priority(node: NodeState) -> list[Pod]:
         others = node.pods if node.lowest_priority < spec.priority else ()
         return [other for other in others if other.spec.priority < spec.priority]
 
-    if freed := _freed(verdicts, outranked):
+    if freed := _freed(verdicts, lower_priority):
         if spec.preemption_policy == "Never":
             held_back = (
                 "Its preemptionPolicy is Never, so it leaves the pods of lower priority on"
@@ -94,14 +101,23 @@ def _chance(verdicts: Verdicts) -> Outlook | None:
         return Outlook(
             None, f"It may clear by itself: it can preempt pods of lower priority on {freed[0]}."
         )
-    if freed := _freed(verdicts, lambda node: node.job_pods):
+    if freed := _freed(verdicts, _job_pods):
         return Outlook(None, f"It may clear by itself when the Job pods on {freed[0]} finish.")
     return None
 
 
+def _job_pods(node: NodeState) -> list[Pod]:
+    return [
+        pod
+        for pods in node.pods_by_owner_kind.values()
+        if (adapter := adapter_for_owner(pods[0].controller)) and adapter.runs_to_completion
+        for pod in pods
+    ]
+
+
 def _autoscaler(situation: Situation, pod: Pod) -> Outlook | None:
     for event in situation.events(pod):
-        karpenter, words = event.is_karpenters, quoted(event.message, 250)
+        karpenter, words = event.is_karpenters, quoted(event.message, _SHORT_QUOTE)
         if event.reason in ("TriggeredScaleUp", "Nominated"):
             who = "Karpenter" if karpenter else "Cluster Autoscaler"
             if situation.age(event.last_seen) > _PROVISIONING:
@@ -116,9 +132,9 @@ def _autoscaler(situation: Situation, pod: Pod) -> Outlook | None:
     return None
 
 
-def _recovery(verdicts: Verdicts) -> Outlook | None:
+def _recovery(verdicts: NodeVerdicts) -> Outlook | None:
     codes = {name: {blocker.code for blocker in found} for name, found in verdicts.blockers.items()}
-    faults = set(AILMENTS) - {"node-cordoned"}
+    faults = set(UNAVAILABLE) - {Code.NODE_CORDONED}
     if faulty := [name for name, found in codes.items() if found <= faults]:
         return Outlook(None, f"It will clear if node {listing(faulty, 2, 'or')} recovers.")
     return None

@@ -1,167 +1,271 @@
 """Causes that involve another pod: a host port, affinity, anti-affinity."""
 
-from diagnosis.causes.explanation import Explanation, NextStep, Scene
-from diagnosis.causes.label_typos import intended_key
-from diagnosis.causes.situation import Situation
+from msgspec import Struct
+
+from diagnosis.causes.blocked_nodes import BlockedNodes
+from diagnosis.causes.cause import MOST_DESCRIBED, Cause, Explanation, NextStep, in_cluster
+from diagnosis.causes.label_typos import MissingKey, missing_key
+from diagnosis.causes.situation import PodNames
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod, PodAffinityTerm
+from diagnosis.model.selectors import LabelSelector
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import matched_by
 from diagnosis.scheduling.blockers import PeerMissing, PortTaken, RepelledBy, Repels
-from diagnosis.wording import agree, count, listing, nodes_that, sentence
+from diagnosis.scheduling.codes import Code
+from diagnosis.wording import agree, count, listing, nodes_that
 
 
-def describe_pod(situation: Situation, name: str, advice: str = "") -> NextStep:
-    return NextStep(f"Look at pod {name}", situation.kubectl("describe", "pod", name), advice)
+def _pods_on(node: str, advice: str = "") -> NextStep:
+    command = in_cluster("get", "pods", "-A", "--field-selector", f"spec.nodeName={node}")
+    return NextStep(f"See what runs on {node}", command, advice)
 
 
-def explain_port(scene: Scene) -> Explanation:
-    hits = scene.hits(PortTaken)
-    first = next(iter(hits))
-    same = {hit: names for hit, names in hits.items() if hit.port == first.port}
-    holders = scene.situation.name_pods((hit.holder for hit in same), 2)
-    where = listing((name for names in same.values() for name in names), 2)
-    lead = f"Host port {first.port}/{first.protocol} is taken on {where}, by {holders}."
-    more = []
-    if {hit.holder for hit in same} <= {pod.ref for pod in scene.situation.pods}:
-        lead += " With a host port, a node can run only one of this workload's pods."
-    if scene.pod.spec.host_network:
-        more.append("With hostNetwork, every containerPort is a host port.")
-    if others := sorted({hit.port for hit in hits} - {first.port}):
-        more.append(f"Also taken: {listing(map(str, others))}.")
-    step = _pods_on(
-        scene, "Two pods cannot share the port: one of them must change its port or leave the node."
+def _are(pods: PodNames) -> str:
+    return f"{pods} {agree(pods.total, 'is', 'are')}"
+
+
+class PortConflict(Cause, frozen=True, kw_only=True):
+    CODE = Code.HOST_PORT
+    port: int
+    protocol: str
+    nodes: list[str]
+    holders: PodNames
+    held_by_own_pods: bool
+    host_network: bool
+    other_ports: list[int]
+
+    @property
+    def topic(self) -> str:
+        return str(self.port)
+
+    def explain(self) -> Explanation:
+        where = listing(self.nodes, 2)
+        lead = f"Host port {self.port}/{self.protocol} is taken on {where}, by {self.holders}."
+        if self.held_by_own_pods:
+            lead += " With a host port, a node can run only one of this workload's pods."
+        details = []
+        if self.host_network:
+            details.append("With hostNetwork, every containerPort is a host port.")
+        if self.other_ports:
+            details.append(f"Also taken: {listing(map(str, self.other_ports))}.")
+        advice = (
+            "Two pods cannot share the port: one of them must change its port or leave the node."
+        )
+        return Explanation(lead, details, _pods_on(self.nodes[0], advice))
+
+
+def port_conflict(blocked: BlockedNodes) -> PortConflict:
+    taken = blocked.by(PortTaken)
+    first = next(iter(taken))
+    same = [each for each in taken if each.port == first.port]
+    return PortConflict(
+        port=first.port,
+        protocol=first.protocol,
+        nodes=[name for each in same for name in taken[each]],
+        holders=blocked.situation.pod_names(each.holder for each in same),
+        held_by_own_pods={e.holder for e in same} <= {pod.ref for pod in blocked.situation.pods},
+        host_network=blocked.pod.spec.host_network,
+        other_ports=sorted({each.port for each in taken} - {first.port}),
     )
-    return Explanation(scene.code, str(first.port), lead, more, step)
 
 
-def _pods_on(scene: Scene, advice: str) -> NextStep:
-    node = scene.names[0]
-    words = ("get", "pods", "-A", "--field-selector", f"spec.nodeName={node}")
-    return NextStep(
-        f"See what runs on {node}", scene.situation.kubectl(*words, namespaced=False), advice
-    )
+class NoPeer(Struct, frozen=True):
+    """No placed pod matches the term, in the namespaces where it looks."""
+
+    # Empty where it chooses them by a selector.
+    namespaces: tuple[str, ...]
+    in_other_namespaces: PodNames
+    pending: PodNames
+
+    @property
+    def message(self) -> str:
+        if self.in_other_namespaces.total:
+            named = f"namespace {listing(self.namespaces)}"
+            scope = named if self.namespaces else "the namespaces that it selects"
+            return f"but it looks only in {scope}, and {_are(self.in_other_namespaces)} outside."
+        if self.pending.total:
+            return f"but {_are(self.pending)} Pending too: start there."
+        return "but no such pod is on any node."
 
 
-def peers_elsewhere(term: PodAffinityTerm, snapshot: Snapshot) -> list[Ref]:
+class NoPeerForAllTerms(Struct, frozen=True):
+    terms: int
+
+    @property
+    def message(self) -> str:
+        return f"but one pod must match all {self.terms} of its terms at once, and none does."
+
+
+class PeersElsewhere(Struct, frozen=True):
+    refused_nodes: list[str]
+    peers: PodNames
+    peers_nodes: list[str]
+
+    @property
+    def message(self) -> str:
+        refused, where = listing(self.refused_nodes, 2), listing(self.peers_nodes, 2)
+        return f"which rules out {refused}: {_are(self.peers)} on {where}."
+
+
+class AffinityUnmet(Cause, frozen=True):
+    CODE = Code.POD_AFFINITY
+    term: PodAffinityTerm
+    why: MissingKey | NoPeer | NoPeerForAllTerms | PeersElsewhere
+
+    @property
+    def topic(self) -> str:
+        return str(self.term.label_selector)
+
+    def explain(self) -> Explanation:
+        selector, why = self.term.label_selector, self.why
+        needs = (
+            f"Its pod affinity requires a pod matching {selector or 'nothing'} in the same"
+            f" {self.term.topology_key}"
+        )
+        but = (
+            f"but {why.clause(f'the label {why.key}')}"
+            if isinstance(why, MissingKey)
+            else why.message
+        )
+        step = None
+        if selector and not selector.empty:
+            command = in_cluster("get", "pods", "-A", "-o", "wide", "-l", str(selector))
+            step = NextStep("Find the pods that it must be near", command)
+        peer_is_pending = isinstance(why, NoPeer) and why.pending.total
+        may_clear = "It may clear once that pod has a node." if peer_is_pending else ""
+        return Explanation(f"{needs}, {but}", (), step, may_clear)
+
+
+def unmet_affinity(blocked: BlockedNodes) -> AffinityUnmet:
+    pod, snapshot, missing = blocked.pod, blocked.snapshot, blocked.by(PeerMissing)
+    terms = pod.spec.affinity.pod_affinity.required
+    for each, names in missing.items():
+        if not each.has_key:
+            term = terms[each.term]
+            return AffinityUnmet(term, missing_key(term.topology_key, names, snapshot))
+    # Every term fails when one does, so the term to report is the one that nothing matches.
+    peers = [sorted(matched_by(term, pod, snapshot), key=lambda p: p.ref) for term in terms]
+    for term, found in zip(terms, peers, strict=True):
+        if not found:
+            return AffinityUnmet(term, _no_peer(blocked, term))
+    index = next(iter(missing)).term
+    if not set.intersection(*({peer.ref for peer in found} for found in peers)):
+        return AffinityUnmet(terms[index], NoPeerForAllTerms(len(terms)))
+    named = blocked.situation.pod_names(peer.ref for peer in peers[index])
+    where = sorted(peer.spec.node_name for peer in peers[index])
+    return AffinityUnmet(terms[index], PeersElsewhere(blocked.names, named, where))
+
+
+def _no_peer(blocked: BlockedNodes, term: PodAffinityTerm) -> NoPeer:
+    pod, selector, pod_names = blocked.pod, term.label_selector, blocked.situation.pod_names
+    others = (other for other in blocked.snapshot.waiting if other.ref != pod.ref)
+    pending = sorted(other.ref for other in others if selector and selector.matches(other.labels))
+    namespaces = () if term.namespace_selector else term.namespaces or (pod.namespace,)
+    return NoPeer(namespaces, pod_names(peers_anywhere(term, blocked.snapshot)), pod_names(pending))
+
+
+def peers_anywhere(term: PodAffinityTerm, snapshot: Snapshot) -> list[Ref]:
     """List the pods that a term would match if it looked in every namespace."""
-    selector = term.label_selector
-    namespaces = snapshot.namespaces if selector else ()
-    return sorted(p.ref for ns in namespaces if selector for p in snapshot.occupants(ns, selector))
+    if not (selector := term.label_selector):
+        return []
+    return sorted(p.ref for ns in snapshot.namespaces for p in snapshot.occupants(ns, selector))
 
 
-def explain_affinity(scene: Scene) -> Explanation:
-    hits = scene.hits(PeerMissing)
-    terms = scene.pod.spec.affinity.pod_affinity.required
-    peers = [list(matched_by(term, scene.pod, scene.snapshot)) for term in terms]
-    # Every term fails when one does, so the term to blame is the one that nothing matches.
-    keyless = [hit.term for hit in hits if not hit.has_key]
-    index = next(
-        iter(keyless + [i for i, found in enumerate(peers) if not found]), next(iter(hits)).term
-    )
-    term, name_pods = terms[index], scene.situation.name_pods
-    key, selector = term.topology_key, term.label_selector
-    needs = f"Its pod affinity requires a pod matching {selector or 'nothing'} in the same {key}"
-    if keyless:
-        why = _key_missing(scene, key, hits[PeerMissing(index, has_key=False)])
-    elif not peers[index]:
-        why = _no_peer(scene, term)
-    elif not set.intersection(*({pod.ref for pod in found} for found in peers)):
-        why = f"but one pod must match all {len(terms)} of its terms at once, and none does."
-    else:
-        found = sorted(peers[index], key=lambda pod: pod.ref)
-        where = listing(sorted(pod.spec.node_name for pod in found), 2)
-        why = (
-            f"which rules out {listing(scene.names, 2)}: {name_pods((p.ref for p in found), 2)}"
-            f" {agree(len(found), 'is', 'are')} on {where}."
-        )
-    words = ("get", "pods", "-A", "-o", "wide", "-l", str(selector))
-    command = scene.situation.kubectl(*words, namespaced=False)
-    step = (
-        NextStep("Find the pods that it must be near", command)
-        if selector and not selector.empty
-        else None
-    )
-    awaited = not keyless and not peers[index] and _waiting_peers(scene, term)
-    hope = "It may clear once that pod has a node." if awaited else ""
-    return Explanation(scene.code, str(selector), f"{needs}, {why}", step=step, hope=hope)
+class ReplicasApart(Struct, frozen=True):
+    """Its anti-affinity matches its own replicas, and they fill every domain."""
 
+    term: PodAffinityTerm
+    wanted: int
+    replicas: PodNames
+    domains: list[str]
 
-def _waiting_peers(scene: Scene, term: PodAffinityTerm) -> list[Ref]:
-    selector = term.label_selector
-    others = (other for other in scene.snapshot.waiting if other.ref != scene.pod.ref)
-    return sorted(other.ref for other in others if selector and selector.matches(other.labels))
-
-
-def _key_missing(scene: Scene, key: str, names: list[str]) -> str:
-    if any(key in node.labels for node in scene.snapshot.nodes.values()):
-        return f"but {listing(names, 2)} {agree(len(names), 'lacks', 'lack')} the label {key}."
-    near = intended_key(key, scene.snapshot)
-    return f"but no node has the label {key}." + (f" They do have {near}." if near else "")
-
-
-def _no_peer(scene: Scene, term: PodAffinityTerm) -> str:
-    pod, name_pods = scene.pod, scene.situation.name_pods
-    if elsewhere := peers_elsewhere(term, scene.snapshot):
-        named = listing(term.namespaces or [pod.namespace])
-        scope = (
-            "the namespaces that it selects" if term.namespace_selector else f"namespace {named}"
-        )
-        outside = f"{name_pods(elsewhere, 2)} {agree(len(elsewhere), 'is', 'are')} outside"
-        return f"but it looks only in {scope}, and {outside}."
-    if waiting := _waiting_peers(scene, term):
+    @property
+    def message(self) -> str:
         return (
-            f"but {name_pods(waiting, 2)} {agree(len(waiting), 'is', 'are')} Pending too: start"
-            " there."
+            f"Its anti-affinity allows one pod matching {self.term.label_selector} per"
+            f" {self.term.topology_key}. It wants {count(self.wanted, 'replica')}, and its own"
+            f" {self.replicas} {agree(self.replicas.total, 'takes', 'take')}"
+            f" {listing(self.domains)}."
         )
-    return "but no such pod is on any node."
 
 
-def explain_anti_affinity(scene: Scene) -> Explanation:
-    situation, told = scene.situation, []
-    own = {pod.ref for pod in situation.pods}
-    ours, theirs = scene.hits(Repels), scene.hits(RepelledBy)
-    topic = ""
-    for index in dict.fromkeys(hit.term for hit in ours):
-        term = scene.pod.spec.affinity.pod_anti_affinity.required[index]
-        hits = {hit.holder: names for hit, names in ours.items() if hit.term == index}
-        key, topic = term.topology_key, topic or term.topology_key
-        if hits.keys() <= own and scene.foremost:
-            taken = listing(
-                sorted(scene.snapshot.nodes[names[0]].labels[key] for names in hits.values())
-            )
-            told.append(
-                f"Its anti-affinity allows one pod matching {term.label_selector} per {key}. It"
-                f" wants {count(situation.wanted, 'replica')}, and its own"
-                f" {situation.name_pods(sorted(hits), 2)} {agree(len(hits), 'takes', 'take')}"
-                f" {taken}."
-            )
+class OwnAntiAffinity(Struct, frozen=True):
+    term: PodAffinityTerm
+    nodes: list[str]
+    matched: PodNames
+
+    @property
+    def message(self) -> str:
+        return (
+            f"Its anti-affinity forbids sharing a {self.term.topology_key} with a pod matching"
+            f" {self.term.label_selector}. {nodes_that(self.nodes, 'does', 'do')} so with"
+            f" {self.matched}."
+        )
+
+
+class OthersAntiAffinity(Struct, frozen=True):
+    topology_key: str
+    # None where the reader may not see the pod that has the rule.
+    selector: LabelSelector | None
+    nodes: list[str]
+    owners: PodNames
+
+    @property
+    def message(self) -> str:
+        kept_out = f"pods matching {self.selector}, as this one does," if self.selector else "it"
+        return (
+            f"The anti-affinity of {self.owners} keeps {kept_out} out of the same"
+            f" {self.topology_key}, which rules out {listing(self.nodes, 2)}."
+        )
+
+
+class AntiAffinityConflict(Cause, frozen=True):
+    CODE = Code.POD_ANTI_AFFINITY
+    rules: list[ReplicasApart | OwnAntiAffinity | OthersAntiAffinity]
+    nearest_node: str
+
+    @property
+    def topic(self) -> str:
+        first = self.rules[0]
+        return "repelled" if isinstance(first, OthersAntiAffinity) else first.term.topology_key
+
+    def explain(self) -> Explanation:
+        lead, *details = (each.message for each in self.rules[:MOST_DESCRIBED])
+        return Explanation(lead, details, _pods_on(self.nearest_node))
+
+
+def anti_affinity_conflict(blocked: BlockedNodes) -> AntiAffinityConflict:
+    situation, nodes = blocked.situation, blocked.snapshot.nodes
+    own, ours = {pod.ref for pod in situation.pods}, blocked.by(Repels)
+    rules: list[ReplicasApart | OwnAntiAffinity | OthersAntiAffinity] = []
+    for index in dict.fromkeys(each.term for each in ours):
+        term = blocked.pod.spec.affinity.pod_anti_affinity.required[index]
+        by_pod = {each.holder: names for each, names in ours.items() if each.term == index}
+        if by_pod.keys() <= own and blocked.are_best:
+            domains = sorted(nodes[names[0]].labels[term.topology_key] for names in by_pod.values())
+            replicas = situation.pod_names(sorted(by_pod))
+            rules.append(ReplicasApart(term, situation.wanted, replicas, domains))
         else:
-            names = [name for each in hits.values() for name in each]
-            told.append(
-                f"Its anti-affinity forbids sharing a {key} with a pod matching"
-                f" {term.label_selector}. {nodes_that(names, 'does', 'do')} so with"
-                f" {situation.name_pods(hits, 2)}."
-            )
-    # Replicas that repel each other do so both ways, which needs saying only once.
-    others = {hit: names for hit, names in theirs.items() if not ours or hit.holder not in own}
-    if others:
-        topic = topic or "repelled"
-        told.append(_repelled(scene, others))
-    return Explanation(scene.code, topic, told[0], told[1:3], _pods_on(scene, ""))
+            names = [name for each in by_pod.values() for name in each]
+            rules.append(OwnAntiAffinity(term, names, situation.pod_names(by_pod)))
+    # Replicas that repel each other do so in both directions. Once is enough to say it.
+    theirs = {b: on for b, on in blocked.by(RepelledBy).items() if not ours or b.holder not in own}
+    if theirs:
+        rules.append(_others_anti_affinity(blocked, theirs))
+    return AntiAffinityConflict(rules, blocked.names[0])
 
 
-def _repelled(scene: Scene, hits: dict[RepelledBy, list[str]]) -> str:
-    first = next(iter(hits))
-    holder = scene.snapshot.lookup(first.holder)
-    assert isinstance(holder, Pod)
-    term = holder.spec.affinity.pod_anti_affinity.required[first.term]
-    holders = scene.situation.name_pods((hit.holder for hit in hits), 2)
-    where = listing((name for names in hits.values() for name in names), 2)
-    rule = "it"
-    if scene.situation.may_name(holder.namespace):
-        rule = f"pods matching {term.label_selector}, as this one does,"
-    return sentence(
-        f"the anti-affinity of {holders} keeps {rule} out of the same {term.topology_key}, which"
-        f" rules out {where}"
+def _others_anti_affinity(
+    blocked: BlockedNodes, found: dict[RepelledBy, list[str]]
+) -> OthersAntiAffinity:
+    situation, first = blocked.situation, next(iter(found))
+    owner = blocked.snapshot.lookup(first.holder)
+    assert isinstance(owner, Pod)
+    term = owner.spec.affinity.pod_anti_affinity.required[first.term]
+    return OthersAntiAffinity(
+        term.topology_key,
+        term.label_selector if situation.may_name(owner.namespace) else None,
+        [name for names in found.values() for name in names],
+        situation.pod_names(each.holder for each in found),
     )

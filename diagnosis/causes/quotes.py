@@ -29,7 +29,7 @@ class Quote(Struct, frozen=True):
     at: datetime | None = None
 
 
-def most_telling(events: list[Event]) -> list[Event]:
+def most_specific_first(events: list[Event]) -> list[Event]:
     """Put the events that name a reason first, keeping their order otherwise."""
     return sorted(events, key=lambda event: any(sign in event.message for sign in _VAGUE))
 
@@ -50,7 +50,7 @@ def quotes(events: list[Event], pod: Pod | None = None) -> list[Quote]:
     if refusal and refusal.message:
         at = refusal.last_transition_time
         found[refusal.message] = Quote(refusal.reason, "PodScheduled", refusal.message, at=at)
-    for event in most_telling(events):
+    for event in most_specific_first(events):
         superseded = event.reason == "FailedScheduling" and not event.is_karpenters
         if not (superseded and pod and (refusal or pod.spec.node_name)):
             quote = Quote(event.reason, event.reporter, event.message, event.times, event.last_seen)

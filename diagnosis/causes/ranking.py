@@ -2,73 +2,100 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from typing import assert_never
 
-from diagnosis.causes import claims, labels, nodes, peers, resources, spread, volumes
-from diagnosis.causes.explanation import Explanation, Scene
-from diagnosis.causes.held import explain_devices
-from diagnosis.causes.node_ranking import AILMENTS, Standing, Verdicts
+from diagnosis.causes import claims, devices, labels, nodes, peers, resources, spread, volumes
+from diagnosis.causes.blocked_nodes import BlockedNodes
+from diagnosis.causes.cause import Cause
+from diagnosis.causes.node_ranking import UNAVAILABLE, NodeRank, NodeVerdicts
 from diagnosis.causes.situation import Situation
 from diagnosis.scheduling.blockers import Blocker, PortTaken, RepelledBy, Repels
+from diagnosis.scheduling.codes import Code
 
-# The order breaks ties: what is deeper, or harder to mend, comes first.
-_EXPLAINERS: dict[str, Callable[[Scene], Explanation]] = {
-    "pvc-missing": claims.explain_missing,
-    "pvc-unbound": claims.explain_unbound,
-    "resource-not-advertised": resources.explain_not_advertised,
-    "node-not-ready": nodes.explain_fault,
-    "node-pressure": nodes.explain_fault,
-    "node-cordoned": nodes.explain_cordon,
-    "volume-node-conflict": volumes.explain_elsewhere,
-    "no-matching-volume": volumes.explain_no_volume,
-    "node-selector": labels.explain_selector,
-    "node-affinity": labels.explain_affinity,
-    "taint": nodes.explain_taint,
-    "device-claim": explain_devices,
-    "volume-in-use": volumes.explain_in_use,
-    "host-port": peers.explain_port,
-    "insufficient-resource": resources.explain_shortfall,
-    "too-many-pods": resources.explain_pod_slots,
-    "volume-limit": volumes.explain_attach_limit,
-    "pod-affinity": peers.explain_affinity,
-    "pod-anti-affinity": peers.explain_anti_affinity,
-    "topology-spread": spread.explain_spread,
-}
-# No choice of node gets round these.
-_UNIVERSAL = ("pvc-missing", "pvc-unbound", "resource-not-advertised")
+# These hold on every node, so no choice of node avoids them.
+_UNIVERSAL = (Code.PVC_MISSING, Code.PVC_UNBOUND, Code.RESOURCE_NOT_ADVERTISED)
 
 
-def ranked_causes(situation: Situation, verdicts: Verdicts) -> list[Explanation]:
-    if not verdicts.standings:
-        step = nodes.list_nodes(situation)
-        return [Explanation("no-nodes", "", "The cluster has no nodes at all.", step=step)]
-    blocked: dict[str, list[Standing]] = defaultdict(list)
-    for standing in verdicts.standings:
-        for code in {blocker.code for blocker in verdicts.blockers[standing.name]}:
-            blocked[code].append(standing)
-    best = verdicts.standings[0]
-    top_tier = sum(each[:2] == best[:2] for each in verdicts.standings)
+def explainer_for(code: Code) -> Callable[[BlockedNodes], Cause]:
+    """A code that is not handled here fails the type check."""
+    match code:
+        case Code.PVC_MISSING:
+            return claims.missing_claims
+        case Code.PVC_UNBOUND:
+            return claims.unbound_claims
+        case Code.RESOURCE_NOT_ADVERTISED:
+            return resources.not_advertised
+        case Code.NODE_NOT_READY | Code.NODE_PRESSURE:
+            return nodes.faulty_nodes
+        case Code.NODE_CORDONED:
+            return nodes.cordoned_nodes
+        case Code.VOLUME_NODE_CONFLICT:
+            return volumes.volumes_elsewhere
+        case Code.NO_MATCHING_VOLUME:
+            return volumes.no_matching_volume
+        case Code.NODE_SELECTOR:
+            return labels.selector_mismatch
+        case Code.NODE_AFFINITY:
+            return labels.affinity_mismatch
+        case Code.TAINT:
+            return nodes.tainted_nodes
+        case Code.DEVICE_CLAIM:
+            return devices.unusable_device_claims
+        case Code.VOLUME_IN_USE:
+            return volumes.volumes_in_use
+        case Code.HOST_PORT:
+            return peers.port_conflict
+        case Code.INSUFFICIENT_RESOURCE:
+            return resources.insufficient_resources
+        case Code.TOO_MANY_PODS:
+            return resources.too_many_pods
+        case Code.VOLUME_LIMIT:
+            return volumes.attach_limit
+        case Code.POD_AFFINITY:
+            return peers.unmet_affinity
+        case Code.POD_ANTI_AFFINITY:
+            return peers.anti_affinity_conflict
+        case Code.TOPOLOGY_SPREAD:
+            return spread.unmet_spread
+        case (
+            Code.NO_NODES | Code.SCHEDULING_GATE | Code.NO_SCHEDULER
+            | Code.IMAGE_PULL | Code.CONTAINER_CONFIG | Code.VOLUME_MOUNT
+            | Code.SANDBOX | Code.INIT_CONTAINER | Code.KUBELET_SILENT
+            | Code.QUOTA | Code.LIMIT_RANGE | Code.ADMISSION
+        ):  # fmt: skip
+            raise ValueError(f"{code} is found by its own stage, and blocks no node")
+        case _:
+            assert_never(code)
+
+
+def ranked_causes(situation: Situation, verdicts: NodeVerdicts) -> list[Cause]:
+    if not verdicts.ranks:
+        return [nodes.NoNodes()]
+    by_code: dict[Code, list[NodeRank]] = defaultdict(list)
+    for rank in verdicts.ranks:
+        for code in {blocker.code for blocker in verdicts.blockers[rank.name]}:
+            by_code[code].append(rank)
+    best = verdicts.ranks[0]
+    in_best_tier = sum(each.tier == best.tier for each in verdicts.ranks)
     ranked = []
-    for order, (code, explain) in enumerate(_EXPLAINERS.items()):
-        if code not in blocked:
-            continue
-        first = blocked[code][0]
-        tier = [each for each in blocked[code] if each[:2] == first[:2]]
-        blocks_the_best = first[:2] == best[:2] and len(tier) == top_tier
-        states = [verdicts.snapshot.nodes[each.name] for each in tier]
-        foremost = first.foreign == best.foreign and (
-            first.ailing == best.ailing or code in AILMENTS
+    for code in filter(by_code.__contains__, Code):
+        first = by_code[code][0]
+        tier = [verdicts.snapshot.nodes[r.name] for r in by_code[code] if r.tier == first.tier]
+        are_best = first.distance == best.distance and (
+            first.unavailable == best.unavailable or code in UNAVAILABLE
         )
-        scene = Scene(situation, verdicts, code, states, foremost)
-        # That replicas keep each other apart is by design. What blocks the free nodes is not.
-        by_design = _is_own_doing(scene)
-        nearness = () if blocks_the_best else (*first[:2], by_design, first.codes, -len(tier))
-        ranked.append(((code not in _UNIVERSAL, nearness, order), explain(scene)))
-    return [explanation for _, explanation in sorted(ranked, key=lambda pair: pair[0])]
+        blocked = BlockedNodes(situation, verdicts, code, tier, are_best)
+        blocks_best_tier = first.tier == best.tier and len(tier) == in_best_tier
+        # Replicas keep each other apart by design. What blocks the free nodes is the surprise.
+        position = (*first.tier, _by_own_pods(blocked), first.codes, -len(tier))
+        key = (code not in _UNIVERSAL, () if blocks_best_tier else position)
+        ranked.append((key, explainer_for(code)(blocked)))
+    return [cause for _, cause in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def _is_own_doing(scene: Scene) -> bool:
-    own = {pod.ref for pod in scene.situation.pods}
-    return scene.code in ("host-port", "pod-anti-affinity") and all(
-        isinstance(hit, PortTaken | Repels | RepelledBy) and hit.holder in own
-        for hit in scene.hits(Blocker)
+def _by_own_pods(blocked: BlockedNodes) -> bool:
+    own = {pod.ref for pod in blocked.situation.pods}
+    return blocked.code in (Code.HOST_PORT, Code.POD_ANTI_AFFINITY) and all(
+        isinstance(each, PortTaken | Repels | RepelledBy) and each.holder in own
+        for each in blocked.by(Blocker)
     )

@@ -1,147 +1,270 @@
 """Causes that are a lack of room: requests, resources that no node offers, pod slots."""
 
 from collections import defaultdict
+from typing import Literal, NamedTuple
 
-from diagnosis.causes.explanation import Explanation, Scene
-from diagnosis.causes.nodes import describe_node
-from diagnosis.causes.origins import origin, stated_total
-from diagnosis.causes.unit_typos import unit_question
-from diagnosis.model.node import NodeState
-from diagnosis.model.quantity import spell, spell_roughly
+from msgspec import Struct
+
+from diagnosis.causes.blocked_nodes import BlockedNodes
+from diagnosis.causes.cause import MOST_DESCRIBED, Cause, Explanation, NextStep, describe_node
+from diagnosis.causes.request_sources import RequestSources, as_stated, request_sources
+from diagnosis.causes.situation import PodNames
+from diagnosis.causes.unit_typos import huge_request
+from diagnosis.model.quantity import Quantity, spell, spell_roughly
 from diagnosis.model.requests import occupied_by
 from diagnosis.scheduling.blockers import NoPodSlot, NotAdvertised, Shortfall
-from diagnosis.scheduling.filters.run import nominated_rivals
-from diagnosis.wording import agree, count, listing, lookalike, nodes_that
+from diagnosis.scheduling.codes import Code
+from diagnosis.scheduling.filters.run import nominated_ahead_of
+from diagnosis.wording import agree, count, joined, listing, lookalike, nodes_that
+from diagnosis.workloads.changes import Change
 
-# A resource's shortfall on each node that has one.
-_Lacks = dict[str, Shortfall]
+# Looser than for other names, because a device's name is long and its vendor prefix may differ.
+_SIMILAR_RESOURCE = 0.75
 
 
-def explain_shortfall(scene: Scene) -> Explanation:
-    by_resource: dict[str, _Lacks] = defaultdict(dict)
-    for shortfall, names in scene.hits(Shortfall).items():
+class ResourceCause(Cause, frozen=True):
+    resource: str
+
+    @property
+    def topic(self) -> str:
+        return self.resource
+
+    def could_come_from(self, change: Change) -> bool:
+        return not change.container or change.resource == self.resource
+
+
+class Holder(NamedTuple):
+    pod: PodNames
+    amount: int
+    state: Literal["", "nominated", "terminating"]
+
+
+class Shortage(Struct, frozen=True, kw_only=True):
+    """One resource, on the nodes that are short of it."""
+
+    resource: str
+    by_node: dict[str, Shortfall]
+    # The request, spelled as the manifest has it.
+    stated: str
+    sources: RequestSources
+    # What was meant, if the request has the wrong unit.
+    intended: Quantity | None
+    largest_in_cluster: int
+    # Of the nodes that would be large enough if empty, the one with the most free.
+    candidate: str | None
+    holders: list[Holder]
+
+    @property
+    def request(self) -> str:
+        return f"{self.stated} {self.resource}"
+
+    @property
+    def most_free(self) -> tuple[str, str]:
+        """The node, and the amount."""
+        name = max(self.by_node, key=lambda each: self.by_node[each].free)
+        return name, self._spell(self.by_node[name].free)
+
+    def headline(self, among: str) -> str:
+        lacks, asks = self.by_node, f"It requests {self.request}"
+        wanted, largest = self._wanted, max(each.allocatable for each in lacks.values())
+        if wanted > self.largest_in_cluster:
+            anywhere = self._spell(self.largest_in_cluster)
+            return f"{asks}, more than any node has: the largest has {anywhere}."
+        if wanted > largest:
+            have = agree(len(lacks), "has only", "have at most")
+            return f"{asks}, but {listing(lacks, 2)} {have} {self._spell(largest)} in all."
+        node, free = self.most_free
+        if len(lacks) == 1:
+            return f"{asks}, but node {node} has {free} of {self._spell(largest)} free."
+        return f"{asks}, but the most free {among} is {free}, on node {node}."
+
+    def unit_question(self) -> str:
+        if not self.intended:
+            return ""
+        cores = f"Without an m, that is {count(self.intended.milli, 'whole core')}."
+        return joined(cores if self.resource == "cpu" else "", f"Was {self.intended} meant?")
+
+    def usage(self) -> list[str]:
+        if not self.candidate:
+            return []
+        holders = listing(
+            f"{pod} ({spell(self.resource, amount)}{state and ', '}{state})"
+            for pod, amount, state in self.holders
+        )
+        held = f"On {self.candidate}, the most {self.resource} is held by {holders}."
+        total = sum(max(each.free, 0) for each in self.by_node.values())
+        if total < self._wanted:
+            return [held]
+        scattered = (
+            f"The {count(len(self.by_node), 'node')} have {self._spell(total)} {self.resource} free"
+            " in total, but a pod must fit on one."
+        )
+        return [scattered, held]
+
+    @property
+    def _wanted(self) -> int:
+        return next(iter(self.by_node.values())).wanted
+
+    def _spell(self, amount: int) -> str:
+        return spell_roughly(self.resource, amount)
+
+
+class InsufficientResources(ResourceCause, frozen=True):
+    """`resource` is the one that most of the nodes lack."""
+
+    CODE = Code.INSUFFICIENT_RESOURCE
+    nodes: list[str]
+    # Which nodes those are.
+    scope: Literal["all", "intended", "nearest"]
+    shortages: list[Shortage]
+
+    def explain(self) -> Explanation:
+        lead: list[str] = []
+        details: list[str] = []
+        among = {
+            "all": "on any node",
+            "intended": "on those that it may use",
+            "nearest": f"among the {len(self.nodes)} nodes nearest to fitting",
+        }[self.scope]
+        # A resource that every node lacks is a cause by itself. Otherwise their combination is.
+        decisive = [each for each in self.shortages if len(each.by_node) == len(self.nodes)]
+        for each in decisive:
+            lead.append(each.headline(among))
+            (lead if each.sources.surprising else details).append(each.sources.message)
+            lead.append(each.unit_question())
+            details += each.usage()
+        if not decisive:
+            asks = listing(each.request for each in self.shortages)
+            lead.append(
+                f"It requests {asks}, and none of {listing(self.nodes)} has room for all of that."
+            )
+            for each in self.shortages:
+                node, free = each.most_free
+                details += [f"{node} has only {free} {each.resource} free.", each.sources.message]
+                lead.append(each.unit_question())
+                details += each.usage()
+        return Explanation(joined(*lead), details, _see_requests(self.nodes[0]))
+
+
+class AlsoInsufficient(ResourceCause, frozen=True):
+    """The lack is on nodes that the pod was not meant for, so few words are enough."""
+
+    CODE = Code.INSUFFICIENT_RESOURCE
+    nodes: list[str]
+    resources: list[str]
+    have_none: bool
+
+    def explain(self) -> Explanation:
+        verbs = (
+            ("has no", "have no") if self.have_none else ("is also short of", "are also short of")
+        )
+        lead = f"{nodes_that(self.nodes, *verbs)} {listing(self.resources, last='or')}."
+        return Explanation(lead, step=_see_requests(self.nodes[0]))
+
+
+def _see_requests(node: str) -> NextStep:
+    return describe_node(node, "Its allocated requests decide, not what is in use.")
+
+
+def insufficient_resources(blocked: BlockedNodes) -> InsufficientResources | AlsoInsufficient:
+    found = blocked.by(Shortfall)
+    by_resource: dict[str, dict[str, Shortfall]] = defaultdict(dict)
+    for shortfall, names in found.items():
         by_resource[shortfall.resource] |= dict.fromkeys(names, shortfall)
     resources = sorted(by_resource, key=lambda each: (-len(by_resource[each]), each))
-    step = describe_node(
-        scene.situation, scene.names[0], "Its allocated requests decide, not what is in use."
+    if not blocked.are_best:
+        have_none = not any(each.allocatable for each in found)
+        return AlsoInsufficient(resources[0], blocked.names, resources, have_none)
+    shortages = [_shortage(blocked, each, by_resource[each]) for each in resources]
+    scope: Literal["all", "intended", "nearest"] = "nearest"
+    if len(blocked.nodes) == len(blocked.snapshot.nodes):
+        scope = "all"
+    elif len(blocked.nodes) == len(blocked.verdicts.intended):
+        scope = "intended"
+    return InsufficientResources(resources[0], blocked.names, scope, shortages)
+
+
+def _shortage(blocked: BlockedNodes, resource: str, by_node: dict[str, Shortfall]) -> Shortage:
+    situation, pod, nodes = blocked.situation, blocked.pod, blocked.snapshot.nodes.values()
+    large_enough = (name for name, each in by_node.items() if each.allocatable >= each.wanted)
+    candidate = max(large_enough, key=lambda name: by_node[name].free, default=None)
+    # After a change to the request, its earlier value says more than a guess does.
+    changed = any(change.resource == resource for change in situation.changes)
+    guesses = (huge_request(situation, each, resource) for each in pod.spec.all_containers)
+    return Shortage(
+        resource=resource,
+        by_node=by_node,
+        stated=as_stated(pod.spec, resource, next(iter(by_node.values())).wanted),
+        sources=request_sources(situation, pod, resource),
+        intended=None if changed else next(filter(None, guesses), None),
+        largest_in_cluster=max(node.allocatable.get(resource, 0) for node in nodes),
+        candidate=candidate,
+        holders=_largest_holders(blocked, candidate, resource) if candidate else [],
     )
-    if not scene.foremost:
-        absent = all(
-            not each.allocatable for lacks in by_resource.values() for each in lacks.values()
-        )
-        verbs = ("has no", "have no") if absent else ("is also short of", "are also short of")
-        lead = f"{nodes_that(scene.names, *verbs)} {listing(resources, last='or')}."
-        return Explanation(scene.code, resources[0], lead, step=step)
-    # A resource that every node lacks is a cause by itself. Otherwise it is their combination.
-    decisive = [each for each in resources if len(by_resource[each]) == len(scene.nodes)]
-    lead_parts: list[str] = []
-    more: list[str] = []
-    if not decisive:
-        asks = listing(_ask(scene, each, by_resource[each]) for each in resources)
-        lead_parts.append(
-            f"It requests {asks}, and none of {listing(scene.names)} has room for all of that."
-        )
-    for resource in decisive or resources:
-        lacks = by_resource[resource]
-        whose, surprising = origin(scene.situation, scene.pod, resource)
-        if decisive:
-            lead_parts.append(_headline(scene, resource, lacks))
-        else:
-            name = max(lacks, key=lambda each: lacks[each].free)
-            more.append(
-                f"{name} has only {spell_roughly(resource, lacks[name].free)} {resource} free."
-            )
-        (lead_parts if surprising and decisive else more).append(whose)
-        # Where a change is to blame, the value before it says more than a guess does.
-        if not any(change.field.startswith(resource) for change in scene.situation.changes):
-            lead_parts.append(unit_question(scene.situation, scene.pod.spec, resource))
-        more += _context(scene, resource, lacks)
-    return Explanation(scene.code, resources[0], " ".join(filter(None, lead_parts)), more, step)
 
 
-def _ask(scene: Scene, resource: str, lacks: _Lacks) -> str:
-    return f"{stated_total(scene.pod.spec, resource, next(iter(lacks.values())).wanted)} {resource}"
-
-
-def _headline(scene: Scene, resource: str, lacks: _Lacks) -> str:
-    roomiest = max(lacks, key=lambda name: lacks[name].free)
-    wanted, largest = lacks[roomiest].wanted, max(each.allocatable for each in lacks.values())
-    asks = f"It requests {_ask(scene, resource, lacks)}"
-    everywhere = len(scene.nodes) == len(scene.snapshot.nodes)
-    anywhere = max(node.allocatable.get(resource, 0) for node in scene.snapshot.nodes.values())
-    if wanted > anywhere:
-        return (
-            f"{asks}, more than any node has: the largest has {spell_roughly(resource, anywhere)}."
-        )
-    if wanted > largest:
-        have = agree(len(lacks), "has only", "have at most")
-        return f"{asks}, but {listing(lacks, 2)} {have} {spell_roughly(resource, largest)} in all."
-    free = spell_roughly(resource, lacks[roomiest].free)
-    if len(lacks) == 1:
-        total = spell_roughly(resource, largest)
-        return f"{asks}, but node {roomiest} has {free} of {total} free."
-    among = (
-        "on any node"
-        if everywhere
-        else "on those that it may use"
-        if len(lacks) == len(scene.verdicts.meant)
-        else f"among the {len(lacks)} nodes nearest to fitting"
-    )
-    return f"{asks}, but the most free {among} is {free}, on node {roomiest}."
-
-
-def _context(scene: Scene, resource: str, lacks: _Lacks) -> list[str]:
-    large_enough = [name for name, each in lacks.items() if each.allocatable >= each.wanted]
-    if not large_enough:
-        return []
-    name = max(large_enough, key=lambda each: lacks[each].free)
-    told = [_takers(scene, scene.snapshot.nodes[name], resource)]
-    total = sum(max(each.free, 0) for each in lacks.values())
-    if total >= lacks[name].wanted:
-        spread_out = (
-            f"{count(len(lacks), 'node')} have {spell_roughly(resource, total)} {resource} free in"
-            " total"
-        )
-        told.insert(0, f"The {spread_out}, but a pod must fit on one.")
-    return told
-
-
-def _takers(scene: Scene, node: NodeState, resource: str) -> str:
-    promised = nominated_rivals(scene.pod, scene.snapshot).get(node.name, [])
-    held = [(occupied_by(pod).get(resource, 0), pod) for pod in (*node.pods, *promised)]
+def _largest_holders(blocked: BlockedNodes, node: str, resource: str) -> list[Holder]:
+    nominated = nominated_ahead_of(blocked.pod, blocked.snapshot).get(node, [])
+    pods = (*blocked.snapshot.nodes[node].pods, *nominated)
+    held = [(amount, pod) for pod in pods if (amount := occupied_by(pod).get(resource))]
     held.sort(key=lambda pair: (-pair[0], pair[1].ref))
-    takers = []
-    for amount, pod in held[:3]:
-        state = ", nominated" if pod in promised else ", terminating" if pod.deleting else ""
-        if amount:
-            takers.append(
-                f"{scene.situation.name_pods([pod.ref])} ({spell(resource, amount)}{state})"
-            )
-    return f"On {node.name}, the most {resource} is held by {listing(takers)}."
+    return [
+        Holder(
+            blocked.situation.pod_names([pod.ref]),
+            amount,
+            "nominated" if pod in nominated else "terminating" if pod.deleting else "",
+        )
+        for amount, pod in held[:MOST_DESCRIBED]
+    ]
 
 
-def explain_not_advertised(scene: Scene) -> Explanation:
-    missing = next(iter(scene.hits(NotAdvertised)))
-    resource, nodes = missing.resource, scene.snapshot.nodes.values()
-    lead = f"It requests {spell(resource, missing.wanted)} {resource}, which no node advertises."
+class ResourceNotAdvertised(ResourceCause, frozen=True):
+    CODE = Code.RESOURCE_NOT_ADVERTISED
+    wanted: int
+    nearest_node: str
+    nodes_with_zero: list[str]
+    similar_resource: str | None
+
+    def explain(self) -> Explanation:
+        resource = self.resource
+        lead = f"It requests {spell(resource, self.wanted)} {resource}, which no node advertises."
+        if self.nodes_with_zero:
+            lead += f" {nodes_that(self.nodes_with_zero, 'reports', 'report')} 0 of it."
+        elif self.similar_resource:
+            lead += f" The nodes do offer {self.similar_resource}."
+        details, advice = [], ""
+        if resource.startswith("hugepages-"):
+            advice = "Huge pages must be set aside on the node before its kubelet starts."
+        elif "/" in resource:
+            details = ["Either no node has the hardware, or its device plugin is not running."]
+            advice = "If the node has the hardware, look at the pod of its device plugin."
+        node = next(iter(self.nodes_with_zero), self.nearest_node)
+        return Explanation(lead, details, describe_node(node, advice))
+
+
+def not_advertised(blocked: BlockedNodes) -> ResourceNotAdvertised:
+    missing, nodes = next(iter(blocked.by(NotAdvertised))), blocked.snapshot.nodes.values()
     offered = {name for node in nodes for name, amount in node.allocatable.items() if amount}
-    if zeroed := [node.name for node in nodes if resource in node.allocatable]:
-        lead += f" {nodes_that(zeroed, 'reports', 'report')} 0 of it."
-    elif near := lookalike(resource, offered, 0.75):
-        lead += f" The nodes do offer {near}."
-    more, advice = [], ""
-    if resource.startswith("hugepages-"):
-        advice = "Huge pages must be set aside on the node before its kubelet starts."
-    elif "/" in resource:
-        more = ["Either no node has the hardware, or its device plugin is not running."]
-        advice = "If the node has the hardware, look at the pod of its device plugin."
-    step = describe_node(scene.situation, (zeroed or scene.names)[0], advice)
-    return Explanation(scene.code, resource, lead, more, step)
+    return ResourceNotAdvertised(
+        missing.resource,
+        missing.wanted,
+        nearest_node=blocked.names[0],
+        nodes_with_zero=[node.name for node in nodes if missing.resource in node.allocatable],
+        similar_resource=lookalike(missing.resource, offered, _SIMILAR_RESOURCE),
+    )
 
 
-def explain_pod_slots(scene: Scene) -> Explanation:
-    limits = [str(blocker.limit) for blocker in scene.hits(NoPodSlot)]
-    full = nodes_that(scene.names, "is at its", "are at their")
-    lead = f"{full} limit of {listing(limits, last='or')} pods."
-    more = ["The limit is the kubelet's maxPods, so smaller requests would not help."]
-    return Explanation(scene.code, "", lead, more, describe_node(scene.situation, scene.names[0]))
+class TooManyPods(Cause, frozen=True):
+    CODE = Code.TOO_MANY_PODS
+    nodes: list[str]
+    limits: list[int]
+
+    def explain(self) -> Explanation:
+        full = nodes_that(self.nodes, "is at its", "are at their")
+        lead = f"{full} limit of {listing(map(str, self.limits), last='or')} pods."
+        details = ["The limit is the kubelet's maxPods, so smaller requests would not help."]
+        return Explanation(lead, details, describe_node(self.nodes[0]))
+
+
+def too_many_pods(blocked: BlockedNodes) -> TooManyPods:
+    return TooManyPods(blocked.names, [each.limit for each in blocked.by(NoPodSlot)])

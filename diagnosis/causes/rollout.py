@@ -1,96 +1,163 @@
-"""What the workload's own history adds: a change, a stale pod, old pods in the way."""
+"""What the workload's own history adds: a change, an outdated pod, old pods in the way."""
 
 from datetime import timedelta
+from typing import assert_never
 
-from diagnosis.causes.explanation import Explanation
+from msgspec import Struct
+
+from diagnosis.causes.cause import Cause
 from diagnosis.causes.situation import Situation
 from diagnosis.model.pod import Pod
-from diagnosis.model.workload import Deployment
+from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.filters.run import Checks
 from diagnosis.wording import listing
-from diagnosis.workloads.changes import Change, changes
-from diagnosis.workloads.pods import rollout_limits
+from diagnosis.workloads.changes import Change, Field, changes
 
-# A pod born later than this after a rollout is no part of it.
+# A pod created later than this after a rollout is not part of it.
 _ROLLOUT_SPAN = timedelta(minutes=30)
 
+_LIMITS = {Code.QUOTA, Code.LIMIT_RANGE, Code.SANDBOX}
+_REQUESTS = {Code.INSUFFICIENT_RESOURCE, Code.RESOURCE_NOT_ADVERTISED, *_LIMITS}
+_TAINTS = {Code.TAINT, Code.NODE_CORDONED, Code.NODE_NOT_READY, Code.NODE_PRESSURE}
+# What a pod can meet after a rule sends it to other nodes.
+_OTHER_NODES = {Code.VOLUME_NODE_CONFLICT, Code.INSUFFICIENT_RESOURCE, Code.TOO_MANY_PODS, *_TAINTS}
+_STARTING = {Code.CONTAINER_CONFIG, Code.INIT_CONTAINER}
+_VOLUMES = {
+    Code.PVC_MISSING, Code.PVC_UNBOUND, Code.NO_MATCHING_VOLUME, Code.VOLUME_NODE_CONFLICT,
+    Code.VOLUME_IN_USE, Code.VOLUME_LIMIT, Code.VOLUME_MOUNT, Code.ADMISSION,
+}  # fmt: skip
 
-def bearing_on(cause: Explanation, found: list[Change]) -> list[Change]:
+
+def _possible_codes(change: Change) -> set[Code]:
+    """List the causes that a change can lead to."""
+    match change.field:
+        case Field.IMAGE:
+            return {Code.IMAGE_PULL, *_STARTING}
+        case Field.REQUEST | Field.POD_LEVEL_REQUEST:
+            return _REQUESTS
+        case Field.LIMIT:
+            return {Code.INIT_CONTAINER, *(_REQUESTS if change.implies_request else _LIMITS)}
+        case Field.HOST_PORTS | Field.HOST_NETWORK:
+            return {Code.HOST_PORT, Code.ADMISSION}
+        case Field.ENV_SOURCES:
+            return _STARTING
+        case Field.NODE_SELECTOR:
+            return {Code.NODE_SELECTOR, *_OTHER_NODES}
+        case Field.NODE_AFFINITY:
+            return {Code.NODE_AFFINITY, *_OTHER_NODES}
+        case Field.POD_AFFINITY:
+            return {Code.POD_AFFINITY}
+        case Field.POD_ANTI_AFFINITY:
+            return {Code.POD_ANTI_AFFINITY}
+        case Field.TOPOLOGY_SPREAD:
+            return {Code.TOPOLOGY_SPREAD}
+        case Field.LABEL:
+            return {Code.POD_AFFINITY, Code.POD_ANTI_AFFINITY, Code.TOPOLOGY_SPREAD}
+        case Field.TOLERATIONS:
+            return _TAINTS
+        case Field.VOLUME:
+            return _VOLUMES
+        case Field.RESOURCE_CLAIMS:
+            return {Code.DEVICE_CLAIM}
+        case Field.SCHEDULING_GATES:
+            return {Code.SCHEDULING_GATE}
+        case Field.IMAGE_PULL_SECRETS:
+            return {Code.IMAGE_PULL}
+        case Field.SCHEDULER_NAME:
+            return {Code.NO_SCHEDULER}
+        case Field.NODE_NAME:
+            return {Code.KUBELET_SILENT, Code.VOLUME_MOUNT}
+        case Field.RUNTIME_CLASS:
+            return {Code.ADMISSION, *_REQUESTS}
+        case Field.PRIORITY_CLASS:
+            return {Code.QUOTA, Code.ADMISSION}
+        case Field.SERVICE_ACCOUNT:
+            return {Code.IMAGE_PULL, Code.ADMISSION}
+        case _:
+            assert_never(change.field)
+
+
+def related_to(cause: Cause, found: list[Change]) -> list[Change]:
     """Keep the changes that touch what is failing."""
-    related = [change for change in found if cause.code in change.codes]
-    if cause.code in ("image-pull", "container-config", "init-container"):
-        return [
-            change for change in related if change.container in ("", cause.topic) or not cause.topic
-        ]
-    if cause.code in ("insufficient-resource", "resource-not-advertised", "sandbox"):
-        return [
-            c
-            for c in related
-            if not c.container or (cause.topic and c.field.startswith(cause.topic))
-        ]
-    return related
+    return [c for c in found if cause.code in _possible_codes(c) and cause.could_come_from(c)]
 
 
-def culprits(situation: Situation, pod: Pod | None, cause: Explanation) -> list[Change]:
-    """List the latest rollout's changes that could be the cause, unless it is long settled."""
+class ChangedByRollout(Struct, frozen=True):
+    """The latest rollout made changes that could be the cause."""
+
+    revision: int
+    changes: list[Change]
+
+    @property
+    def message(self) -> str:
+        return f"Revision {self.revision} {listing((c.phrase for c in self.changes), 2)}."
+
+
+def changed_by_rollout(
+    situation: Situation, pod: Pod | None, cause: Cause
+) -> ChangedByRollout | None:
     history = situation.history
     if history.current is None or (pod and history.is_old(pod)):
-        return []
+        return None
     began = history.rolled_out_at()
-    born = pod.metadata.creation_timestamp if pod else situation.now
-    recent = began and born and born - began < _ROLLOUT_SPAN
+    created = pod.metadata.creation_timestamp if pod else situation.now
+    recent = began and created and created - began < _ROLLOUT_SPAN
     unfinished = any(map(history.is_old, situation.pods)) or not history.ran(history.current)
-    return bearing_on(cause, situation.changes) if recent or unfinished else []
+    suspects = related_to(cause, situation.changes) if recent or unfinished else []
+    return ChangedByRollout(history.current.number, suspects) if suspects else None
 
 
-def backstory(situation: Situation, pod: Pod | None, cause: Explanation) -> str:
-    """Return a sentence to go before the cause, or nothing."""
+class PodOutdated(Struct, frozen=True):
+    """The pod is older than changes to the template that could have fixed it."""
+
+    pod: str
+    changes: list[Change]
+    will_be_replaced: bool
+
+    @property
+    def message(self) -> str:
+        stays = f", but {self.pod} is older and has not been replaced" * (not self.will_be_replaced)
+        return f"The template has since {listing((c.phrase for c in self.changes), 2)}{stays}."
+
+
+def outdated_pod(situation: Situation, pod: Pod | None, cause: Cause) -> PodOutdated | None:
     history = situation.history
-    if history.current is None:
-        return ""
-    if pod and history.is_old(pod):
-        made_from = history.of(pod)
-        mended = (
-            bearing_on(cause, changes(made_from.template, history.current.template))
-            if made_from
-            else []
-        )
-        if not mended:
-            return ""
-        stays = (
-            ""
-            if isinstance(situation.subject, Deployment)
-            else f", but {pod.name} is older and has not been replaced"
-        )
-        return f"The template has since {listing((c.phrase for c in mended), 2)}{stays}."
-    if blamed := culprits(situation, pod, cause):
-        return f"Revision {history.current.number} {listing((c.phrase for c in blamed), 2)}."
-    return ""
+    if not (pod and history.current and history.is_old(pod) and (made_from := history.of(pod))):
+        return None
+    fixes = related_to(cause, changes(made_from.template, history.current.template))
+    will_be_replaced = situation.adapter.replaces_stuck_pods(situation.workload)
+    return PodOutdated(pod.name, fixes, will_be_replaced) if fixes else None
 
 
-def blocked_by_own_pods(situation: Situation, pod: Pod | None) -> str:
-    """Describe a rollout that waits for the very pods that it is meant to replace."""
-    history, workload = situation.history, situation.workload
-    if not workload or not situation.rolling or pod is None or history.is_old(pod):
-        return ""
-    old = [
-        each
-        for each in situation.pods
-        if history.is_old(each) and each.spec.node_name and each.live
-    ]
-    if not old or workload.kind == "StatefulSet":
-        return ""
-    emptied = situation.snapshot.updated(delete=[each.ref for each in old])
-    if not any(map(Checks(pod, emptied).fits, emptied.nodes.values())):
-        return ""
-    _, unavailable = rollout_limits(workload, situation.wanted)
-    if len(old) == 1 and not unavailable:
+class RolloutDeadlock(Struct, frozen=True):
+    """The rollout waits for room that its own old pods hold."""
+
+    old_pods: int
+    max_unavailable: int
+
+    @property
+    def message(self) -> str:
+        if self.old_pods == 1 and not self.max_unavailable:
+            return (
+                "The rollout is blocked by its own old pod: with maxUnavailable at 0, that may not"
+                " stop until a new one is ready."
+            )
         return (
-            "The rollout is blocked by its own old pod: with maxUnavailable at 0, that may not stop"
+            "The rollout is blocked by its own old pods: with maxUnavailable at"
+            f" {self.max_unavailable}, {'no more' if self.max_unavailable else 'none'} may stop"
             " until a new one is ready."
         )
-    allowed = "no more" if unavailable else "none"
-    return (
-        f"The rollout is blocked by its own old pods: with maxUnavailable at {unavailable},"
-        f" {allowed} may stop until a new one is ready."
-    )
+
+
+def rollout_deadlock(situation: Situation, pod: Pod) -> RolloutDeadlock | None:
+    history, adapter = situation.history, situation.adapter
+    if not (situation.rolling and adapter.can_surge) or history.is_old(pod):
+        return None
+    old = [p.ref for p in situation.pods if history.is_old(p) and p.spec.node_name and p.live]
+    if not old:
+        return None
+    emptied = situation.snapshot.updated(delete=old)
+    if not any(map(Checks(pod, emptied).fits, emptied.nodes.values())):
+        return None
+    limits = adapter.rollout_limits(situation.workload, situation.wanted)
+    return RolloutDeadlock(len(old), limits.unavailable)

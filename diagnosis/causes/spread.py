@@ -1,55 +1,95 @@
-"""Why a topology spread rule refuses: a missing label, or a domain that holds the minimum down."""
+"""Why a topology spread rule refuses: a missing label, or a domain that keeps the minimum low."""
 
-from diagnosis.causes.explanation import Explanation, NextStep, Scene
-from diagnosis.causes.label_typos import intended_key
-from diagnosis.causes.node_table import short_label
+from msgspec import Struct
+
+from diagnosis.causes.blocked_nodes import BlockedNodes
+from diagnosis.causes.cause import Cause, Explanation, NextStep, in_cluster
+from diagnosis.causes.label_typos import MissingKey, missing_key
+from diagnosis.causes.node_table import short_labels
+from diagnosis.model.pod import Spread
 from diagnosis.model.topology import Domains, spread_domains
-from diagnosis.scheduling.blockers import SpreadKeyMissing, SpreadSkew
-from diagnosis.wording import agree, count, listing
+from diagnosis.scheduling.blockers import Blocker, SpreadKeyMissing, SpreadSkew
+from diagnosis.scheduling.codes import Code
+from diagnosis.wording import agree, count, joined, listing
 
 
-def explain_spread(scene: Scene) -> Explanation:
-    rules = {domains.position: domains for domains in spread_domains(scene.pod, scene.snapshot)}
-    keyless, skewed = scene.hits(SpreadKeyMissing), scene.hits(SpreadSkew)
-    told = {hit.rule: _keyless(scene, rules[hit.rule], names) for hit, names in keyless.items()}
-    for rule in dict.fromkeys(hit.rule for hit in skewed):
-        hits = [hit for hit in skewed if hit.rule == rule]
-        told[rule] = f"{_skewed(scene, rules[rule], hits)} {told.get(rule, '')}".strip()
-    key = rules[next(iter(told))].rule.topology_key
-    command = scene.situation.kubectl("get", "nodes", "-L", key, namespaced=False)
-    lead, *more = told.values()
-    return Explanation(scene.code, key, lead, more, NextStep(f"See each node's {key}", command))
+class Skew(Struct, frozen=True):
+    rule: Spread
+    domains: int
+    too_full: list[SpreadSkew]
+    emptiest: list[str]
+    # The best node in the emptiest domains, and what else keeps the pod from it.
+    node: str
+    blockers: list[Blocker]
 
-
-def _keyless(scene: Scene, domains: Domains, names: list[str]) -> str:
-    key = domains.rule.topology_key
-    needs = f"Its topology spread over {key} needs that label on the node"
-    if any(key in node.labels for node in scene.snapshot.nodes.values()):
-        return f"{needs}, and {listing(names, 2)} {agree(len(names), 'lacks', 'lack')} it."
-    near = intended_key(key, scene.snapshot)
-    return f"{needs}, and no node has it." + (f" They do have {near}." if near else "")
-
-
-def _skewed(scene: Scene, domains: Domains, hits: list[SpreadSkew]) -> str:
-    rule, counts = domains.rule, domains.counts
-    full = listing((f"{hit.domain} has {hit.count}" for hit in hits), 2)
-    rule_text = f"Its topology spread over {rule.topology_key} allows a skew of {rule.max_skew}"
-    if len(counts) < (rule.min_domains or 1):
-        domains_text = f"there {agree(len(counts), 'is', 'are')} {count(len(counts), 'domain')}"
-        return (
-            f"{rule_text}. minDomains is {rule.min_domains} and {domains_text}, so the minimum"
-            f" counts as 0, while {full}."
+    @property
+    def message(self) -> str:
+        rule, emptiest = self.rule, self.emptiest
+        full = listing((f"{each.domain} has {each.count}" for each in self.too_full), 2)
+        allows = f"Its topology spread over {rule.topology_key} allows a skew of {rule.max_skew}"
+        if self.domains < (rule.min_domains or 1):
+            there_are = f"there {agree(self.domains, 'is', 'are')} {count(self.domains, 'domain')}"
+            return (
+                f"{allows}. minDomains is {rule.min_domains} and {there_are}, so the minimum counts"
+                f" as 0, while {full}."
+            )
+        lowest = (
+            f"{listing(emptiest, 2)} {agree(len(emptiest), 'holds', 'hold')} the minimum at"
+            f" {self.too_full[0].minimum}"
         )
-    lowest = sorted(domain for domain, pods in counts.items() if pods == domains.minimum)
-    held = (
-        f"{listing(lowest, 2)} {agree(len(lowest), 'holds', 'hold')} the minimum at"
-        f" {domains.minimum}"
-    )
-    there = {name for name, domain in domains.by_node.items() if domain in lowest}
-    nearest = next(each.name for each in scene.verdicts.standings if each.name in there)
-    blockers = [each for each in scene.verdicts.blockers[nearest] if each.code != scene.code]
-    if not blockers:
-        return f"{rule_text}: {held}, while {full}."
-    place = "there" if nearest in lowest else f"there, as on {nearest}"
-    why = listing(short_label(each, scene.pod) for each in blockers)
-    return f"{rule_text}: {held}, and the pod cannot go {place} ({why}). Elsewhere {full}."
+        if not self.blockers:
+            return f"{allows}: {lowest}, while {full}."
+        place = "there" if self.node in emptiest else f"there, as on {self.node}"
+        why = listing(short_labels(self.blockers))
+        return f"{allows}: {lowest}, and the pod cannot go {place} ({why}). Elsewhere {full}."
+
+
+class UnmetSpread(Struct, frozen=True):
+    topology_key: str
+    skew: Skew | None
+    missing_key: MissingKey | None
+
+    @property
+    def message(self) -> str:
+        needs = f"Its topology spread over {self.topology_key} needs that label on the node"
+        return joined(
+            self.skew.message if self.skew else "",
+            f"{needs}, and {self.missing_key.clause('it')}" if self.missing_key else "",
+        )
+
+
+class SpreadViolated(Cause, frozen=True):
+    CODE = Code.TOPOLOGY_SPREAD
+    rules: list[UnmetSpread]
+
+    @property
+    def topic(self) -> str:
+        return self.rules[0].topology_key
+
+    def explain(self) -> Explanation:
+        key = self.rules[0].topology_key
+        step = NextStep(f"See each node's {key}", in_cluster("get", "nodes", "-L", key))
+        lead, *details = (each.message for each in self.rules)
+        return Explanation(lead, details, step)
+
+
+def unmet_spread(blocked: BlockedNodes) -> SpreadViolated:
+    snapshot, skewed = blocked.snapshot, blocked.by(SpreadSkew)
+    domains = {each.position: each for each in spread_domains(blocked.pod, snapshot)}
+    keyless = {each.rule: names for each, names in blocked.by(SpreadKeyMissing).items()}
+    rules = []
+    for index in dict.fromkeys([*keyless, *(each.rule for each in skewed)]):
+        key = domains[index].rule.topology_key
+        too_full = [each for each in skewed if each.rule == index]
+        skew = _skew(blocked, domains[index], too_full) if too_full else None
+        missing = missing_key(key, keyless[index], snapshot) if index in keyless else None
+        rules.append(UnmetSpread(key, skew, missing))
+    return SpreadViolated(rules)
+
+
+def _skew(blocked: BlockedNodes, domains: Domains, too_full: list[SpreadSkew]) -> Skew:
+    minimum, verdicts = domains.minimum, blocked.verdicts
+    emptiest = {domain for domain, pods in domains.counts.items() if pods == minimum}
+    node = next((r.name for r in verdicts.ranks if domains.by_node.get(r.name) in emptiest), "")
+    blockers = [each for each in verdicts.blockers.get(node, ()) if each.code is not blocked.code]
+    return Skew(domains.rule, len(domains.counts), too_full, sorted(emptiest), node, blockers)

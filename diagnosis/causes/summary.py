@@ -1,96 +1,111 @@
 """The few sentences that the channel shows: what changed, why it is stuck, what happens next."""
 
-from diagnosis.causes.explanation import ReportedCause
-from diagnosis.causes.node_ranking import AILMENTS, Verdicts, is_control_plane
-from diagnosis.causes.node_table import short_label
-from diagnosis.causes.rollout import backstory, blocked_by_own_pods
+from msgspec import Struct
+
+from diagnosis.causes.cause import Cause
+from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
+from diagnosis.causes.node_table import short_label, short_labels
+from diagnosis.causes.rollout import changed_by_rollout, outdated_pod, rollout_deadlock
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
-from diagnosis.wording import count, listing
+from diagnosis.scheduling.codes import Code
+from diagnosis.scheduling.taints import is_control_plane
+from diagnosis.wording import count, joined, listing
 from diagnosis.workloads.managers import autoscaler_of
 
 _NOT_SCHEDULING = {
     "not-started": "It has a node, so this is not a scheduling problem.",
     "not-created": "The pod was never created, so this is not a scheduling problem.",
 }
-_CONFINERS = {
-    "volume-node-conflict": "Its volume allows",
-    "node-selector": "Its nodeSelector allows",
-    "node-affinity": "Its node affinity allows",
-    "taint": "Taints leave it",
-    "insufficient-resource": "The devices that it needs leave it",
+_RESTRICTIONS = {
+    Code.VOLUME_NODE_CONFLICT: "Its volume allows",
+    Code.NODE_SELECTOR: "Its nodeSelector allows",
+    Code.NODE_AFFINITY: "Its node affinity allows",
+    Code.TAINT: "Taints leave it",
+    Code.INSUFFICIENT_RESOURCE: "The devices that it needs leave it",
 }
+# More nodes than this are counted and not named.
+_MOST_NAMED = 2
 
 
-def told(situation: Situation, assessment: Assessment) -> tuple[str, list[ReportedCause]]:
+class ReportedCause(Struct, frozen=True):
+    """A cause as a report gives it. Two with the same code and topic are the same cause."""
+
+    code: Code
+    message: str
+    topic: str = ""
+
+
+def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[ReportedCause]]:
     """Return the summary, and the causes as the report gives them."""
     outlook = assessment.outlook.message if assessment.outlook else ""
     if not assessment.causes:
-        return _joined(assessment.remark, outlook), []
-    first, pod = assessment.causes[0], assessment.pod
-    unschedulable = assessment.stage == "unschedulable"
-    context = _joined(
-        backstory(situation, pod, first),
-        blocked_by_own_pods(situation, pod) if unschedulable else "",
+        return joined(assessment.remark, outlook), []
+    (first, *others), pod = assessment.causes, assessment.pod
+    verdicts = assessment.verdicts if assessment.stage == "unschedulable" else None
+    rollout = (
+        outdated_pod(situation, pod, first) or changed_by_rollout(situation, pod, first),
+        rollout_deadlock(situation, verdicts.pod) if verdicts else None,
     )
-    summary = _joined(
+    history = joined(*(fact.message for fact in rollout if fact))
+    summary = joined(
         _NOT_SCHEDULING.get(assessment.stage, ""),
-        context,
-        _confined(assessment.verdicts, first.code) if unschedulable and assessment.verdicts else "",
-        first.lead,
-        _besides(assessment.verdicts, first.code) if unschedulable and assessment.verdicts else "",
-        "The Deployment is paused."
-        if situation.workload and situation.workload.spec.paused
-        else "",
-        _scaled_up(situation) if not context else "",
+        history,
+        _why_few_nodes(verdicts, first.code) if verdicts else "",
+        first.explain().lead,
+        _next_obstacle(verdicts, first.code) if verdicts else "",
+        "The Deployment is paused." if situation.workload.spec.paused else "",
+        "" if any(rollout) else _scaled_up(situation),
         outlook,
     )
-    lead, *others = (each.cause for each in assessment.causes)
-    return summary, [ReportedCause(lead.code, _joined(context, lead.message), lead.topic), *others]
+    return summary, [_reported(first, history), *map(_reported, others)]
 
 
-def _confined(verdicts: Verdicts, cause: str) -> str:
-    """Say why only a few nodes count, lest the reader wonder about all the idle ones."""
-    meant, nodes = {node.name for node in verdicts.meant}, verdicts.snapshot.nodes
-    ruling_out = [
+def _reported(cause: Cause, history: str = "") -> ReportedCause:
+    words = cause.explain()
+    return ReportedCause(cause.code, joined(history, words.lead, *words.details), cause.topic)
+
+
+def _why_few_nodes(verdicts: NodeVerdicts, code: Code) -> str:
+    """Say why only a few nodes count, so that the reader does not wonder about the idle ones."""
+    intended, nodes = {node.name for node in verdicts.intended}, verdicts.snapshot.nodes
+    elsewhere = [
         {blocker.code for blocker in blockers}
         for name, blockers in verdicts.blockers.items()
-        if name not in meant and not is_control_plane(nodes[name])
+        if name not in intended and not is_control_plane(nodes[name])
     ]
     # Where the cause blocks the tainted nodes as well, a toleration would gain nothing.
-    if not meant or all(codes == {"taint", cause} for codes in ruling_out):
+    if not intended or all(codes == {Code.TAINT, code} for codes in elsewhere):
         return ""
     if pinned := verdicts.pod.spec.pinned_to:
         return f"This pod is for node {pinned}."
-    decisive = [code for code in _CONFINERS if all(code in codes for codes in ruling_out)]
-    rule = _CONFINERS[decisive[0]] if decisive else "Its rules allow"
-    if len(meant) < 3:
-        return f"{rule} only {listing(sorted(meant))}, of {len(nodes)} nodes."
-    return f"{rule} only {len(meant)} of {len(nodes)} nodes."
+    decisive = [each for each in _RESTRICTIONS if all(each in codes for codes in elsewhere)]
+    rule = _RESTRICTIONS[decisive[0]] if decisive else "Its rules allow"
+    if len(intended) <= _MOST_NAMED:
+        return f"{rule} only {listing(sorted(intended))}, of {len(nodes)} nodes."
+    return f"{rule} only {len(intended)} of {len(nodes)} nodes."
 
 
-def _besides(verdicts: Verdicts, code: str) -> str:
-    """Mention what else bites once the first cause is mended, or a node that is only ailing."""
-    pod, by_nearness = verdicts.pod, (each.name for each in verdicts.standings)
-    nearest = next(
-        (n for n in by_nearness if any(b.code == code for b in verdicts.blockers[n])), None
-    )
+def _next_obstacle(verdicts: NodeVerdicts, code: Code) -> str:
+    """Mention what would block next, or a node that is only unavailable."""
+    names = (each.name for each in verdicts.ranks)
+    nearest = next((n for n in names if any(b.code is code for b in verdicts.blockers[n])), None)
     if nearest is None:
         return ""
-    blockers = verdicts.blockers[nearest]
-    if others := [short_label(each, pod) for each in blockers if each.code != code]:
+    if others := short_labels(each for each in verdicts.blockers[nearest] if each.code is not code):
         return f"Also in the way on {nearest}: {listing(others, 2)}."
-    spared = [verdicts.blockers[node.name] for node in verdicts.meant]
-    spared = [
-        found for found in spared if all(each.code not in (code, *AILMENTS) for each in found)
-    ]
-    if spared and code not in AILMENTS:
-        labels = (short_label(found[0], pod) for found in spared)
-        return f"On {count(len(spared), 'other node')}: {listing(labels, 2)}."
-    for node in verdicts.meant if code not in AILMENTS else ():
-        found = verdicts.blockers[node.name]
-        if all(each.code in AILMENTS for each in found):
-            return f"Node {node.name} would take it, but is {short_label(found[0], pod)}."
+    if code in UNAVAILABLE:
+        return ""
+    intended = {node.name: verdicts.blockers[node.name] for node in verdicts.intended}
+    if unrelated := [
+        found[0]
+        for found in intended.values()
+        if all(each.code not in (code, *UNAVAILABLE) for each in found)
+    ]:
+        return f"On {count(len(unrelated), 'other node')}: {listing(short_labels(unrelated), 2)}."
+    for name, found in intended.items():
+        if all(each.code in UNAVAILABLE for each in found):
+            return f"Node {name} would take it, but is {short_label(found[0])}."
     return ""
 
 
@@ -101,5 +116,12 @@ def _scaled_up(situation: Situation) -> str:
     return f"HorizontalPodAutoscaler {autoscaler.name} asked for the {situation.wanted} replicas."
 
 
-def _joined(*sentences: str) -> str:
-    return " ".join(filter(None, sentences))
+def autoscaler_notes(situation: Situation) -> list[str]:
+    autoscaler = autoscaler_of(situation.snapshot, situation.subject)
+    if autoscaler is None:
+        return []
+    bounds = f"{autoscaler.spec.min_replicas} to {autoscaler.spec.max_replicas}"
+    return [
+        f"HorizontalPodAutoscaler {autoscaler.name} sets its replicas, now {situation.wanted},"
+        f" within {bounds}."
+    ]

@@ -1,71 +1,113 @@
-"""What a diagnosis could not see, of what bears on it."""
+"""What a diagnosis could not see, as far as it matters."""
 
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
-from diagnosis.model.workload import Deployment
-from diagnosis.wording import count
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.snapshot import KindUnread, Skipped
+from diagnosis.wording import agree, count
+from diagnosis.workloads.adapters import adapter_for_owner
+
+_MOST_GAPS = 10
+_NEW_PODS = "new pods may be refused or resized"
+_ROLLOUT = "its rollout could not be followed"
+_VOLUMES = "its volumes were not followed"
+_EFFECTS = {
+    "Node": "no node could be tried",
+    "Pod": "what takes up the nodes is not known",
+    "Event": "what the kubelet, a controller or an autoscaler reported is not known",
+    "ReplicaSet": _ROLLOUT,
+    "ControllerRevision": _ROLLOUT,
+    "LimitRange": _NEW_PODS,
+    "ResourceQuota": _NEW_PODS,
+    "PersistentVolumeClaim": _VOLUMES,
+    "PersistentVolume": _VOLUMES,
+}
 
 
-def doubts(situation: Situation, assessment: Assessment) -> list[str]:
+class NeededKindUnread(KindUnread, frozen=True):
+    is_owner: bool = False
+
+    @property
+    def message(self) -> str:
+        effect = (
+            f"the {self.kind} that owns it is not known" if self.is_owner else _EFFECTS[self.kind]
+        )
+        return f"{super().message}, so {effect}"
+
+
+class SomeLeftOut(Doubt, frozen=True):
+    """Nodes or pods could not be decoded, so the room on the nodes is not certain."""
+
+    kind: str
+    number: int
+    example: Skipped | None
+
+    @property
+    def message(self) -> str:
+        example = f" ({self.example.ref.name}: {self.example.reason})" if self.example else ""
+        were = agree(self.number, "was", "were")
+        return f"{count(self.number, self.kind)} could not be decoded and {were} left out{example}"
+
+
+class OneLeftOut(Doubt, frozen=True):
+    skipped: Skipped
+
+    @property
+    def message(self) -> str:
+        ref, reason = self.skipped
+        return f"{ref.kind} {ref.name} could not be decoded and was left out ({reason})"
+
+
+class OnlyOneNamespaceRead(Doubt, frozen=True):
+    namespace: str
+
+    @property
+    def message(self) -> str:
+        return (
+            f"only the pods of namespace {self.namespace} were read, so the nodes may be fuller"
+            " than they look"
+        )
+
+
+def serious_doubts(situation: Situation, assessment: Assessment) -> list[Doubt]:
     """List the gaps that could make a simulation wrong. While there is one, nothing is verified."""
-    snapshot, subject = situation.snapshot, situation.subject
-    found = list(assessment.doubts)
-    if assessment.stage in ("running", "finished"):
+    snapshot, found = situation.snapshot, list(assessment.doubts)
+    if not assessment.stuck:
         return found
-    needs = {"Node": "no node could be tried", "Pod": "what takes up the nodes is not known"}
-    if isinstance(subject, Deployment):
-        needs["ReplicaSet"] = "its rollout could not be followed"
-    elif subject.kind in ("StatefulSet", "DaemonSet"):
-        needs["ControllerRevision"] = "its rollout could not be followed"
-    if (owner := subject.controller) and owner.kind in snapshot.unread and owner.kind != "Node":
-        needs[owner.kind] = f"the {owner.kind} that owns it is not known"
-    found += _unread(situation, needs)
+    revisions = situation.adapter.revision_type
+    found += _unread(situation, "Node", "Pod", *([revisions.__name__] if revisions else []))
+    owner = situation.subject.controller
+    if owner and adapter_for_owner(owner) and (reason := snapshot.unread.get(owner.kind)):
+        found.append(NeededKindUnread(owner.kind, reason, is_owner=True))
     for kind in ("Node", "Pod"):
         if skipped := [each for each in snapshot.skipped if each.ref.kind == kind]:
-            ref, reason = skipped[0]
-            first = (
-                f" ({ref.name}: {reason})"
-                if not ref.namespace or situation.may_name(ref.namespace)
-                else ""
-            )
-            found.append(
-                f"{count(len(skipped), kind)} could not be decoded and"
-                f" {'was' if len(skipped) == 1 else 'were'} left out{first}."
-            )
+            namespace = skipped[0].ref.namespace
+            visible = not namespace or situation.may_name(namespace)
+            found.append(SomeLeftOut(kind, len(skipped), skipped[0] if visible else None))
     # A node that a kubelet runs always has system pods, so this is a dump of one namespace.
     real = any(state.node.status.node_info.kubelet_version for state in snapshot.nodes.values())
-    if real and not snapshot.server_version and list(snapshot.namespaces) == [subject.namespace]:
-        found.append(
-            f"Only the pods of namespace {subject.namespace} were read, so the nodes may be fuller"
-            " than they look."
-        )
+    if real and not snapshot.server_version and list(snapshot.namespaces) == [situation.namespace]:
+        found.append(OnlyOneNamespaceRead(situation.namespace))
     return found
 
 
-def blind_spots(situation: Situation, assessment: Assessment) -> list[str]:
-    """List the gaps that leave the diagnosis standing, but thinner."""
-    if assessment.stage in ("running", "finished"):
+def minor_doubts(situation: Situation, assessment: Assessment) -> list[Doubt]:
+    """List the gaps that leave the diagnosis true, but less complete."""
+    if not assessment.stuck:
         return []
-    needs = {"Event": "what the kubelet, a controller or an autoscaler reported is not known"}
-    if situation.workload:
-        needs |= dict.fromkeys(
-            ("LimitRange", "ResourceQuota"), "new pods may be refused or resized"
-        )
+    found = _unread(situation, "Event")
+    if not situation.bare_pod:
+        found += _unread(situation, "LimitRange", "ResourceQuota")
     if assessment.stage == "not-started" and assessment.pod and any(assessment.pod.claims()):
-        needs |= dict.fromkeys(
-            ("PersistentVolumeClaim", "PersistentVolume"), "its volumes were not followed"
-        )
-    found = _unread(situation, needs)
-    for ref, reason in situation.snapshot.skipped:
-        if ref.kind not in ("Node", "Pod") and ref.namespace in ("", situation.namespace):
-            found.append(f"{ref.kind} {ref.name} could not be decoded and was left out ({reason}).")
-    return found[:10]
-
-
-def _unread(situation: Situation, needs: dict[str, str]) -> list[str]:
-    unread = situation.snapshot.unread
-    return [
-        f"{kind} objects were not read ({unread[kind]}), so {loss}."
-        for kind, loss in needs.items()
-        if kind in unread
+        found += _unread(situation, "PersistentVolumeClaim", "PersistentVolume")
+    found += [
+        OneLeftOut(each)
+        for each in situation.snapshot.skipped
+        if each.ref.kind not in ("Node", "Pod") and each.ref.namespace in ("", situation.namespace)
     ]
+    return found[:_MOST_GAPS]
+
+
+def _unread(situation: Situation, *kinds: str) -> list[Doubt]:
+    unread = situation.snapshot.unread
+    return [NeededKindUnread(kind, unread[kind]) for kind in kinds if kind in unread]

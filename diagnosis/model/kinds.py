@@ -8,12 +8,10 @@ import msgspec
 
 from diagnosis.model import devices, gitops, policy, storage, workload
 from diagnosis.model.event import Event
-from diagnosis.model.meta import Object, Ref
+from diagnosis.model.meta import GroupKind, Object, Owner
 from diagnosis.model.node import Node
 from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import Quantity, quantity
-
-__all__ = ["KINDS", "WORKLOAD_KINDS", "Kind", "Ref", "from_builtins", "to_builtins", "to_manifest"]
 
 T = TypeVar("T")
 
@@ -36,6 +34,10 @@ class Kind:
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return GroupKind(self.group, self.name)
 
     def path(self, namespace: str = "") -> str:
         """Return the API path of the collection, in one namespace or in all."""
@@ -100,7 +102,14 @@ KINDS: dict[str, Kind] = {
         ),
     )
 }
-WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicaSet")
+
+
+def group_kind_of(owner: Owner) -> GroupKind:
+    group = owner.api_version.rpartition("/")[0]
+    # Hand-written files omit the version, and objects from before 1.16 still name `extensions`.
+    if owner.kind in KINDS and (not owner.api_version or group == "extensions"):
+        return KINDS[owner.kind].group_kind
+    return GroupKind(group, owner.kind)
 
 
 def decode_quantity(_: type, value: object) -> Quantity:

@@ -31,6 +31,13 @@ class Ref(NamedTuple):
         return f"{self.kind.lower()}/{self.name}"
 
 
+class GroupKind(NamedTuple):
+    """Add-ons reuse the names of kinds, as in a Volcano Job, so only the pair is unique."""
+
+    group: str
+    kind: str
+
+
 class Named(Slim, frozen=True):
     name: str = ""
 

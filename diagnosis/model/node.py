@@ -1,5 +1,6 @@
 """Nodes, and a node together with the pods that occupy it."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from math import inf
@@ -74,8 +75,13 @@ class NodeState:
         return [pod for pod in self.pods if pod.deleting]
 
     @cached_property
-    def job_pods(self) -> list[Pod]:
-        return [pod for pod in self.pods if (owner := pod.controller) and owner.kind == "Job"]
+    def pods_by_owner_kind(self) -> dict[tuple[str, str], list[Pod]]:
+        """The pods that have a controller, by its apiVersion and kind."""
+        grouped = defaultdict(list)
+        for pod in self.pods:
+            if owner := pod.controller:
+                grouped[owner.api_version, owner.kind].append(pod)
+        return grouped
 
     @cached_property
     def host_ports(self) -> list[tuple[Port, Pod, bool]]:

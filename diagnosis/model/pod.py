@@ -9,7 +9,14 @@ from msgspec.structs import force_setattr, replace
 
 from diagnosis.model.meta import Condition, Explained, Meta, Named, Object, Slim, condition
 from diagnosis.model.quantity import Quantity
-from diagnosis.model.selectors import Labels, LabelSelector, NodeSelector, Taint, Toleration
+from diagnosis.model.selectors import (
+    Labels,
+    LabelSelector,
+    NodeSelector,
+    Requirement,
+    Taint,
+    Toleration,
+)
 from diagnosis.model.storage import ClaimTemplate, DiskSources
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -170,6 +177,11 @@ class PodSpec(Slim, frozen=True):
             for term in (required.node_selector_terms if required else ())
         }
         return names.pop() if len(names) == 1 else ""
+
+    @property
+    def selector_requirements(self) -> list[Requirement]:
+        """Its nodeSelector, in the form that a node affinity has."""
+        return [Requirement(k, "In", (v,)) for k, v in sorted(self.node_selector.items())]
 
     @property
     def all_containers(self) -> tuple[Container, ...]:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from diagnosis.model.meta import Slim
 
 Labels = Mapping[str, str]
+# The only field that a node affinity can select by.
+NODE_NAME = "metadata.name"
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 
@@ -159,3 +161,8 @@ class Toleration(Slim, frozen=True):
     def __str__(self) -> str:
         value = f"={self.value}" if self.value else ""
         return f"{self.key or 'every taint'}{value}{':' if self.effect else ''}{self.effect}"
+
+
+def node_tolerations(effect: str, *names: str) -> tuple[Toleration, ...]:
+    """Tolerate taints that the node controller sets, as in `node.kubernetes.io/NAME`."""
+    return tuple(Toleration(f"node.kubernetes.io/{name}", "Exists", "", effect) for name in names)

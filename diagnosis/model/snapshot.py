@@ -4,7 +4,8 @@ import copy
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar, cast
 
-from diagnosis.model.index import Index
+from diagnosis.model.doubts import Doubt, Unknowable
+from diagnosis.model.index import Index, Row, Value
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.node import Node, NodeState
 from diagnosis.model.pod import Pod, PodSpec
@@ -26,8 +27,22 @@ class Skipped(NamedTuple):
     reason: str
 
 
-class Unknowable(Exception):
-    """The answer depends on something that the snapshot does not hold."""
+class KindUnread(Doubt, frozen=True):
+    kind: str
+    reason: str
+
+    @property
+    def message(self) -> str:
+        return f"{self.kind} objects were not read ({self.reason})"
+
+
+class NotDecoded(Doubt, frozen=True):
+    kind: str
+    reason: str
+
+    @property
+    def message(self) -> str:
+        return f"a {self.kind} could not be decoded ({self.reason})"
 
 
 class Snapshot:
@@ -150,13 +165,13 @@ class Snapshot:
             self.require(kind)
             for ref, reason in self.skipped:
                 if ref == (kind.__name__, namespace, name):
-                    raise Unknowable(f"a {ref.kind} could not be decoded ({reason})")
+                    raise Unknowable(NotDecoded(ref.kind, reason))
         return found
 
     def require(self, kind: type[Object]) -> None:
         """Raise Unknowable unless every object of this kind was read."""
         if reason := self.unread.get(kind.__name__):
-            raise Unknowable(f"{kind.__name__} objects were not read ({reason})")
+            raise Unknowable(KindUnread(kind.__name__, reason))
 
     def all(self, kind: type[T], namespace: str | None = None) -> list[T]:
         """List a kind, in one namespace or in all, in no particular order."""
@@ -219,11 +234,7 @@ def _needed_labels(selector: LabelSelector) -> list[tuple[str, str]]:
     ]
 
 
-_Row = TypeVar("_Row")
-_Value = TypeVar("_Value")
-
-
 def _forked(
-    indexes: dict[str, Index[_Row, str, _Value]], names: set[str]
-) -> dict[str, Index[_Row, str, _Value]]:
+    indexes: dict[str, Index[Row, str, Value]], names: set[str]
+) -> dict[str, Index[Row, str, Value]]:
     return indexes | {name: indexes.get(name, Index()).fork() for name in names}

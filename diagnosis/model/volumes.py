@@ -1,9 +1,10 @@
 """How claims, volumes and pods relate. Filters, causes and simulations share these rules."""
 
 from collections.abc import Iterable
+from enum import Enum, auto
 
 from diagnosis.model.pod import ClaimUse, Pod
-from diagnosis.model.selectors import Labels, LabelSelector
+from diagnosis.model.selectors import Labels, LabelSelector, Requirement
 from diagnosis.model.snapshot import BASELINE, Snapshot, Version
 from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 
@@ -23,34 +24,58 @@ def users_of(claim: PersistentVolumeClaim, snapshot: Snapshot) -> list[Pod]:
     return sorted((p for p in placed if p.spec.volumes and use in p.claims()), key=lambda p: p.name)
 
 
+def node_requirements(volume: PersistentVolume) -> list[Requirement]:
+    """List what a node needs in order to reach a volume, by its first term and its labels."""
+    required = volume.spec.node_affinity.required
+    terms = required.node_selector_terms[:1] if required else ()
+    zones = [
+        Requirement(current, "In", tuple(volume.labels[label].split("__")))
+        for label, current in ZONE_LABELS.items()
+        if label in volume.labels
+    ]
+    return [each for term in terms for each in term.match_expressions] + zones
+
+
 def class_of(claim: PersistentVolumeClaim, snapshot: Snapshot) -> StorageClass | None:
     return snapshot.find(StorageClass, "", claim.class_name) if claim.class_name else None
 
 
+class Mismatch(Enum):
+    """Why a volume of a claim's class cannot be given to it, on any node."""
+
+    TAKEN = auto()
+    TOO_SMALL = auto()
+    VOLUME_MODE = auto()
+    ATTRIBUTES_CLASS = auto()
+    DELETING = auto()
+    NOT_AVAILABLE = auto()
+    LABELS = auto()
+    ACCESS_MODES = auto()
+
+
 def mismatch(
     volume: PersistentVolume, claim: PersistentVolumeClaim, version: Version = BASELINE
-) -> str | None:
-    """Say why a volume of the claim's class cannot be given to it, on any node."""
+) -> Mismatch | None:
     reserved = volume.is_reserved_for(claim)
     if volume.spec.claim_ref and not reserved:
-        return "is Released" if volume.status.phase == "Released" else "belongs to another claim"
+        return Mismatch.TAKEN
     if volume.size < claim.size:
-        return f"holds only {volume.spec.capacity.get('storage', 0)}"
+        return Mismatch.TOO_SMALL
     if volume.spec.volume_mode != claim.spec.volume_mode:
-        return f"has volumeMode {volume.spec.volume_mode}"
+        return Mismatch.VOLUME_MODE
     attributes = {volume.spec.volume_attributes_class_name, claim.spec.volume_attributes_class_name}
     if len(attributes) > 1 and version >= _ATTRIBUTES_MATCH_SINCE:
-        return "has another volumeAttributesClassName"
+        return Mismatch.ATTRIBUTES_CLASS
     if volume.deleting:
-        return "is being deleted"
+        return Mismatch.DELETING
     if reserved:
         return None
     if volume.status.phase != "Available":
-        return f"is {volume.status.phase or 'not Available'}"
+        return Mismatch.NOT_AVAILABLE
     if claim.spec.selector and not claim.spec.selector.matches(volume.labels):
-        return f"lacks the labels {claim.spec.selector}"
-    if lacking := sorted(set(claim.spec.access_modes) - set(volume.spec.access_modes)):
-        return f"does not offer {', '.join(lacking)}"
+        return Mismatch.LABELS
+    if not set(claim.spec.access_modes) <= set(volume.spec.access_modes):
+        return Mismatch.ACCESS_MODES
     return None
 
 

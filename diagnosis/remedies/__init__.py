@@ -1,1 +1,1 @@
-"""Edits, and proposing, simulating, ranking and rendering them."""
+"""Proposes edits, proves them in simulation, ranks them and prints them."""

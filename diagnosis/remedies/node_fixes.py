@@ -3,14 +3,13 @@
 import re
 from collections.abc import Callable, Iterator
 
-from diagnosis.causes.node_ranking import CONTROL_PLANE
-from diagnosis.causes.nodes import managed_meaning
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.selectors import Taint, is_label_value
-from diagnosis.remedies.edits import Cost, LabelNodes, NodeEdit, RemoveTaint, Uncordon
-from diagnosis.remedies.plan import Plan
-from diagnosis.remedies.rivals import others_waiting
+from diagnosis.remedies.plan import Cost, Plan, Proposal
+from diagnosis.scheduling.taints import CONTROL_PLANE, add_on_taint
+from diagnosis.simulation.edits import LabelNodes, NodeEdit, RemoveTaint, Uncordon
+from diagnosis.simulation.other_pods import others_waiting
 from diagnosis.wording import agree, listing
 
 _POOL_LABELS = (
@@ -30,7 +29,7 @@ _STATES_A_FACT = re.compile(
 )
 
 
-def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[NodeEdit]:
+def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[Proposal]:
     if _STATES_A_FACT.match(key) or not is_label_value(value):
         return
     topic = f"{key}={value}"
@@ -39,7 +38,7 @@ def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[
         {v for n in names if (v := plan.situation.snapshot.nodes[n].labels.get(key)) is not None}
     )
     # Relabelling takes a node from its pool, so it is only for pods whose spec cannot change.
-    if before and not plan.is_immutable:
+    if before and not plan.situation.adapter.fixed_template:
         return
     risk = (
         f"The label claims something that {listing(names)} may not have, and every pod that selects"
@@ -50,20 +49,17 @@ def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[
     let_in = _let_in(
         plan, names, lambda pod: pod.spec.node_selector.get(key) == value, {key: value}
     )
-    yield LabelNodes(
+    yield Proposal(
+        LabelNodes(names, key, value, overwrite=bool(before)),
         topic=topic,
         cost=Cost.RELABEL if before else Cost.LABEL,
-        nodes=names,
-        key=key,
-        value=value,
-        overwrite=bool(before),
         title=f"Label {_nodes(names)} with {topic}",
         risk=f"{risk}{let_in}{_pool_note(plan, names)}",
     )
 
 
-def untaint(plan: Plan, nodes: list[NodeState], taint: Taint) -> Iterator[NodeEdit]:
-    if taint.key in CONTROL_PLANE or managed_meaning(taint):
+def untaint(plan: Plan, nodes: list[NodeState], taint: Taint) -> Iterator[Proposal]:
+    if taint.key in CONTROL_PLANE or add_on_taint(taint):
         return
     names = _merged(plan, RemoveTaint, str(taint), nodes)
     let_in = _let_in(plan, names, lambda pod: not pod.spec.tolerates(taint))
@@ -76,27 +72,26 @@ def untaint(plan: Plan, nodes: list[NodeState], taint: Taint) -> Iterator[NodeEd
             f"Every pod may then go to {listing(names)}, and putting the taint back would evict"
             " them."
         )
-    yield RemoveTaint(
+    yield Proposal(
+        RemoveTaint(names, taint),
         topic=str(taint),
         cost=Cost.UNTAINT,
-        nodes=names,
-        taint=taint,
         title=f"Remove the taint {taint} from {_nodes(names)}",
         risk=f"{risk}{let_in or ' No other pod is waiting for it now.'}{_pool_note(plan, names)}",
     )
 
 
-def uncordon(plan: Plan, nodes: list[NodeState]) -> Iterator[NodeEdit]:
+def uncordon(plan: Plan, nodes: list[NodeState]) -> Iterator[Proposal]:
     if cordoned := [node for node in nodes if node.node.spec.unschedulable]:
         names = _merged(plan, Uncordon, "", cordoned)
         risk = (
             f"Somebody cordoned {agree(len(names), 'it', 'them')}: if a drain or an upgrade is"
             " under way, this works against it."
         )
-        yield Uncordon(
+        yield Proposal(
+            Uncordon(names),
             topic="",
             cost=Cost.UNCORDON,
-            nodes=names,
             title=f"Uncordon {_nodes(names)}",
             risk=risk + _let_in(plan, names, lambda pod: True),
         )
@@ -127,10 +122,14 @@ def _let_in(
     labels = {name: situation.snapshot.nodes[name].labels | (new_labels or {}) for name in names}
     waiting = [
         pod.ref
-        for pod in others_waiting(situation)
+        for pod in others_waiting(situation.snapshot, situation.pods)
         if was_kept_out(pod) and any(pod.spec.selects(labels[name], name) for name in names)
     ]
-    return f" It may also let in the waiting {situation.name_pods(waiting)}." if waiting else ""
+    return (
+        f" It may also let in the waiting {situation.pod_names(waiting).text(3)}."
+        if waiting
+        else ""
+    )
 
 
 def _pool_note(plan: Plan, names: tuple[str, ...]) -> str:

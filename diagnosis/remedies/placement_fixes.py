@@ -4,41 +4,35 @@ from collections.abc import Iterator
 from typing import Any
 
 from diagnosis.causes.label_typos import correction, intended_key
-from diagnosis.causes.node_ranking import CONTROL_PLANE, is_control_plane
-from diagnosis.causes.nodes import idle_tolerations, managed_meaning, near_miss
-from diagnosis.causes.peers import peers_elsewhere
+from diagnosis.causes.nodes import near_miss, unused_tolerations
+from diagnosis.causes.peers import peers_anywhere
 from diagnosis.model.kinds import to_builtins
 from diagnosis.model.node import NodeState
-from diagnosis.model.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Pod, PodSpec
+from diagnosis.model.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Pod
 from diagnosis.model.selectors import HOSTNAME, Requirement, Taint
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import matched_by, spread_domains
-from diagnosis.remedies.edits import Cost, Patch
-from diagnosis.remedies.json_patch import POD_SPEC, Op, Path, remove_item
-from diagnosis.remedies.plan import Plan
+from diagnosis.remedies.plan import Cost, Plan, Proposal
 from diagnosis.scheduling.blockers import AffinityMiss
+from diagnosis.scheduling.taints import CONTROL_PLANE, add_on_taint, is_control_plane
+from diagnosis.simulation.edits import AddToleration, EditPlacement
+from diagnosis.simulation.json_patch import POD_SPEC, Op, Path, remove_item
 from diagnosis.wording import count, listing, lookalike
 
 _TYPO_RISK = "Little, if that is what was meant."
 
 
-def _spec(plan: Plan) -> PodSpec:
-    return plan.workload.spec.template.spec
+def _placement(
+    plan: Plan, topic: str, cost: Cost, title: str, risk: str, ops: list[Op]
+) -> Proposal:
+    return Proposal(EditPlacement(plan.situation.ref, ops), topic, cost, title, risk)
 
 
-def _placement(topic: str, cost: Cost, title: str, risk: str, ops: list[Op]) -> Patch:
-    return Patch(
-        kind="edit-placement", topic=topic, cost=cost, title=title, risk=risk, operations=ops
-    )
-
-
-def tolerate(plan: Plan, taint: Taint) -> Iterator[Patch]:
+def tolerate(plan: Plan, taint: Taint) -> Iterator[Proposal]:
     nodes = plan.situation.snapshot.nodes.values()
     has_workers = not all(map(is_control_plane, nodes))
-    if managed_meaning(taint) or (taint.key in CONTROL_PLANE and has_workers):
+    if add_on_taint(taint) or (taint.key in CONTROL_PLANE and has_workers):
         return
-    match = {"operator": "Equal", "value": taint.value} if taint.value else {"operator": "Exists"}
-    toleration = {"key": taint.key, **match, "effect": taint.effect}
     tainted = [node.name for node in nodes if taint in node.taints]
     risk = (
         f"Its pods may then take room on {listing(tainted)}, which the taint keeps for something"
@@ -46,19 +40,13 @@ def tolerate(plan: Plan, taint: Taint) -> Iterator[Patch]:
     )
     if taint.key.rpartition("/")[2] in ("os", "arch"):
         risk += f" The image must be built for {taint.value or 'those nodes'}."
-    slipped = near_miss(idle_tolerations(_spec(plan), plan.situation.snapshot), taint)
-    yield Patch(
-        kind="add-toleration",
-        topic=str(taint),
-        cost=Cost.TYPO if slipped else Cost.TOLERATE,
-        title=f"Tolerate the taint {taint}",
-        risk=risk,
-        operations=[Op("add", (*POD_SPEC, "tolerations", "-"), toleration)],
-    )
+    typo = near_miss(unused_tolerations(plan.pod_spec, plan.situation.snapshot), taint)
+    edit, title = AddToleration(plan.situation.ref, taint), f"Tolerate the taint {taint}"
+    yield Proposal(edit, str(taint), Cost.TYPO if typo else Cost.TOLERATE, title, risk)
 
 
-def mend_selector(plan: Plan, key: str, node: NodeState) -> Iterator[Patch]:
-    wanted = _spec(plan).node_selector.get(key)
+def fix_selector(plan: Plan, key: str, node: NodeState) -> Iterator[Proposal]:
+    wanted = plan.pod_spec.node_selector.get(key)
     if wanted is None:
         return
     path, snapshot = (*POD_SPEC, "nodeSelector"), plan.situation.snapshot
@@ -67,18 +55,20 @@ def mend_selector(plan: Plan, key: str, node: NodeState) -> Iterator[Patch]:
         ops = [Op("remove", (*path, key))] if fixed.key != key else []
         ops.append(Op("add", (*path, fixed.key), fixed.values[0]))
         title = f"Correct the nodeSelector {key}={wanted} to {fixed}"
-        yield _placement(key, Cost.TYPO, title, _TYPO_RISK, ops)
+        yield _placement(plan, key, Cost.TYPO, title, _TYPO_RISK, ops)
     elif not fixed:
-        if key in node.labels and key != HOSTNAME and not plan.of(Patch, key):
+        if key in node.labels and key != HOSTNAME and not plan.of(EditPlacement, key):
             # Narrower than removing it, so it is tried first.
             title = (
                 f"Change the nodeSelector {key} from {wanted} to"
                 f" {node.labels[key] or 'the empty value'}"
             )
             op = Op("add", (*path, key), node.labels[key])
-            yield _placement(key, Cost.RELAX, title, _relaxing(key, node), [op])
+            yield _placement(plan, key, Cost.RELAX, title, _relaxing(key, node), [op])
         title = f"Remove {key}={wanted} from the nodeSelector"
-        yield _placement(key, Cost.RELAX, title, _relaxing(key, node), [Op("remove", (*path, key))])
+        yield _placement(
+            plan, key, Cost.RELAX, title, _relaxing(key, node), [Op("remove", (*path, key))]
+        )
 
 
 def _relaxing(key: str, node: NodeState) -> str:
@@ -89,10 +79,10 @@ def _relaxing(key: str, node: NodeState) -> str:
     return f"{risk} and may lack what the rule was there for."
 
 
-def mend_node_affinity(
+def fix_node_affinity(
     plan: Plan, pod: Pod, miss: AffinityMiss, node: NodeState
-) -> Iterator[Patch]:
-    required = _spec(plan).affinity.node_affinity.required
+) -> Iterator[Proposal]:
+    required = plan.pod_spec.affinity.node_affinity.required
     if not required or required != pod.spec.affinity.node_affinity.required or not miss.missed:
         return
     term = required.node_selector_terms[miss.term]
@@ -109,7 +99,7 @@ def mend_node_affinity(
             for (i, _), f in zip(missed, fixes, strict=True)
         ]
         title = f"Correct the node affinity {what} to {listing(map(str, fixes))}"
-        yield _placement(topic, Cost.TYPO, title, _TYPO_RISK, ops)
+        yield _placement(plan, topic, Cost.TYPO, title, _TYPO_RISK, ops)
     elif not any(fixes):
         ops = [
             op for i, each in reversed(missed) for op in remove_item((*path, i), "key", each.key)
@@ -118,29 +108,29 @@ def mend_node_affinity(
         if len(missed) == len(term.match_expressions) and not term.match_fields:
             # An empty term would match no node, while no rule at all matches every one.
             ops, title = [Op("remove", root)], f"Remove the required node affinity ({required})"
-        yield _placement(topic, Cost.RELAX, title, _relaxing(miss.missed[0].key, node), ops)
+        yield _placement(plan, topic, Cost.RELAX, title, _relaxing(miss.missed[0].key, node), ops)
 
 
-def mend_pod_term(
+def fix_pod_term(
     plan: Plan, pod: Pod, index: int, snapshot: Snapshot, *, anti: bool
-) -> Iterator[Patch]:
+) -> Iterator[Proposal]:
     field, name = ("podAntiAffinity", "anti-affinity") if anti else ("podAffinity", "pod affinity")
     stated, admitted = (
         (spec.affinity.pod_anti_affinity if anti else spec.affinity.pod_affinity).required
-        for spec in (_spec(plan), pod.spec)
+        for spec in (plan.pod_spec, pod.spec)
     )
     if len(stated) != len(admitted):
         return
     term, root = stated[index], (*POD_SPEC, "affinity", field)
     path, topic = (*root, REQUIRED, index), f"{name} {term.label_selector} {term.topology_key}"
     if key := intended_key(term.topology_key, snapshot):
-        yield _rekeyed(path, topic, term.topology_key, key)
+        yield _correct_topology_key(plan, path, topic, term.topology_key, key)
     unmatched = not anti and not any(matched_by(admitted[index], pod, snapshot))
-    found = {ref.namespace for ref in peers_elsewhere(term, snapshot)} if unmatched else set()
+    found = {ref.namespace for ref in peers_anywhere(term, snapshot)} if unmatched else set()
     if len(found) == 1 and plan.situation.may_name(namespace := found.pop()):
         op = Op("add", (*path, "namespaces", "-"), namespace)
         title = f"Make the pod affinity look in namespace {namespace}"
-        yield _placement(f"{topic} namespace", Cost.TYPO, title, _TYPO_RISK, [op])
+        yield _placement(plan, f"{topic} namespace", Cost.TYPO, title, _TYPO_RISK, [op])
     preference = {"weight": 100, "podAffinityTerm": to_builtins(term)}
     ops = [Op("add", (*root, PREFERRED, "-"), preference)]
     ops += remove_item(path, "topologyKey", term.topology_key)
@@ -154,6 +144,7 @@ def mend_pod_term(
             f" {term.label_selector}, so one failure can take several down."
         )
     yield _placement(
+        plan,
         topic,
         Cost.RELAX,
         f"Make the {name} on {term.topology_key} preferred, not required",
@@ -162,17 +153,22 @@ def mend_pod_term(
     )
 
 
-def _rekeyed(path: Path, topic: str, wrong: str, right: str) -> Patch:
+def _correct_topology_key(plan: Plan, path: Path, topic: str, wrong: str, right: str) -> Proposal:
     op = Op("replace", (*path, "topologyKey"), right)
     return _placement(
-        f"{topic} key", Cost.TYPO, f"Correct the topologyKey {wrong} to {right}", _TYPO_RISK, [op]
+        plan,
+        f"{topic} key",
+        Cost.TYPO,
+        f"Correct the topologyKey {wrong} to {right}",
+        _TYPO_RISK,
+        [op],
     )
 
 
-def mend_spread(
+def fix_spread(
     plan: Plan, pod: Pod, index: int, snapshot: Snapshot, *, skewed: bool
-) -> Iterator[Patch]:
-    rules = _spec(plan).topology_spread_constraints
+) -> Iterator[Proposal]:
+    rules = plan.pod_spec.topology_spread_constraints
     if len(rules) != len(pod.spec.topology_spread_constraints):
         return
     rule, path = rules[index], (*POD_SPEC, "topologySpreadConstraints", index)
@@ -181,9 +177,9 @@ def mend_spread(
     def setting(field: str, value: Any) -> Op:
         return Op("add", (*path, field), value)
 
-    meant = intended_key(key, snapshot)
-    if meant and all(other.topology_key != meant for other in rules):
-        yield _rekeyed(path, topic, key, meant)
+    intended = intended_key(key, snapshot)
+    if intended and all(other.topology_key != intended for other in rules):
+        yield _correct_topology_key(plan, path, topic, key, intended)
     domains = (
         next(each for each in spread_domains(pod, snapshot) if each.position == index)
         if skewed
@@ -194,7 +190,12 @@ def mend_spread(
         risk = f"Its pods will be spread over {count(have, 'domain')}, not {rule.min_domains}."
         title = f"Lower minDomains of the spread over {key} to {have}"
         yield _placement(
-            f"{topic} minDomains", Cost.REFINE_RULE, title, risk, [setting("minDomains", have)]
+            plan,
+            f"{topic} minDomains",
+            Cost.REFINE_RULE,
+            title,
+            risk,
+            [setting("minDomains", have)],
         )
     elif domains and not all(
         pod.spec.tolerates_all(snapshot.nodes[name].taints) for name in domains.by_node
@@ -202,7 +203,12 @@ def mend_spread(
         title = f"Leave tainted nodes out of the spread over {key} (nodeTaintsPolicy: Honor)"
         risk = "Its pods are still spread, but only over the nodes that they can use."
         yield _placement(
-            f"{topic} taints", Cost.REFINE_RULE, title, risk, [setting("nodeTaintsPolicy", "Honor")]
+            plan,
+            f"{topic} taints",
+            Cost.REFINE_RULE,
+            title,
+            risk,
+            [setting("nodeTaintsPolicy", "Honor")],
         )
     ops = [setting("whenUnsatisfiable", "ScheduleAnyway")]
     if any(other.topology_key == key and not other.is_hard for other in rules):
@@ -212,18 +218,23 @@ def mend_spread(
         ops.append(Op("remove", (*path, "minDomains")))
     risk = f"Its pods may then bunch up in one {key}, so one failure can take several down."
     yield _placement(
-        topic, Cost.RELAX, f"Make the spread over {key} a preference (ScheduleAnyway)", risk, ops
+        plan,
+        topic,
+        Cost.RELAX,
+        f"Make the spread over {key} a preference (ScheduleAnyway)",
+        risk,
+        ops,
     )
 
 
-def use_default_scheduler(plan: Plan) -> Patch:
-    name = _spec(plan).scheduler_name
-    slipped = lookalike(name, [DEFAULT_SCHEDULER])
+def use_default_scheduler(plan: Plan) -> Proposal:
+    name = plan.pod_spec.scheduler_name
+    typo = lookalike(name, [DEFAULT_SCHEDULER])
     risk = (
         _TYPO_RISK
-        if slipped
+        if typo
         else f"Whatever {name} was chosen for, such as gang scheduling or queueing, is lost."
     )
     op = Op("add", (*POD_SPEC, "schedulerName"), DEFAULT_SCHEDULER)
     title = f"Change schedulerName from {name} to {DEFAULT_SCHEDULER}"
-    return _placement("schedulerName", Cost.TYPO if slipped else Cost.RELAX, title, risk, [op])
+    return _placement(plan, "schedulerName", Cost.TYPO if typo else Cost.RELAX, title, risk, [op])

@@ -1,129 +1,118 @@
-"""A set of edits, and the workload that they would leave."""
+"""Proposed edits, and the plans that they add up to."""
 
+from enum import IntEnum
 from functools import cached_property
-from typing import Any, TypeVar
-
-from msgspec.structs import replace
+from typing import NamedTuple, TypeVar
 
 from diagnosis.causes.situation import Situation
-from diagnosis.model.kinds import from_builtins, to_builtins
-from diagnosis.model.pod import Pod, Template
-from diagnosis.model.snapshot import Snapshot, Unknowable
-from diagnosis.model.workload import Workload, WorkloadSpec
-from diagnosis.remedies import json_patch
-from diagnosis.remedies.edits import Edit, NodeEdit, Patch, UndoRollout, WorkloadEdit
-from diagnosis.remedies.json_patch import Op
-from diagnosis.scheduling.admission.factory import PodFactory
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.pod import PodSpec
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.simulation.budget import Budget
+from diagnosis.simulation.edited import EditedWorkload
+from diagnosis.simulation.edits import Edit, EditPlacement, NodeEdit, RemedyKind
+from diagnosis.simulation.outcome import WorkloadOutcome
+from diagnosis.simulation.simulator import simulate
 
 E = TypeVar("E", bound=Edit)
-# Stands for the hash that the controller would give an edited template.
-EDITED = "edited"
-_FAR = 18
+
+
+class Cost(IntEnum):
+    """How reluctant a senior SRE would be. Remedies are tried, and listed, in this order."""
+
+    STALE_POD = 5
+    UNDO = 10
+    TYPO = 15
+    REFINE_RULE = 20
+    IN_PLACE = 28
+    TOLERATE = 30
+    RESIZE = 32
+    RELAX = 35
+    UNRELATED_UNDO = 42
+    UNCORDON = 45
+    DEEP_CUT = 49
+    LABEL = 50
+    UNTAINT = 55
+    RELABEL = 65
+    SCALE_DOWN = 70
+    DOWNTIME = 80
+
+
+# Enough to put tolerating another pool's taint behind uncordoning the pod's own node.
+_COST_OF_OTHER_NODES = 18
+# Less than most steps between two costs, so that the worst edit decides.
+_COST_PER_EDIT = 4
+
+
+class Proposal(NamedTuple):
+    edit: Edit
+    # What it is about: a resource, a taint, a rule. A later edit of the same type and topic
+    # replaces it.
+    topic: str
+    cost: Cost
+    title: str
+    risk: str
+    # Whether it sends the pod to nodes that it was not meant for.
+    to_other_nodes: bool = False
+
+    def is_replaced_by(self, later: "Proposal") -> bool:
+        # A placement edit counts on the list indexes that the earlier ones leave.
+        same = (type(self.edit), self.topic) == (type(later.edit), later.topic)
+        return same and not isinstance(self.edit, EditPlacement)
+
+
+class CreatedBetweenCommands(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "between the commands, it may create its next pods from the old template"
 
 
 class Plan:
-    def __init__(self, situation: Situation, edits: tuple[Edit, ...] = ()) -> None:
-        self.situation, self.edits = situation, edits
+    """Proposals that are run together, for one subject."""
 
-    def plus(self, edit: Edit) -> "Plan":
-        superseded = () if isinstance(edit, Patch) else self.of(type(edit), edit.topic)
-        kept = (each for each in self.edits if each not in superseded)
-        return Plan(self.situation, (*kept, edit))
+    def __init__(self, situation: Situation, proposals: tuple[Proposal, ...] = ()) -> None:
+        self.situation, self.proposals = situation, proposals
+        self.edits = [proposal.edit for proposal in proposals]
+        self.node_edits = [edit for edit in self.edits if isinstance(edit, NodeEdit)]
+
+    def plus(self, proposal: Proposal) -> "Plan":
+        kept = (each for each in self.proposals if not each.is_replaced_by(proposal))
+        return Plan(self.situation, (*kept, proposal))
 
     def of(self, kind: type[E], topic: str | None = None) -> list[E]:
-        return [e for e in self.edits if isinstance(e, kind) and topic in (None, e.topic)]
+        on_topic = (each.edit for each in self.proposals if topic in (None, each.topic))
+        return [edit for edit in on_topic if isinstance(edit, kind)]
 
     @property
     def cost(self) -> int:
         """That of its worst edit, and a little for each further one."""
-        return max((edit.cost + _FAR * edit.far for edit in self.edits), default=0) + 4 * len(
-            self.edits
-        )
+        costs = (each.cost + _COST_OF_OTHER_NODES * each.to_other_nodes for each in self.proposals)
+        return max(costs, default=0) + _COST_PER_EDIT * len(self.proposals)
 
     @property
-    def shape(self) -> frozenset[tuple[str, str]]:
+    def shape(self) -> frozenset[tuple[RemedyKind, str]]:
         """What it does, whichever nodes or numbers it does it with."""
-        return frozenset((edit.kind, edit.topic) for edit in self.edits)
+        return frozenset((each.edit.kind, each.topic) for each in self.proposals)
 
     @cached_property
-    def original(self) -> Workload:
-        """A bare pod is edited as if it were the template of a workload."""
-        subject = self.situation.subject
-        if isinstance(subject, Pod):
-            return Workload(
-                subject.metadata, WorkloadSpec(Template(subject.metadata, subject.spec))
-            )
-        assert isinstance(subject, Workload)
-        return subject
-
-    @cached_property
-    def _patched(self) -> tuple[Any, list[Op]]:
-        document, ops = {"spec": to_builtins(self.original.spec)}, []
-        for edit in self.of(WorkloadEdit):
-            for op in edit.ops(document):
-                # The document takes a copy, as later operations may write into this value.
-                json_patch.apply(document, op._replace(value=to_builtins(op.value)))
-                ops.append(op)
-        return document, ops
+    def edited(self) -> EditedWorkload:
+        return EditedWorkload(self.situation, self.edits)
 
     @property
-    def ops(self) -> list[Op]:
-        return self._patched[1]
-
-    @cached_property
-    def workload(self) -> Workload:
-        spec = (
-            from_builtins(self._patched[0]["spec"], WorkloadSpec)
-            if self.ops
-            else self.original.spec
-        )
-        for undo in self.of(UndoRollout):
-            spec = replace(spec, template=undo.revision.template)
-        return replace(self.original, spec=spec)
-
-    @property
-    def edits_template(self) -> bool:
-        return any(op.path[1] == "template" for op in self.ops)
-
-    @property
-    def must_recreate(self) -> bool:
-        """Of what we edit, a pod takes only new tolerations, and a Job's template takes nothing."""
-        kinds = {edit.kind for edit in self.of(WorkloadEdit)}
-        if isinstance(self.situation.subject, Pod):
-            return bool(kinds - {"add-toleration"})
-        return self.is_immutable and bool(kinds)
-
-    @property
-    def is_immutable(self) -> bool:
-        return self.situation.subject.kind in ("Pod", "Job")
-
-    @property
-    def revision(self) -> str:
-        """The label of the revision that the workload would then roll out."""
-        if undo := self.of(UndoRollout):
-            return undo[0].revision.label
-        current = self.situation.history.current
-        return EDITED if self.edits_template else current.label if current else ""
+    def pod_spec(self) -> PodSpec:
+        """The subject's template, after the edits so far."""
+        return self.edited.workload.spec.template.spec
 
     def with_node_edits(self, snapshot: Snapshot) -> Snapshot:
-        for edit in self.of(NodeEdit):
-            snapshot = snapshot.updated(
-                edit.apply(snapshot.nodes[name].node) for name in edit.nodes
-            )
+        for edit in self.node_edits:
+            snapshot = snapshot.updated(edit.apply(snapshot.nodes[n].node) for n in edit.nodes)
         return snapshot
 
-    def make(self, template: Template, name: str, revision: str, node: str = "") -> tuple[Pod, str]:
-        """Return the pod as admitted, and why that is not certain, if it is not."""
+    def simulate(self, budget: Budget) -> WorkloadOutcome:
         situation = self.situation
-        if isinstance(situation.subject, Pod):
-            return replace(situation.subject, spec=template.spec), ""
-        try:
-            return situation.factory.make(template, name, revision, node), ""
-        except Unknowable as gap:
-            plain = PodFactory(self.original, situation.snapshot)
-            return plain.make(template, name, revision, node), str(gap)
-
-    def remake(self, like: Pod) -> Pod:
-        """Return the pod that would take this one's place."""
-        node = like.spec.pinned_to if self.original.kind == "DaemonSet" else ""
-        return self.make(self.workload.spec.template, like.name, self.revision, node)[0]
+        outcome = simulate(situation.snapshot, self.edits, budget, follow=[situation])
+        own = outcome.workloads[situation.ref]
+        more_to_come = situation.adapter.stateful and len(situation.pods) < situation.wanted
+        if more_to_come and self.node_edits and self.edited.edits_template:
+            own.doubts.append(CreatedBetweenCommands())
+        return own

@@ -1,13 +1,17 @@
-"""A fix, or a next step, as the reader gets it."""
+"""A fix, or a next step, as the report gives it."""
 
 from msgspec import Struct
+
+from diagnosis.simulation.edits import Edit, RemedyKind
 
 
 class Remedy(Struct, frozen=True):
     title: str
-    kinds: list[str]
+    kinds: list[RemedyKind]
     commands: list[str]
     verified: bool
     risk: str
-    # Why a change is not verified. Empty for a verified one, and for mere inspection.
+    # Why a change is not verified. Empty for a verified one, and for an inspection.
     unproved: str = ""
+    # What was simulated, in the order of the commands. It is not part of the JSON.
+    edits: tuple[Edit, ...] = ()

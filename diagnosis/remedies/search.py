@@ -1,4 +1,4 @@
-"""A best-first search for the cheapest plans that cure the target in simulation.
+"""A best-first search for the cheapest plans with which the target fits in simulation.
 
 A plan is simulated. Where it stalls, the blockers of the nearest nodes suggest further edits,
 one at a time, until a node would take the pod, and then the longer plan is simulated.
@@ -6,39 +6,47 @@ one at a time, until a node would take the pod, and then the longer plan is simu
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import count, islice
 
-from diagnosis.causes.node_ranking import Verdicts
-from diagnosis.causes.node_table import short_label
+from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.remedies import placement_fixes, sizing, workload_fixes
-from diagnosis.remedies.budget import Budget
-from diagnosis.remedies.edits import Cost, Edit, NodeEdit
-from diagnosis.remedies.plan import Plan
-from diagnosis.remedies.proposals import edits_for, is_mendable
-from diagnosis.remedies.simulate import Outcome, simulate
+from diagnosis.remedies.blocker_fixes import is_fixable, proposals_for
+from diagnosis.remedies.plan import Cost, Plan
 from diagnosis.scheduling.admission.limit_range import OutOfRange
 from diagnosis.scheduling.admission.quota import OverQuota
-from diagnosis.scheduling.blockers import Blocker, RepelledBy, Shortfall
+from diagnosis.scheduling.blockers import RepelledBy, Shortfall
+from diagnosis.simulation.budget import Budget
+from diagnosis.simulation.edits import Edit, RemedyKind
+from diagnosis.simulation.outcome import WorkloadOutcome
 
+# A report also needs room for a rollback and for new nodes.
 _MOST_PLANS = 3
+# A third plan of the same kinds would differ only in its nodes or numbers.
+_MOST_OF_SAME_KINDS = 2
+# Nobody would run more than this at night.
 _MOST_EDITS = 6
+# Groups of nodes beyond these have too much wrong with them.
 _NEAREST_GROUPS = 4
-# Sends a last resort to the back of the queue.
-_LAST = 100
+# More than any plan costs, so that a last resort goes to the back of the queue.
+_COST_OF_LAST_RESORT = 100
+# Ranking a node runs every filter to its end, which takes about this many quick checks.
+_WORK_PER_RANKED_NODE = 3
 
 
 @dataclass(frozen=True)
-class _Aim:
-    """The nodes that a partial plan is being extended for, and where the last one stalled."""
+class _Goal:
+    """Nodes that fail alike, which a partial plan is being extended to open."""
 
-    stall: Outcome
-    like: list[str]
-    far: bool
-    # A blocker is addressed once on the way to the next simulation.
-    addressed: frozenset[str] = frozenset()
+    stall: WorkloadOutcome
+    nodes: list[str]
+    # Whether the pod was not meant for them.
+    are_other_nodes: bool
+    # Each blocker gets one edit before the next simulation. These are their group keys.
+    addressed: frozenset[Hashable] = frozenset()
 
 
 @dataclass(order=True)
@@ -46,11 +54,11 @@ class _Candidate:
     cost: int
     serial: int
     plan: Plan = field(compare=False)
-    aim: _Aim | None = field(compare=False)
+    goal: _Goal | None = field(compare=False)
     last_resort: bool = field(compare=False)
 
 
-def _outdoes(found: Plan, plan: Plan) -> bool:
+def _is_simpler(found: Plan, plan: Plan) -> bool:
     """Only the smallest sets of edits are worth offering."""
     return found.shape <= plan.shape or len(found.edits) + 1 < len(plan.edits)
 
@@ -60,130 +68,129 @@ class Search:
         self._budget = budget
         self._queue: list[_Candidate] = []
         self._serial = count()
-        self._tried: set[str] = set()
+        self._tried: set[frozenset[Edit]] = set()
         self._found: list[Plan] = []
-        # The best distance of any node at the outset. Nodes beyond it are far.
-        self._home: int | None = None
+        # The best distance of any node at the start. The pod was not meant for those beyond it.
+        self._best_distance: int | None = None
 
-    def cures(self, start: Plan, stall: Outcome) -> Iterator[tuple[Plan, Outcome]]:
-        """Yield the plans that cure, cheapest first. Raises Exhausted if the work runs out."""
+    def plans_that_fit(
+        self, start: Plan, stall: WorkloadOutcome
+    ) -> Iterator[tuple[Plan, WorkloadOutcome]]:
+        """Yield them cheapest first. Raises Exhausted if the work runs out."""
         self._push(start)
         self._extend(start, stall, last_resort=False)
-        alike: Counter[frozenset[str]] = Counter()
-        near_cure = recreated = False
+        by_kinds: Counter[frozenset[RemedyKind]] = Counter()
+        fits_own_nodes = recreated = False
         while self._queue and len(self._found) < _MOST_PLANS:
             candidate = heapq.heappop(self._queue)
-            plan = candidate.plan
-            far = candidate.last_resort or any(edit.far for edit in plan.edits)
-            # With a cure on the pod's own nodes, nobody should touch those of another pool.
-            if near_cure and (candidate.last_resort or (far and plan.of(NodeEdit))):
+            plan, last_resort = candidate.plan, candidate.last_resort
+            elsewhere = last_resort or any(each.to_other_nodes for each in plan.proposals)
+            # With a fix on the pod's own nodes, nobody should touch those of another pool.
+            if fits_own_nodes and (last_resort or (elsewhere and plan.node_edits)):
                 continue
-            if any(_outdoes(found, plan) for found in self._found) or (
-                recreated and plan.must_recreate
-            ):
+            if any(_is_simpler(found, plan) for found in self._found):
                 continue
-            if candidate.aim and self._refine(candidate, candidate.aim):
+            if recreated and plan.edited.must_recreate:
+                continue
+            if candidate.goal and self._refine(candidate, candidate.goal):
                 continue
             whole = workload_fixes.with_stale_pods_deleted(plan)
-            identity = " ".join(
-                sorted(edit.title + str(getattr(edit, "nodes", "")) for edit in whole.edits)
-            )
-            if not whole.edits or identity in self._tried:
+            if not whole.edits or frozenset(whole.edits) in self._tried:
                 continue
-            self._tried.add(identity)
-            outcome = simulate(whole, self._budget)
+            self._tried.add(frozenset(whole.edits))
+            outcome = whole.simulate(self._budget)
             kinds = frozenset(edit.kind for edit in plan.edits)
-            if not outcome.cured:
-                self._extend(plan, outcome, candidate.last_resort)
-            elif plan.must_recreate:
+            if not outcome.fits:
+                self._extend(plan, outcome, last_resort)
+            elif plan.edited.must_recreate:
                 # It cannot be verified, so one is enough, and it takes no other's place.
                 recreated = True
                 yield whole, outcome
-            elif alike[kinds] < 2:
-                alike[kinds] += 1
+            elif by_kinds[kinds] < _MOST_OF_SAME_KINDS:
+                by_kinds[kinds] += 1
                 self._found.append(plan)
-                near_cure |= not (far or outcome.doubts or plan.cost >= Cost.DOWNTIME)
+                fits_own_nodes |= not (elsewhere or outcome.doubts or plan.cost >= Cost.DOWNTIME)
                 yield whole, outcome
 
-    def _push(self, plan: Plan, aim: _Aim | None = None, last_resort: bool = False) -> None:
+    def _push(self, plan: Plan, goal: _Goal | None = None, last_resort: bool = False) -> None:
         if len(plan.edits) <= _MOST_EDITS:
-            cost = plan.cost + _LAST * last_resort
-            heapq.heappush(
-                self._queue, _Candidate(cost, next(self._serial), plan, aim, last_resort)
-            )
+            cost = plan.cost + _COST_OF_LAST_RESORT * last_resort
+            candidate = _Candidate(cost, next(self._serial), plan, goal, last_resort)
+            heapq.heappush(self._queue, candidate)
 
-    def _extend(self, plan: Plan, stall: Outcome, last_resort: bool) -> None:
+    def _extend(self, plan: Plan, stall: WorkloadOutcome, last_resort: bool) -> None:
         """Queue what might get a stalled plan further."""
-        pod = stall.stuck and plan.remake(stall.stuck)
-        edits: list[Edit] = [
-            edit
-            for edit in workload_fixes.replace_in_place(plan, stall)
+        pod = stall.stuck and plan.edited.remake(stall.stuck)
+        proposals = [
+            proposal
+            for proposal in workload_fixes.replace_in_place(plan, stall)
             if stall.faults or not pod or self._fits_without_old_pods(pod, plan, stall)
         ]
         if pod and stall.faults:
             fault = stall.faults[0]
             if isinstance(fault, OutOfRange):
-                edits += sizing.to_pass_limit_range(plan, pod, fault)
+                proposals += sizing.to_pass_limit_range(plan, pod, fault)
             elif isinstance(fault, OverQuota):
-                edits += sizing.to_pass_quota(plan, pod, fault, stall)
+                proposals += sizing.to_pass_quota(plan, pod, fault, stall)
         elif pod and pod.spec.scheduler_name != DEFAULT_SCHEDULER and not pod.refusal:
-            edits.append(placement_fixes.use_default_scheduler(plan))
+            proposals.append(placement_fixes.use_default_scheduler(plan))
         elif pod:
-            self._budget.spend(3 * len(stall.snapshot.nodes))
-            for aim in self._aims(Verdicts(pod, stall.snapshot), stall):
-                self._push(plan, aim, last_resort)
-        for edit in edits:
-            self._push(plan.plus(edit), None, last_resort)
+            self._budget.spend(_WORK_PER_RANKED_NODE * len(stall.snapshot.nodes))
+            for goal in self._goals(NodeVerdicts(pod, stall.snapshot), stall):
+                self._push(plan, goal, last_resort)
+        for proposal in proposals:
+            self._push(plan.plus(proposal), None, last_resort)
         for scale in workload_fixes.scale_down(plan, stall) if plan.edits else ():
             self._push(plan.plus(scale), None, last_resort=True)
 
-    def _fits_without_old_pods(self, pod: Pod, plan: Plan, stall: Outcome) -> bool:
-        old = [each.pod.ref for each in stall.members if each.revision != plan.revision]
+    def _fits_without_old_pods(self, pod: Pod, plan: Plan, stall: WorkloadOutcome) -> bool:
+        old = [each.pod.ref for each in stall.replicas if each.revision != plan.edited.revision]
         emptied = stall.snapshot.updated(delete=old)
         self._budget.spend(len(emptied.nodes))
         return any(map(self._budget.checks(pod, emptied).fits, emptied.nodes.values()))
 
-    def _aims(self, verdicts: Verdicts, stall: Outcome) -> list[_Aim]:
-        if self._home is None and verdicts.standings:
-            self._home = verdicts.standings[0].foreign
-        groups: dict[tuple[int, tuple[str, ...]], list[str]] = defaultdict(list)
-        labels: dict[Blocker, str | None] = {}
-        for standing in verdicts.standings:
-            blockers = verdicts.blockers[standing.name]
-            for each in blockers:
-                if each not in labels:
-                    labels[each] = short_label(each, verdicts.pod) if is_mendable(each) else None
-            named = [labels[each] for each in blockers]
-            if blockers and None not in named:
-                groups[standing.foreign, tuple(filter(None, named))].append(standing.name)
+    def _goals(self, verdicts: NodeVerdicts, stall: WorkloadOutcome) -> list[_Goal]:
+        if self._best_distance is None and verdicts.ranks:
+            self._best_distance = verdicts.ranks[0].distance
+        groups: dict[tuple[int, tuple[Hashable, ...]], list[str]] = defaultdict(list)
+        key_if_fixable = cache(lambda blocker: blocker.group_key if is_fixable(blocker) else None)
+        for rank in verdicts.ranks:
+            keys = tuple(map(key_if_fixable, verdicts.blockers[rank.name]))
+            if keys and None not in keys:
+                groups[rank.distance, keys].append(rank.name)
         return [
-            _Aim(stall, like, foreign > (self._home or 0))
-            for (foreign, _), like in islice(groups.items(), _NEAREST_GROUPS)
+            _Goal(stall, nodes, distance > (self._best_distance or 0))
+            for (distance, _), nodes in islice(groups.items(), _NEAREST_GROUPS)
         ]
 
-    def _refine(self, candidate: _Candidate, aim: _Aim) -> bool:
-        """Queue edits for the next blocker on the aim's node. Return False if none is left."""
-        plan, stall = candidate.plan, aim.stall
+    def _refine(self, candidate: _Candidate, goal: _Goal) -> bool:
+        """Queue edits for the next blocker on the goal's node. Return False if none is left."""
+        plan, stall = candidate.plan, goal.stall
         assert stall.stuck
-        pod, snapshot = plan.remake(stall.stuck), plan.with_node_edits(stall.snapshot)
-        like = [snapshot.nodes[name] for name in aim.like]
-        own = {member.pod.ref for member in stall.members}
+        pod, snapshot = plan.edited.remake(stall.stuck), plan.with_node_edits(stall.snapshot)
+        nodes = [snapshot.nodes[name] for name in goal.nodes]
+        own = {replica.pod.ref for replica in stall.replicas}
         blockers = [
             finding.blocker
-            for finding in self._budget.checks(pod, snapshot).findings(like[0])
+            for finding in self._budget.checks(pod, snapshot).findings(nodes[0])
             # Its own old pods leave in the rollout, which only a simulation can follow.
             if not (isinstance(finding.blocker, RepelledBy) and finding.blocker.holder in own)
-            and short_label(finding.blocker, pod) not in aim.addressed
+            and finding.blocker.group_key not in goal.addressed
         ]
         if not blockers:
             return False
-        # Far nodes are worth one edit. Anything more is a last resort.
-        if aim.far and len(blockers) + len(plan.edits) > 1 and not candidate.last_resort:
-            self._push(plan, aim, last_resort=True)
+        # Other nodes are worth one edit. Anything more is a last resort.
+        if (
+            goal.are_other_nodes
+            and len(blockers) + len(plan.edits) > 1
+            and not candidate.last_resort
+        ):
+            self._push(plan, goal, last_resort=True)
             return True
         # Sizes come last, as they depend on which nodes the other edits open.
         blocker = min(blockers, key=lambda each: isinstance(each, Shortfall))
-        further = _Aim(stall, aim.like, aim.far, aim.addressed | {short_label(blocker, pod)})
-        for edit in edits_for(blocker, plan, pod, like, stall):
-            self._push(plan.plus(replace(edit, far=aim.far)), further, candidate.last_resort)
+        further = replace(goal, addressed=goal.addressed | {blocker.group_key})
+        for proposal in proposals_for(blocker, plan, pod, nodes, stall):
+            longer = plan.plus(proposal._replace(to_other_nodes=goal.are_other_nodes))
+            self._push(longer, further, candidate.last_resort)
         return True

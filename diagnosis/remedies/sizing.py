@@ -11,31 +11,36 @@ from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Container, Pod, PodSpec, Resources
 from diagnosis.model.quantity import Quantity, is_bytes, is_countable, quantity, spell
 from diagnosis.model.requests import occupied_by, requests_of
-from diagnosis.remedies.edits import WHOLE_POD, Cost, SetResources
-from diagnosis.remedies.plan import Plan
-from diagnosis.remedies.simulate import Outcome
+from diagnosis.remedies.plan import Cost, Plan, Proposal
 from diagnosis.scheduling.admission.limit_range import OutOfRange, Side
 from diagnosis.scheduling.admission.quota import OverQuota, charge_for
 from diagnosis.scheduling.blockers import Shortfall
+from diagnosis.simulation.edits import WHOLE_POD, SetResources
+from diagnosis.simulation.outcome import WorkloadOutcome
 from diagnosis.wording import listing, sentence
 
 _Values = dict[tuple[str, Side], Quantity]
 _SIDES: tuple[Side, ...] = ("requests", "limits")
 _MEBIBYTE = quantity("1Mi").milli
+# For a container that states nothing, where a quota needs a value.
 _MODEST = {"cpu": 250, "memory": 256 * _MEBIBYTE}
+# The values that people write. Smaller ones would only turn Pending into a crash or a stall.
 _MILLICORES = (10, 25, 50, 100, 150, 200, 250, 300, 400, 500, 600, 750, *range(1000, 4000, 500))
 _MEBIBYTES = (32, 64, 96, 128, 192, 256, 384, 512, 768, *range(1024, 4096, 512))
+_WHOLE_UNITS = (*range(1, 64), *range(64, 4096, 8))
+# Few workloads ask for more than twice what they need.
+_DEEP_CUT_PERCENT = 50
 
 
 def to_fit(
-    plan: Plan, pod: Pod, lack: Shortfall, node: NodeState, stall: Outcome
-) -> Iterator[SetResources]:
+    plan: Plan, pod: Pod, lack: Shortfall, node: NodeState, stall: WorkloadOutcome
+) -> Iterator[Proposal]:
     resource, nodes = lack.resource, stall.snapshot.nodes
-    yield from _unit_of_request(plan, resource)
+    yield from _correct_request(plan, resource)
     own: Counter[str] = Counter()
-    for member in stall.members:
-        own[member.node] += occupied_by(member.pod).get(resource, 0)
-    daemon = plan.original.kind == "DaemonSet"
+    for replica in stall.replicas:
+        own[replica.node] += occupied_by(replica.pod).get(resource, 0)
+    daemon = plan.situation.adapter.one_pod_per_node
     usable = {
         node.name,
         *(own.keys() & nodes.keys() if daemon else stall.snapshot.open_to(pod.spec)),
@@ -57,7 +62,7 @@ def to_fit(
     # Beside its own old pods, and in their place, which may also need another rollout strategy.
     most: tuple[int, ...] = (lack.free, lack.free + own[node.name])
     if plan.of(SetResources, resource) and any(
-        m.node and m.revision == plan.revision for m in stall.members
+        each.revision == plan.edited.revision for each in stall.placed
     ):
         # The last value's own pods took the room, so what they left over is no guide.
         most = (lack.wanted - 1,)
@@ -65,14 +70,16 @@ def to_fit(
         yield from _capped(plan, pod, "requests", resource, fitting(here))
 
 
-def to_pass_quota(plan: Plan, pod: Pod, fault: OverQuota, stall: Outcome) -> Iterator[SetResources]:
+def to_pass_quota(
+    plan: Plan, pod: Pod, fault: OverQuota, stall: WorkloadOutcome
+) -> Iterator[Proposal]:
     if fault.charged_for is None:
         return
     side, resource = fault.charged_for
     left = fault.hard - fault.used
-    own = sum(charge_for(member.pod.spec, fault.entry) for member in stall.members)
+    own = sum(charge_for(replica.pod.spec, fault.entry) for replica in stall.replicas)
     share = (left + own) // max(stall.wanted, 1)
-    if fault.silent:
+    if fault.unstated:
         # A limit can follow the request. With neither, a modest value is as good as any.
         each = min(share // len(pod.spec.all_containers), _MODEST[resource])
         guess = next(
@@ -85,7 +92,7 @@ def to_pass_quota(plan: Plan, pod: Pod, fault: OverQuota, stall: Outcome) -> Ite
             plan,
             pod,
             resource,
-            {(name, side): value for name in fault.silent if (value := stated[name])},
+            {(name, side): value for name in fault.unstated if (value := stated[name])},
         )
         return
     for most in dict.fromkeys((min(left, share), share)):
@@ -96,7 +103,7 @@ def _charged_at_most(entry: str, most: int) -> Callable[[PodSpec], bool]:
     return lambda spec: charge_for(spec, entry) <= most
 
 
-def to_pass_limit_range(plan: Plan, pod: Pod, fault: OutOfRange) -> Iterator[SetResources]:
+def to_pass_limit_range(plan: Plan, pod: Pod, fault: OutOfRange) -> Iterator[Proposal]:
     resource, name = fault.resource, fault.container
     if not name:
         if fault.rule == "max" and fault.actual:
@@ -126,7 +133,7 @@ def to_pass_limit_range(plan: Plan, pod: Pod, fault: OutOfRange) -> Iterator[Set
 
 
 def _round_values(resource: str, below: int) -> list[int]:
-    """List the values that people write, largest first. Tiny ones would only move the outage."""
+    """List the values that people write, largest first."""
     if resource.startswith("hugepages-"):
         page = quantity(resource.removeprefix("hugepages-")).milli
         return [value for value in _round_values("memory", below) if not value % page]
@@ -136,15 +143,16 @@ def _round_values(resource: str, below: int) -> list[int]:
         small = _MILLICORES
     elif is_bytes(resource):
         small, unit = tuple(size * _MEBIBYTE for size in _MEBIBYTES), 1024 * _MEBIBYTE
-    whole = (*range(1, 64), *range(64, 4096, 8))
-    return sorted({v for v in (*small, *(n * unit for n in whole)) if v < below}, reverse=True)
+    return sorted(
+        {v for v in (*small, *(n * unit for n in _WHOLE_UNITS)) if v < below}, reverse=True
+    )
 
 
 def _capped(
     plan: Plan, pod: Pod, side: Side, resource: str, allowed: Callable[[PodSpec], bool]
-) -> Iterator[SetResources]:
+) -> Iterator[Proposal]:
     """Find the highest cap on each container's value under which the whole pod is allowed."""
-    editable = {container.name for container in plan.workload.spec.template.spec.all_containers}
+    editable = {container.name for container in plan.pod_spec.all_containers}
     sides = _SIDES if side == "limits" or is_countable(resource) else (side,)
     stated = {
         (container.name, each): held[resource].milli
@@ -189,9 +197,9 @@ def _resized(spec: PodSpec, resource: str, values: _Values) -> PodSpec:
     return replace(spec, containers=containers, init_containers=init)
 
 
-def _unit_of_request(plan: Plan, resource: str) -> Iterator[SetResources]:
+def _correct_request(plan: Plan, resource: str) -> Iterator[Proposal]:
     values: _Values = {}
-    for container in plan.workload.spec.template.spec.all_containers:
+    for container in plan.pod_spec.all_containers:
         if meant := huge_request(plan.situation, container, resource):
             requests, limits = container.resources.requests, container.resources.limits
             if resource in requests:
@@ -201,10 +209,10 @@ def _unit_of_request(plan: Plan, resource: str) -> Iterator[SetResources]:
     return _corrected(plan, resource, values)
 
 
-def unit_of_memory_limit(plan: Plan) -> Iterator[SetResources]:
+def correct_memory_limit(plan: Plan) -> Iterator[Proposal]:
     values: _Values = {
         (container.name, side): meant
-        for container in plan.workload.spec.template.spec.all_containers
+        for container in plan.pod_spec.all_containers
         for side in _SIDES
         if (value := getattr(container.resources, side).get("memory"))
         and (meant := tiny_memory(value))
@@ -212,20 +220,21 @@ def unit_of_memory_limit(plan: Plan) -> Iterator[SetResources]:
     return _corrected(plan, "memory", values)
 
 
-def _corrected(plan: Plan, resource: str, values: _Values) -> Iterator[SetResources]:
+def _corrected(plan: Plan, resource: str, values: _Values) -> Iterator[Proposal]:
     if values and not plan.of(SetResources, resource):
+        edit = SetResources(plan.situation.ref, resource, values)
         title = f"Correct the unit: set {resource} to {listing(map(str, values.values()))}"
-        risk = f"If more was meant, {_starved(resource)}."
-        yield SetResources(topic=resource, cost=Cost.TYPO, title=title, risk=risk, values=values)
+        risk = f"If more was meant, {_if_too_small(resource)}."
+        yield Proposal(edit, resource, Cost.TYPO, title, risk)
 
 
-def _edit(plan: Plan, pod: Pod, resource: str, values: _Values) -> Iterator[SetResources]:
-    editable = {container.name for container in plan.workload.spec.template.spec.all_containers}
+def _edit(plan: Plan, pod: Pod, resource: str, values: _Values) -> Iterator[Proposal]:
+    editable = {container.name for container in plan.pod_spec.all_containers}
     if not values or any(name not in (*editable, WHOLE_POD) for name, _ in values):
         return
     for earlier in plan.of(SetResources, resource):
         values = earlier.values | values
-    original = Plan(plan.situation).remake(pod).spec
+    original = Plan(plan.situation).edited.remake(pod).spec
     before = {container.name: container.resources for container in original.all_containers}
     before |= {WHOLE_POD: original.resources} if original.resources else {}
     steps, risks, cost = [], [], Cost.RESIZE
@@ -241,14 +250,17 @@ def _edit(plan: Plan, pod: Pod, resource: str, values: _Values) -> Iterator[SetR
         drop = round(100 - 100 * value.milli / max(was.milli, 1))
         steps.append(f"lower {what} from {was} to {value}")
         risks.append(
-            sentence(f"{what} drops by {min(drop, 99)}%: if it needs more, {_starved(resource)}")
+            sentence(
+                f"{what} drops by {min(drop, 99)}%: if it needs more, {_if_too_small(resource)}"
+            )
         )
-        cost = Cost.DEEP_CUT if drop > 50 else cost
+        cost = Cost.DEEP_CUT if drop > _DEEP_CUT_PERCENT else cost
+    edit = SetResources(plan.situation.ref, resource, values)
     title = sentence(listing(steps)).removesuffix(".")
-    yield SetResources(topic=resource, cost=cost, title=title, risk=" ".join(risks), values=values)
+    yield Proposal(edit, resource, cost, title, " ".join(risks))
 
 
-def _starved(resource: str) -> str:
+def _if_too_small(resource: str) -> str:
     outcomes = {
         "cpu": "it will be throttled",
         "memory": "it risks an OOM kill or eviction",

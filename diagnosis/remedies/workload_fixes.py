@@ -2,126 +2,87 @@
 
 from collections.abc import Iterator
 
-from diagnosis.model.workload import DaemonSet, Deployment, ReplicaSet, StatefulSet
-from diagnosis.remedies.edits import Cost, DeletePods, Scale, SetRollingUpdate
-from diagnosis.remedies.plan import Plan
-from diagnosis.remedies.simulate import Outcome
+from diagnosis.remedies.plan import Cost, Plan, Proposal
+from diagnosis.simulation.edits import DeletePods, Scale, SetRollingUpdate
+from diagnosis.simulation.outcome import WorkloadOutcome
 from diagnosis.wording import agree, count, listing
 from diagnosis.workloads.managers import autoscaler_of
-from diagnosis.workloads.pods import rollout_limits
 
 
-def replace_in_place(plan: Plan, stall: Outcome) -> Iterator[SetRollingUpdate]:
-    workload = plan.workload
+def replace_in_place(plan: Plan, stall: WorkloadOutcome) -> Iterator[Proposal]:
+    situation, edited = plan.situation, plan.edited
     # An old pod holds room only if it has a node, but quota even without.
-    old = any((m.node or stall.faults) and m.revision != plan.revision for m in stall.members)
-    if not old or not plan.situation.rolling or not isinstance(workload, Deployment | DaemonSet):
+    old = any((r.node or stall.faults) and r.revision != edited.revision for r in stall.replicas)
+    if not (old and situation.rolling and situation.adapter.can_surge) or plan.of(SetRollingUpdate):
         return
-    if plan.of(SetRollingUpdate):
-        return
-    surge, unavailable = rollout_limits(workload, stall.wanted)
+    surge, unavailable = situation.adapter.rollout_limits(edited.workload, stall.wanted)
     # Pods that are Pending already count as unavailable, so one more must be allowed.
-    serving = sum(m.ready or bool(stall.faults and not m.node) for m in stall.members)
+    serving = sum(r.ready or bool(stall.faults and not r.node) for r in stall.replicas)
     down = max(unavailable, min(stall.wanted - serving, stall.wanted - 1) + 1)
     if down == unavailable and not surge:
         return
-    field = "strategy" if isinstance(workload, Deployment) else "updateStrategy"
     outage = down >= stall.wanted
     risk = (
         f"In this rollout and later ones, {down} of {count(stall.wanted, 'pod')}"
         f" {agree(down, 'is', 'are')} down at a time."
     )
-    yield SetRollingUpdate(
+    yield Proposal(
+        SetRollingUpdate(situation.ref, {"maxSurge": 0, "maxUnavailable": down}),
         topic="",
         cost=Cost.DOWNTIME if outage or down > max(unavailable, 1) else Cost.IN_PLACE,
         title=f"Let the rollout replace pods in place (maxSurge 0, maxUnavailable {down})",
         risk=f"{risk} Nothing serves until the new pod is ready." if outage else risk,
-        strategy=field,
-        settings={"maxSurge": 0, "maxUnavailable": down},
     )
 
 
-def scale_down(plan: Plan, stall: Outcome) -> Iterator[Scale]:
-    placed = sum(bool(member.node) for member in stall.members)
+def scale_down(plan: Plan, stall: WorkloadOutcome) -> Iterator[Proposal]:
+    situation, placed = plan.situation, len(stall.placed)
+    adapter = situation.adapter
     # While old pods hold room, what is placed says nothing of how many new ones would fit.
-    mid_rollout = any(map(plan.situation.history.is_old, plan.situation.pods)) or any(
-        member.node and member.revision != plan.revision for member in stall.members
+    mid_rollout = any(map(situation.history.is_old, situation.pods)) or any(
+        replica.revision != plan.edited.revision for replica in stall.placed
     )
-    scalable = isinstance(plan.workload, Deployment | StatefulSet | ReplicaSet)
-    if not scalable or plan.of(Scale) or mid_rollout or not 0 < placed < stall.wanted:
+    if not adapter.scalable or plan.of(Scale) or mid_rollout or not 0 < placed < stall.wanted:
         return
     risk = (
         f"It gives up {stall.wanted - placed} of the {stall.wanted} replicas that were asked for."
     )
-    # A StatefulSet gives up its highest ordinals, whichever are Pending.
-    first = plan.workload.spec.ordinals.start
-    kept = {f"{plan.workload.name}-{first + ordinal}" for ordinal in range(placed)}
-    stopped = [m.pod.name for m in stall.members if m.node and m.pod.name not in kept]
-    if not isinstance(plan.workload, StatefulSet):
-        risk += " No running pod is stopped."
-    else:
-        risk += f" It stops {listing(stopped)}." if stopped else " No running pod is stopped."
+    stopped = adapter.stopped_by_scaling(situation.workload, [each.pod for each in stall.placed])
+    names = listing(pod.name for pod in stopped)
+    risk += f" It stops {names}." if stopped else " No running pod is stopped."
+    if adapter.stateful:
         risk += " If its members form a quorum, check that the rest can keep it."
-    if autoscaler := autoscaler_of(plan.situation.snapshot, plan.situation.subject):
+    if autoscaler := autoscaler_of(situation.snapshot, situation.subject):
         floor = ", and its minReplicas too" if autoscaler.spec.min_replicas > placed else ""
         risk += (
             f" HorizontalPodAutoscaler {autoscaler.name} owns the replicas and will revert this:"
             f" lower its maxReplicas to {placed}{floor}."
         )
     title = f"Scale to the {count(placed, 'replica')} that {agree(placed, 'fits', 'fit')}"
-    yield Scale(topic="", cost=Cost.SCALE_DOWN, title=title, risk=risk, replicas=placed)
+    yield Proposal(Scale(situation.ref, placed), "", Cost.SCALE_DOWN, title, risk)
 
 
 def with_stale_pods_deleted(plan: Plan) -> Plan:
     """Add the deletion of the stuck pods that the controller would never replace by itself."""
-    workload, history = plan.workload, plan.situation.history
-    spec = workload.spec
-    ordered = isinstance(workload, StatefulSet) and spec.pod_management_policy != "Parallel"
-    on_delete = (
-        isinstance(workload, StatefulSet | DaemonSet) and spec.update_strategy.type == "OnDelete"
-    )
-    if not (ordered or on_delete or (isinstance(workload, ReplicaSet) and plan.edits_template)):
+    situation, edited = plan.situation, plan.edited
+    adapter, workload = situation.adapter, edited.workload
+    if adapter.fixed_template or adapter.replaces_stuck_pods(workload):
         return plan
-    stale = tuple(
-        pod.name
-        for pod in plan.situation.pods
-        if pod.pending and ((made := history.of(pod)) is None or made.label != plan.revision)
-    )
+    # Without revisions, a pod is known to be stale only if this plan changes the template.
+    if not (adapter.revision_type or edited.edits_template):
+        return plan
+    pending = {pod.name: situation.history.of(pod) for pod in situation.pods if pod.pending}
+    stale = {name: r for name, r in pending.items() if r is None or r.label != edited.revision}
     if not stale:
         return plan
-    kept = " Its claims are kept." if spec.volume_claim_templates else ""
+    names, number = listing(stale), len(stale)
+    title = f"Delete the stuck {agree(number, 'pod', 'pods')} {names}, so that the template is used"
+    risk = f"{names} never started, so deleting {agree(number, 'it', 'them')} stops nothing."
+    risk += " Its claims are kept." if workload.spec.volume_claim_templates else ""
     plan = plan.plus(
-        DeletePods(
-            topic="",
-            cost=Cost.STALE_POD,
-            pods=stale,
-            title=(
-                f"Delete the stuck {agree(len(stale), 'pod', 'pods')} {listing(stale)}, so that the"
-                " template is used"
-            ),
-            risk=(
-                f"{listing(stale)} never started, so deleting {agree(len(stale), 'it', 'them')}"
-                f" stops nothing.{kept}"
-            ),
-        )
+        Proposal(DeletePods(situation.ref, tuple(stale)), "", Cost.STALE_POD, title, risk)
     )
-    status = workload.status
-    unstated = ordered and not on_delete and spec.update_strategy.rolling_update is None
-    pending_current = any(
-        (made := history.of(p)) and made.label == status.current_revision
-        for p in plan.situation.pods
-        if p.name in stale
-    )
-    if not (unstated and pending_current):
+    if not any(r and adapter.needs_partition(workload, r.label) for r in stale.values()):
         return plan
-    # Without a stated partition, the controller may make the pod again from the old revision.
-    return plan.plus(
-        SetRollingUpdate(
-            topic="partition",
-            cost=Cost.STALE_POD,
-            title="Set partition to 0",
-            risk="",
-            strategy="updateStrategy",
-            settings={"partition": 0},
-        )
-    )
+    partition = SetRollingUpdate(situation.ref, {"partition": 0})
+    return plan.plus(Proposal(partition, "partition", Cost.STALE_POD, "Set partition to 0", ""))

@@ -1,23 +1,28 @@
 """The facts that filters return. They are hashable, so nodes that fail alike can be grouped."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import ClassVar, Literal
 
 from msgspec import Struct
 
 from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
-from diagnosis.model.selectors import CORDON, Requirement, Taint
-
-SYSTEM_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+from diagnosis.model.selectors import CORDON, NODE_NAME, Requirement, Taint
+from diagnosis.scheduling.codes import Code
+from diagnosis.scheduling.taints import SYSTEM_TAINTS
 
 
 class Blocker(Struct, frozen=True, gc=False):
-    CODE: ClassVar[str]
+    CODE: ClassVar[Code]
 
     @property
-    def code(self) -> str:
+    def code(self) -> Code:
         return self.CODE
+
+    @property
+    def group_key(self) -> Hashable:
+        """Equal on all the nodes that it blocks in the same way, whatever their own numbers."""
+        return self
 
 
 NodeCheck = Callable[[NodeState], Iterable[Blocker]]
@@ -29,24 +34,35 @@ def everywhere(blocker: Blocker) -> NodeCheck:
 
 
 class Cordoned(Blocker, frozen=True):
-    CODE = "node-cordoned"
+    CODE = Code.NODE_CORDONED
+
+    @property
+    def group_key(self) -> Hashable:
+        return self.code
 
 
 class Untolerated(Blocker, frozen=True):
     taint: Taint
 
     @property
-    def code(self) -> str:
+    def code(self) -> Code:
         key = self.taint.key
         if key == CORDON.key:
-            return "node-cordoned"
+            return Code.NODE_CORDONED
         if not key.startswith(SYSTEM_TAINTS):
-            return "taint"
-        return "node-pressure" if key.endswith("-pressure") else "node-not-ready"
+            return Code.TAINT
+        return Code.NODE_PRESSURE if key.endswith("-pressure") else Code.NODE_NOT_READY
+
+    @property
+    def group_key(self) -> Hashable:
+        # A cordon or a fault shows as several blockers: one taint for each effect.
+        if self.code is Code.NODE_CORDONED:
+            return self.code
+        return self if self.code is Code.TAINT else (self.code, self.taint.key)
 
 
 class SelectorMiss(Blocker, frozen=True):
-    CODE = "node-selector"
+    CODE = Code.NODE_SELECTOR
     key: str
     wanted: str
 
@@ -54,120 +70,187 @@ class SelectorMiss(Blocker, frozen=True):
 class AffinityMiss(Blocker, frozen=True):
     """What the node fails of the term nearest to matching. Nothing, if no term is usable."""
 
-    CODE = "node-affinity"
+    CODE = Code.NODE_AFFINITY
     term: int
     missed: tuple[Requirement, ...]
 
+    @property
+    def by_name(self) -> bool:
+        """Whether the pod names its node, as a DaemonSet's pod does, and this is another one."""
+        return any(each.key == NODE_NAME for each in self.missed)
+
+    @property
+    def group_key(self) -> Hashable:
+        return self.code, self.by_name or self.missed
+
 
 class PortTaken(Blocker, frozen=True):
-    CODE = "host-port"
+    CODE = Code.HOST_PORT
     port: int
     protocol: str
     holder: Ref
 
+    @property
+    def group_key(self) -> Hashable:
+        return self.code, self.port
+
 
 class Shortfall(Blocker, frozen=True):
-    CODE = "insufficient-resource"
+    CODE = Code.INSUFFICIENT_RESOURCE
     resource: str
     wanted: int
     free: int
     allocatable: int
 
+    @property
+    def group_key(self) -> Hashable:
+        return self.code, self.resource
+
 
 class NotAdvertised(Blocker, frozen=True):
-    CODE = "resource-not-advertised"
+    CODE = Code.RESOURCE_NOT_ADVERTISED
     resource: str
     wanted: int
 
 
 class NoPodSlot(Blocker, frozen=True):
-    CODE = "too-many-pods"
+    CODE = Code.TOO_MANY_PODS
     limit: int
 
 
 class ClaimMissing(Blocker, frozen=True):
-    CODE = "pvc-missing"
+    CODE = Code.PVC_MISSING
     claim: str
     why: Literal["absent", "not-generated", "deleting", "foreign"]
 
+    @property
+    def group_key(self) -> Hashable:
+        return self.code, self.claim
+
 
 class ClaimUnbound(Blocker, frozen=True):
-    CODE = "pvc-unbound"
+    CODE = Code.PVC_UNBOUND
     claim: str
 
 
 class ClaimInUse(Blocker, frozen=True):
-    CODE = "volume-in-use"
+    CODE = Code.VOLUME_IN_USE
     claim: str
     holder: Ref
 
+    @property
+    def group_key(self) -> Hashable:
+        return self.code, self.claim
+
 
 class DiskInUse(Blocker, frozen=True):
-    CODE = "volume-in-use"
+    CODE = Code.VOLUME_IN_USE
     disk: str
     holder: Ref
 
+    @property
+    def group_key(self) -> Hashable:
+        return self.code, self.disk
+
 
 class AttachLimit(Blocker, frozen=True):
-    CODE = "volume-limit"
+    CODE = Code.VOLUME_LIMIT
     driver: str
     limit: int
     attached: int
     wanted: int
 
+    @property
+    def group_key(self) -> Hashable:
+        return self.code, self.limit
+
 
 class VolumeElsewhere(Blocker, frozen=True):
     """A bound volume cannot be reached: by its node affinity, or else by this zone label."""
 
-    CODE = "volume-node-conflict"
+    CODE = Code.VOLUME_NODE_CONFLICT
     claim: str
     volume: str
     label: str = ""
 
+    @property
+    def group_key(self) -> Hashable:
+        return self.code, self.volume
+
 
 class NoVolume(Blocker, frozen=True):
-    CODE = "no-matching-volume"
+    CODE = Code.NO_MATCHING_VOLUME
     claim: str
     why: Literal["selected-node", "no-provisioner", "topology", "capacity"]
 
+    @property
+    def group_key(self) -> Hashable:
+        return self.code, self.claim
+
 
 class SpreadKeyMissing(Blocker, frozen=True):
-    CODE = "topology-spread"
+    CODE = Code.TOPOLOGY_SPREAD
     rule: int
+    key: str
+
+    @property
+    def group_key(self) -> Hashable:
+        return SpreadKeyMissing, self.key
 
 
 class SpreadSkew(Blocker, frozen=True):
-    CODE = "topology-spread"
+    CODE = Code.TOPOLOGY_SPREAD
     rule: int
     domain: str
     count: int
     minimum: int
+    key: str
+
+    @property
+    def group_key(self) -> Hashable:
+        return SpreadSkew, self.key
 
 
 class PeerMissing(Blocker, frozen=True):
-    CODE = "pod-affinity"
+    CODE = Code.POD_AFFINITY
     term: int
     has_key: bool
+
+    @property
+    def group_key(self) -> Hashable:
+        return self.code
 
 
 class Repels(Blocker, frozen=True):
     """The pod's own anti-affinity term matches `holder`."""
 
-    CODE = "pod-anti-affinity"
+    CODE = Code.POD_ANTI_AFFINITY
     term: int
     holder: Ref
+
+    @property
+    def group_key(self) -> Hashable:
+        return self.code
 
 
 class RepelledBy(Blocker, frozen=True):
     """The anti-affinity term of `holder` matches the pod."""
 
-    CODE = "pod-anti-affinity"
+    CODE = Code.POD_ANTI_AFFINITY
     term: int
     holder: Ref
 
+    @property
+    def group_key(self) -> Hashable:
+        return self.code
+
 
 class DeviceProblem(Blocker, frozen=True):
-    CODE = "device-claim"
+    CODE = Code.DEVICE_CLAIM
     claim: str
     why: Literal["absent", "not-generated", "deleting", "foreign", "no-class", "elsewhere"]
     device_class: str = ""
+
+    @property
+    def group_key(self) -> Hashable:
+        return self.code, self.claim

@@ -1,82 +1,115 @@
 """How two pod templates differ in their images and in what bears on scheduling."""
 
 from collections.abc import Iterable, Iterator
+from enum import Enum
 from typing import NamedTuple
 
 from diagnosis.model.pod import Container, PodAffinityTerm, PodSpec, Template, Volume
 from diagnosis.model.quantity import Quantity
-from diagnosis.workloads.revisions import TEMPLATE_HASH
+from diagnosis.workloads.adapters.base import TEMPLATE_HASH
 
-_ROOM = ("insufficient-resource", "resource-not-advertised", "quota", "limit-range", "sandbox")
-_PEERS = ("pod-affinity", "pod-anti-affinity", "topology-spread")
-_TAINTS = ("taint", "node-cordoned", "node-not-ready", "node-pressure")
-# What a pod can meet once a rule confines it to other nodes.
-_CONFINED = (*_TAINTS, "volume-node-conflict", "insufficient-resource", "too-many-pods")
-_VOLUMES = (
-    "pvc-missing", "pvc-unbound", "no-matching-volume", "volume-node-conflict", "volume-in-use",
-    "volume-limit", "volume-mount", "admission",
-)  # fmt: skip
+
+class Field(Enum):
+    """A part of a template. The value is its name for the reader, with a place for a key."""
+
+    IMAGE = "image"
+    REQUEST = "{} request"
+    LIMIT = "{} limit"
+    HOST_PORTS = "host ports"
+    ENV_SOURCES = "env sources"
+    POD_LEVEL_REQUEST = "pod-level {} request"
+    NODE_SELECTOR = "nodeSelector {}"
+    NODE_AFFINITY = "node affinity"
+    POD_AFFINITY = "pod affinity"
+    POD_ANTI_AFFINITY = "pod anti-affinity"
+    TOPOLOGY_SPREAD = "topology spread"
+    TOLERATIONS = "tolerations"
+    LABEL = "label {}"
+    VOLUME = "volume {}"
+    RESOURCE_CLAIMS = "resourceClaims"
+    SCHEDULING_GATES = "schedulingGates"
+    IMAGE_PULL_SECRETS = "imagePullSecrets"
+    SCHEDULER_NAME = "schedulerName"
+    NODE_NAME = "nodeName"
+    HOST_NETWORK = "hostNetwork"
+    RUNTIME_CLASS = "runtimeClassName"
+    PRIORITY_CLASS = "priorityClassName"
+    SERVICE_ACCOUNT = "serviceAccountName"
 
 
 class Change(NamedTuple):
-    field: str
+    field: Field
+    # Which resource, label or volume, where the field has several.
+    key: str
     before: str | Quantity | None
     after: str | Quantity | None
-    # The causes that it could have brought about, and the container that it is confined to.
-    codes: tuple[str, ...]
     container: str = ""
+    # Whether the pod has other containers too.
+    one_of_several: bool = False
+    # Whether this is a limit with no request beside it, so that it is the request as well.
+    implies_request: bool = False
+
+    @property
+    def resource(self) -> str:
+        """The resource, if a container's request or limit has changed."""
+        return self.key if self.field in (Field.REQUEST, Field.LIMIT) else ""
+
+    @property
+    def name(self) -> str:
+        return self.field.value.format(self.key) + f" of {self.container}" * self.one_of_several
 
     def __str__(self) -> str:
-        return f"{self.field}: {self.before or 'none'} → {self.after or 'none'}"
+        return f"{self.name}: {self.before or 'none'} → {self.after or 'none'}"
 
     @property
     def phrase(self) -> str:
-        """Finish the sentence "Revision 7 ..."."""
+        """The end of the sentence "Revision 7 ..."."""
         before, after = self.before, self.after
-        if before is None or after is None:
-            return (
-                f"set the {self.field} to {after}"
-                if after
-                else f"removed the {self.field} ({before})"
-            )
+        if after is None:
+            return f"removed the {self.name} ({before})"
+        if before is None:
+            return f"set the {self.name} to {after}"
         verb = "changed"
         if isinstance(before, Quantity) and isinstance(after, Quantity):
             verb = "raised" if after.milli > before.milli else "lowered"
-        return f"{verb} the {self.field} from {before} to {after}"
+        return f"{verb} the {self.name} from {before} to {after}"
 
 
-class _Field(NamedTuple):
-    name: str
+class _Setting(NamedTuple):
+    field: Field
     value: str | Quantity
-    codes: tuple[str, ...]
+    key: str = ""
     container: str = ""
+    implies_request: bool = False
 
 
 def changes(old: Template, new: Template) -> list[Change]:
     several = max(len(old.spec.all_containers), len(new.spec.all_containers)) > 1
-    before, after = ({f.name: f for f in _fields(t, several) if f.value} for t in (old, new))
+    # An only container is the same one, even under a new name.
+    before, after = (
+        {(s.field, s.key, s.container if several else ""): s for s in _settings(t) if s.value}
+        for t in (old, new)
+    )
     found = []
-    for name, field in (before | after).items():
-        was, now = (side[name].value if name in side else None for side in (before, after))
+    for place, (field, _, key, container, implies_request) in (before | after).items():
+        was, now = (side[place].value if place in side else None for side in (before, after))
         if was != now:
-            found.append(Change(name, was, now, field.codes, field.container))
+            one_of_several = several and bool(container)
+            found.append(Change(field, key, was, now, container, one_of_several, implies_request))
     return found
 
 
-def _fields(template: Template, several: bool) -> Iterator[_Field]:
-    spec = template.spec
+def _settings(template: Template) -> Iterator[_Setting]:
+    spec, affinity = template.spec, template.spec.affinity
     for container in spec.all_containers:
-        yield from _container_fields(container, spec, f" of {container.name}" if several else "")
+        yield from _container_settings(container, spec)
     for resource, value in (spec.resources.requests if spec.resources else {}).items():
-        yield _Field(f"pod-level {resource} request", value, _ROOM)
+        yield _Setting(Field.POD_LEVEL_REQUEST, value, resource)
     for key, wanted in spec.node_selector.items():
-        yield _Field(f"nodeSelector {key}", wanted or '""', ("node-selector", *_CONFINED))
-    affinity = spec.affinity
-    yield _Field(
-        "node affinity", str(affinity.node_affinity.required or ""), ("node-affinity", *_CONFINED)
-    )
-    yield _Field("pod affinity", _terms(affinity.pod_affinity.required), _PEERS[:1])
-    yield _Field("pod anti-affinity", _terms(affinity.pod_anti_affinity.required), _PEERS[1:2])
+        yield _Setting(Field.NODE_SELECTOR, wanted or '""', key)
+    yield _Setting(Field.NODE_AFFINITY, str(affinity.node_affinity.required or ""))
+    yield _Setting(Field.POD_AFFINITY, _terms(affinity.pod_affinity.required))
+    yield _Setting(Field.POD_ANTI_AFFINITY, _terms(affinity.pod_anti_affinity.required))
     spreads = [
         f"maxSkew {rule.max_skew} of {rule.label_selector or 'nothing'} over {rule.topology_key}"
         + (f" with minDomains {rule.min_domains}" if rule.min_domains else "")
@@ -84,49 +117,42 @@ def _fields(template: Template, several: bool) -> Iterator[_Field]:
         for rule in spec.topology_spread_constraints
         if rule.is_hard
     ]
-    yield _Field("topology spread", _joined(spreads), _PEERS[2:])
-    yield _Field("tolerations", _joined(spec.tolerations), _TAINTS)
+    yield _Setting(Field.TOPOLOGY_SPREAD, _joined(spreads))
+    yield _Setting(Field.TOLERATIONS, _joined(spec.tolerations))
     for key, label in template.metadata.labels.items():
         if key != TEMPLATE_HASH:
-            yield _Field(f"label {key}", label, _PEERS)
+            yield _Setting(Field.LABEL, label, key)
     for volume in spec.volumes:
-        yield _Field(f"volume {volume.name}", describe_volume(volume), _VOLUMES)
+        yield _Setting(Field.VOLUME, describe_volume(volume), volume.name)
     devices = (
         c.resource_claim_name or c.resource_claim_template_name for c in spec.resource_claims
     )
-    yield _Field("resourceClaims", _joined(devices), ("device-claim",))
-    yield _Field(
-        "schedulingGates", _joined(g.name for g in spec.scheduling_gates), ("scheduling-gate",)
-    )
-    yield _Field(
-        "imagePullSecrets", _joined(s.name for s in spec.image_pull_secrets), ("image-pull",)
-    )
-    yield _Field("schedulerName", spec.scheduler_name, ("no-scheduler",))
-    yield _Field("nodeName", spec.node_name, ("kubelet-silent", "volume-mount"))
-    yield _Field("hostNetwork", "true" if spec.host_network else "", ("host-port", "admission"))
-    yield _Field("runtimeClassName", spec.runtime_class_name, (*_ROOM, "admission"))
-    yield _Field("priorityClassName", spec.priority_class_name, ("quota", "admission"))
-    yield _Field("serviceAccountName", spec.service_account_name, ("image-pull", "admission"))
+    yield _Setting(Field.RESOURCE_CLAIMS, _joined(devices))
+    yield _Setting(Field.SCHEDULING_GATES, _joined(gate.name for gate in spec.scheduling_gates))
+    yield _Setting(Field.IMAGE_PULL_SECRETS, _joined(s.name for s in spec.image_pull_secrets))
+    yield _Setting(Field.SCHEDULER_NAME, spec.scheduler_name)
+    yield _Setting(Field.NODE_NAME, spec.node_name)
+    yield _Setting(Field.HOST_NETWORK, "true" if spec.host_network else "")
+    yield _Setting(Field.RUNTIME_CLASS, spec.runtime_class_name)
+    yield _Setting(Field.PRIORITY_CLASS, spec.priority_class_name)
+    yield _Setting(Field.SERVICE_ACCOUNT, spec.service_account_name)
 
 
-def _container_fields(container: Container, spec: PodSpec, of: str) -> Iterator[_Field]:
+def _container_settings(container: Container, spec: PodSpec) -> Iterator[_Setting]:
     name, resources = container.name, container.resources
-    starting = ("container-config", "init-container")
-    yield _Field(f"image{of}", container.image, ("image-pull", *starting), name)
+    yield _Setting(Field.IMAGE, container.image, container=name)
     for resource, value in resources.requests.items():
-        yield _Field(f"{resource} request{of}", value, _ROOM, name)
+        yield _Setting(Field.REQUEST, value, resource, name)
     for resource, value in resources.limits.items():
-        # A limit reaches the scheduler only where it stands in for a request.
-        codes = _ROOM[2:] if resource in resources.requests else _ROOM
-        yield _Field(f"{resource} limit{of}", value, (*codes, "init-container"), name)
+        yield _Setting(Field.LIMIT, value, resource, name, resource not in resources.requests)
     ports = (
         p.host_port or p.container_port for p in container.ports if p.host_port or spec.host_network
     )
-    yield _Field(f"host ports{of}", _joined(ports), ("host-port", "admission"), name)
-    yield _Field(f"env sources{of}", _joined(env_sources(container)), starting, name)
+    yield _Setting(Field.HOST_PORTS, _joined(ports), container=name)
+    yield _Setting(Field.ENV_SOURCES, _joined(_env_sources(container)), container=name)
 
 
-def env_sources(container: Container) -> Iterator[str]:
+def _env_sources(container: Container) -> Iterator[str]:
     for source in (*container.env_from, *(each.value_from for each in container.env)):
         for kind, whole, keyed in (
             ("ConfigMap", source.config_map_ref, source.config_map_key_ref),

@@ -5,10 +5,11 @@ from typing import Literal
 from msgspec import Struct
 
 from diagnosis.model.gitops import Application, GitRepository, Kustomization
-from diagnosis.model.kinds import KINDS, WORKLOAD_KINDS
+from diagnosis.model.kinds import KINDS
 from diagnosis.model.meta import Object
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.workload import HorizontalPodAutoscaler
+from diagnosis.workloads.adapters import adapter_for_owner
 
 
 class Manager(Struct, frozen=True):
@@ -28,7 +29,7 @@ def manager_of(snapshot: Snapshot, subject: Object) -> Manager | None:
     owner = subject.controller
     if owner and owner.kind == "Rollout":
         return Manager("argo-rollouts", owner.kind, subject.namespace, owner.name)
-    if owner and owner.kind not in (*WORKLOAD_KINDS, "Node"):
+    if owner and owner.kind != "Node" and not adapter_for_owner(owner):
         return Manager("operator", owner.kind, subject.namespace, owner.name)
     return _argocd(snapshot, subject) or _flux(snapshot, subject) or _helm(subject)
 

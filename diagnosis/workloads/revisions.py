@@ -6,11 +6,12 @@ from datetime import datetime
 from diagnosis.model.meta import Object, condition
 from diagnosis.model.pod import Pod, Template
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.model.workload import ControllerRevision, Deployment, ReplicaSet, Workload
-from diagnosis.workloads.pods import replica_sets
+from diagnosis.model.workload import ControllerRevision, ReplicaSet, Workload
+from diagnosis.workloads.adapters.base import REVISION_HASH, TEMPLATE_HASH, WorkloadAdapter
+from diagnosis.workloads.adapters.stateful_set import is_ordered
 
-REVISION_LABEL = "controller-revision-hash"
-TEMPLATE_HASH = "pod-template-hash"
+# A revision's number is an int64. Longer text could take long to parse.
+_MOST_DIGITS = 18
 
 
 @dataclass(frozen=True)
@@ -22,38 +23,39 @@ class Revision:
     @property
     def label(self) -> str:
         """The value by which its pods' labels tell them from those of other revisions."""
-        key = TEMPLATE_HASH if isinstance(self.source, ReplicaSet) else REVISION_LABEL
+        key = TEMPLATE_HASH if isinstance(self.source, ReplicaSet) else REVISION_HASH
         return self.source.labels.get(key, self.source.name)
 
     def made(self, pod: Pod) -> bool:
         if isinstance(self.source, ReplicaSet):
             return pod.is_controlled_by(self.source)
         # A StatefulSet labels its pods with the revision's name, a DaemonSet with its hash.
-        label = pod.labels.get(REVISION_LABEL)
+        label = pod.labels.get(REVISION_HASH)
         return label is not None and label in (
             self.source.name,
-            self.source.labels.get(REVISION_LABEL),
+            self.source.labels.get(REVISION_HASH),
         )
 
 
-class History:
-    """Empty for a bare pod, a Job or a ReplicaSet."""
+def _revision(source: Object) -> Revision | None:
+    if isinstance(source, ControllerRevision):
+        return Revision(source.revision, source, source.data.spec.template)
+    assert isinstance(source, ReplicaSet)
+    number = source.metadata.annotations.revision[:_MOST_DIGITS]
+    return Revision(int(number), source, source.spec.template) if number.isdecimal() else None
 
-    def __init__(self, snapshot: Snapshot, subject: Object, pods: list[Pod]) -> None:
-        self._subject, self._pods = subject, pods
-        if isinstance(subject, Deployment):
-            found = [
-                Revision(int(number), each, each.spec.template)
-                for each in replica_sets(snapshot, subject)
-                if (number := each.metadata.annotations.revision[:18]).isdecimal()
-            ]
-        else:
-            found = [
-                Revision(each.revision, each, each.data.spec.template)
-                for each in snapshot.all(ControllerRevision, subject.namespace)
-                if each.is_controlled_by(subject)
-            ]
-        self.revisions = sorted(found, key=lambda revision: revision.number)
+
+class History:
+    """Empty for a kind that keeps no revisions."""
+
+    def __init__(
+        self, snapshot: Snapshot, workload: Workload, adapter: WorkloadAdapter, pods: list[Pod]
+    ) -> None:
+        self._workload, self._pods = workload, pods
+        kind = adapter.revision_type
+        nearby = snapshot.all(kind, workload.namespace) if kind else []
+        found = filter(None, (_revision(o) for o in nearby if o.is_controlled_by(workload)))
+        self.revisions = sorted(found, key=lambda r: (r.number, r.source.created, r.source.name))
         self.current = self.revisions[-1] if self.revisions else None
 
     def of(self, pod: Pod) -> Revision | None:
@@ -66,15 +68,14 @@ class History:
         return self.current is not None and not self.current.made(pod)
 
     def ran(self, revision: Revision) -> bool:
-        """Whether there is evidence that it ran. A scaled-down revision keeps little."""
+        """Whether there is evidence that it ran. A scaled-down revision keeps little of it."""
         if pods := self.pods(revision):
             return any(pod.ready for pod in pods)
-        subject = self._subject
-        assert isinstance(subject, Workload)
-        if revision.source.name == subject.status.current_revision:
+        workload = self._workload
+        if revision.source.name == workload.status.current_revision:
             # An ordered StatefulSet replaces a pod by itself only once that pod is ready.
-            return subject.spec.pod_management_policy != "Parallel" or revision.number > 1
-        available = condition(subject.status.conditions, "Available")
+            return is_ordered(workload) or revision.number > 1
+        available = condition(workload.status.conditions, "Available")
         lost_at = (
             available.last_transition_time if available and available.status == "False" else None
         )

@@ -7,30 +7,30 @@ from collections.abc import Callable, Iterable, Iterator
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from diagnosis.model.kinds import KINDS, WORKLOAD_KINDS
+from diagnosis.model.kinds import KINDS
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.wording import listing
+from diagnosis.workloads.adapters import WORKLOAD_KINDS, adapter_for
+from diagnosis.workloads.owners import lineage
 
 TARGET_KINDS = ("Pod", *WORKLOAD_KINDS)
 SUGGESTIONS = 5
 
-_SHORT_NAMES = {
-    "po": "Pod",
-    "deploy": "Deployment",
-    "rs": "ReplicaSet",
-    "sts": "StatefulSet",
-    "ds": "DaemonSet",
-}
+# difflib's ratio, from 0 to 1, at which a name is worth suggesting.
+_SIMILAR = 0.6
+# The ratio given to a name that contains the typed one, or that the typed one starts with.
+_CONTAINED = 0.8
+# A full comparison with every pod of a large cluster would take seconds.
+_MOST_COMPARED = 100
+# How much of bad input an error repeats.
+_LONGEST_ECHO = 80
+
 _KIND_NAMES = {
     f"{word}{group}": kind.name
     for kind in map(KINDS.__getitem__, TARGET_KINDS)
-    for word in (
-        kind.name.lower(),
-        kind.plural,
-        *(short for short, name in _SHORT_NAMES.items() if name == kind.name),
-    )
+    for word in filter(None, (kind.name.lower(), kind.plural, adapter_for(kind.name).short_name))
     for group in ("", *((f".{kind.group}", f".v1.{kind.group}") if kind.group else ()))
 }
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
@@ -89,7 +89,7 @@ def spelled(ref: Ref) -> str:
 def parse_namespace(text: str) -> str:
     namespace = text.strip().lower()
     if not _NAMESPACE.fullmatch(namespace):
-        raise BadTarget(f"“{text[:80]}” is not a namespace's name.")
+        raise BadTarget(f"“{text[:_LONGEST_ECHO]}” is not a namespace's name.")
     return namespace
 
 
@@ -101,7 +101,7 @@ def parse_target(text: str, namespace: str = "") -> Target:
         qualifiers.pop()
     well_formed = len(qualifiers) <= 1 and all(map(_NAMESPACE.fullmatch, qualifiers))
     if not (well_formed and _NAME.fullmatch(name)):
-        raise BadTarget(f"“{text[:80]}” is not a target. {_FORMS}")
+        raise BadTarget(f"“{text[:_LONGEST_ECHO]}” is not a target. {_FORMS}")
     namespace = qualifiers[0] if qualifiers else namespace
     return Target(kind or "", namespace and parse_namespace(namespace), name)
 
@@ -139,18 +139,6 @@ def _objects(snapshot: Snapshot, kinds: Iterable[str], namespace: str = "") -> I
         yield from snapshot.all(KINDS[kind].type, namespace or None)
 
 
-def lineage(snapshot: Snapshot, obj: Object) -> list[Object]:
-    """List an object's controllers from the top down, and then itself."""
-    chain = [obj]
-    while (owner := obj.controller) and owner.kind in WORKLOAD_KINDS:
-        parent = snapshot.lookup(Ref(owner.kind, obj.namespace, owner.name))
-        if parent is None or parent in chain:
-            break
-        obj = parent
-        chain.insert(0, obj)
-    return chain
-
-
 def _shared_owners(snapshot: Snapshot, objects: list[Object]) -> list[Ref]:
     families = defaultdict(list)
     for obj in objects:
@@ -180,19 +168,19 @@ def _nearest(snapshot: Snapshot, target: Target, visible: Visible) -> list[Ref]:
         other = obj.metadata.name
         return sum(map(other.__contains__, pairs)) / (len(name) + len(other))
 
-    def likeness(ref: Ref) -> float:
+    def similarity(ref: Ref) -> float:
         ratio = SequenceMatcher(None, name, ref.name).ratio()
         # A pod that has been replaced still starts with its workload's name.
-        return max(ratio, 0.8) if name in ref.name or name.startswith(f"{ref.name}-") else ratio
+        contained = name in ref.name or name.startswith(f"{ref.name}-")
+        return max(ratio, _CONTAINED) if contained else ratio
 
-    # A full comparison with every pod of a large cluster would take seconds.
     seen = (obj for obj in _objects(snapshot, TARGET_KINDS) if visible(obj.namespace))
     scores: dict[Ref, float] = {}
-    for obj in heapq.nlargest(100, seen, key=overlap):
+    for obj in heapq.nlargest(_MOST_COMPARED, seen, key=overlap):
         chain = [each.ref for each in lineage(snapshot, obj)]
         # One suggestion for a workload is enough: itself, unless a part has the very name.
         choice = obj.ref if obj.name == name else chain[0]
-        scores[choice] = max(scores.get(choice, 0), *map(likeness, chain))
-    near = [ref for ref, score in scores.items() if score >= 0.6]
+        scores[choice] = max(scores.get(choice, 0), *map(similarity, chain))
+    near = [ref for ref, score in scores.items() if score >= _SIMILAR]
     near.sort(key=lambda ref: (-scores[ref], ref.namespace != target.namespace, ref))
     return near[:SUGGESTIONS]

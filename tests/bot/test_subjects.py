@@ -4,7 +4,7 @@ import pytest
 from bot.alerts.subjects import workload_of
 from bot.alerts.webhook import ANYTHING, Webhook, subjects
 from bot.settings import Settings
-from diagnosis.model.kinds import KINDS, Ref, from_builtins
+from diagnosis import KINDS, Ref, from_builtins
 from diagnosis.model.snapshot import Snapshot
 from tests.bot.process import alert
 from tests.lab import workload

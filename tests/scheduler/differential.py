@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from diagnosis.model.pod import Pod
-from diagnosis.scheduling.filters.run import blockers_by_node
+from diagnosis.scheduling.filters.run import Checks
 from tests.lab import FILTERS, Lab, pod, wait_for
 from tests.scheduler.comparison import compare
 from tests.scheduler.random_clusters.cluster import CLASSES, generate, stage
@@ -47,7 +47,7 @@ def check_cluster(lab, seed, tally):
             admitted = snapshot.get(Pod, candidate["metadata"]["namespace"], name)
             blockers = {
                 node: [(found.filter, found.blocker.code) for found in findings]
-                for node, findings in blockers_by_node(admitted, snapshot).items()
+                for node, findings in Checks(admitted, snapshot).by_node().items()
             }
             assert len(blockers) == len(cluster.nodes)
             passed, differences = compare(lab, candidate, blockers)

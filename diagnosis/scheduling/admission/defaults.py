@@ -6,24 +6,11 @@ from diagnosis.model.pod import Container, PodAffinity, PodSpec, Resources
 from diagnosis.model.policy import PriorityClass, RuntimeClass
 from diagnosis.model.quantity import quantity
 from diagnosis.model.requests import is_pod_level, requests_of
-from diagnosis.model.selectors import Labels, Toleration
+from diagnosis.model.selectors import Labels, node_tolerations
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.admission.limit_range import limits_in
 
-
-def _node_tolerations(effect: str, *names: str) -> tuple[Toleration, ...]:
-    return tuple(Toleration(f"node.kubernetes.io/{name}", "Exists", "", effect) for name in names)
-
-
-_DEFAULT_TOLERATIONS = _node_tolerations("NoExecute", "not-ready", "unreachable")
-
-
-def as_daemon(spec: PodSpec) -> PodSpec:
-    """Add the tolerations that the DaemonSet controller gives its pods."""
-    names = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]
-    names += ["network-unavailable"] if spec.host_network else []
-    added = _DEFAULT_TOLERATIONS + _node_tolerations("NoSchedule", *names)
-    return replace(spec, tolerations=spec.tolerations + added)
+_DEFAULT_TOLERATIONS = node_tolerations("NoExecute", "not-ready", "unreachable")
 
 
 def with_defaults(spec: PodSpec, namespace: str, snapshot: Snapshot) -> PodSpec:

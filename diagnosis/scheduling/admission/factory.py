@@ -1,22 +1,19 @@
 """Makes the pods that a workload would make from a template, as admission would leave them."""
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
+from diagnosis.model.doubts import Doubt, Unknowable
+from diagnosis.model.kinds import KINDS
 from diagnosis.model.meta import Meta, Owner
-from diagnosis.model.pod import (
-    ClaimSource,
-    Container,
-    NodeAffinity,
-    Pod,
-    PodSpec,
-    Template,
-    Volume,
-)
-from diagnosis.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
-from diagnosis.model.snapshot import Snapshot, Unknowable
-from diagnosis.model.workload import DaemonSet, Deployment, StatefulSet, Workload
-from diagnosis.scheduling.admission.defaults import as_daemon, with_defaults, with_label_keys
-from diagnosis.workloads.revisions import REVISION_LABEL, TEMPLATE_HASH
+from diagnosis.model.pod import ClaimSource, Container, NodeAffinity, Pod, PodSpec, Template, Volume
+from diagnosis.model.selectors import NODE_NAME, NodeSelector, NodeSelectorTerm, Requirement
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.workload import Workload
+from diagnosis.scheduling.admission.defaults import with_defaults, with_label_keys
+from diagnosis.workloads.adapters import adapter_for
+from diagnosis.workloads.state import WorkloadState
 
 _SET_BY_WEBHOOKS = (
     "affinity", "topology_spread_constraints", "overhead", "scheduler_name", "scheduling_gates",
@@ -24,38 +21,77 @@ _SET_BY_WEBHOOKS = (
 )  # fmt: skip
 
 
+class FieldRewritten(Doubt, frozen=True):
+    field: str
+
+    @property
+    def message(self) -> str:
+        return f"something rewrites its pods' {self.field.replace('_', ' ')} at admission"
+
+
+class RequestRewritten(Doubt, frozen=True):
+    resource: str
+    container: str
+
+    @property
+    def message(self) -> str:
+        return f"something rewrites the {self.resource} request of {self.container} at admission"
+
+
+class Sample(NamedTuple):
+    """An existing pod, and the template that it was made from."""
+
+    pod: Pod
+    template: Template
+
+
 class PodFactory:
-    """Webhooks cannot be run. What they did to a living pod, the witness, is done again."""
+    """Webhooks cannot be run. Whatever they did to the sample is done to each new pod too."""
 
     def __init__(
-        self, workload: Workload, snapshot: Snapshot, witness: tuple[Pod, Template] | None = None
+        self, workload: Workload, snapshot: Snapshot, sample: Sample | None = None
     ) -> None:
-        self._workload, self._snapshot = workload, snapshot
-        self._witness = witness
+        self._workload, self._snapshot, self._sample = workload, snapshot, sample
+        self._adapter = adapter_for(workload.kind)
 
-    def make(self, template: Template, name: str, revision: str = "", node: str = "") -> Pod:
-        """`node` is the one that a DaemonSet's pod is for."""
-        workload = self._workload
-        labels = dict(self._witness[0].labels) if self._witness else {}
-        for key in self._witness[1].metadata.labels if self._witness else ():
-            labels.pop(key, None)
+    @classmethod
+    def of(cls, state: WorkloadState) -> "PodFactory":
+        """Take the workload's newest pod as the sample."""
+        made = ((pod, state.template_of(pod)) for pod in reversed(state.pods))
+        sample = next((Sample(pod, template) for pod, template in made if template), None)
+        return cls(state.workload, state.snapshot, sample)
+
+    def make(
+        self, template: Template, name: str, revision: str = "", node: str = ""
+    ) -> tuple[Pod, Doubt | None]:
+        """Return the pod, and why the real one may differ. `node` is for a DaemonSet's pod."""
+        try:
+            return self._make(template, name, revision, node, self._sample), None
+        except Unknowable as gap:
+            return self._make(template, name, revision, node, None), gap.doubt
+
+    def _make(
+        self, template: Template, name: str, revision: str, node: str, sample: Sample | None
+    ) -> Pod:
+        workload, labels = self._workload, {}
+        if sample:
+            stated = sample.template.metadata.labels
+            labels = {key: value for key, value in sample.pod.labels.items() if key not in stated}
         labels |= template.metadata.labels
         if revision:
-            labels[TEMPLATE_HASH if isinstance(workload, Deployment) else REVISION_LABEL] = revision
-        if isinstance(workload, StatefulSet):
-            labels["statefulset.kubernetes.io/pod-name"] = name
-            labels["apps.kubernetes.io/pod-index"] = name.rpartition("-")[2]
+            labels[self._adapter.revision_label] = revision
+        labels |= self._adapter.pod_labels(name)
         spec = self._admitted(template.spec, name, labels, node)
-        if self._witness:
-            spec = self._with_injections(spec, *self._witness)
-        owner = Owner(workload.kind, workload.name, uid=workload.metadata.uid, controller=True)
+        if sample:
+            spec = self._with_injections(spec, *sample)
+        api_version = KINDS[workload.kind].api_version
+        owner = Owner(workload.kind, workload.name, api_version, workload.metadata.uid, True)
         return Pod(Meta(name, workload.namespace, labels=labels, owner_references=(owner,)), spec)
 
     def _admitted(self, spec: PodSpec, name: str, labels: dict[str, str], node: str) -> PodSpec:
-        if isinstance(self._workload, DaemonSet):
-            spec = as_daemon(spec)
+        spec = self._adapter.pod_spec(spec)
         if node:
-            pin = NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node,)),))
+            pin = NodeSelectorTerm(match_fields=(Requirement(NODE_NAME, "In", (node,)),))
             pinned = replace(spec.affinity, node_affinity=NodeAffinity(NodeSelector((pin,))))
             spec = replace(spec, affinity=pinned)
         claims = {
@@ -67,18 +103,16 @@ class PodFactory:
         spec = with_defaults(spec, self._workload.namespace, self._snapshot)
         return with_label_keys(replace(spec, volumes=tuple(volumes)), labels)
 
-    def _with_injections(self, ours: PodSpec, witness: Pod, template: Template) -> PodSpec:
-        """A three-way merge: whatever the witness has beyond its own template is added to ours."""
-        pin = witness.spec.pinned_to if isinstance(self._workload, DaemonSet) else ""
-        base = self._admitted(template.spec, witness.name, witness.labels, pin)
-        theirs = with_label_keys(witness.spec, witness.labels)
+    def _with_injections(self, ours: PodSpec, sample: Pod, template: Template) -> PodSpec:
+        """A three-way merge: whatever the sample has beyond its own template is added to ours."""
+        pin = sample.spec.pinned_to if self._adapter.one_pod_per_node else ""
+        base = self._admitted(template.spec, sample.name, sample.labels, pin)
+        theirs = with_label_keys(sample.spec, sample.labels)
         overridden = {}
         for field in _SET_BY_WEBHOOKS:
             if getattr(theirs, field) != getattr(base, field):
                 if getattr(ours, field) != getattr(base, field):
-                    raise Unknowable(
-                        f"something rewrites its pods' {field.replace('_', ' ')} at admission"
-                    )
+                    raise Unknowable(FieldRewritten(field))
                 overridden[field] = getattr(theirs, field)
         _check_resources_hold(template.spec, theirs)
         names = {each.name for each in base.all_containers + ours.all_containers}
@@ -107,6 +141,4 @@ def _check_resources_hold(template: PodSpec, pod: PodSpec) -> None:
         stated = container.resources.limits | container.resources.requests
         for resource, value in stated.items():
             if actual.get(container.name, stated).get(resource) != value:
-                raise Unknowable(
-                    f"something rewrites the {resource} request of {container.name} at admission"
-                )
+                raise Unknowable(RequestRewritten(resource, container.name))

@@ -23,14 +23,14 @@ class OverQuota(NamedTuple):
     used: int
     wanted: int
     # The containers that state no value, although the quota needs one.
-    silent: tuple[str, ...] = ()
+    unstated: tuple[str, ...] = ()
 
     @property
     def charged_for(self) -> tuple[Side, str] | None:
         return None if self.entry in _POD_COUNTS else _charged_for(self.entry)
 
 
-class Ledger:
+class QuotaUsage:
     """A namespace's quotas, followed as a simulation creates and deletes pods."""
 
     def __init__(self, namespace: str, snapshot: Snapshot) -> None:
@@ -45,9 +45,9 @@ class Ledger:
         for quota, charges in self._charges(spec):
             for entry, hard in sorted(quota.spec.hard.items()):
                 used, wanted = self._used[quota.name, entry], charges[entry]
-                silent = _silent(spec, entry)
-                if silent or (wanted and used + wanted > hard.milli):
-                    yield OverQuota(quota.name, entry, hard.milli, used, wanted, silent)
+                unstated = _unstated(spec, entry)
+                if unstated or (wanted and used + wanted > hard.milli):
+                    yield OverQuota(quota.name, entry, hard.milli, used, wanted, unstated)
 
     def charge(self, spec: PodSpec, pods: int) -> None:
         """Add this many such pods, or with a negative number take them off."""
@@ -75,7 +75,7 @@ def _charged_for(entry: str) -> tuple[Side, str]:
     return "requests", entry.removeprefix("requests.")
 
 
-def _silent(spec: PodSpec, entry: str) -> tuple[str, ...]:
+def _unstated(spec: PodSpec, entry: str) -> tuple[str, ...]:
     side, resource = _charged_for(entry)
     if resource not in ("cpu", "memory") or spec.resources:
         return ()

@@ -3,11 +3,20 @@
 from collections.abc import Iterator
 
 from diagnosis.model.devices import DeviceClass, ResourceClaim
+from diagnosis.model.doubts import Doubt, Unknowable
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.selectors import NodeSelector
-from diagnosis.model.snapshot import Snapshot, Unknowable
+from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.blockers import Blocker, DeviceProblem, NodeCheck
+
+
+class NotAllocated(Doubt, frozen=True):
+    claim: str
+
+    @property
+    def message(self) -> str:
+        return f"free devices for ResourceClaim {self.claim} are not searched for"
 
 
 def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
@@ -45,8 +54,6 @@ def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
             if not selector.matches(node.labels, node.name):
                 yield DeviceProblem(name, "elsewhere")
         if unallocated and not problems:
-            raise Unknowable(
-                f"free devices for ResourceClaim {unallocated[0]} are not searched for"
-            )
+            raise Unknowable(NotAllocated(unallocated[0]))
 
     return check

@@ -19,12 +19,13 @@ def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
 
     def check(node: NodeState) -> Iterator[Blocker]:
         for domains, minimum, counts_itself in rules:
-            domain = node.labels.get(domains.rule.topology_key)
+            key = domains.rule.topology_key
+            domain = node.labels.get(key)
             if domain is None:
-                yield SpreadKeyMissing(domains.position)
+                yield SpreadKeyMissing(domains.position, key)
                 continue
             count = domains.counts.get(domain, 0)
             if count + counts_itself - minimum > domains.rule.max_skew:
-                yield SpreadSkew(domains.position, domain, count, minimum)
+                yield SpreadSkew(domains.position, domain, count, minimum, key)
 
     return check

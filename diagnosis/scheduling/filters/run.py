@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
+from diagnosis.model.doubts import Doubt, Unknowable
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
-from diagnosis.model.snapshot import Snapshot, Unknowable
+from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.blockers import Blocker, NodeCheck
 from diagnosis.scheduling.filters import (
     dynamic_resources,
@@ -44,6 +45,15 @@ class Finding(NamedTuple):
     blocker: Blocker
 
 
+class FilterUnchecked(Doubt, frozen=True):
+    filter: str
+    why: Doubt
+
+    @property
+    def message(self) -> str:
+        return f"{self.filter} was not evaluated: {self.why.message}"
+
+
 class Checks:
     """The filters, prepared for one pod in one snapshot."""
 
@@ -52,16 +62,16 @@ class Checks:
     ) -> None:
         """`only` is for the second look at a node, with its nominated pods in place."""
         self._pod, self._snapshot = pod, snapshot
-        # Filter to the reason that it could not be evaluated. It then blocks nothing.
-        self.unchecked: dict[str, str] = {}
+        # The filters that could not be evaluated, by name. They block nothing.
+        self.unchecked: dict[str, FilterUnchecked] = {}
         self._checks: list[tuple[str, NodeCheck]] = []
         for name in FILTERS if only is None else only:
             try:
                 if check := FILTERS[name](pod, snapshot):
                     self._checks.append((name, check))
             except Unknowable as gap:
-                self.unchecked[name] = str(gap)
-        self._nominated = nominated_rivals(pod, snapshot) if only is None else {}
+                self.unchecked[name] = FilterUnchecked(name, gap.doubt)
+        self._nominated = nominated_ahead_of(pod, snapshot) if only is None else {}
 
     def findings(self, node: NodeState) -> list[Finding]:
         found = []
@@ -70,7 +80,7 @@ class Checks:
                 for blocker in check(node):
                     found.append(Finding(name, blocker))
             except Unknowable as gap:
-                self.unchecked[name] = str(gap)
+                self.unchecked[name] = FilterUnchecked(name, gap.doubt)
         if node.name not in self._nominated:
             return found
         # The node must pass with the pods nominated to it, and again without them. A filter that
@@ -82,7 +92,7 @@ class Checks:
         return with_them + [finding for finding in found if finding.filter not in refusing]
 
     def fits(self, node: NodeState) -> bool:
-        """Stop at the first blocker, for simulations. Heed `unchecked` afterwards."""
+        """Stop at the first blocker, for simulations. Check `unchecked` afterwards."""
         if node.name in self._nominated:
             return not self.findings(node)
         for name, check in self._checks:
@@ -90,22 +100,18 @@ class Checks:
                 for _ in check(node):
                     return False
             except Unknowable as gap:
-                self.unchecked[name] = str(gap)
+                self.unchecked[name] = FilterUnchecked(name, gap.doubt)
         return True
 
     def by_node(self) -> dict[str, list[Finding]]:
         return {name: self.findings(node) for name, node in self._snapshot.nodes.items()}
 
 
-def blockers_by_node(pod: Pod, snapshot: Snapshot) -> dict[str, list[Finding]]:
-    return Checks(pod, snapshot).by_node()
-
-
-def nominated_rivals(pod: Pod, snapshot: Snapshot) -> dict[str, list[Pod]]:
+def nominated_ahead_of(pod: Pod, snapshot: Snapshot) -> dict[str, list[Pod]]:
     """Group by node the waiting pods that preemption has promised room ahead of this one."""
-    rivals = defaultdict(list)
+    ahead = defaultdict(list)
     for other in snapshot.waiting:
         node = other.status.nominated_node_name
         if node and other.spec.priority >= pod.spec.priority and other.ref != pod.ref:
-            rivals[node].append(other.on(node))
-    return rivals
+            ahead[node].append(other.on(node))
+    return ahead

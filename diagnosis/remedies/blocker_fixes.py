@@ -8,61 +8,61 @@ from diagnosis.model.pod import Pod
 from diagnosis.model.requests import requests_of
 from diagnosis.model.selectors import HOSTNAME, Requirement
 from diagnosis.remedies import node_fixes, placement_fixes, sizing
-from diagnosis.remedies.edits import Edit
-from diagnosis.remedies.plan import Plan
-from diagnosis.remedies.simulate import Outcome
+from diagnosis.remedies.plan import Plan, Proposal
 from diagnosis.scheduling import blockers as facts
 from diagnosis.scheduling.blockers import Blocker
+from diagnosis.scheduling.codes import Code
+from diagnosis.simulation.outcome import WorkloadOutcome
 
 
-def is_mendable(blocker: Blocker) -> bool:
-    """Whether any edit could remove it. Faults, disks and other people's pods are not ours."""
+def is_fixable(blocker: Blocker) -> bool:
+    """Whether any edit could remove it. None fixes a node's fault, a disk or another team's pod."""
     if isinstance(blocker, facts.Shortfall):
         return blocker.allocatable > 0
     return blocker.code in (
-        "taint", "node-cordoned", "node-selector", "node-affinity", "pod-affinity",
-        "pod-anti-affinity", "topology-spread",
+        Code.TAINT, Code.NODE_CORDONED, Code.NODE_SELECTOR, Code.NODE_AFFINITY, Code.POD_AFFINITY,
+        Code.POD_ANTI_AFFINITY, Code.TOPOLOGY_SPREAD,
     )  # fmt: skip
 
 
-def edits_for(
-    blocker: Blocker, plan: Plan, pod: Pod, like: list[NodeState], stall: Outcome
-) -> Iterator[Edit]:
+def proposals_for(
+    blocker: Blocker, plan: Plan, pod: Pod, like: list[NodeState], stall: WorkloadOutcome
+) -> Iterator[Proposal]:
     """`like` holds the node in question, then others that fail in the same way."""
     node, snapshot = like[0], plan.with_node_edits(stall.snapshot)
     nodes = _enough(like, pod, stall)
 
-    def labels(wanted: Requirement) -> Iterator[Edit]:
+    def labels(wanted: Requirement) -> Iterator[Proposal]:
         # A node is not relabelled to match a typo, unless the pod cannot be corrected.
         if wanted.operator in ("In", "Exists") and (
-            plan.is_immutable or not correction(wanted, snapshot)
+            plan.situation.adapter.fixed_template or not correction(wanted, snapshot)
         ):
             yield from node_fixes.label(plan, nodes, wanted.key, (*wanted.values, "true")[0])
 
     match blocker:
-        case _ if blocker.code == "node-cordoned":
+        case Blocker(code=Code.NODE_CORDONED):
             yield from node_fixes.uncordon(plan, nodes)
-        case facts.Untolerated(taint) if blocker.code == "taint":
+        case facts.Untolerated(taint) if blocker.code is Code.TAINT:
             yield from placement_fixes.tolerate(plan, taint)
             yield from node_fixes.untaint(plan, nodes, taint)
         case facts.SelectorMiss(key, wanted):
-            yield from placement_fixes.mend_selector(plan, key, node)
+            yield from placement_fixes.fix_selector(plan, key, node)
             yield from labels(Requirement(key, "In", (wanted,)))
         case facts.AffinityMiss(_, missed):
-            yield from placement_fixes.mend_node_affinity(plan, pod, blocker, node)
+            yield from placement_fixes.fix_node_affinity(plan, pod, blocker, node)
             yield from labels(missed[0]) if missed else ()
         case facts.Shortfall():
             yield from sizing.to_fit(plan, pod, blocker, node, stall)
         case facts.PeerMissing(term):
-            yield from placement_fixes.mend_pod_term(plan, pod, term, snapshot, anti=False)
+            yield from placement_fixes.fix_pod_term(plan, pod, term, snapshot, anti=False)
         case facts.Repels(term):
-            yield from placement_fixes.mend_pod_term(plan, pod, term, snapshot, anti=True)
+            yield from placement_fixes.fix_pod_term(plan, pod, term, snapshot, anti=True)
         case facts.SpreadKeyMissing(rule) | facts.SpreadSkew(rule):
             skewed = isinstance(blocker, facts.SpreadSkew)
-            yield from placement_fixes.mend_spread(plan, pod, rule, snapshot, skewed=skewed)
+            yield from placement_fixes.fix_spread(plan, pod, rule, snapshot, skewed=skewed)
 
 
-def room_for(pod: Pod, node: NodeState) -> int:
+def _room_for(pod: Pod, node: NodeState) -> int:
     """Estimate how many such pods a node could take."""
     spec = pod.spec
     slots = [node.pod_limit - len(node.pods)]
@@ -78,13 +78,13 @@ def room_for(pod: Pod, node: NodeState) -> int:
     return max(min(*slots, 1) if exclusive else min(slots), 0)
 
 
-def _enough(like: list[NodeState], pod: Pod, stall: Outcome) -> list[NodeState]:
+def _enough(like: list[NodeState], pod: Pod, stall: WorkloadOutcome) -> list[NodeState]:
     """Take as few of the nodes as look enough. A simulation that stalls asks for more."""
-    lacking = stall.wanted - sum(bool(member.node) for member in stall.members)
+    lacking = stall.wanted - len(stall.placed)
     taken = []
     for node in like:
         taken.append(node)
-        lacking -= room_for(pod, node) or lacking
+        lacking -= _room_for(pod, node) or lacking
         if lacking <= 0:
             break
     return taken

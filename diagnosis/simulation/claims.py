@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Annotations, Meta, Owner
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
@@ -14,10 +15,26 @@ from diagnosis.model.storage import (
 from diagnosis.model.volumes import candidates_for, match_volumes, users_of
 from diagnosis.model.workload import Workload
 
-_UNPROVISIONED = "a new volume has to be provisioned, which cannot be simulated"
+
+class NeedsProvisioning(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "a new volume has to be provisioned, which cannot be simulated"
 
 
-def create_for(pod: Pod, workload: Workload, snapshot: Snapshot) -> tuple[Snapshot, str]:
+class ClaimHeldElsewhere(Doubt, frozen=True):
+    claim: str
+    node: str
+
+    @property
+    def message(self) -> str:
+        return (
+            f"a new pod may land on another node than {self.node}, which holds the ReadWriteOnce"
+            f" claim {self.claim}"
+        )
+
+
+def create_for(pod: Pod, workload: Workload, snapshot: Snapshot) -> tuple[Snapshot, Doubt | None]:
     """Make the claims of a new pod's ephemeral volumes, and of its StatefulSet's templates."""
     templates = {
         f"{each.metadata.name}-{pod.name}": each
@@ -30,7 +47,7 @@ def create_for(pod: Pod, workload: Workload, snapshot: Snapshot) -> tuple[Snapsh
         for v in pod.spec.volumes
         if v.ephemeral
     }
-    doubt = ""
+    doubt = None
     for name, template in templates.items():
         owners = (Owner("Pod", pod.name, controller=True),)
         metadata = replace(
@@ -50,14 +67,18 @@ def create_for(pod: Pod, workload: Workload, snapshot: Snapshot) -> tuple[Snapsh
         ):
             snapshot = _bound(claim, volumes[0], snapshot)
         elif kind and kind.provisions:
-            snapshot, doubt = _bound(claim, PersistentVolume(Meta(name)), snapshot), _UNPROVISIONED
+            snapshot, doubt = (
+                _bound(claim, PersistentVolume(Meta(name)), snapshot),
+                NeedsProvisioning(),
+            )
     return snapshot, doubt
 
 
-def bind_for(pod: Pod, snapshot: Snapshot) -> tuple[Snapshot, str]:
+def bind_for(pod: Pod, snapshot: Snapshot) -> tuple[Snapshot, Doubt | None]:
     """Bind the late-binding claims of a pod that has just been given its node."""
     found = (snapshot.get(PersistentVolumeClaim, pod.namespace, use.name) for use in pod.claims())
-    claims, doubt = [claim for claim in found if claim], ""
+    claims = [claim for claim in found if claim]
+    doubt: Doubt | None = None
     node = snapshot.nodes.get(pod.spec.node_name)
     late = [claim for claim in claims if not claim.bound]
     static = [] if "PersistentVolume" in snapshot.unread else late
@@ -68,14 +89,11 @@ def bind_for(pod: Pod, snapshot: Snapshot) -> tuple[Snapshot, str]:
         if claim.name in matched:
             snapshot = _bound(claim, matched[claim.name], snapshot)
         else:
-            doubt = _UNPROVISIONED
+            doubt = NeedsProvisioning()
     for claim in claims:
         holders = {user.spec.node_name for user in users_of(claim, snapshot)} - {pod.spec.node_name}
         if holders and claim.spec.access_modes == ("ReadWriteOnce",):
-            doubt = (
-                f"a new pod may land on another node than {min(holders)}, which holds the"
-                f" ReadWriteOnce claim {claim.name}"
-            )
+            doubt = ClaimHeldElsewhere(claim.name, min(holders))
     return snapshot, doubt
 
 

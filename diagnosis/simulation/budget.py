@@ -1,15 +1,17 @@
-"""The bound on a search's work."""
+"""The limit on the work of simulations."""
 
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.filters.run import Checks
 
-# What making, placing or deleting one pod counts as.
+# Making, placing or deleting one pod takes about as long as checking this many nodes.
 POD_WORK = 40
+# A spread rule first counts every node, which is this many times faster than checking it.
+_NODES_COUNTED_PER_CHECK = 4
 
 
 class Exhausted(Exception):
-    """The search has used up its work."""
+    """The work is used up."""
 
 
 class Budget:
@@ -25,5 +27,5 @@ class Budget:
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Checks:
         spreads = len(pod.spec.topology_spread_constraints)
-        self.spend(POD_WORK + spreads * len(snapshot.nodes) // 4)
+        self.spend(POD_WORK + spreads * len(snapshot.nodes) // _NODES_COUNTED_PER_CHECK)
         return Checks(pod, snapshot)

@@ -1,0 +1,100 @@
+"""What every cause provides."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from msgspec import Struct
+
+from diagnosis.scheduling.codes import Code
+from diagnosis.workloads.changes import Change
+
+# How many problems of one kind a cause describes. More would not be read on a phone.
+MOST_DESCRIBED = 3
+
+
+class Command(NamedTuple):
+    """kubectl's arguments, without those that choose the namespace and the cluster."""
+
+    words: tuple[str, ...]
+    namespaced: bool = True
+
+
+def in_namespace(*words: str) -> Command:
+    return Command(words)
+
+
+def in_cluster(*words: str) -> Command:
+    return Command(words, namespaced=False)
+
+
+class NextStep(NamedTuple):
+    """A read-only command, and what to do with what it shows."""
+
+    title: str
+    command: Command
+    advice: str = ""
+
+
+class Explanation(NamedTuple):
+    """A cause in words. It is for the reader: no decision depends on its text."""
+
+    # This goes into the summary, so it must be short enough for a phone.
+    lead: str
+    details: Sequence[str] = ()
+    step: NextStep | None = None
+    # How it could clear by itself, for a cause that can.
+    may_clear: str = ""
+
+
+class Cause(Struct, frozen=True):
+    """A subclass's fields are the facts. They name only what the reader may see."""
+
+    CODE: ClassVar[Code]
+
+    @property
+    def code(self) -> Code:
+        return self.CODE
+
+    @property
+    def topic(self) -> str:
+        """What it is about, without the numbers that keep changing: "cpu", a taint, a claim."""
+        return ""
+
+    def could_come_from(self, change: Change) -> bool:
+        """Test a change to one of the fields that can lead to this code."""
+        return True
+
+    @abstractmethod
+    def explain(self) -> Explanation: ...
+
+
+class ContainerCause(Cause, frozen=True):
+    """Something that stops one container of a placed pod."""
+
+    pod: str
+    node: str
+    container: str
+
+    @property
+    def topic(self) -> str:
+        return self.container
+
+    def could_come_from(self, change: Change) -> bool:
+        return change.container in ("", self.container)
+
+
+def describe_pod(name: str, advice: str = "") -> NextStep:
+    return NextStep(f"Look at pod {name}", in_namespace("describe", "pod", name), advice)
+
+
+def describe_node(name: str, advice: str = "") -> NextStep:
+    return NextStep(f"Look at node {name}", in_cluster("describe", "node", name), advice)
+
+
+def describe_claim(name: str, advice: str = "") -> NextStep:
+    return NextStep(f"Look at claim {name}", in_namespace("describe", "pvc", name), advice)
+
+
+def list_nodes() -> NextStep:
+    return NextStep("See which nodes have registered", in_cluster("get", "nodes", "-o", "wide"))

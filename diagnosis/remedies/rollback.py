@@ -1,0 +1,146 @@
+"""Whether returning to an earlier revision would help. A rollback is simulated like any edit."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.causes.node_table import short_labels
+from diagnosis.causes.not_created import refusal_clause
+from diagnosis.causes.rollout import changed_by_rollout, related_to
+from diagnosis.causes.situation import Situation
+from diagnosis.causes.stages import Assessment
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.meta import Ref
+from diagnosis.remedies.plan import Cost, Plan, Proposal
+from diagnosis.remedies.proof import Proof
+from diagnosis.remedies.remedy import Remedy
+from diagnosis.remedies.rendering import rendered
+from diagnosis.remedies.workload_fixes import with_stale_pods_deleted
+from diagnosis.scheduling.admission.refusals import MissingClass, PodSecurityViolation
+from diagnosis.simulation.budget import Budget, Exhausted
+from diagnosis.simulation.edits import DeletePods, UndoRollout
+from diagnosis.simulation.outcome import WorkloadOutcome
+from diagnosis.wording import listing, sentence
+from diagnosis.workloads.changes import changes
+from diagnosis.workloads.revisions import Revision
+
+# Further back than this, too much else has changed for a rollback to be safe advice.
+_MOST_REVISIONS = 3
+
+
+class RollbackVerdict(Struct, frozen=True):
+    """The earlier revision most worth returning to, and whether that would help."""
+
+    from_revision: int
+    to_revision: int
+    # The ReplicaSet or ControllerRevision that holds the earlier template.
+    source: Ref
+    # It fits in simulation (then `verified` too), or the pod cannot start and the earlier
+    # revision ran and differs in what is failing.
+    helps: bool
+    verified: bool
+    # A sentence that says why it helps, or why not.
+    reason: str
+    # What the rollback would change: "cpu request of container app: 50 → 500m".
+    changes: list[str]
+    # When the current revision was rolled out. None when that cannot be dated.
+    rolled_out_at: datetime | None
+    # A StatefulSet's or DaemonSet's stuck pods, which must be deleted after the undo.
+    delete_pods: list[str] = []
+
+
+class RollbackOption(NamedTuple):
+    verdict: RollbackVerdict
+    # None where it is not worth showing.
+    remedy: Remedy | None
+    cost: Cost
+
+
+class TooLarge(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "the simulation stopped early, at its limit of work"
+
+
+def best_rollback(
+    situation: Situation, assessment: Assessment, proof: Proof, budget: Budget
+) -> RollbackOption | None:
+    """Return the first earlier revision that is worth showing, or else why the likeliest is not."""
+    options = []
+    for revision in situation.history.earlier()[:_MOST_REVISIONS]:
+        options.append(_consider(situation, assessment, revision, proof, budget))
+        if options[-1].remedy:
+            return options[-1]
+    return next(iter(options), None)
+
+
+def _consider(
+    situation: Situation, assessment: Assessment, revision: Revision, proof: Proof, budget: Budget
+) -> RollbackOption:
+    history, cause = situation.history, assessment.causes[0]
+    assert history.current
+    name, undone = (
+        f"revision {revision.number}",
+        changes(history.current.template, revision.template),
+    )
+    suspected = revision is situation.last_good and changed_by_rollout(
+        situation, assessment.pod, cause
+    )
+    cost = Cost.UNDO if suspected else Cost.UNRELATED_UNDO
+    shown = f": {listing(map(str, undone))}" if undone else ""
+    risk = f"It undoes all that changed in the template since {name}, env and args included{shown}."
+    proposal = Proposal(
+        UndoRollout(situation.ref, revision), "", cost, f"Roll back to {name}", risk
+    )
+    plan = with_stale_pods_deleted(Plan(situation, (proposal,)))
+    outcome = None
+    with suppress(Exhausted):
+        outcome = plan.simulate(budget)
+    doubts: list[Doubt] = proof.doubts(outcome) if outcome else [TooLarge()]
+    cannot_start = assessment.stage == "not-started"
+    offered = helps = False
+    if situation.workload.spec.paused:
+        reason = "the Deployment is paused, so it cannot be rolled back"
+    elif outcome and not outcome.fits:
+        reason = f"{name} would not fit either{_why_not(outcome)}"
+    elif cannot_start and not related_to(cause, undone):
+        reason = (
+            f"{name} does not differ in what is failing, short of env values, commands and args,"
+            " which are never read"
+        )
+    elif cannot_start and history.ran(revision):
+        offered, helps, reason = True, True, f"{name} ran, and differs in what is failing"
+    elif cannot_start:
+        offered, reason = True, f"nothing shows that {name} ever ran"
+    elif doubts:
+        offered, reason = True, f"{name} could not be proved to fit: {doubts[0].message}"
+    else:
+        offered, helps, reason = True, True, f"{name} fits in simulation"
+    verdict = RollbackVerdict(
+        from_revision=history.current.number,
+        to_revision=revision.number,
+        source=revision.source.ref,
+        helps=helps,
+        verified=helps and not doubts,
+        reason=sentence(reason),
+        changes=list(map(str, undone)),
+        rolled_out_at=history.rolled_out_at(),
+        delete_pods=[pod for each in plan.of(DeletePods) for pod in each.pods],
+    )
+    return RollbackOption(verdict, rendered(plan, doubts) if offered else None, cost)
+
+
+def _why_not(outcome: WorkloadOutcome) -> str:
+    match outcome.faults:
+        case [MissingClass() | PodSecurityViolation() as fault, *_]:
+            return f": {refusal_clause(fault)}"
+        case [_, *_]:
+            return ": a quota or LimitRange refuses its pods"
+    verdicts = NodeVerdicts(outcome.stuck, outcome.snapshot) if outcome.stuck else None
+    if not verdicts or not verdicts.ranks or verdicts.fitting:
+        return ""
+    nearest = verdicts.ranks[0].name
+    return f" ({nearest}: {listing(short_labels(verdicts.blockers[nearest]))})"

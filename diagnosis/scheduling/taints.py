@@ -1,0 +1,54 @@
+"""Taints with a known owner: Kubernetes itself, or an add-on."""
+
+from enum import Enum, auto
+
+from diagnosis.model.node import NodeState
+from diagnosis.model.selectors import Taint
+
+# The prefixes of taints that report a node's state.
+SYSTEM_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+# Taints that keep ordinary workloads off the nodes that run the cluster itself.
+CONTROL_PLANE = (
+    *(
+        f"node-role.kubernetes.io/{role}"
+        for role in ("control-plane", "master", "controlplane", "etcd")
+    ),
+    "CriticalAddonsOnly",
+)
+
+
+class AddOnTaint(Enum):
+    """What a taint means when an add-on sets and removes it. People should do neither."""
+
+    NODE_LEAVING = auto()
+    NODE_STARTING = auto()
+    SINGLE_POD_NODE = auto()
+
+
+_KEY_FRAGMENTS = {
+    AddOnTaint.NODE_LEAVING: (
+        "ToBeDeletedByClusterAutoscaler",
+        "karpenter.sh/disrupt",
+        "aws-node-termination-handler/",
+        "impending-node-termination",
+    ),
+    AddOnTaint.NODE_STARTING: (
+        "agent-not-ready",
+        "/not-ready",
+        "startup-taint.",
+        "ignore-taint.",
+        "karpenter.sh/unregistered",
+    ),
+    AddOnTaint.SINGLE_POD_NODE: ("eks.amazonaws.com/compute-type",),
+}
+
+
+def add_on_taint(taint: Taint) -> AddOnTaint | None:
+    for meaning, fragments in _KEY_FRAGMENTS.items():
+        if any(fragment in taint.key for fragment in fragments):
+            return meaning
+    return None
+
+
+def is_control_plane(node: NodeState) -> bool:
+    return any(taint.key in CONTROL_PLANE for taint in node.taints)

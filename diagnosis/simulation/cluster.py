@@ -1,0 +1,69 @@
+"""What the workloads of one run share: the nodes, the quotas and the other waiting pods."""
+
+from collections.abc import Sequence
+
+from diagnosis.model.meta import Object, condition
+from diagnosis.model.pod import Pod
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.admission.quota import QuotaUsage
+from diagnosis.simulation.budget import POD_WORK, Budget
+from diagnosis.simulation.edits import AddNode, NodeEdit
+from diagnosis.simulation.new_nodes import new_daemon_pods, new_node
+from diagnosis.simulation.orders import Order
+from diagnosis.simulation.other_pods import OtherPods
+from diagnosis.workloads.state import WorkloadState
+
+
+class SimulatedCluster:
+    def __init__(
+        self, snapshot: Snapshot, workloads: Sequence[WorkloadState], order: Order, budget: Budget
+    ) -> None:
+        self.order, self.budget = order, budget
+        self._followed = {workload.ref for workload in workloads}
+        own = [pod for workload in workloads for pod in workload.pods]
+        self.other_pods = OtherPods(snapshot, own, budget)
+        # The workloads keep their own waiting pods, and store each one when it gets a node.
+        self.snapshot = snapshot.updated(delete=[p.ref for p in own if not p.spec.node_name])
+        self.quotas = {each.namespace: QuotaUsage(each.namespace, snapshot) for each in workloads}
+
+    def put(self, *objects: Object) -> None:
+        self.snapshot = self.snapshot.updated(objects)
+
+    def nodes_for(self, pod: Pod) -> list[str]:
+        """Name the nodes that a pod selects and tolerates, in the order in which they are tried."""
+        if pinned := pod.spec.pinned_to:
+            return [pinned] if pinned in self.snapshot.nodes else []
+        names = self.snapshot.open_to(pod.spec)
+        return names[::-1] if self.order.backwards else names
+
+    def edit_nodes(self, edit: NodeEdit) -> None:
+        self.budget.spend(len(self.snapshot.nodes))
+        before = self.snapshot.nodes
+        self.put(*(edit.apply(before[name].node) for name in edit.nodes))
+        for name in edit.nodes:
+            daemons = new_daemon_pods(before[name], self.snapshot, self._followed)
+            self.other_pods.add_first(daemons)
+            self.other_pods.room_opened(name)
+
+    def with_node(self, edit: AddNode) -> Snapshot:
+        """Return the cluster as it would be with this node, without changing it."""
+        return new_node(edit, self.snapshot, self._followed)
+
+    def add_node(self, edit: AddNode) -> None:
+        self.budget.spend(len(self.snapshot.nodes))
+        self.snapshot = self.with_node(edit)
+        self.other_pods.room_opened(edit.name)
+
+    def remove(self, pod: Pod) -> bool:
+        """Take away a deleted pod. Return False if it stays, because its node is unreachable."""
+        self.quotas[pod.namespace].charge(pod.spec, -1)
+        node = self.snapshot.nodes.get(pod.spec.node_name)
+        if node is None:
+            return True
+        ready = condition(node.node.status.conditions, "Ready")
+        if ready and ready.status == "Unknown":
+            return False
+        self.budget.spend(POD_WORK)
+        self.snapshot = self.snapshot.updated(delete=[pod.ref])
+        self.other_pods.room_opened(node.name)
+        return True

@@ -1,0 +1,213 @@
+"""Typed edits. One value is both applied to a snapshot and printed as a command."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from msgspec.structs import replace
+
+from diagnosis.model.meta import Ref
+from diagnosis.model.node import Node
+from diagnosis.model.quantity import Quantity
+from diagnosis.model.selectors import CORDON, Taint
+from diagnosis.scheduling.admission.limit_range import Side
+from diagnosis.simulation.json_patch import POD_SPEC, Op, put
+from diagnosis.workloads.adapters import adapter_for
+from diagnosis.workloads.revisions import Revision
+
+# Stands for a container's name where the resources are the pod-level ones.
+WHOLE_POD = "the pod"
+
+
+class RemedyKind(StrEnum):
+    """These are in the report's JSON, so their values never change."""
+
+    LABEL_NODE = "label-node"
+    REMOVE_TAINT = "remove-taint"
+    UNCORDON = "uncordon"
+    ADD_CAPACITY = "add-capacity"
+    ADD_TOLERATION = "add-toleration"
+    EDIT_PLACEMENT = "edit-placement"
+    SET_RESOURCES = "set-resources"
+    ROLLOUT_STRATEGY = "rollout-strategy"
+    SCALE = "scale"
+    ROLLBACK = "rollback"
+    DELETE_POD = "delete-pod"
+    # The only kind that edits nothing.
+    INSPECT = "inspect"
+
+
+@dataclass(frozen=True)
+class Edit:
+    kind: ClassVar[RemedyKind]
+
+
+@dataclass(frozen=True)
+class AddNode(Edit):
+    """A healthy copy of the node `like`, with these labels changed."""
+
+    kind = RemedyKind.ADD_CAPACITY
+    name: str
+    like: str
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
+class NodeEdit(Edit):
+    nodes: tuple[str, ...]
+
+    @abstractmethod
+    def apply(self, node: Node) -> Node: ...
+
+    @abstractmethod
+    def words(self) -> tuple[str, ...]:
+        """Return the arguments that make kubectl do the same."""
+
+
+@dataclass(frozen=True)
+class LabelNodes(NodeEdit):
+    kind = RemedyKind.LABEL_NODE
+    key: str
+    value: str
+    overwrite: bool = False
+
+    def apply(self, node: Node) -> Node:
+        labels = node.labels | {self.key: self.value}
+        return replace(node, metadata=replace(node.metadata, labels=labels))
+
+    def words(self) -> tuple[str, ...]:
+        flags = ("--overwrite",) if self.overwrite else ()
+        return ("label", "node", *self.nodes, f"{self.key}={self.value}", *flags)
+
+
+@dataclass(frozen=True)
+class RemoveTaint(NodeEdit):
+    kind = RemedyKind.REMOVE_TAINT
+    taint: Taint
+
+    def apply(self, node: Node) -> Node:
+        kept = tuple(taint for taint in node.spec.taints if taint != self.taint)
+        return replace(node, spec=replace(node.spec, taints=kept))
+
+    def words(self) -> tuple[str, ...]:
+        return ("taint", "node", *self.nodes, f"{self.taint}-")
+
+
+@dataclass(frozen=True)
+class Uncordon(NodeEdit):
+    kind = RemedyKind.UNCORDON
+
+    def apply(self, node: Node) -> Node:
+        # The node controller removes the taint that mirrors the cordon.
+        kept = tuple(taint for taint in node.spec.taints if taint.key != CORDON.key)
+        return replace(node, spec=replace(node.spec, taints=kept, unschedulable=False))
+
+    def words(self) -> tuple[str, ...]:
+        return ("uncordon", *self.nodes)
+
+
+@dataclass(frozen=True)
+class WorkloadEdit(Edit):
+    workload: Ref
+
+
+@dataclass(frozen=True)
+class SpecEdit(WorkloadEdit):
+    @abstractmethod
+    def ops(self, document: Any) -> Iterator[Op]:
+        """Yield the patch. Each operation is applied to `document` before the next is made."""
+
+
+@dataclass(frozen=True)
+class AddToleration(SpecEdit):
+    kind = RemedyKind.ADD_TOLERATION
+    taint: Taint
+
+    def ops(self, document: Any) -> Iterator[Op]:
+        taint = self.taint
+        test = (
+            {"operator": "Equal", "value": taint.value} if taint.value else {"operator": "Exists"}
+        )
+        toleration = {"key": taint.key, **test, "effect": taint.effect}
+        yield put(document, (*POD_SPEC, "tolerations", "-"), toleration)
+
+
+@dataclass(frozen=True)
+class EditPlacement(SpecEdit):
+    """Its list indexes are those of the workload after the edits that come before it."""
+
+    kind = RemedyKind.EDIT_PLACEMENT
+    operations: list[Op] = field(hash=False)
+
+    def ops(self, document: Any) -> Iterator[Op]:
+        for op in self.operations:
+            yield put(document, op.path, op.value) if op.op == "add" else op
+
+
+@dataclass(frozen=True)
+class SetResources(SpecEdit):
+    kind = RemedyKind.SET_RESOURCES
+    resource: str
+    # By the container's name.
+    values: dict[tuple[str, Side], Quantity] = field(hash=False)
+
+    def ops(self, document: Any) -> Iterator[Op]:
+        spec = document["spec"]["template"]["spec"]
+        places = {
+            container["name"]: (group, index)
+            for group in ("containers", "initContainers")
+            for index, container in enumerate(spec.get(group, ()))
+        }
+        for (container, side), value in self.values.items():
+            path = (*POD_SPEC, *places.get(container, ()), "resources", side, self.resource)
+            yield put(document, path, value.text)
+
+
+@dataclass(frozen=True)
+class SetRollingUpdate(SpecEdit):
+    kind = RemedyKind.ROLLOUT_STRATEGY
+    settings: dict[str, int] = field(hash=False)
+
+    def ops(self, document: Any) -> Iterator[Op]:
+        strategy = adapter_for(self.workload.kind).strategy_field
+        yield put(document, ("spec", strategy, "rollingUpdate"), self.settings)
+
+
+@dataclass(frozen=True)
+class Scale(SpecEdit):
+    kind = RemedyKind.SCALE
+    replicas: int
+
+    def ops(self, document: Any) -> Iterator[Op]:
+        yield put(document, ("spec", "replicas"), self.replicas)
+
+
+@dataclass(frozen=True)
+class UndoRollout(WorkloadEdit):
+    kind = RemedyKind.ROLLBACK
+    revision: Revision = field(hash=False)
+
+
+@dataclass(frozen=True)
+class DeletePods(WorkloadEdit):
+    kind = RemedyKind.DELETE_POD
+    pods: tuple[str, ...]
+
+
+def by_command(edits: Sequence[Edit]) -> list[list[Edit]]:
+    """Group edits into commands, in the order in which they are both printed and simulated.
+
+    Nodes come first, so that there is room. All edits to one spec share a command, because two
+    would start two rollouts. Pods are deleted last, so that they return with the new template.
+    """
+    specs: dict[Ref, list[Edit]] = {}
+    for edit in edits:
+        if isinstance(edit, SpecEdit):
+            specs.setdefault(edit.workload, []).append(edit)
+
+    def alone(*kinds: type[Edit]) -> list[list[Edit]]:
+        return [[edit] for edit in edits if isinstance(edit, kinds)]
+
+    return [*alone(AddNode, NodeEdit), *specs.values(), *alone(UndoRollout), *alone(DeletePods)]

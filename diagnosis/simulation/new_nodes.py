@@ -1,0 +1,60 @@
+"""What a node comes with when it is new, or newly open: the pods of DaemonSets."""
+
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
+
+from diagnosis.model.meta import Meta, Ref
+from diagnosis.model.node import Node, NodeSpec, NodeState
+from diagnosis.model.pod import Pod
+from diagnosis.model.selectors import HOSTNAME
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.workload import DaemonSet
+from diagnosis.scheduling.admission.factory import PodFactory
+from diagnosis.scheduling.taints import SYSTEM_TAINTS, add_on_taint
+from diagnosis.simulation.edits import AddNode
+from diagnosis.workloads.adapters import adapter_for, adapter_for_owner
+from diagnosis.workloads.adapters.daemon_set import runs_on
+
+
+def new_node(edit: AddNode, snapshot: Snapshot, followed: Collection[Ref] = ()) -> Snapshot:
+    """Add a node as it would join: healthy, with only its daemons on it.
+
+    The DaemonSets in `followed` are left to their own simulated controllers.
+    """
+    model, name = snapshot.nodes[edit.like], edit.name
+    taints = tuple(
+        t for t in model.taints if not t.key.startswith(SYSTEM_TAINTS) and not add_on_taint(t)
+    )
+    metadata = Meta(name, labels=model.labels | edit.labels | {HOSTNAME: name})
+    grown = snapshot.updated([Node(metadata, NodeSpec(taints), model.node.status)])
+    # A copy of a real pod has what admission added, and needs no DaemonSet in the snapshot.
+    copies = {
+        Ref(owner.kind, pod.namespace, owner.name): replace(
+            pod, metadata=replace(pod.metadata, name=f"{pod.name}-{name}")
+        )
+        for pod in model.pods
+        if (owner := pod.controller)
+        and (adapter := adapter_for_owner(owner))
+        and adapter.one_pod_per_node
+    }
+    pods = [pod for owner, pod in copies.items() if owner not in followed]
+    pods += _daemon_pods(grown.nodes[name], grown, {*followed, *copies})
+    return grown.updated(pod.on(name) for pod in pods)
+
+
+def new_daemon_pods(before: NodeState, after: Snapshot, followed: Collection[Ref]) -> list[Pod]:
+    """List the pods that DaemonSets start on a node because it has been edited."""
+    already = {each.ref for each in after.all(DaemonSet) if _wants(each, before)}
+    return list(_daemon_pods(after.nodes[before.name], after, {*followed, *already}))
+
+
+def _daemon_pods(node: NodeState, snapshot: Snapshot, besides: set[Ref]) -> Iterator[Pod]:
+    for each in sorted(snapshot.all(DaemonSet), key=lambda each: each.ref):
+        if each.ref not in besides and _wants(each, node):
+            name = f"{each.name}-{node.name}"
+            yield PodFactory(each, snapshot).make(each.spec.template, name, node=node.name)[0]
+
+
+def _wants(daemon_set: DaemonSet, node: NodeState) -> bool:
+    return runs_on(adapter_for(daemon_set.kind).pod_spec(daemon_set.spec.template.spec), node)

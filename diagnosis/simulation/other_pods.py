@@ -1,0 +1,60 @@
+"""The waiting pods of other workloads. They compete for any room that an edit opens."""
+
+from diagnosis.model.pod import Pod
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.simulation.budget import Budget
+
+
+def others_waiting(snapshot: Snapshot, own: list[Pod]) -> list[Pod]:
+    """List the unplaced pods besides these, in the order of the scheduler's queue."""
+    refs = {pod.ref for pod in own}
+    waiting = [
+        pod
+        for pod in snapshot.waiting
+        if pod.ref not in refs and pod.live and not pod.spec.scheduling_gates
+    ]
+    return sorted(waiting, key=lambda pod: (-pod.spec.priority, pod.created, pod.ref))
+
+
+class OtherPods:
+    """They were refused before, so they try only the nodes on which something has changed."""
+
+    def __init__(self, snapshot: Snapshot, own: list[Pod], budget: Budget) -> None:
+        self._budget = budget
+        # Pods of a lower priority would simply be preempted.
+        preempting = [pod.spec.priority for pod in own if pod.spec.preemption_policy != "Never"]
+        lowest = min(preempting, default=None)
+        self._waiting = [
+            pod
+            for pod in others_waiting(snapshot, own)
+            if lowest is None or pod.spec.priority >= lowest
+        ]
+        self._opened: dict[str, None] = {}
+
+    def add_first(self, pods: list[Pod]) -> None:
+        self._waiting[:0] = pods
+
+    def room_opened(self, node: str) -> None:
+        self._opened[node] = None
+
+    def schedule(self, snapshot: Snapshot) -> Snapshot:
+        opened, self._opened = self._opened, {}
+        if not opened:
+            return snapshot
+        waiting, self._waiting, refused = self._waiting, [], set()
+        for pod in waiting:
+            pin = pod.spec.pinned_to
+            # Where one replica is refused, so are the others.
+            group = (pod.controller or pod.ref, pin)
+            places = opened.keys() & {pin} if pin else opened.keys()
+            names = [] if group in refused else list(places)
+            self._budget.spend(len(names))
+            nodes = [snapshot.nodes[n] for n in names if snapshot.nodes[n].is_open_to(pod.spec)]
+            if nodes and (
+                node := next(filter(self._budget.checks(pod, snapshot).fits, nodes), None)
+            ):
+                snapshot = snapshot.updated([pod.on(node.name)])
+            else:
+                refused.add(group)
+                self._waiting.append(pod)
+        return snapshot

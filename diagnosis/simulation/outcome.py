@@ -1,0 +1,122 @@
+"""Where a simulation comes to rest, and what it could not follow."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.meta import Owner, Ref
+from diagnosis.model.pod import Pod
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.admission.refusals import AdmissionFault
+from diagnosis.simulation.controllers.base import Controller
+from diagnosis.simulation.edited import EditedWorkload
+from diagnosis.simulation.edits import Scale
+from diagnosis.simulation.workload import Replica
+from diagnosis.workloads.changes import changes
+from diagnosis.workloads.managers import autoscaler_of
+
+_POLICY_KINDS = ("LimitRange", "ResourceQuota")
+
+
+@dataclass(frozen=True)
+class WorkloadOutcome:
+    # Whether it has all the pods that it wants, up to date and on nodes.
+    fits: bool
+    snapshot: Snapshot
+    replicas: list[Replica]
+    wanted: int
+    # The pod that could not be placed, or that admission refused for these faults.
+    stuck: Pod | None
+    faults: list[AdmissionFault]
+    # How many pods of its last revision were created.
+    created: int
+    # Why the real cluster may end differently.
+    doubts: list[Doubt]
+
+    @property
+    def placed(self) -> list[Replica]:
+        return [replica for replica in self.replicas if replica.node]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    snapshot: Snapshot
+    workloads: dict[Ref, WorkloadOutcome]
+
+    @property
+    def fits(self) -> bool:
+        return all(each.fits for each in self.workloads.values())
+
+
+def outcome_of(controller: Controller) -> WorkloadOutcome:
+    workload, replicas = controller.workload, controller.replicas
+    unplaced = [replica for replica in replicas if not replica.node]
+    unplaced.sort(key=lambda replica: replica.revision != workload.revision)
+    stuck, faults = workload.refused or (unplaced[0].pod if unplaced else None, [])
+    created = workload.created[workload.revision]
+    unread = _unread_policies(workload.state.snapshot, workload.state.namespace) if created else ()
+    return WorkloadOutcome(
+        fits=controller.done(),
+        snapshot=workload.cluster.snapshot,
+        replicas=replicas,
+        wanted=controller.wanted,
+        stuck=stuck,
+        faults=faults,
+        created=created,
+        doubts=[*workload.doubts, *unread, *_other_controllers(workload.edited)],
+    )
+
+
+class PolicyUnread(Doubt, frozen=True):
+    kind: str
+    # Set where just this one could not be decoded.
+    name: str = ""
+
+    @property
+    def message(self) -> str:
+        if self.name:
+            return f"{self.kind} {self.name} could not be decoded"
+        return f"{self.kind} objects were not read"
+
+
+def _unread_policies(snapshot: Snapshot, namespace: str) -> Iterator[Doubt]:
+    yield from (PolicyUnread(kind) for kind in _POLICY_KINDS if kind in snapshot.unread)
+    for ref, _ in snapshot.skipped:
+        if ref.kind in _POLICY_KINDS and ref.namespace == namespace:
+            yield PolicyUnread(ref.kind, ref.name)
+
+
+class ScaledUpAgain(Doubt, frozen=True):
+    autoscaler: str
+
+    @property
+    def message(self) -> str:
+        return f"HorizontalPodAutoscaler {self.autoscaler} would scale it up again at once"
+
+
+class ControllerBehind(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "its controller has not yet acted on its latest change"
+
+
+class RevertedByOwner(Doubt, frozen=True):
+    owner: Owner
+
+    @property
+    def message(self) -> str:
+        return f"{self.owner.kind} {self.owner.name} would put it back at once"
+
+
+def _other_controllers(edited: EditedWorkload) -> Iterator[Doubt]:
+    """Yield what would be done to the workload by controllers that are not simulated."""
+    state = edited.state
+    for scale in (edit for edit in edited.edits if isinstance(edit, Scale)):
+        autoscaler = autoscaler_of(state.snapshot, state.subject)
+        if autoscaler and scale.replicas < autoscaler.spec.min_replicas:
+            yield ScaledUpAgain(autoscaler.name)
+    current, template = state.history.current, state.workload.spec.template
+    if current and changes(current.template, template):
+        yield ControllerBehind()
+    if (owner := state.subject.controller) and state.adapter.follows_its_owner and edited.ops:
+        yield RevertedByOwner(owner)

@@ -1,0 +1,93 @@
+"""Gives waiting pods their nodes. The order, and not scoring, chooses among those that fit."""
+
+from collections.abc import Sequence
+
+from diagnosis.model.doubts import Doubt, Unknowable
+from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
+from diagnosis.model.topology import term_matches
+from diagnosis.simulation.cluster import SimulatedCluster
+from diagnosis.simulation.workload import Replica, SimulatedWorkload
+
+_QUEUEING_HINTS_SINCE = (1, 32, 0)
+
+_Queue = list[tuple[SimulatedWorkload, Replica]]
+
+
+class SlowRetry(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "the scheduler may take 5 minutes to notice that an old pod has gone"
+
+
+class Scheduler:
+    def __init__(self, cluster: SimulatedCluster, workloads: Sequence[SimulatedWorkload]) -> None:
+        self._cluster, self._workloads, self._order = cluster, workloads, cluster.order
+        self._position = cluster.order.offset
+
+    def schedule(self) -> bool:
+        """Place every waiting pod that fits. Return whether any was a followed workload's."""
+        cluster = self._cluster
+        cluster.snapshot = cluster.other_pods.schedule(cluster.snapshot)
+        return self._place(self._queue())
+
+    def _queue(self) -> _Queue:
+        waiting = [
+            (workload, replica)
+            for workload in self._workloads
+            for replica in workload.replicas.values()
+            if not replica.node
+            and not replica.pod.spec.scheduling_gates
+            and replica.pod.spec.scheduler_name == DEFAULT_SCHEDULER
+        ]
+        return waiting[::-1] if self._order.backwards else waiting
+
+    def _place(self, queue: _Queue) -> bool:
+        placed, refused = False, set()
+        for workload, replica in queue:
+            pod = replica.pod
+            # Pods of one revision differ only in their claims and in the node they are for.
+            group = (workload.state.ref, replica.revision, pod.spec.pinned_to, *pod.claims())
+            if group in refused:
+                continue
+            if node := self._choose(workload, pod):
+                workload.doubt(SlowRetry() if replica.overlooked else None)
+                workload.bind(replica, node)
+                placed = True
+            else:
+                refused.add(group)
+                replica.overlooked |= self._is_repelled_one_way(pod)
+        return placed
+
+    def _choose(self, workload: SimulatedWorkload, pod: Pod) -> str | None:
+        snapshot, budget = self._cluster.snapshot, self._cluster.budget
+        names, checks = self._cluster.nodes_for(pod), budget.checks(pod, snapshot)
+        for step in range(len(names)):
+            position = (self._position + step) % len(names)
+            budget.spend(1)
+            if checks.fits(snapshot.nodes[names[position]]):
+                for unchecked in checks.unchecked.values():
+                    workload.doubt(unchecked)
+                self._position = position + (not self._order.packs)
+                return names[position]
+        return None
+
+    def _is_repelled_one_way(self, pod: Pod) -> bool:
+        """A deletion wakes only a pod whose own anti-affinity matched (kubernetes#134393)."""
+        snapshot = self._cluster.snapshot
+
+        def repels(owner: Pod, other: Pod) -> bool:
+            terms = owner.spec.affinity.pod_anti_affinity.required
+            return any(term_matches(term, owner, other, snapshot) for term in terms)
+
+        if snapshot.version < _QUEUEING_HINTS_SINCE:
+            return False
+        one_of_each_revision = {
+            (workload.state.ref, each.revision): each.pod
+            for workload in self._workloads
+            for each in (*workload.replicas.values(), *workload.terminating)
+            if each.node
+        }
+        try:
+            return any(repels(p, pod) and not repels(pod, p) for p in one_of_each_revision.values())
+        except Unknowable:
+            return True

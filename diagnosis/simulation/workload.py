@@ -1,0 +1,165 @@
+"""One workload's pods during a run: creating them, giving them nodes and deleting them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.pod import Pod
+from diagnosis.model.workload import Workload
+from diagnosis.scheduling.admission.refusals import AdmissionFault, admission_faults
+from diagnosis.simulation import claims
+from diagnosis.simulation.budget import POD_WORK
+from diagnosis.simulation.cluster import SimulatedCluster
+from diagnosis.simulation.edited import EditedWorkload
+from diagnosis.workloads.state import WorkloadState
+
+# Filters ask whether a pod is being deleted, and never since when.
+_SOME_TIME = datetime.fromtimestamp(0, UTC)
+
+
+class DevicesNotSimulated(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "devices are not allocated in simulation"
+
+
+class NodeNameSet(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "its nodeName bypasses the scheduler"
+
+
+class CannotTerminate(Doubt, frozen=True):
+    pod: str
+    node: str
+
+    @property
+    def message(self) -> str:
+        return f"{self.pod} cannot terminate while {self.node} is unreachable"
+
+
+@dataclass
+class Replica:
+    pod: Pod
+    revision: str
+    ready: bool = False
+    # It was refused for a reason whose end the scheduler does not watch for.
+    overlooked: bool = False
+
+    @property
+    def node(self) -> str:
+        return self.pod.spec.node_name
+
+
+class SimulatedWorkload:
+    """A pod that gets a node becomes ready."""
+
+    def __init__(self, state: WorkloadState, cluster: SimulatedCluster) -> None:
+        self.state, self.cluster = state, cluster
+        self.edited = EditedWorkload(state)
+        history = state.history
+        self.templates = {each.label: each.template for each in history.revisions}
+        self.templates[self.revision] = self.current.spec.template
+        self.replicas = {
+            pod.name: Replica(pod, found.label if (found := history.of(pod)) else "", pod.ready)
+            for pod in state.pods
+            if pod.live
+        }
+        self.terminating: list[Replica] = []
+        # The last pod of the current revision that admission refused, and why.
+        self.refused: tuple[Pod, list[AdmissionFault]] | None = None
+        # How many pods have been created, by revision.
+        self.created: Counter[str] = Counter()
+        self.doubts: dict[Doubt, None] = {}
+        self._overlaps = state.adapter.overlaps_pods and state.rolling
+        for pod in state.pods:
+            if pod.deleting:
+                self._remove(pod)
+
+    @property
+    def current(self) -> Workload:
+        return self.edited.workload
+
+    @property
+    def revision(self) -> str:
+        """The label of the revision that it is rolling out."""
+        return self.edited.revision
+
+    def doubt(self, doubt: Doubt | None) -> None:
+        if doubt:
+            self.doubts[doubt] = None
+
+    def update(self, edited: EditedWorkload) -> None:
+        self.edited = edited
+        self.templates[self.revision] = self.current.spec.template
+        if edited.edits_template and self.state.adapter.fixed_template:
+            # No controller replaces these pods: they are patched, or someone recreates them.
+            for replica in self.replicas.values():
+                if not replica.node:
+                    replica.pod, replica.revision = edited.remake(replica.pod), self.revision
+
+    def create(self, revision: str, name: str = "", node: str = "") -> bool:
+        """Make a pod of a revision, unless admission refuses it."""
+        cluster, namespace = self.cluster, self.state.namespace
+        cluster.budget.spend(POD_WORK)
+        name = name or f"{self.current.name}-new-{self.created.total()}"
+        pod, doubt = self.edited.make(self.templates[revision], name, revision, node)
+        faults = admission_faults(pod.spec, namespace, cluster.snapshot, cluster.quotas[namespace])
+        if revision == self.revision:
+            self.refused = (pod, faults) if faults else None
+        if faults or _exceeds_its_limits(pod):
+            return False
+        self.doubt(doubt)
+        if pod.spec.resource_claims:
+            self.doubt(DevicesNotSimulated())
+            pod = replace(pod, spec=replace(pod.spec, resource_claims=()))
+        self.created[revision] += 1
+        cluster.quotas[namespace].charge(pod.spec, 1)
+        cluster.snapshot, doubt = claims.create_for(pod, self.current, cluster.snapshot)
+        self.doubt(doubt)
+        replica = self.replicas[pod.name] = Replica(pod, revision)
+        if pod.spec.node_name:
+            self.doubt(NodeNameSet())
+            self.bind(replica, pod.spec.node_name)
+        return True
+
+    def bind(self, replica: Replica, node: str) -> None:
+        cluster = self.cluster
+        cluster.budget.spend(POD_WORK)
+        replica.pod, replica.ready = replica.pod.on(node), True
+        cluster.snapshot, doubt = claims.bind_for(replica.pod, cluster.snapshot)
+        cluster.put(replica.pod)
+        self.doubt(doubt)
+
+    def delete(self, replica: Replica) -> None:
+        pod = self.replicas.pop(replica.pod.name).pod
+        if replica.node and self.cluster.order.eager and self._overlaps:
+            self.cluster.budget.spend(POD_WORK)
+            metadata = replace(pod.metadata, deletion_timestamp=_SOME_TIME)
+            self.cluster.put(replace(pod, metadata=metadata))
+            self.terminating.append(replica)
+        else:
+            self._remove(pod)
+
+    def finish_terminations(self) -> bool:
+        """Let the terminating pods go, and return whether there were any."""
+        gone, self.terminating = self.terminating, []
+        for replica in gone:
+            self._remove(replica.pod)
+        return bool(gone)
+
+    def _remove(self, pod: Pod) -> None:
+        waits_for_it = self.state.history.current and not self._overlaps
+        if not self.cluster.remove(pod) and waits_for_it:
+            self.doubt(CannotTerminate(pod.name, pod.spec.node_name))
+
+
+def _exceeds_its_limits(pod: Pod) -> bool:
+    return any(
+        name in container.resources.limits and value.milli > container.resources.limits[name].milli
+        for container in pod.spec.all_containers
+        for name, value in container.resources.requests.items()
+    )

@@ -1,0 +1,25 @@
+"""Jobs."""
+
+from diagnosis.model.meta import condition
+from diagnosis.model.workload import Workload
+from diagnosis.workloads.adapters.base import WorkloadAdapter
+
+
+class JobAdapter(WorkloadAdapter):
+    runs_to_completion = True
+    fixed_template = True
+    accepts_new_tolerations = False
+
+    def wanted(self, workload: Workload) -> int:
+        spec, status = workload.spec, workload.status
+        if self.ending(workload):
+            return 0
+        if spec.completions is None:
+            return 0 if status.succeeded else spec.parallelism
+        return max(0, min(spec.parallelism, spec.completions - status.succeeded))
+
+    def ending(self, workload: Workload) -> str:
+        for ending in ("Complete", "Failed"):
+            if (found := condition(workload.status.conditions, ending)) and found.status == "True":
+                return ending
+        return ""

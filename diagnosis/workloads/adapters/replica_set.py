@@ -1,0 +1,9 @@
+"""A ReplicaSet that no Deployment owns."""
+
+from diagnosis.workloads.adapters.base import WorkloadAdapter
+
+
+class ReplicaSetAdapter(WorkloadAdapter):
+    short_name = "rs"
+    scalable = True
+    follows_its_owner = True
