@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from diagnosis.causes.situation import Situation
-from diagnosis.model.doubts import Doubt
 from diagnosis.model.pod import PodSpec
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.simulation.budget import Budget
@@ -61,12 +60,6 @@ class Proposal(NamedTuple):
         return same and not isinstance(self.edit, EditPlacement)
 
 
-class CreatedBetweenCommands(Doubt, frozen=True):
-    @property
-    def message(self) -> str:
-        return "between the commands, it may create its next pods from the old template"
-
-
 class Plan:
     """Proposals that are run together, for one subject."""
 
@@ -111,8 +104,4 @@ class Plan:
     def simulate(self, budget: Budget) -> WorkloadOutcome:
         situation = self.situation
         outcome = simulate(situation.snapshot, self.edits, budget, follow=[situation])
-        own = outcome.workloads[situation.ref]
-        more_to_come = situation.adapter.stateful and len(situation.pods) < situation.wanted
-        if more_to_come and self.node_edits and self.edited.edits_template:
-            own.doubts.append(CreatedBetweenCommands())
-        return own
+        return outcome.workloads[situation.ref]

@@ -11,6 +11,7 @@ from diagnosis.model.selectors import HOSTNAME
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.workload import DaemonSet
 from diagnosis.scheduling.admission.factory import PodFactory
+from diagnosis.scheduling.filters.run import Checks
 from diagnosis.scheduling.taints import SYSTEM_TAINTS, add_on_taint
 from diagnosis.simulation.edits import AddNode
 from diagnosis.workloads.adapters import adapter_for, adapter_for_owner
@@ -38,9 +39,11 @@ def new_node(edit: AddNode, snapshot: Snapshot, followed: Collection[Ref] = ()) 
         and (adapter := adapter_for_owner(owner))
         and adapter.one_pod_per_node
     }
-    pods = [pod for owner, pod in copies.items() if owner not in followed]
-    pods += _daemon_pods(grown.nodes[name], grown, {*followed, *copies})
-    return grown.updated(pod.on(name) for pod in pods)
+    grown = grown.updated(pod.on(name) for owner, pod in copies.items() if owner not in followed)
+    for pod in list(_daemon_pods(grown.nodes[name], grown, {*followed, *copies})):
+        if Checks(pod, grown).fits(grown.nodes[name]):
+            grown = grown.updated([pod.on(name)])
+    return grown
 
 
 def new_daemon_pods(before: NodeState, after: Snapshot, followed: Collection[Ref]) -> list[Pod]:

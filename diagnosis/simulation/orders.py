@@ -1,9 +1,11 @@
 """The orders in which things can happen. A real cluster picks one by chance and by timing."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from sys import maxsize
 from typing import NamedTuple
 
+from diagnosis.model.meta import Ref
 from diagnosis.workloads.state import WorkloadState
 
 UNTIL_REST = maxsize
@@ -14,6 +16,9 @@ _MOST_ORDERS = 12
 _FEWEST_ORDERS = 2
 # Orders times pods times nodes. Large workloads get fewer orders.
 _WORK = 20_000
+# Someone may run the next command much later, immediately, or while a controller is part way:
+# in one round pods get nodes, and in the next their controller acts on that.
+_PAUSES = (UNTIL_REST, 0, 1, 2)
 
 
 class Order(NamedTuple):
@@ -27,6 +32,9 @@ class Order(NamedTuple):
     eager: bool = True
     # How many rounds the controllers and the scheduler get between two commands.
     pause: int = UNTIL_REST
+    # The workload and revision whose waiting pods win the first room that opens. After that, and
+    # with None, the pods of the workloads that are not followed go first.
+    first: tuple[Ref, str] | None = None
 
 
 def _numbered(number: int) -> Order:
@@ -34,13 +42,32 @@ def _numbered(number: int) -> Order:
     return Order(number, number % 2 == 1, number % 4 in (1, 2), eager, UNTIL_REST if eager else 0)
 
 
-def other_orders(workloads: Sequence[WorkloadState], pods: int, created: int) -> Iterator[Order]:
-    """Yield the orders to try after the default one, in which these many pods were involved."""
+def other_orders(
+    workloads: Sequence[WorkloadState], *, commands: int, pods: int, created: int
+) -> list[Order]:
+    """List the orders to try after the default one, which wanted and created these many pods."""
+    nodes = max((len(workload.snapshot.nodes) for workload in workloads), default=0)
+    most = min(max(_WORK // max(pods * nodes, 1), _FEWEST_ORDERS), _MOST_ORDERS)
     existing = [pod for workload in workloads for pod in workload.pods]
     if pods == 1 and len(existing) <= 1 and not any(pod.spec.node_name for pod in existing):
-        # One pod alone has no choice that matters, unless it is replaced.
-        most = _FEWEST_ORDERS if created else 1
+        # One pod alone has no choice of node that matters, unless it is replaced.
+        numbered = _FEWEST_ORDERS if created else 1
     else:
-        size = max(pods * len(workloads[0].snapshot.nodes), 1) if workloads else _WORK
-        most = min(max(_WORK // size, _FEWEST_ORDERS), _MOST_ORDERS)
-    return map(_numbered, range(1, most))
+        numbered = most
+    orders = [*map(_numbered, range(numbered)), *islice(_races(workloads, commands), most)]
+    return list(dict.fromkeys(orders))[1:]
+
+
+def _races(workloads: Sequence[WorkloadState], commands: int) -> Iterator[Order]:
+    """Let each group of waiting pods be first, with each pause between the commands."""
+    groups = dict.fromkeys(
+        (workload.ref, revision.label if (revision := workload.history.of(pod)) else "")
+        for workload in workloads
+        for pod in workload.pods
+        if pod.live and not pod.spec.node_name
+    )
+    if commands > 1:
+        for pause in _PAUSES:
+            yield from (Order(pause=pause, first=first) for first in (*groups, None))
+    elif len(groups) > 1:
+        yield from (Order(first=first) for first in groups)

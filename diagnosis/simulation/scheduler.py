@@ -22,13 +22,18 @@ class SlowRetry(Doubt, frozen=True):
 class Scheduler:
     def __init__(self, cluster: SimulatedCluster, workloads: Sequence[SimulatedWorkload]) -> None:
         self._cluster, self._workloads, self._order = cluster, workloads, cluster.order
-        self._position = cluster.order.offset
+        self._position, self._first = cluster.order.offset, cluster.order.first
 
     def schedule(self) -> bool:
         """Place every waiting pod that fits. Return whether any was a followed workload's."""
-        cluster = self._cluster
+        cluster, placed = self._cluster, False
+        if first := self._first:
+            placed = self._place(
+                [(w, r) for w, r in self._queue() if (w.state.ref, r.revision) == first]
+            )
+            self._first = None if placed else first
         cluster.snapshot = cluster.other_pods.schedule(cluster.snapshot)
-        return self._place(self._queue())
+        return self._place(self._queue()) or placed
 
     def _queue(self) -> _Queue:
         waiting = [

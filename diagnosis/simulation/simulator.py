@@ -36,7 +36,7 @@ def simulate(
     doubts = {ref: dict.fromkeys(each.doubts) for ref, each in first.workloads.items()}
     pods = sum(each.wanted for each in first.workloads.values())
     created = sum(each.created for each in first.workloads.values())
-    for order in other_orders(workloads, pods, created):
+    for order in other_orders(workloads, commands=len(commands), pods=pods, created=created):
         outcome = _Run(snapshot, workloads, order, budget).play(commands)
         if not outcome.fits:
             return outcome

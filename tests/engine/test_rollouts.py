@@ -12,7 +12,7 @@ from tests.engine.scenes import (
     stateful_set,
     verified,
 )
-from tests.lab.builders import ZONE, node, resource
+from tests.lab.builders import ZONE, node, resource, workload
 
 WEB = "Deployment/web"
 
@@ -117,3 +117,17 @@ def test_opening_a_node_first_can_strand_a_stateful_sets_next_ordinal():
     proved = verified(explain("StatefulSet/db", cluster, db))
     assert ["add-toleration", "set-resources", "delete-pod"] in proved
     assert all("remove-taint" not in kinds for kinds in proved)
+
+
+def test_a_stateful_set_that_cannot_advance_between_the_commands_is_proved():
+    db = stateful_set({"spec": {"nodeSelector": {"disk": "SSD"}}, "on": [None]}, replicas=2)
+    only = node("a", taints=["t:NoSchedule"], labels={"disk": "ssd"})
+    proved = verified(explain("StatefulSet/db", only, db))
+    assert ["remove-taint", "edit-placement", "delete-pod"] in proved
+
+
+def test_an_old_pod_that_beats_a_daemon_to_the_opened_node_needs_a_deeper_cut():
+    agent = workload("DaemonSet", name="agent", namespace="system", requests={"cpu": 2})
+    web = deployment({"requests": {"cpu": 3}, "on": [None]})
+    report = explain(WEB, node("a", taints=["t:NoSchedule"]), web, agent)
+    assert "--requests=cpu=1 " in remedy(report, "remove-taint").commands[1]
