@@ -20,6 +20,7 @@ from diagnosis.causes.situation import Situation
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Object
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
+from diagnosis.simulation.scheduler import CustomScheduler
 from diagnosis.wording import LONG_QUOTE, count, joined, listing, quoted
 from diagnosis.workloads.changes import describe_volume
 from diagnosis.workloads.state import WorkloadState
@@ -56,16 +57,6 @@ class NoRecordOfWhy(Doubt, frozen=True):
         return (
             "why it has not started: no status or event says, and ConfigMaps and Secrets are never"
             " read"
-        )
-
-
-class CustomScheduler(Doubt, frozen=True):
-    name: str
-
-    @property
-    def message(self) -> str:
-        return (
-            f"scheduler {self.name} may have other rules than kube-scheduler's, which were applied"
         )
 
 

@@ -90,7 +90,7 @@ class _Adviser:
             self._notes.append("While it is paused, a change to its template would not roll out.")
         verdicts = assessment.verdicts if assessment.stage == "unschedulable" else None
         if verdicts and not situation.history.is_old(verdicts.pod):
-            capacity = more_nodes(verdicts, stall, Budget(WORK))
+            capacity = more_nodes(situation, verdicts, Budget(WORK))
             if isinstance(capacity, Remedy):
                 self._last.append(capacity)
             elif capacity:

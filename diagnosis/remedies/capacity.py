@@ -1,14 +1,13 @@
 """Whether more nodes would help, and if so how many, of what size and where."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import islice
-
-from msgspec.structs import replace
 
 from diagnosis.causes.label_typos import correction
 from diagnosis.causes.node_ranking import NodeVerdicts
-from diagnosis.causes.node_table import short_label
-from diagnosis.model.node import NodeState
+from diagnosis.causes.node_table import short_labels
+from diagnosis.causes.situation import Situation
 from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import is_countable, spell, spell_roughly
 from diagnosis.model.requests import requests_of
@@ -18,74 +17,55 @@ from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, Sto
 from diagnosis.model.volumes import node_requirements
 from diagnosis.remedies.node_fixes import pool_of
 from diagnosis.remedies.remedy import Remedy
-from diagnosis.scheduling.blockers import NotAdvertised, Shortfall
+from diagnosis.scheduling.blockers import Blocker, NotAdvertised, Shortfall
 from diagnosis.scheduling.taints import CONTROL_PLANE
 from diagnosis.simulation.budget import Budget
-from diagnosis.simulation.edits import AddNode, RemedyKind
+from diagnosis.simulation.edits import AddNode, NodeModel, RemedyKind
 from diagnosis.simulation.new_nodes import new_node
-from diagnosis.simulation.outcome import WorkloadOutcome
+from diagnosis.simulation.simulator import nodes_needed
 from diagnosis.wording import count, listing
 
+# Two sizes in each of three zones.
 _MOST_MODELS = 6
 _RISK = (
     "New nodes cost money and take minutes. The count assumes that no other waiting pod takes them."
 )
 
 
-def more_nodes(verdicts: NodeVerdicts, stall: WorkloadOutcome, budget: Budget) -> Remedy | str:
+def more_nodes(situation: Situation, verdicts: NodeVerdicts, budget: Budget) -> Remedy | str:
     """Return the nodes to add, or else a note on why adding nodes cannot help."""
-    pod = verdicts.pod
-    wanted = {name: amount for name, amount in sorted(requests_of(pod.spec).items()) if amount}
-    asks = listing(f"{spell(name, amount)} {name}" for name, amount in wanted.items())
+    pod, snapshot = verdicts.pod, verdicts.snapshot
     if pod.spec.pinned_to:
         return f"More nodes cannot help: the pod is for {pod.spec.pinned_to} alone."
     if not verdicts.ranks:
-        room = f", with room for {count(stall.wanted, 'pod')} of {asks}" if asks else ""
-        return Remedy(f"Add a node{room}", [RemedyKind.ADD_CAPACITY], [], False, _RISK)
+        asks = _requests(pod)
+        room = f", with room for {count(situation.wanted, 'pod')} of {asks}" if asks else ""
+        return _remedy(f"Add a node{room}", _RISK)
     needs = _needs(verdicts)
-    if any(correction(need, stall.snapshot) for need in needs):
-        return ""
     models = _models(verdicts, needs)
-    lacking = max(stall.wanted - len(stall.placed), 1)
-    snapshot, added, current = stall.snapshot, Counter[int](), ""
-    for number in range(lacking):
-        replica = replace(pod, metadata=replace(pod.metadata, name=f"{pod.name}-{number}"))
-        if not (current and budget.checks(pod, snapshot).fits(snapshot.nodes[current])):
-            current = f"new-node-{added.total()}"
-            for index, (model, labels) in enumerate(models):
-                grown = new_node(AddNode(current, model.name, labels), snapshot)
-                if budget.checks(pod, grown).fits(grown.nodes[current]):
-                    snapshot, added[index] = grown, added[index] + 1
-                    break
-            else:
-                return _useless(pod, snapshot, models, asks, budget) if models else ""
-        snapshot = snapshot.updated([replica.on(current)])
-    # Models that differ only in their zone are told together.
-    by_size: dict[str, list[tuple[str, int]]] = defaultdict(list)
-    for index, number in added.items():
-        model, labels = models[index]
-        by_size[_describe(model, labels, pod)].append(
-            ((model.labels | labels).get(ZONE, ""), number)
-        )
-    described = listing(
-        f"{count(sum(number for _, number in zones), 'node')} {size}{_in_zones(zones)}"
-        for size, zones in by_size.items()
-    )
-    return Remedy(f"Add {described}", [RemedyKind.ADD_CAPACITY], [], False, _RISK)
+    if not models or any(correction(need, snapshot) for need in needs):
+        return ""
+    added, outcome = nodes_needed(snapshot, models, budget, [situation])
+    rest = outcome.workloads[situation.ref]
+    # What admission refuses needs another remedy, and does not make these nodes useless.
+    if rest.stuck and not rest.faults:
+        return _other_domain(rest.stuck, outcome.snapshot, models[0], budget)
+    return _remedy(f"Add {_describe_all(added, snapshot, pod)}", _RISK, added) if added else ""
 
 
-def _in_zones(zones: list[tuple[str, int]]) -> str:
-    if len(zones) == 1:
-        return f", in zone {zones[0][0]}" if zones[0][0] else ""
-    return f" ({', '.join(f'{number} in {zone}' for zone, number in zones)})"
+def _remedy(title: str, risk: str, edits: Sequence[AddNode] = ()) -> Remedy:
+    return Remedy(title, [RemedyKind.ADD_CAPACITY], [], False, risk, edits=tuple(edits))
+
+
+def _requests(pod: Pod) -> str:
+    wanted = sorted(requests_of(pod.spec).items())
+    return listing(f"{spell(name, amount)} {name}" for name, amount in wanted if amount)
 
 
 def _needs(verdicts: NodeVerdicts) -> list[Requirement]:
     """List the labels that the pod and its volumes ask of a node."""
     pod, snapshot = verdicts.pod, verdicts.snapshot
-    needs = [
-        Requirement(key, "In", (value,)) for key, value in sorted(pod.spec.node_selector.items())
-    ]
+    needs = pod.spec.selector_requirements
     if required := pod.spec.affinity.node_affinity.required:
         nearest = snapshot.nodes[verdicts.ranks[0].name]
         terms = sorted(
@@ -107,57 +87,70 @@ def _needs(verdicts: NodeVerdicts) -> list[Requirement]:
     ]
 
 
-def _models(
-    verdicts: NodeVerdicts, needs: list[Requirement]
-) -> list[tuple[NodeState, dict[str, str]]]:
+def _models(verdicts: NodeVerdicts, needs: list[Requirement]) -> list[NodeModel]:
     """Pick a node of each size and zone to copy, with the labels that the copy must have."""
     spec, nodes = verdicts.pod.spec, verdicts.snapshot.nodes
     nearest = (nodes[rank.name] for rank in verdicts.ranks)
     workers = (
         n for n in nearest if all(t.key not in CONTROL_PLANE or spec.tolerates(t) for t in n.taints)
     )
-    models: dict[tuple[object, ...], tuple[NodeState, dict[str, str]]] = {}
+    models: dict[tuple[object, ...], NodeModel] = {}
     for node in verdicts.intended or islice(workers, 1):
         labels = {
             n.key: node.labels[n.key] if n.accepts(node.labels.get(n.key)) else n.values[0]
             for n in needs
         }
-        models.setdefault((node.labels.get(ZONE), *node.allocatable.values()), (node, labels))
+        size_and_zone = (node.labels.get(ZONE), *node.allocatable.values())
+        models.setdefault(size_and_zone, NodeModel(node.name, labels))
     return list(models.values())[:_MOST_MODELS]
 
 
-def _useless(
-    pod: Pod,
-    snapshot: Snapshot,
-    models: list[tuple[NodeState, dict[str, str]]],
-    asks: str,
-    budget: Budget,
-) -> Remedy | str:
-    grown = new_node(AddNode("new-node", models[0][0].name, models[0][1]), snapshot)
-    found = [f.blocker for f in budget.checks(pod, grown).findings(grown.nodes["new-node"])]
+def _other_domain(pod: Pod, snapshot: Snapshot, model: NodeModel, budget: Budget) -> Remedy | str:
+    """No model takes the pod. See whether one would in a new zone or rack, or else say why not."""
+
+    def blockers(of: NodeModel) -> list[Blocker]:
+        edit = AddNode("new-node", of)
+        grown = new_node(edit, snapshot)
+        return [each.blocker for each in budget.checks(pod, grown).findings(grown.nodes[edit.name])]
+
+    found = blockers(model)
+    if not found:
+        return ""
     if all(isinstance(blocker, Shortfall | NotAdvertised) for blocker in found):
+        asks = _requests(pod)
         return f"More nodes like these cannot help: only one with at least {asks} free would."
     keys = [term.topology_key for term in pod.spec.affinity.pod_anti_affinity.required]
     keys += [rule.topology_key for rule in pod.spec.topology_spread_constraints]
-    model, labels = models[0]
-    for key in keys:
-        grown = new_node(AddNode("new-node", model.name, labels | {key: "new"}), snapshot)
-        if key in model.labels and budget.checks(pod, grown).fits(grown.nodes["new-node"]):
-            title = f"Add a node {_describe(model, labels, pod)}, in a {key} that has no node yet"
-            return Remedy(
-                title, [RemedyKind.ADD_CAPACITY], [], False, "More replicas may need yet another."
-            )
-    return (
-        "More nodes like these cannot help. A new one would be blocked too:"
-        f" {listing(short_label(b) for b in found)}."
+    for key in filter(snapshot.nodes[model.like].labels.__contains__, keys):
+        if not blockers(NodeModel(model.like, model.labels | {key: "new"})):
+            title = f"Add a node {_describe(model, snapshot, pod)}, in a {key} that has no node yet"
+            return _remedy(title, "More replicas may need yet another.")
+    why = listing(short_labels(found))
+    return f"More nodes like these cannot help. A new one would be blocked too: {why}."
+
+
+def _describe_all(added: list[AddNode], snapshot: Snapshot, pod: Pod) -> str:
+    """Models that differ only in their zone are described together."""
+    by_size: dict[str, Counter[str]] = defaultdict(Counter)
+    for model, number in Counter(edit.model for edit in added).items():
+        zone = (snapshot.nodes[model.like].labels | model.labels).get(ZONE, "")
+        by_size[_describe(model, snapshot, pod)][zone] += number
+    return listing(
+        f"{count(zones.total(), 'node')} {size}{_in_zones(zones)}"
+        for size, zones in by_size.items()
     )
 
 
-def _describe(model: NodeState, labels: dict[str, str], pod: Pod) -> str:
+def _in_zones(zones: Counter[str]) -> str:
+    if len(zones) > 1:
+        return f" ({', '.join(f'{number} in {zone}' for zone, number in zones.items())})"
+    return "".join(f", in zone {zone}" for zone in zones if zone)
+
+
+def _describe(model: NodeModel, snapshot: Snapshot, pod: Pod) -> str:
+    node = snapshot.nodes[model.like]
     shown = ["cpu", "memory", *filter(is_countable, requests_of(pod.spec))]
-    size = listing(
-        f"{spell_roughly(name, model.allocatable.get(name, 0))} {name}" for name in shown
-    )
-    pool = pool_of(model) if labels.items() <= model.labels.items() else ""
-    tagged = listing(f"{key}={value}" for key, value in labels.items() if key != ZONE)
-    return f"of {size}{pool and f' to pool {pool}'}{tagged and f', labelled {tagged}'}"
+    size = listing(f"{spell_roughly(name, node.allocatable.get(name, 0))} {name}" for name in shown)
+    pool = pool_of(node) if model.labels.items() <= node.labels.items() else ""
+    labels = listing(f"{key}={value}" for key, value in model.labels.items() if key != ZONE)
+    return f"of {size}{pool and f' to pool {pool}'}{labels and f', labelled {labels}'}"

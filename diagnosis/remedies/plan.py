@@ -1,5 +1,6 @@
 """Proposed edits, and the plans that they add up to."""
 
+from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -104,4 +105,6 @@ class Plan:
     def simulate(self, budget: Budget) -> WorkloadOutcome:
         situation = self.situation
         outcome = simulate(situation.snapshot, self.edits, budget, follow=[situation])
-        return outcome.workloads[situation.ref]
+        own = outcome.workloads[situation.ref]
+        # Leaving it with no pods at all, as a DaemonSet that selects no node, fixes nothing.
+        return own if own.wanted else replace(own, fits=False)

@@ -45,13 +45,18 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class AddNode(Edit):
+class NodeModel:
     """A healthy copy of the node `like`, with these labels changed."""
 
-    kind = RemedyKind.ADD_CAPACITY
-    name: str
     like: str
     labels: dict[str, str] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
+class AddNode(Edit):
+    kind = RemedyKind.ADD_CAPACITY
+    name: str
+    model: NodeModel
 
 
 @dataclass(frozen=True)

@@ -23,11 +23,11 @@ def new_node(edit: AddNode, snapshot: Snapshot, followed: Collection[Ref] = ()) 
 
     The DaemonSets in `followed` are left to their own simulated controllers.
     """
-    model, name = snapshot.nodes[edit.like], edit.name
+    model, name = snapshot.nodes[edit.model.like], edit.name
     taints = tuple(
         t for t in model.taints if not t.key.startswith(SYSTEM_TAINTS) and not add_on_taint(t)
     )
-    metadata = Meta(name, labels=model.labels | edit.labels | {HOSTNAME: name})
+    metadata = Meta(name, labels=model.labels | edit.model.labels | {HOSTNAME: name})
     grown = snapshot.updated([Node(metadata, NodeSpec(taints), model.node.status)])
     # A copy of a real pod has what admission added, and needs no DaemonSet in the snapshot.
     copies = {

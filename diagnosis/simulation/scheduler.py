@@ -4,13 +4,25 @@ from collections.abc import Sequence
 
 from diagnosis.model.doubts import Doubt, Unknowable
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
+from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import term_matches
 from diagnosis.simulation.cluster import SimulatedCluster
+from diagnosis.simulation.edits import AddNode, NodeModel
 from diagnosis.simulation.workload import Replica, SimulatedWorkload
 
 _QUEUEING_HINTS_SINCE = (1, 32, 0)
 
 _Queue = list[tuple[SimulatedWorkload, Replica]]
+
+
+class CustomScheduler(Doubt, frozen=True):
+    name: str
+
+    @property
+    def message(self) -> str:
+        return (
+            f"scheduler {self.name} may have other rules than kube-scheduler's, which were applied"
+        )
 
 
 class SlowRetry(Doubt, frozen=True):
@@ -23,6 +35,10 @@ class Scheduler:
     def __init__(self, cluster: SimulatedCluster, workloads: Sequence[SimulatedWorkload]) -> None:
         self._cluster, self._workloads, self._order = cluster, workloads, cluster.order
         self._position, self._first = cluster.order.offset, cluster.order.first
+        # Another scheduler counts if it has refused a pod, which shows that it is running.
+        self._schedulers = {DEFAULT_SCHEDULER} | {
+            pod.spec.scheduler_name for each in workloads for pod in each.state.pods if pod.refusal
+        }
 
     def schedule(self) -> bool:
         """Place every waiting pod that fits. Return whether any was a followed workload's."""
@@ -35,6 +51,28 @@ class Scheduler:
         cluster.snapshot = cluster.other_pods.schedule(cluster.snapshot)
         return self._place(self._queue()) or placed
 
+    def place_on_new_nodes(self, models: Sequence[NodeModel], names: list[str]) -> list[AddNode]:
+        """Fill new nodes with waiting pods, until the names run out or no model takes a pod."""
+        cluster, queue = self._cluster, self._queue()
+        # A rollout deletes its old waiting pods by itself, so they need no node.
+        newest = [(w, replica) for w, replica in queue if replica.revision == w.revision]
+        added: list[AddNode] = []
+        for workload, replica in newest or queue:
+            if not (added and self._fits(replica.pod, cluster.snapshot, added[-1].name)):
+                edits = [
+                    AddNode(name, model) for name in names[len(added) :][:1] for model in models
+                ]
+                useful = (e for e in edits if self._fits(replica.pod, cluster.with_node(e), e.name))
+                if (edit := next(useful, None)) is None:
+                    break
+                cluster.snapshot = cluster.with_node(edit)
+                added.append(edit)
+            workload.bind(replica, added[-1].name)
+        return added
+
+    def _fits(self, pod: Pod, snapshot: Snapshot, node: str) -> bool:
+        return self._cluster.budget.checks(pod, snapshot).fits(snapshot.nodes[node])
+
     def _queue(self) -> _Queue:
         waiting = [
             (workload, replica)
@@ -42,7 +80,7 @@ class Scheduler:
             for replica in workload.replicas.values()
             if not replica.node
             and not replica.pod.spec.scheduling_gates
-            and replica.pod.spec.scheduler_name == DEFAULT_SCHEDULER
+            and replica.pod.spec.scheduler_name in self._schedulers
         ]
         return waiting[::-1] if self._order.backwards else waiting
 
@@ -56,6 +94,8 @@ class Scheduler:
                 continue
             if node := self._choose(workload, pod):
                 workload.doubt(SlowRetry() if replica.overlooked else None)
+                if (scheduler := pod.spec.scheduler_name) != DEFAULT_SCHEDULER:
+                    workload.doubt(CustomScheduler(scheduler))
                 workload.bind(replica, node)
                 placed = True
             else:

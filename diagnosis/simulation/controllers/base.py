@@ -29,7 +29,7 @@ class Controller:
 
     def done(self) -> bool:
         placed = all(replica.node and not self.is_outdated(replica) for replica in self.replicas)
-        return placed and len(self.replicas) == self.wanted > 0
+        return placed and len(self.replicas) == self.wanted
 
     def _resize(self, replicas: list[Replica], size: int, revision: str) -> bool:
         extra = len(replicas) - size

@@ -30,8 +30,7 @@ class DaemonSetController(Controller):
 
     def done(self) -> bool:
         served = {replica.node for replica in self.replicas if not self.is_outdated(replica)}
-        nodes = self._nodes()
-        return bool(nodes) and served >= set(nodes) and all(each.node for each in self.replicas)
+        return served >= set(self._nodes()) and all(each.node for each in self.replicas)
 
     def step(self) -> bool:
         by_node: _ByNode = {name: [] for name in self._nodes()}

@@ -1,0 +1,76 @@
+"""The simulation in one order."""
+
+from collections.abc import Sequence
+
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.simulation.budget import Budget
+from diagnosis.simulation.cluster import SimulatedCluster
+from diagnosis.simulation.controllers import controller_for
+from diagnosis.simulation.edited import EditedWorkload
+from diagnosis.simulation.edits import AddNode, DeletePods, Edit, NodeEdit, NodeModel, WorkloadEdit
+from diagnosis.simulation.orders import UNTIL_REST, Order
+from diagnosis.simulation.outcome import Outcome, outcome_of
+from diagnosis.simulation.scheduler import Scheduler
+from diagnosis.simulation.workload import SimulatedWorkload
+from diagnosis.workloads.state import WorkloadState
+
+# A new node can open old ones, as under a spread rule, so those are tried again after each batch.
+# Batches grow by this share, which keeps the work small and any excess of nodes below it.
+_GROWTH = 0.2
+
+
+class Run:
+    def __init__(
+        self, snapshot: Snapshot, states: Sequence[WorkloadState], order: Order, budget: Budget
+    ) -> None:
+        self._order, self._budget = order, budget
+        self._cluster = SimulatedCluster(snapshot, states, order, budget)
+        self._workloads = {each.ref: SimulatedWorkload(each, self._cluster) for each in states}
+        self._controllers = list(map(controller_for, self._workloads.values()))
+        self._scheduler = Scheduler(self._cluster, list(self._workloads.values()))
+
+    def play(self, commands: list[list[Edit]]) -> Outcome:
+        for number, command in enumerate(commands):
+            self._advance(self._order.pause if number else 0)
+            self._apply(command)
+        self._advance(UNTIL_REST)
+        return self._outcome()
+
+    def grow(self, models: Sequence[NodeModel]) -> tuple[list[AddNode], Outcome]:
+        """Whenever it comes to rest with pods waiting, add nodes for them."""
+        added: list[AddNode] = []
+        while True:
+            self._advance(UNTIL_REST)
+            most = max(int(len(added) * _GROWTH), 1)
+            names = [f"new-node-{len(added) + number}" for number in range(most)]
+            if not (more := self._scheduler.place_on_new_nodes(models, names)):
+                return added, self._outcome()
+            added += more
+
+    def _outcome(self) -> Outcome:
+        outcomes = dict(zip(self._workloads, map(outcome_of, self._controllers), strict=True))
+        return Outcome(self._cluster.snapshot, outcomes)
+
+    def _apply(self, command: list[Edit]) -> None:
+        match command[0]:
+            case AddNode() as edit:
+                self._cluster.add_node(edit)
+            case NodeEdit() as edit:
+                self._cluster.edit_nodes(edit)
+            case DeletePods(ref, pods):
+                workload = self._workloads[ref]
+                for name in filter(workload.replicas.__contains__, pods):
+                    workload.delete(workload.replicas[name])
+            case WorkloadEdit(ref):
+                workload = self._workloads[ref]
+                workload.update(EditedWorkload(workload.state, [*workload.edited.edits, *command]))
+
+    def _advance(self, rounds: int) -> None:
+        """In a round each controller takes a step, and then pods get nodes or finish leaving."""
+        workloads = self._workloads.values()
+        for _ in range(rounds):
+            self._budget.spend(sum(len(workload.replicas) for workload in workloads))
+            stepped = sum(controller.step() for controller in self._controllers)
+            placed = (self._order.eager or not stepped) and self._scheduler.schedule()
+            if not (stepped or placed or sum(each.finish_terminations() for each in workloads)):
+                return
