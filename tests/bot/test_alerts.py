@@ -1,7 +1,6 @@
 """Alerts, from the webhook to the end of their threads."""
 
 import json
-import shutil
 from datetime import UTC, datetime
 
 import httpx
@@ -9,7 +8,7 @@ import pytest
 
 from tests.bot.process import ALERT_TOKEN, alert
 from tests.bot.staging import refused, reply_saying, set_cpu, thread_in, too_big
-from tests.lab import Unavailable, free_port, node, pod, wait_for, workload
+from tests.lab import debian_program, free_port, node, pod, wait_for, workload
 
 WEB = alert(alertname="KubeDeploymentReplicasMismatch", namespace="shop", deployment="web")
 
@@ -26,8 +25,7 @@ def handled(bot, channel, outcome):
 
 @pytest.fixture
 def alertmanager(lab, bot, channel, tmp_path):
-    if not (program := shutil.which("prometheus-alertmanager")):
-        raise Unavailable("Debian's prometheus-alertmanager is not installed")
+    program = debian_program("alertmanager")
     webhook = {
         "url": f"{bot.url}/alertmanager?channel={channel}",
         "http_config": {"authorization": {"credentials": ALERT_TOKEN}},

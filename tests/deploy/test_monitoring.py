@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -6,14 +5,14 @@ import pytest
 import yaml
 
 from tests.deploy.chart import DEPLOY, render
+from tests.lab import debian_program
 
 RECEIVER = DEPLOY / "alertmanager.yaml"
 
 
 def run(program, *arguments):
-    if not shutil.which(program):
-        pytest.skip(f"{program} comes with Debian's prometheus and prometheus-alertmanager")
-    done = subprocess.run([program, *arguments], capture_output=True, text=True, timeout=60)
+    command = [debian_program(program), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

@@ -4,7 +4,7 @@ from tests.lab.api import MERGE, Object
 from tests.lab.builders import namespace, node, pod, resource, workload
 from tests.lab.lab import DEFAULT_VERSION, Lab
 from tests.lab.oracle import FILTERS
-from tests.lab.programs import Unavailable, install
+from tests.lab.programs import Unavailable, debian_program, install
 from tests.lab.proxy import SlowProxy
 from tests.lab.waiting import free_port, scheduling_message, wait_for
 
@@ -16,6 +16,7 @@ __all__ = [
     "Object",
     "SlowProxy",
     "Unavailable",
+    "debian_program",
     "free_port",
     "install",
     "namespace",

@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 
-from tests.lab import FILTERS, node, pod, wait_for, workload
+from tests.lab import FILTERS, Unavailable, debian_program, node, pod, programs, wait_for, workload
 
 ROOT = Path(__file__).parents[2]
 
@@ -62,3 +63,35 @@ def test_a_missing_program_skips_a_test_but_fails_it_in_ci(tmp_path):
     assert (at_home.returncode, in_ci.returncode) == (0, 1)
     assert "no etcd here" in at_home.stdout
     assert "no etcd here" in in_ci.stdout
+
+
+@pytest.fixture
+def on_path(tmp_path, monkeypatch):
+    """Empty the cache and PATH, and return a function that puts a shell script on PATH."""
+    monkeypatch.setattr(programs, "CACHE", tmp_path / "cache")
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    def add(name, script=""):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+        return tmp_path / name
+
+    return add
+
+
+@pytest.mark.parametrize("name", ["alertmanager", "prometheus-alertmanager"])
+def test_a_program_on_path_is_used_as_it_is(on_path, name):
+    program = on_path(name)
+    assert debian_program("alertmanager") == program
+
+
+def test_without_apt_a_program_is_unavailable(on_path):
+    with pytest.raises(Unavailable, match=r"promtool .*apt-get"):
+        debian_program("promtool")
+
+
+def test_a_failure_of_apt_is_the_reason_given(on_path):
+    on_path("apt-get", "echo 'E: no network' >&2; exit 100")
+    on_path("apt-cache", "exit 100")
+    with pytest.raises(Unavailable, match="E: no network"):
+        debian_program("promtool")
