@@ -7,6 +7,7 @@ for its address, so that one unused port listens on every interface.
 
 import base64
 import json
+import re
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -29,17 +30,17 @@ def argo_object(kind, name, **fields):
     return resource(f"{GROUP}/v1alpha1", kind, name, "argocd", **fields)
 
 
-def open_crd(kind):
+def open_crd(kind, group=GROUP, version="v1alpha1"):
     """Return a CRD that accepts any fields, which is all that Argo CD needs in order to run."""
-    plural = f"{kind.lower()}s"
+    plural = re.sub("y$", "ie", kind.lower()) + "s"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {
-        "group": GROUP,
+        "group": group,
         "scope": "Namespaced",
         "names": {"kind": kind, "plural": plural},
-        "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}],
+        "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
     }
-    name = f"{plural}.{GROUP}"
+    name = f"{plural}.{group}"
     return resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
 
 

@@ -3,6 +3,7 @@
 There is no kubelet: nodes are plain API objects, and a stand-in marks bound pods Ready.
 """
 
+import base64
 import json
 import os
 import secrets
@@ -72,6 +73,7 @@ class Lab(Objects):
 
     def _start_api_server(self):
         etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        self._etcd = etcd
         self.spawn(
             "etcd", f"--data-dir={self.dir}/etcd", "--unsafe-no-fsync",
             f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}",
@@ -155,6 +157,24 @@ class Lab(Objects):
         if self._controllers:
             self._wait_for_account(obj["metadata"]["name"])
         return created
+
+    def create_with_uid(self, obj, uid):
+        """Create a namespaced object of a built-in kind, as a restore from a backup would.
+
+        The API server never takes a UID from a client, so this writes to etcd.
+        """
+        collection = self.path(obj).rpartition("/")[0]
+        admitted = self.api.post(collection, json=obj, params={"dryRun": "All"})
+        stored = admitted.raise_for_status().json()
+        stored["metadata"]["uid"] = uid
+        key = "/registry/{}/{namespace}/{name}".format(
+            collection.rpartition("/")[2], **stored["metadata"]
+        )
+        entry = {"key": key, "value": json.dumps(stored)}
+        encoded = {part: base64.b64encode(text.encode()).decode() for part, text in entry.items()}
+        httpx.post(f"{self._etcd}/v3/kv/put", json=encoded, trust_env=False).raise_for_status()
+        self.created.append(stored)
+        return self.get(stored)
 
     def oracle(self, pod):
         """Return the nodes that each filter, and "all" of them, lets this pod onto.
