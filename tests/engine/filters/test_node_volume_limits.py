@@ -151,6 +151,14 @@ CASES = {
     "an attachment to another node": Case(
         NEW, *DATA, *bound("left"), attachment("left", "b"), csi_node(1), expect=FITS
     ),
+    "an attachment of an in-tree volume": Case(
+        NEW,
+        *DATA,
+        *bound("left", source=ebs("vol-1")),
+        attachment("left"),
+        csi_node(1),
+        expect=FITS,
+    ),
     "an attachment of a volume that is gone": Case(
         NEW, *DATA, attachment("gone"), csi_node(1), expect=FITS
     ),

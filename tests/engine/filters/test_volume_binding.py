@@ -168,6 +168,10 @@ CASES = {
     "a disk that is not migrated goes by the usual label": in_tree(
         "kubernetes.io/gce-pd", FITS, terms=EAST
     ),
+    "so does a disk on a node with no CSINode": Case(
+        NEW, ZONES[0], *bound("data", source=ebs("vol-1"), terms=EAST), expect=FITS
+    ),
+    "a migrated disk with no zone": in_tree("kubernetes.io/aws-ebs", FITS),
     # Late binding, to a volume that exists.
     "no volume and no provisioner": Case(NEW, STATIC, claim("data"), expect=no_volume()),
     "a volume of just the size": matches(volume("free")),

@@ -91,6 +91,7 @@ CASES = {
     ),
     "another EBS disk": shared(ebs("disk"), ebs("other")),
     "a disk of another type with the same name": shared(ebs("disk"), gce("disk")),
+    "the same, the other way round": shared(gce("disk"), ebs("disk")),
     "GCE conflicts when the pod writes": conflict(gce("disk"), gce("disk", readOnly=True)),
     "GCE conflicts when the user writes": conflict(gce("disk", readOnly=True), gce("disk")),
     "GCE is shared when both only read": shared(
