@@ -4,6 +4,7 @@ Run it once, on a release. Running it again on later code would make the tests p
 """
 
 import json
+import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -259,7 +260,9 @@ def record_configuration():
 
 
 def main():
-    FOLDER.mkdir(exist_ok=True)
+    if FOLDER.exists():
+        sys.exit(f"{FOLDER.name} is recorded already. Name a new FOLDER in released.py.")
+    FOLDER.mkdir()
     for record in (record_bot, record_snapshot):
         with Lab() as lab:
             record(lab)

@@ -69,7 +69,7 @@ def listings():
 
 def facts_of(report):
     """Return what a report found, without its words or its advice."""
-    return {field: report[field] for field in ("schema", "pod", "stage", "subject")} | {
+    return {field: report[field] for field in ("schema", "pod", "stage")} | {
         "causes": {cause["code"]: True for cause in report["causes"]},
         "nodes": {
             name: sorted([blocker["filter"], blocker["code"]] for blocker in blockers)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.bot.process import alert
-from tests.lab import node, wait_for
+from tests.lab import wait_for
 from tests.promises import scenes, surface
 from tests.promises.released import KEY, PAUSE, load, lost
 from tests.slack_standin.messages import Sent
@@ -89,7 +89,7 @@ def test_an_end_that_was_not_yet_told_is_told(stage):
 
 def test_a_storm_goes_on_in_its_thread(stage):
     lab, bot, thread = stage.lab, stage.bot, OldThread(stage.slack, "CSTORM")
-    scenes.stuck(lab, *scenes.STORM)
+    workloads = scenes.stuck(lab, *scenes.STORM)
     store(lab, "storm")
     repeats = bot.metric("alerts_total", outcome="repeat")
 
@@ -97,7 +97,8 @@ def test_a_storm_goes_on_in_its_thread(stage):
     wait_for("a repeat", lambda: bot.metric("alerts_total", outcome="repeat") > repeats)
     assert not thread.new_replies
 
-    lab.create(node("pooled", labels={"pool": scenes.STORM[0]}))
+    for obj in workloads:
+        lab.delete(obj)
     (reply,) = wait_for("the last reply", lambda: thread.new_replies)
     assert str(len(scenes.STORM)) in reply.text
     thread.assert_is_the_only_one()
