@@ -5,11 +5,28 @@ The expected values follow kube-scheduler. Amounts are in thousandths, as in the
 
 import pytest
 
-from tests.engine.filters.product import run
-from tests.engine.scenes import ago, pending
+from diagnosis import Ref
+from diagnosis.scheduling.filters.run import Checks
+from tests.engine.scenes import ago, pending, snapshot_of
 from tests.lab import node
 
 FITS = []
+
+
+def holder(name, namespace="default"):
+    return Ref("Pod", namespace, name)
+
+
+def run(name, pod, objects, **settings):
+    """Return one filter's blockers on each node, and whether it was left unchecked."""
+    snapshot = snapshot_of(pod, *objects, **settings)
+    metadata = pod["metadata"]
+    checks = Checks(snapshot.lookup(holder(metadata["name"], metadata["namespace"])), snapshot)
+    found = checks.by_node()
+    # Simulations take the short way, which must agree.
+    assert {n: checks.fits(snapshot.nodes[n]) for n in found} == {n: not found[n] for n in found}
+    own = {node: [each.blocker for each in found[node] if each.filter == name] for node in found}
+    return own, name in checks.unchecked
 
 
 class Case:

@@ -1,4 +1,4 @@
-from tests.engine.filters.product import blockers
+from diagnosis.scheduling import blockers
 from tests.engine.filters.table import (
     FITS,
     Case,

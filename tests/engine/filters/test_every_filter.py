@@ -3,7 +3,7 @@ from importlib import import_module
 
 import pytest
 
-from tests.engine.filters.product import FILTERS
+from diagnosis.scheduling.filters.run import FILTERS
 
 
 @pytest.mark.parametrize("name", FILTERS)

@@ -1,4 +1,4 @@
-from tests.engine.filters.product import blockers, holder
+from diagnosis.scheduling import blockers
 from tests.engine.filters.table import (
     FITS,
     Case,
@@ -6,6 +6,7 @@ from tests.engine.filters.table import (
     each_of,
     expression,
     finished,
+    holder,
     nominated,
     term,
     wanting,

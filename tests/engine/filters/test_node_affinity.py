@@ -1,4 +1,5 @@
-from tests.engine.filters.product import Requirement, blockers
+from diagnosis.model.selectors import Requirement
+from diagnosis.scheduling import blockers
 from tests.engine.filters.table import (
     FITS,
     Case,

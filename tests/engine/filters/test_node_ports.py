@@ -1,10 +1,11 @@
-from tests.engine.filters.product import blockers, holder
+from diagnosis.scheduling import blockers
 from tests.engine.filters.table import (
     FITS,
     Case,
     deleting,
     each_of,
     finished,
+    holder,
     nominated,
     wanting,
 )

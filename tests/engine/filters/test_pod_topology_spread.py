@@ -1,4 +1,4 @@
-from tests.engine.filters.product import blockers, spread_blocker
+from diagnosis.scheduling import blockers
 from tests.engine.filters.table import (
     FITS,
     Case,
@@ -34,11 +34,11 @@ def peers(places, labels=WEB, namespace="default"):
 
 
 def skew(count, minimum=0, domain="east", index=0, key=ZONE):
-    return [spread_blocker(blockers.SpreadSkew, index, domain, count, minimum, key=key)]
+    return [blockers.SpreadSkew(index, domain, count, minimum, key)]
 
 
 def no_key(index=0, key=ZONE):
-    return [spread_blocker(blockers.SpreadKeyMissing, index, key=key)]
+    return [blockers.SpreadKeyMissing(index, key)]
 
 
 def rival(to, labels=WEB, priority=0):

@@ -1,4 +1,4 @@
-from tests.engine.filters.product import blockers, holder
+from diagnosis.scheduling import blockers
 from tests.engine.filters.storage import (
     EPHEMERAL,
     bound,
@@ -9,7 +9,16 @@ from tests.engine.filters.storage import (
     mounting,
     user,
 )
-from tests.engine.filters.table import FITS, Case, deleting, each_of, finished, nominated, wanting
+from tests.engine.filters.table import (
+    FITS,
+    Case,
+    deleting,
+    each_of,
+    finished,
+    holder,
+    nominated,
+    wanting,
+)
 from tests.engine.scenes import pending
 from tests.lab import node
 
