@@ -87,7 +87,9 @@ class Checks:
         # had nothing to check without them is not asked.
         asked = [name for name, _ in self._checks]
         crowded = self._snapshot.updated(self._nominated[node.name])
-        with_them = Checks(self._pod, crowded, only=asked).findings(crowded.nodes[node.name])
+        again = Checks(self._pod, crowded, only=asked)
+        with_them = again.findings(crowded.nodes[node.name])
+        self.unchecked |= again.unchecked
         refusing = {finding.filter for finding in with_them}
         return with_them + [finding for finding in found if finding.filter not in refusing]
 

@@ -198,6 +198,15 @@ CASES = {
     "attachments were not read": Case(
         NEW, *DATA, csi_node(1), unread=["VolumeAttachment"], expect=FITS, unchecked=True
     ),
+    "a nominated pod's claim was not read": Case(
+        NEW,
+        *DATA,
+        csi_node(1),
+        nominated(pending("other", spec=mounting("unread")["spec"]), "a"),
+        unread=["PersistentVolumeClaim"],
+        expect=FITS,
+        unchecked=True,
+    ),
     "attachments are not needed with no limit": Case(
         NEW, *DATA, csi_node(), unread=["VolumeAttachment"], expect=FITS
     ),
