@@ -1,5 +1,7 @@
 """Why a workload's pod was never created: a quota, a LimitRange, or other admission."""
 
+import re
+
 from diagnosis.causes.cause import MOST_DESCRIBED, Cause, Explanation, NextStep, in_namespace
 from diagnosis.causes.situation import Situation
 from diagnosis.model.event import Event
@@ -10,6 +12,7 @@ from diagnosis.scheduling.admission.factory import PodFactory
 from diagnosis.scheduling.admission.limit_range import OutOfRange
 from diagnosis.scheduling.admission.quota import OverQuota, QuotaUsage
 from diagnosis.scheduling.admission.refusals import (
+    AdmissionFault,
     MissingClass,
     PodSecurityViolation,
     admission_faults,
@@ -20,6 +23,11 @@ from diagnosis.wording import LONG_QUOTE, listing, quoted, sentence
 # What the API server writes when it refuses for these reasons.
 _QUOTA_FRAGMENTS = ("exceeded quota", "failed quota", "status unknown for quota")
 _RANGE_FRAGMENTS = ("usage per Container", "usage per Pod", "limit to request ratio per")
+_NO_CLASS = {
+    "PriorityClass": "no PriorityClass with name {} was found",
+    "RuntimeClass": 'pod rejected: RuntimeClass "{}" not found',
+}
+_NO_ACCOUNT = re.compile(r'error looking up service account \S+: serviceaccount "(\S+)" not found')
 
 
 class OutsideLimitRange(Cause, frozen=True):
@@ -111,11 +119,14 @@ def refusal_clause(fault: MissingClass | PodSecurityViolation) -> str:
 
 
 class QuotedRefusal(Cause, frozen=True):
-    """The API server's own words, for a refusal that the objects do not show."""
+    """The API server's own words, where no quota or LimitRange gives better numbers."""
 
     refused_by: Code
     workload: Ref
     error: str
+    # Set if the error is the API server's own for something that does not exist.
+    missing_class: MissingClass | None = None
+    missing_account: str = ""
 
     @property
     def code(self) -> Code:
@@ -179,8 +190,23 @@ def why_not_created(situation: Situation, workload: Workload) -> list[Cause]:
     ):
         code = Code.LIMIT_RANGE
     if all(each.code is not code for each in found):
-        found.append(QuotedRefusal(code, workload.ref, error))
+        found.append(_quoted(code, workload, error, faults))
     return sorted(found, key=lambda each: each.code is not code)
+
+
+def _quoted(code: Code, workload: Workload, error: str, faults: list[AdmissionFault]) -> Cause:
+    # Only a whole message counts. A webhook's words may hold any name by chance.
+    classes = (each for each in faults if isinstance(each, MissingClass))
+    missing = next((c for c in classes if error == _NO_CLASS[c.kind].format(c.name)), None)
+    account = _NO_ACCOUNT.fullmatch(error)
+    return QuotedRefusal(code, workload.ref, error, missing, account[1] if account else "")
+
+
+def is_simulated(refusal: Cause) -> bool:
+    """Whether a simulation runs the whole rule behind a refusal, and so can prove that it ends."""
+    if isinstance(refusal, PredictedRefusal):
+        return isinstance(refusal.fault, MissingClass)
+    return not isinstance(refusal, QuotedRefusal) or refusal.missing_class is not None
 
 
 def _last_error(situation: Situation, workload: Workload) -> str:

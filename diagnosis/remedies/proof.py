@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from diagnosis.causes.not_created import PredictedRefusal, QuotedRefusal, current_refusals
+from diagnosis.causes.not_created import current_refusals, is_simulated
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
@@ -37,5 +37,4 @@ class Proof:
     @cached_property
     def _is_refused_unpredictably(self) -> bool:
         """Whether admission is refusing its pods by a rule that the simulation cannot run."""
-        causes = current_refusals(self._situation)
-        return any(isinstance(cause, QuotedRefusal | PredictedRefusal) for cause in causes)
+        return not all(map(is_simulated, current_refusals(self._situation)))

@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from diagnosis.causes.cause import Cause
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.node_table import short_labels
-from diagnosis.causes.not_created import refusal_clause
+from diagnosis.causes.not_created import QuotedRefusal, refusal_clause
 from diagnosis.causes.rollout import changed_by_rollout, related_to
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Ref
 from diagnosis.remedies.plan import Cost, Plan, Proposal
-from diagnosis.remedies.proof import Proof
+from diagnosis.remedies.proof import MayBeRefused, Proof
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rendering import rendered
 from diagnosis.remedies.workload_fixes import with_stale_pods_deleted
@@ -38,8 +39,8 @@ class RollbackVerdict(Struct, frozen=True):
     to_revision: int
     # The ReplicaSet or ControllerRevision that holds the earlier template.
     source: Ref
-    # It fits in simulation (then `verified` too), or the pod cannot start and the earlier
-    # revision ran and differs in what is failing.
+    # It fits in simulation (then `verified` too), or what is failing cannot be simulated, and the
+    # earlier revision ran and differs in it.
     helps: bool
     verified: bool
     # A sentence that says why it helps, or why not.
@@ -115,6 +116,9 @@ def _consider(
         offered, helps, reason = True, True, f"{name} ran, and differs in what is failing"
     elif cannot_start:
         offered, reason = True, f"nothing shows that {name} ever ran"
+    elif doubts == [MayBeRefused()] and history.ran(revision) and _avoids(revision, cause):
+        # That its own account still exists is likely, but ServiceAccounts are not read.
+        offered, helps, reason = True, True, f"{name} ran, and uses another ServiceAccount"
     elif doubts:
         offered, reason = True, f"{name} could not be proved to fit: {doubts[0].message}"
     else:
@@ -131,6 +135,12 @@ def _consider(
         delete_pods=[pod for each in plan.of(DeletePods) for pod in each.pods],
     )
     return RollbackOption(verdict, rendered(plan, doubts) if offered else None, cost)
+
+
+def _avoids(revision: Revision, cause: Cause) -> bool:
+    """Whether the cause is a missing ServiceAccount that this revision does not use."""
+    account = revision.template.spec.service_account_name or "default"
+    return isinstance(cause, QuotedRefusal) and cause.missing_account not in ("", account)
 
 
 def _why_not(outcome: WorkloadOutcome) -> str:

@@ -42,3 +42,26 @@ def test_a_refusal_counts_while_another_pod_is_pending():
     report = explain(WEB, tainted, refused("the webhook is down", {"on": [None]}, replicas=2))
     assert (report.stage, verified(report)) == ("unschedulable", [])
     assert verified(explain(WEB, tainted, deployment({"on": [None]}, replicas=2))) != []
+
+
+NO_ACCOUNT = 'error looking up service account default/web: serviceaccount "web" not found'
+
+
+@pytest.mark.parametrize(("before", "helps"), [("front", True), ("web", False)])
+def test_a_revision_without_the_missing_account_helps_and_is_still_no_proof(before, helps):
+    after = {"serviceAccountName": "web", "nodeSelector": {"kubernetes.io/os": "linux"}}
+    report = explain(WEB, node("a"), rollout(NO_ACCOUNT, {"serviceAccountName": before}, after))
+    assert (verified(report), report.rollback.helps) == ([], helps)
+
+
+@pytest.mark.parametrize(
+    ("field", "words", "proved"),
+    [
+        ("priorityClassName", "no PriorityClass with name high was found", True),
+        ("runtimeClassName", 'pod rejected: RuntimeClass "high" not found', True),
+        ("priorityClassName", "policy.example denied the request: the risk is high", False),
+    ],
+)
+def test_a_missing_class_is_a_refusal_that_the_simulation_can_run(field, words, proved):
+    report = explain(WEB, node("a"), rollout(words, {}, {field: "high"}))
+    assert report.rollback.verified == proved
