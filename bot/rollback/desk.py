@@ -37,8 +37,17 @@ class Offer:
 
     @property
     def ticket(self) -> Ticket:
+        plan, deleted = self.plan, len(self.undo.rollback.delete_pods)
+        return self._ticket(plan.changes, plan.annotation_changes, deleted, plan.policy is not None)
+
+    def matches(self, ticket: Ticket) -> bool:
+        """Whether the button with this value listed what would change now."""
+        # Release 0.1.0 put less in the digest, and its buttons must keep working.
+        return ticket in (self.ticket, self._ticket())
+
+    def _ticket(self, *more: object) -> Ticket:
         workload, rollback = self.undo.workload, self.undo.rollback
-        shown = [rollback.to_revision, self.plan.lock, self.plan.objects]
+        shown = [rollback.to_revision, self.plan.lock, self.plan.objects, *more]
         return Ticket(workload.ref, workload.uid, rollback.from_revision, digest(shown))
 
 
@@ -73,7 +82,7 @@ class Desk:
                 f"{report.rollback.from_revision}, not {ticket.revision}."
             )
         offer = await self._decide(report, workload)
-        if offer.ticket != ticket:
+        if not offer.matches(ticket):
             raise Outdated("What a rollback would change is no longer what this message listed.")
         await self._act(await self._claim(offer, click), offer)
 

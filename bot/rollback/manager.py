@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Protocol
 
 from bot.cluster.client import Json
+from bot.rollback.changes import FieldChange
 from bot.rollback.errors import Refusal
 from bot.rollback.record import PAUSE_ANNOTATION, Advice, Attempt, Via
 from bot.rollback.workload import dig
@@ -19,6 +20,9 @@ class Plan:
     # What is locked: one rollback at a time for each key.
     lock: tuple[str, ...]
     owner: str = ""
+    # What changes in the pod template, and in the workload's own annotations.
+    changes: tuple[FieldChange, ...]
+    annotation_changes: tuple[FieldChange, ...] = ()
     # Where more than the workload is rolled back, each object that changes.
     objects: tuple[str, ...] = ()
     # What else the person should know before pressing.

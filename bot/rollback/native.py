@@ -4,6 +4,7 @@ import asyncio
 
 from bot.cluster.client import Cluster, Json
 from bot.cluster.errors import Conflict, Rejected
+from bot.rollback.changes import annotation_changes, template_changes
 from bot.rollback.manager import Plan
 from bot.rollback.record import Advice, Native
 from bot.rollback.workload import Undo, Workload, dig, path_of, template_digest
@@ -25,6 +26,8 @@ def plan(cluster: Cluster, undo: Undo) -> Plan:
     return Plan(
         via=Native(),
         lock=("workload", undo.workload.uid),
+        changes=template_changes(undo.workload.template, undo.template),
+        annotation_changes=annotation_changes(undo.workload.annotations, _annotations(undo)),
         lasting_fix=Advice(
             "Only the cluster changed. If the manifest is in Git, it still holds the bad change: "
             "git revert that commit before the next deploy."
@@ -43,12 +46,7 @@ async def apply(cluster: Cluster, undo: Undo) -> None:
         {"op": "replace", "path": "/spec/template", "value": undo.template},
     ]
     if workload.ref.kind == "Deployment":
-        current, earlier = (
-            dig(each, "metadata", "annotations") or {} for each in (workload.manifest, undo.earlier)
-        )
-        annotations = {key: value for key, value in current.items() if key in _KEPT}
-        annotations |= {key: value for key, value in earlier.items() if key not in _KEPT}
-        patch.append({"op": "add", "path": "/metadata/annotations", "value": annotations})
+        patch.append({"op": "add", "path": "/metadata/annotations", "value": _annotations(undo)})
     path = path_of(workload.ref)
     try:
         await asyncio.to_thread(cluster.patch, path, patch, "json", field_manager=FIELD_MANAGER)
@@ -58,3 +56,13 @@ async def apply(cluster: Cluster, undo: Undo) -> None:
         if not current or current.generation != workload.generation:
             raise Conflict(f"{workload.ref} changed at the last moment.") from None
         raise
+
+
+def _annotations(undo: Undo) -> Json:
+    """Return the workload's own annotations after the undo."""
+    current = undo.workload.annotations
+    if undo.workload.ref.kind != "Deployment":
+        return current
+    earlier = dig(undo.earlier, "metadata", "annotations") or {}
+    kept = {key: value for key, value in current.items() if key in _KEPT}
+    return kept | {key: value for key, value in earlier.items() if key not in _KEPT}

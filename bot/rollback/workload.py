@@ -29,12 +29,18 @@ def digest(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:32]
 
 
-def template_digest(template: Json) -> str:
-    """Identify a pod template, less the stamp of `rollout restart`, which Git never holds."""
+def without_restart(template: Json) -> Json:
+    """Drop the time that `kubectl rollout restart` writes, which is not in Git."""
     metadata = template.get("metadata") or {}
     annotations = dict(metadata.get("annotations") or {})
     annotations.pop(_RESTARTED_AT, None)
-    return digest([metadata.get("labels") or {}, annotations, template.get("spec")])
+    return template | {"metadata": metadata | {"annotations": annotations}}
+
+
+def template_digest(template: Json) -> str:
+    """Identify a pod template, whenever it was restarted. Records store this: never change it."""
+    metadata = without_restart(template)["metadata"]
+    return digest([metadata.get("labels") or {}, metadata["annotations"], template.get("spec")])
 
 
 def path_of(ref: Ref) -> str:
@@ -70,6 +76,10 @@ class Workload:
     @property
     def template(self) -> Json:
         return dict(self.manifest["spec"]["template"])
+
+    @property
+    def annotations(self) -> Json:
+        return dig(self.manifest, "metadata", "annotations") or {}
 
     @property
     def observed(self) -> bool:

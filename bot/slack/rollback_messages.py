@@ -8,24 +8,26 @@ from bot.slack import blocks
 from bot.slack.blocks import Block, Message, bold, escape
 from diagnosis.wording import count
 
-_LISTED = 12
+_LISTED = 20
 _LINE = 200
 
 
-def _bullets(lines: Sequence[str]) -> list[str]:
-    shown = [f"• {escape(blocks.clip(line, _LINE))}" for line in lines[:_LISTED]]
+def _bullets(lines: Sequence[object]) -> list[str]:
+    shown = [f"• {escape(blocks.clip(str(line), _LINE))}" for line in lines[:_LISTED]]
     return shown + ([f"• and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else [])
 
 
 def offer(offered: Offer, value: str) -> list[Block]:
     plan, ref, rollback = offered.plan, offered.undo.workload.ref, offered.undo.rollback
     label = f"Roll back to revision {rollback.to_revision}"
-    lines = [f"{bold(label)} changes, in {escape(str(ref))}:", *_bullets(rollback.changes)]
+    lines = [f"{bold(label)} changes, in {escape(str(ref))}:", *_bullets(plan.changes)]
+    extent = f"{count(len(plan.changes), 'change')} to its pod template."
+    if plan.annotation_changes:
+        lines += [f"On the {escape(ref.kind)} itself:", *_bullets(plan.annotation_changes)]
+        extent += f" {count(len(plan.annotation_changes), 'change')} to its own annotations."
     if plan.objects:
         lines += [f"In all of {escape(plan.owner)}:", *_bullets(plan.objects)]
-        extent = f"{count(len(plan.objects), 'object')} of {plan.owner} will change."
-    else:
-        extent = f"{count(len(rollback.changes) or 1, 'change')} to its pod template."
+        extent += f" {count(len(plan.objects), 'object')} of {plan.owner} will change."
     if rollback.delete_pods:
         lines.append(f"{count(len(rollback.delete_pods), 'stuck pod')} will be deleted.")
     name = blocks.clip(f"{ref.namespace}/{ref.name}", 130)

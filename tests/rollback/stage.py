@@ -14,6 +14,7 @@ from tests.slack_standin import Slack
 
 ON_CALL, STRANGER, GROUP = "U1", "U9", "S1"
 GOOD, BAD = "100m", "50"
+SECRET_SETTINGS = {"env": [{"name": "JAVA_OPTS", "value": "hunter2"}], "args": ["--hunter2"]}
 ROLLBACK = {
     "users": [ON_CALL],
     "groups": [GROUP],
@@ -75,13 +76,16 @@ class Stage:
         wait_for("a Pending pod", lambda: ("Pending", cpu) in self._states(obj))
         wait_for("a refusal", lambda: any(map(scheduling_message, self.pods(obj))))
 
-    def deploy(self, obj, cpu):
+    def deploy(self, obj, cpu, **fields):
         container = obj["spec"]["template"]["spec"]["containers"][0]
-        changed = container | {"resources": {"requests": {"cpu": cpu}}}
+        changed = container | {"resources": {"requests": {"cpu": cpu}}} | fields
         self.lab.patch(obj, {"spec": {"template": {"spec": {"containers": [changed]}}}})
 
-    def broken(self, name, kind="Deployment", *, metadata=None, first=GOOD, **options):
-        """Return a workload whose first revision ran, and whose second cannot be scheduled."""
+    def broken(self, name, kind="Deployment", *, metadata=None, first=GOOD, also=None, **options):
+        """Return a workload whose first revision ran, and whose second cannot be scheduled.
+
+        `also` holds more container fields that the second revision sets.
+        """
         obj = shop_workload(name, first, kind, **options)
         obj["metadata"] |= metadata or {}
         self.lab.create(obj)
@@ -89,7 +93,7 @@ class Stage:
             self.wait_until_running(obj)
         else:
             self.wait_until_stuck(obj, first)
-        self.deploy(obj, BAD)
+        self.deploy(obj, BAD, **also or {})
         self.wait_until_stuck(obj)
         return obj
 
@@ -149,6 +153,10 @@ class Thread:
             wait_for(" or ".join(phrases), lambda: any(each in self.text for each in phrases))
         except TimeoutError as error:
             raise AssertionError(f"{error}, in:\n{self.text}") from None
+
+    @property
+    def dialog(self):
+        return self.offer.button("rollback")["confirm"]["text"]["text"]
 
     def latest(self, action):
         """Return the last message with this button, as a phone that never refreshes shows it."""

@@ -13,7 +13,15 @@ from tests.lab import resource, wait_for
 from tests.lab.argocd import ArgoCD, argo_object
 from tests.rollback.doctor import run_doctor
 from tests.rollback.proxy import FaultyProxy
-from tests.rollback.stage import BAD, GOOD, ON_CALL, STRANGER, shop_workload, staged
+from tests.rollback.stage import (
+    BAD,
+    GOOD,
+    ON_CALL,
+    SECRET_SETTINGS,
+    STRANGER,
+    shop_workload,
+    staged,
+)
 
 POLICY = {
     "automated": {"prune": True, "selfHeal": True},
@@ -68,15 +76,16 @@ def break_app(stage, argo):
     apps = []
 
     def break_app(name, kind="Deployment", *, good=(), bad=(), app=None, waits=False, **spec):
-        def commit(cpu, others):
-            return argo.commit(name, shop_workload(name, cpu, kind, container=DEFAULTED), *others)
+        def commit(cpu, others, **fields):
+            changed = shop_workload(name, cpu, kind, container=DEFAULTED | fields)
+            return argo.commit(name, changed, *others)
 
         obj, first = shop_workload(name, GOOD, kind), commit(GOOD_IN_GIT, good)
         app = app or stage.lab.create(argo.application(name, "shop", syncPolicy=POLICY, **spec))
         apps.append(app)
         argo.wait_until_deployed(app, first)
         stage.wait_until_running(obj)
-        second = commit(BAD, bad)
+        second = commit(BAD, bad, **SECRET_SETTINGS)
         if waits:
             argo.refresh(app)
         else:
@@ -120,8 +129,11 @@ def test_it_holds_against_self_heal_then_revert_then_resume(stage, argo, break_a
     thread = stage.ask(incident.workload)
     assert "• ConfigMap flags changes\n• Deployment web changes\n" in thread.text
     assert "hooks skipped. Nothing is pruned: 1 newer object" in thread.text
-    dialog = thread.offer.button("rollback")["confirm"]["text"]["text"]
-    assert dialog == "Roll shop/web back to revision 1? 2 objects of Argo CD app web will change."
+    assert "• env JAVA_OPTS: removed" in thread.offer.text
+    assert thread.dialog == (
+        "Roll shop/web back to revision 1? 3 changes to its pod template. "
+        "2 objects of Argo CD app web will change."
+    )
     stage.lab.delete(hook)
 
     with ThreadPoolExecutor(4) as pool:

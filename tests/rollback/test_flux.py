@@ -15,7 +15,7 @@ from diagnosis.model.meta import Ref
 from tests.deploy.chart import NAMESPACE
 from tests.lab import install, resource, wait_for
 from tests.rollback.doctor import run_doctor
-from tests.rollback.stage import BAD, GOOD, staged
+from tests.rollback.stage import BAD, GOOD, SECRET_SETTINGS, staged
 
 COMMIT, REVERT = "a" * 40, "b" * 40
 KUSTOMIZE, HELM, SOURCE = (f"{part}.toolkit.fluxcd.io" for part in ("kustomize", "helm", "source"))
@@ -62,7 +62,8 @@ def kustomized(stage, name, **spec):
     inventory = {"entries": [{"id": f"shop_{name}_apps_Deployment", "v": "v1"}]}
     status = {"lastAppliedRevision": revision, "inventory": inventory}
     owner = stage.lab.create(flux_object(KUSTOMIZE, "Kustomization", name, spec, status))
-    return stage.broken(name, metadata=labels(KUSTOMIZE, name)), owner, source
+    broken = stage.broken(name, metadata=labels(KUSTOMIZE, name), also=SECRET_SETTINGS)
+    return broken, owner, source
 
 
 def pause_of(stage, owner):
@@ -83,6 +84,8 @@ def managers(stage, obj):
 def test_a_kustomization_is_suspended_until_its_source_moves(stage):
     obj, owner, source = kustomized(stage, "web")
     thread = stage.ask(obj)
+    assert "• env JAVA_OPTS: removed" in thread.offer.text
+    assert "3 changes to its pod template" in thread.dialog
 
     thread.click()
 

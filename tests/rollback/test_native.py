@@ -1,5 +1,7 @@
 """The button on workloads that nothing manages, and the checks that every click goes through."""
 
+import hashlib
+import hmac
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -11,7 +13,17 @@ from bot.rollback import native
 from bot.rollback.workload import Undo, Workload
 from diagnosis.model.meta import Ref
 from tests.lab import namespace, resource, wait_for, workload
-from tests.rollback.stage import BAD, GOOD, GROUP, ON_CALL, STRANGER, shop_workload, staged
+from tests.rollback.stage import (
+    BAD,
+    GOOD,
+    GROUP,
+    ON_CALL,
+    SECRET_SETTINGS,
+    STRANGER,
+    shop_workload,
+    staged,
+)
+from tests.slack_standin import BOT_TOKEN
 
 REVISION = "deployment.kubernetes.io/revision"
 
@@ -29,8 +41,7 @@ def stage(session_lab):
 def test_a_click_brings_the_pods_back(stage, kind, by_alert, over_http):
     obj = stage.broken(kind.lower(), kind, replicas=2)
     thread = stage.ask(obj, by_alert=by_alert)
-    dialog = thread.offer.button("rollback")["confirm"]["text"]["text"]
-    assert f"Roll shop/{kind.lower()} back to revision 1? 1 change" in dialog
+    assert f"Roll shop/{kind.lower()} back to revision 1? 1 change" in thread.dialog
 
     thread.click(via=stage.bots[1].url if over_http else None)
 
@@ -61,11 +72,48 @@ def test_it_leaves_what_kubectl_would_and_shows_no_secret(stage):
     ours, theirs = staged_copy("ours"), staged_copy("theirs")
     stage.lab.shell("kubectl -n shop rollout undo deployment/theirs --to-revision=1")
     thread = stage.ask(ours)
+    assert "annotation kubernetes.io/change-cause" in thread.offer.text
     thread.click()
     thread.wait_for("The rollback worked")
 
     assert outcome(ours) == outcome(theirs)
     assert "hunter2" not in thread.text + "".join(bot.output for bot in stage.bots)
+
+
+def test_the_button_counts_every_change_and_shows_no_secret(stage):
+    thread = stage.ask(stage.broken("jvm", also=SECRET_SETTINGS))
+
+    assert "• cpu request: 50 → 100m" in thread.offer.text
+    assert "• env JAVA_OPTS: removed" in thread.offer.text
+    assert "• args: removed" in thread.offer.text
+    assert "3 changes to its pod template" in thread.dialog
+    assert "hunter2" not in str(stage.slack.calls)
+
+
+def test_a_click_is_refused_when_more_would_change_than_was_listed(stage):
+    obj = stage.broken("edited")
+    thread = stage.ask(obj)
+    replica_sets = stage.lab.list("apps/v1", "ReplicaSet", "shop", labelSelector="app=edited")
+    (first,) = (each for each in replica_sets if each["metadata"]["annotations"][REVISION] == "1")
+    stage.deploy(first, GOOD, **SECRET_SETTINGS)
+
+    assert "no longer what this message listed" in thread.refused()
+
+    assert stage.cpu(obj) == BAD
+    assert "• env JAVA_OPTS: added" in thread.latest("rollback").text
+
+
+def test_a_button_that_release_0_1_posted_still_works(stage):
+    obj = stage.broken("upgraded")
+    thread = stage.ask(obj)
+    uid = stage.lab.get(obj)["metadata"]["uid"]
+    listed = hashlib.sha256(f'[1,["workload","{uid}"],[]]'.encode()).hexdigest()[:32]
+    text = f"Deployment/shop/upgraded/{uid}/2/{listed}"
+    signature = hmac.new(BOT_TOKEN.encode(), text.encode(), "sha256").hexdigest()
+
+    thread.click(value=f"{text}/{signature}")
+
+    thread.wait_for("The rollback worked")
 
 
 def test_an_image_that_will_not_pull_is_rolled_back(stage):

@@ -9,10 +9,11 @@ from bot.rollback.argocd import history
 from bot.rollback.argocd.api import App, ArgoCD
 from bot.rollback.argocd.history import revisions_of
 from bot.rollback.argocd.ownership import auto_syncs, require_pause_to_hold
+from bot.rollback.changes import template_changes
 from bot.rollback.errors import ArgoError, Refusal
 from bot.rollback.manager import Plan, require_unpaused
 from bot.rollback.record import PAUSE_ANNOTATION, ArgoApp, Attempt
-from bot.rollback.workload import Undo, dig, template_digest
+from bot.rollback.workload import Undo, dig, template_digest, without_restart
 from diagnosis.wording import count, listing
 
 _POLL_SECONDS = 0.3
@@ -68,6 +69,8 @@ async def plan(
         ),
         lock=("argocd", app.namespace, app.name),
         owner=owner,
+        # Argo CD leaves the time of a restart as it is.
+        changes=template_changes(*map(without_restart, (undo.workload.template, undo.template))),
         objects=tuple(found.changes(visible)),
         caveat=f"{caveat} Auto-sync is paused until it is resumed." if pausing else caveat,
         policy=application["spec"]["syncPolicy"] if pausing else None,
