@@ -19,7 +19,14 @@ from bot.rollback.manager import Plan
 from bot.rollback.managers import Managers
 from bot.rollback.record import Attempt, Click
 from bot.rollback.ticket import Ticket
-from bot.rollback.workload import Undo, Workload, digest, revisions_of_pods, template_digest
+from bot.rollback.workload import (
+    Undo,
+    Workload,
+    digest,
+    restart_time,
+    revisions_of_pods,
+    template_digest,
+)
 from diagnosis import Ref, Report
 
 log = logging.getLogger(__name__)
@@ -140,6 +147,8 @@ class Desk:
             to_revision=rollback.to_revision,
             bad_template=template_digest(workload.template),
             good_template=plan.good_template,
+            bad_restart=restart_time(workload.template),
+            good_restart=restart_time(offer.undo.template),
             stuck_pods=await revisions_of_pods(cluster, namespace, rollback.delete_pods),
             via=plan.via,
             owner=plan.owner,

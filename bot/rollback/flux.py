@@ -10,7 +10,7 @@ from bot.rollback import native
 from bot.rollback.errors import Refusal
 from bot.rollback.manager import Plan, require_unpaused
 from bot.rollback.record import PAUSE_ANNOTATION, Advice, Attempt, FluxObject
-from bot.rollback.workload import Undo, dig, digest, read
+from bot.rollback.workload import RESTARTED_AT, Undo, dig, digest, read
 from diagnosis import Ref
 
 # A parent Kustomization would take back a field from a manager that starts with "kubectl".
@@ -34,6 +34,9 @@ def _path(ref: Ref) -> str:
 
 
 async def plan(cluster: Cluster, undo: Undo, ref: Ref) -> Plan:
+    # A restart that is not in Git leaves Flux nothing to put back, and nothing to wait for.
+    if undo.is_of_a_restart and not _flux_wrote_the_restart(undo.workload.manifest):
+        return native.plan(cluster, undo)
     owner = f"Flux {ref.kind} {ref.namespace}/{ref.name}"
     found = await read(cluster, _path(ref))
     if not found:
@@ -142,6 +145,15 @@ def _parent_sets_suspend(found: Json) -> bool:
         entry["manager"] == "kustomize-controller"
         and dig(entry, "fieldsV1", "f:spec", "f:suspend") is not None
         for entry in found["metadata"].get("managedFields", ())
+    )
+
+
+def _flux_wrote_the_restart(workload: Json) -> bool:
+    path = ("fieldsV1", "f:spec", "f:template", "f:metadata", "f:annotations", f"f:{RESTARTED_AT}")
+    return any(
+        entry["manager"] in ("kustomize-controller", "helm-controller")
+        and dig(entry, *path) is not None
+        for entry in workload["metadata"].get("managedFields", ())
     )
 
 

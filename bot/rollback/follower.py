@@ -15,7 +15,7 @@ from bot.rollback.audit import audit
 from bot.rollback.errors import FAILURES
 from bot.rollback.managers import Managers
 from bot.rollback.record import Attempt, Notice
-from bot.rollback.workload import Workload, delete_stuck_pods, template_digest
+from bot.rollback.workload import Workload, delete_stuck_pods
 from diagnosis import Ref
 from diagnosis.wording import duration
 
@@ -60,7 +60,7 @@ class Follower:
         """After a click that did not finish: carry on if the rollback took, else undo the pause."""
         aftercare = self.managers.aftercare(attempt)
         workload = await Workload.read(self.managers.cluster, attempt.workload, attempt.uid)
-        applied = workload and template_digest(workload.template) == attempt.good_template
+        applied = workload and attempt.identify(workload.template) == "good"
         if applied or (aftercare and await aftercare.has_begun()):
             return await self.begun(attempt, now)
         return await self._take_back(attempt, why, now)
@@ -126,9 +126,9 @@ class Follower:
         workload = await Workload.read(cluster, attempt.workload, attempt.uid)
         if not workload:
             return self._ended(attempt, f"{subject} was deleted before its pods ran.", now)
-        template = template_digest(workload.template)
+        template = attempt.identify(workload.template)
         waited = now - attempt.started_at
-        if template == attempt.bad_template:
+        if template == "bad":
             if aftercare and (why := await aftercare.failure()):
                 return await self._take_back(attempt, why, now)
             if not (aftercare and await aftercare.has_begun()):
@@ -137,7 +137,7 @@ class Follower:
                 why = f"It was not applied within {duration(DEADLINE)}."
                 return await self._take_back(attempt, why, now)
             return attempt
-        if template != attempt.good_template:
+        if template == "other":
             return self._ended(attempt, f"{subject} has changed again since the rollback.", now)
         if workload.running:
             text = f"The rollback worked: {subject}'s pods are running, after {duration(waited)}."

@@ -20,6 +20,13 @@ _KEPT = {
     "deployment.kubernetes.io/max-replicas",
     "deprecated.deployment.rollback.to",
 }
+_AFTER_A_CHANGE = Advice(
+    "Only the cluster changed. If the manifest is in Git, it still holds the bad change: "
+    "git revert that commit before the next deploy."
+)
+_AFTER_A_RESTART = Advice(
+    "This undoes only the restart, so Git needs no change. Restart again when a new pod can run."
+)
 
 
 def plan(cluster: Cluster, undo: Undo) -> Plan:
@@ -28,10 +35,7 @@ def plan(cluster: Cluster, undo: Undo) -> Plan:
         lock=("workload", undo.workload.uid),
         changes=template_changes(undo.workload.template, undo.template),
         annotation_changes=annotation_changes(undo.workload.annotations, _annotations(undo)),
-        lasting_fix=Advice(
-            "Only the cluster changed. If the manifest is in Git, it still holds the bad change: "
-            "git revert that commit before the next deploy."
-        ),
+        lasting_fix=_AFTER_A_RESTART if undo.is_of_a_restart else _AFTER_A_CHANGE,
         good_template=template_digest(undo.template),
         act=lambda _: apply(cluster, undo),
     )

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from bot.rollback.workload import restart_time, template_digest
 from diagnosis import Ref
 
 PAUSE_ANNOTATION = "whypending/paused-by-rollback"
@@ -75,6 +76,9 @@ class Attempt(Struct, frozen=True, kw_only=True):
     # Digests of the two templates.
     bad_template: str
     good_template: str
+    # The times of their restarts, which the digests leave out. Release 0.1.0 did not store them.
+    bad_restart: str | None = None
+    good_restart: str | None = None
     # The pods to delete once the template is back, each with the hash of its bad revision.
     stuck_pods: dict[str, str] = {}
     via: Via
@@ -93,6 +97,18 @@ class Attempt(Struct, frozen=True, kw_only=True):
     @property
     def subject(self) -> str:
         return f"{self.workload.namespace}/{self.workload.name}"
+
+    def identify(self, template: dict[str, Any]) -> Literal["bad", "good", "other"]:
+        """Say which of the two templates this is."""
+        found = template_digest(template)
+        if found != self.good_template:
+            return "bad" if found == self.bad_template else "other"
+        # Without the times, the two cannot be told apart, and an undo nearly always holds.
+        if found != self.bad_template or self.bad_restart is None:
+            return "good"
+        if (restart := restart_time(template)) == self.good_restart:
+            return "good"
+        return "bad" if restart == self.bad_restart else "other"
 
     def then(self, phase: Phase, now: datetime, *notices: Notice) -> "Attempt":
         unsent = (*self.unsent, *notices)

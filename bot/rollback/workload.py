@@ -14,7 +14,7 @@ from bot.cluster.errors import Conflict, NotFound
 from bot.rollback.errors import Outdated, Refusal
 from diagnosis import KINDS, Ref, RollbackVerdict
 
-_RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 _REVISION_HASH = "controller-revision-hash"
 
 
@@ -29,11 +29,16 @@ def digest(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:32]
 
 
+def restart_time(template: Json) -> str:
+    """Return the time that `kubectl rollout restart` wrote. Empty if there is none."""
+    return dig(template, "metadata", "annotations", RESTARTED_AT) or ""
+
+
 def without_restart(template: Json) -> Json:
     """Drop the time that `kubectl rollout restart` writes, which is not in Git."""
     metadata = template.get("metadata") or {}
     annotations = dict(metadata.get("annotations") or {})
-    annotations.pop(_RESTARTED_AT, None)
+    annotations.pop(RESTARTED_AT, None)
     return template | {"metadata": metadata | {"annotations": annotations}}
 
 
@@ -127,6 +132,13 @@ class Undo:
         if self.workload.ref.kind == "Deployment":
             template["metadata"]["labels"].pop("pod-template-hash", None)
         return template
+
+    @property
+    def is_of_a_restart(self) -> bool:
+        """Whether the two templates differ only in the time of a restart."""
+        now, earlier = self.workload.template, self.template
+        same = template_digest(now) == template_digest(earlier)
+        return same and restart_time(now) != restart_time(earlier)
 
 
 async def revisions_of_pods(cluster: Cluster, namespace: str, names: list[str]) -> dict[str, str]:

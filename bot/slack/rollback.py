@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 OFFER_SECONDS = 8
 # With rollback turned off, records can only be left over from before.
 _IDLE_WHEN_OFF = timedelta(seconds=30)
+_FAILED = "I failed on this. The reason is in my log."
 _ALTERED = "This button is not one that I made, or my token has changed since. Ask again."
 
 
@@ -57,6 +58,13 @@ class SlackRollbacks:
     async def offer(self, report: Report, *, threaded: bool) -> list[Block]:
         if not report.stuck:
             return []
+        try:
+            return await self._offer(report, threaded=threaded)
+        except Exception:  # The answer must be posted, whatever happens to its button.
+            log.exception("cannot offer a rollback")
+            return rollback_messages.no_button(_FAILED)
+
+    async def _offer(self, report: Report, *, threaded: bool) -> list[Block]:
         try:
             async with asyncio.timeout(OFFER_SECONDS):
                 offered = await self._desk.offer(report)
@@ -116,6 +124,9 @@ class SlackRollbacks:
             await self._audit_refusal(ticket, click.user, f"{action}Refused", str(error))
             if ticket and isinstance(error, Outdated):
                 await self._renew(ticket.workload, click.channel, place["message_ts"])
+        except Exception:
+            log.exception("a click failed", extra={"user": click.user})
+            answer = rollback_messages.refusal(f"{action} did not finish. {_FAILED}")
         with suppress(DeliveryError):
             await self._delivery.respond(body["response_url"], answer)
 

@@ -71,6 +71,9 @@ class FaultyProxy(ThreadingHTTPServer):
 
         return self._intercepting(route, intercept)
 
+    def answering(self, route, status, body):
+        return self._intercepting(route, lambda _: httpx.Response(status, json=body))
+
     def delaying(self, route):
         """Hold the request back until the function that this yields is called."""
         return self._intercepting(route, lambda forward: self._wait() or forward())

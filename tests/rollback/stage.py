@@ -14,6 +14,8 @@ from tests.slack_standin import Slack
 
 ON_CALL, STRANGER, GROUP = "U1", "U9", "S1"
 GOOD, BAD = "100m", "50"
+# The node has room for one such pod, and not for the second that a restart adds.
+MOST_OF_THE_NODE = "9"
 SECRET_SETTINGS = {"env": [{"name": "JAVA_OPTS", "value": "hunter2"}], "args": ["--hunter2"]}
 ROLLBACK = {
     "users": [ON_CALL],
@@ -96,6 +98,17 @@ class Stage:
         self.deploy(obj, BAD, **also or {})
         self.wait_until_stuck(obj)
         return obj
+
+    @contextmanager
+    def restarted(self, obj):
+        """Leave a large Deployment stuck in `kubectl rollout restart`, and delete it afterwards."""
+        self.wait_until_running(obj)
+        self.lab.shell(f"kubectl -n shop rollout restart deployment/{obj['metadata']['name']}")
+        self.wait_until_stuck(obj, MOST_OF_THE_NODE)
+        try:
+            yield
+        finally:
+            self.lab.delete(obj)
 
     def ask(self, obj, *, by_alert=False):
         """Open a thread in a channel of its own, and wait for the word on rollback."""

@@ -16,6 +16,7 @@ from tests.rollback.proxy import FaultyProxy
 from tests.rollback.stage import (
     BAD,
     GOOD,
+    MOST_OF_THE_NODE,
     ON_CALL,
     SECRET_SETTINGS,
     STRANGER,
@@ -168,6 +169,32 @@ def test_it_holds_against_self_heal_then_revert_then_resume(stage, argo, break_a
     assert stage.cpu(incident.workload) == GOOD
     assert "already ended" in thread.refused("resume")
     assert "GitOpsResumed" in dict(stage.events(incident.workload))
+
+
+def test_a_stuck_restart_gets_its_evidence_and_the_command_that_undoes_it(stage, argo):
+    obj = shop_workload("restarted", MOST_OF_THE_NODE)
+    first = argo.commit("restarted", obj)
+    app = stage.lab.create(argo.application("restarted", "shop", syncPolicy=POLICY))
+    argo.wait_until_deployed(app, first)
+    argo.wait_until_deployed(app, argo.commit("restarted", obj, config("beside-it")))
+    with stage.restarted(obj):
+        thread = stage.ask(obj)
+        assert "*Why*" in thread.text and "only by a restart" in thread.text
+        assert not thread.offer
+
+        stage.lab.shell(stage.slack.replies(thread.head)[-1].code_blocks[-1])
+
+        thread.wait_for("recovered")
+        stage.lab.delete(app)
+
+
+def test_an_answer_from_argo_cd_that_makes_no_sense_costs_only_the_button(stage, argo, break_app):
+    incident = break_app("garbled")
+
+    with argo.proxy.answering("/manifests", 200, {"manifests": ["[]"]}):
+        thread = stage.ask(incident.workload)
+
+    assert "*Why*" in thread.text and "The reason is in my log" in thread.text
 
 
 def test_a_deny_window_refuses_for_now(stage, argo, break_app):

@@ -15,7 +15,7 @@ from diagnosis.model.meta import Ref
 from tests.deploy.chart import NAMESPACE
 from tests.lab import install, resource, wait_for
 from tests.rollback.doctor import run_doctor
-from tests.rollback.stage import BAD, GOOD, SECRET_SETTINGS, staged
+from tests.rollback.stage import BAD, GOOD, MOST_OF_THE_NODE, SECRET_SETTINGS, shop_workload, staged
 
 COMMIT, REVERT = "a" * 40, "b" * 40
 KUSTOMIZE, HELM, SOURCE = (f"{part}.toolkit.fluxcd.io" for part in ("kustomize", "helm", "source"))
@@ -53,15 +53,20 @@ def labels(group, name):
     return {"labels": {f"{group}/name": name, f"{group}/namespace": "flux-system"}}
 
 
-def kustomized(stage, name, **spec):
-    """Return a broken workload, its Kustomization and their source."""
+def kustomization(stage, name, **spec):
+    """Return a Kustomization and its source."""
     revision = f"main@sha1:{COMMIT}"
     url = {"url": "https://git.example/shop"}
     source = stage.lab.create(flux_object(SOURCE, "GitRepository", name, url, artifact(revision)))
     spec |= {"prune": True, "sourceRef": {"kind": "GitRepository", "name": name}}
     inventory = {"entries": [{"id": f"shop_{name}_apps_Deployment", "v": "v1"}]}
     status = {"lastAppliedRevision": revision, "inventory": inventory}
-    owner = stage.lab.create(flux_object(KUSTOMIZE, "Kustomization", name, spec, status))
+    return stage.lab.create(flux_object(KUSTOMIZE, "Kustomization", name, spec, status)), source
+
+
+def kustomized(stage, name, **spec):
+    """Return a broken workload, its Kustomization and their source."""
+    owner, source = kustomization(stage, name, **spec)
     broken = stage.broken(name, metadata=labels(KUSTOMIZE, name), also=SECRET_SETTINGS)
     return broken, owner, source
 
@@ -126,6 +131,20 @@ def test_a_helm_release_is_suspended_until_its_values_change(stage):
     thread.click("resume")
     thread.wait_for("resumed Flux HelmRelease")
     assert pause_of(stage, owner) == (False, None)
+
+
+def test_undoing_a_restart_suspends_nothing(stage):
+    owner, _ = kustomization(stage, "restarted")
+    obj = shop_workload("restarted", MOST_OF_THE_NODE)
+    obj["metadata"] |= labels(KUSTOMIZE, "restarted")
+    with stage.restarted(stage.lab.create(obj)):
+        thread = stage.ask(obj)
+
+        thread.click()
+
+        thread.wait_for("The rollback worked", "it failed")
+        assert "The rollback worked" in thread.text
+        assert stage.lab.get(owner)["metadata"]["generation"] == 1
 
 
 def test_a_failed_undo_resumes_flux(stage):

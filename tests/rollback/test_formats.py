@@ -44,6 +44,35 @@ def test_version_1_is_read_without_loss():
     assert msgspec.json.decode(FLUX_1, type=Via) == flux
 
 
+def pod_template(image, restarted_at=None):
+    stamp = {"kubectl.kubernetes.io/restartedAt": restarted_at} if restarted_at else {}
+    spec = {"containers": [{"name": "app", "image": image}]}
+    return {"metadata": {"labels": {"app": "web"}, "annotations": stamp}, "spec": spec}
+
+
+# What release 0.1.0 stored for pod_template("app:1") and pod_template("app:2").
+APP_1, APP_2 = "86e5c46c32beb4dad78ee0257f7427e7", "a1a07c7c5932986b7315ad09e5f8a207"
+
+
+@pytest.mark.parametrize(
+    ("stored", "template", "expected"),
+    [
+        ({"bad_template": APP_2}, pod_template("app:2"), "bad"),
+        ({"bad_template": APP_2}, pod_template("app:2", "noon"), "bad"),
+        ({"bad_template": APP_2}, pod_template("app:1", "noon"), "good"),
+        ({"bad_template": APP_2}, pod_template("app:3"), "other"),
+        ({}, pod_template("app:1"), "good"),
+        ({"bad_restart": "noon", "good_restart": ""}, pod_template("app:1"), "good"),
+        ({"bad_restart": "noon", "good_restart": ""}, pod_template("app:1", "noon"), "bad"),
+        ({"bad_restart": "noon", "good_restart": ""}, pod_template("app:1", "later"), "other"),
+    ],
+)
+def test_a_record_tells_its_two_templates_apart(stored, template, expected):
+    record = json.loads(VERSION_1) | {"bad_template": APP_1, "good_template": APP_1} | stored
+
+    assert msgspec.convert(record, Attempt).identify(template) == expected
+
+
 def test_the_annotation_is_version_1():
     assert PAUSE_ANNOTATION == "whypending/paused-by-rollback"
     assert json.loads(ATTEMPT.pause_annotation()[PAUSE_ANNOTATION]) == {

@@ -17,6 +17,7 @@ from tests.rollback.stage import (
     BAD,
     GOOD,
     GROUP,
+    MOST_OF_THE_NODE,
     ON_CALL,
     SECRET_SETTINGS,
     STRANGER,
@@ -114,6 +115,19 @@ def test_a_button_that_release_0_1_posted_still_works(stage):
     thread.click(value=f"{text}/{signature}")
 
     thread.wait_for("The rollback worked")
+
+
+def test_a_stuck_restart_is_undone(stage):
+    obj = stage.lab.create(shop_workload("restarted", MOST_OF_THE_NODE))
+    with stage.restarted(obj):
+        thread = stage.ask(obj)
+        assert "annotation kubectl.kubernetes.io/restartedAt: removed" in thread.offer.text
+
+        thread.click()
+
+        thread.wait_for("The rollback worked", "it failed")
+        assert "The rollback worked" in thread.text
+        assert "git revert" not in thread.text
 
 
 def test_an_image_that_will_not_pull_is_rolled_back(stage):

@@ -68,7 +68,7 @@ class History:
     @property
     def deployed_at(self) -> datetime | None:
         """When the present template arrived. A reused ReplicaSet cannot tell that."""
-        return self._culprits[0].at
+        return next((sync.at for sync in self._culprits), None)
 
     @property
     def _culprits(self) -> list[Sync]:

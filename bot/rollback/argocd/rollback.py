@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from shlex import join
 
 from bot.cluster.client import Cluster, Json
 from bot.rollback.argocd import history
@@ -24,6 +25,14 @@ async def plan(
 ) -> Plan:
     app = App.of(argo, application)
     owner = f"Argo CD app {app.name}"
+    if undo.is_of_a_restart:
+        ref, revision = undo.workload.ref, undo.rollback.to_revision
+        command = ["kubectl", "rollout", "undo", str(ref), f"--to-revision={revision}"]
+        raise Refusal(
+            f"It differs from revision {revision} only by a restart, and {owner} keeps no history "
+            "of restarts. Unless Git holds the restart, Argo CD will not revert this:",
+            join([*command, "-n", ref.namespace]),
+        )
     require_unpaused(owner, application)
     if dig(application, "metadata", "deletionTimestamp"):
         raise Refusal(f"{owner} is being deleted.")
