@@ -11,7 +11,7 @@ import httpx
 from pydantic import SecretStr
 
 from bot.cluster.client import Cluster, Json
-from bot.cluster.errors import ClusterError, Forbidden, NotFound
+from bot.cluster.errors import ClusterError, Forbidden, NotFound, NotServed
 from bot.rollback import policy
 from bot.rollback.argocd.api import ArgoCD
 from bot.rollback.errors import ArgoError
@@ -159,7 +159,7 @@ def _suspending_flux(cluster: Cluster) -> Iterator[Finding]:
     kind = KINDS["Kustomization"]
     try:
         namespaces = sorted({item["metadata"]["namespace"] for item in cluster.list(kind.path())})
-    except (NotFound, Forbidden):
+    except (NotServed, Forbidden):
         return
     rights = [Right("patch", kind.group, kind.plural, name) for name in namespaces]
     if where := listing(right.namespace for right in _denied(cluster, rights)):

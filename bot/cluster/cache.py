@@ -13,7 +13,18 @@ from bot.cluster.decoding import FORBIDDEN, Decoded, split
 from bot.cluster.errors import ClusterError, Forbidden, Slow
 from bot.cluster.fresh import Read, Result, overlaid, plan
 from bot.cluster.reflector import Behind, Changed, Following, Listed, News, Pace, Reflector
-from diagnosis import KINDS, Kind, Ref, Skipped, Snapshot, Target, UnknownTarget, Visible, resolve
+from diagnosis import (
+    KINDS,
+    TARGET_KINDS,
+    Kind,
+    Ref,
+    Skipped,
+    Snapshot,
+    Target,
+    UnknownTarget,
+    Visible,
+    resolve,
+)
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +42,7 @@ class ClusterCache:
         self._snapshot = Snapshot.of((), unread={"Event": "they are not cached"})
         self._batch: dict[Ref, Decoded | None] = {}
         self._unlisted = {kind.name for kind in _WATCHED}
+        self._provisional: set[str] = set()
         self._behind: dict[str, Behind] = {}
         self._heard_at = time.monotonic()
         self._heartbeat_error: ClusterError | None = None
@@ -84,6 +96,11 @@ class ClusterCache:
         return now - min(since, default=now)
 
     @property
+    def reliable(self) -> bool:
+        """Whether a pod or workload that the cache lacks can be taken not to exist."""
+        return not self.stale_for and self._provisional.isdisjoint(TARGET_KINDS)
+
+    @property
     def error(self) -> ClusterError | None:
         """Why the cache is stale. None while it is live."""
         if not self.stale_for:
@@ -127,7 +144,8 @@ class ClusterCache:
                 results |= await self._read(reads)
                 snapshot = overlaid(self.snapshot, results)
         refusal = results[Read(*ref)]
-        if isinstance(refusal, Forbidden) and snapshot.lookup(ref) is None:
+        nothing_read = all(isinstance(result, Forbidden) for result in results.values())
+        if isinstance(refusal, Forbidden) and (nothing_read or snapshot.lookup(ref) is None):
             raise refusal
         return snapshot
 
@@ -173,7 +191,8 @@ class ClusterCache:
                 # With nobody asking, deletions would pile up here for ever.
                 if len(self._batch) >= _LARGEST_BATCH:
                     self._flush()
-            case Listed(refs, unread):
+            case Listed(refs, unread, provisional):
+                (self._provisional.add if provisional else self._provisional.discard)(kind.name)
                 self._replace(kind, refs, unread)
             case Following():
                 self._behind.pop(kind.name, None)

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from bot.cluster.errors import ClusterError, Forbidden, NotFound
+from bot.cluster.errors import ClusterError, Forbidden, NotServed
 from diagnosis import Kind, Object, Ref, Skipped, from_builtins
 
 Decoded = Object | Skipped
@@ -52,7 +52,7 @@ def split(decoded: Iterable[Decoded]) -> tuple[list[Object], list[Skipped]]:
 
 def why_unread(kind: Kind, error: ClusterError) -> str | None:
     """Word a failed list for `Snapshot.unread`. None: an add-on is absent, so there are none."""
-    if isinstance(error, NotFound):
+    if isinstance(error, NotServed):
         return None if kind.optional else f"the cluster does not serve {kind.api_version}"
     return FORBIDDEN if isinstance(error, Forbidden) else "the API server failed to list them"
 

@@ -1,5 +1,8 @@
 """What can go wrong with the cluster. Each message is a sentence fit to show to the asker."""
 
+# A starting API server answers 403 and 404 for a few seconds. Only after this is either believed.
+REFUSAL_GRACE_SECONDS = 20
+
 
 class ClusterError(Exception):
     """The cluster could not do what was asked."""
@@ -22,11 +25,15 @@ class Unauthorized(ClusterError):
 
 
 class Forbidden(ClusterError):
-    """RBAC, or an admission rule, does not allow the request."""
+    """RBAC, or an admission rule, does not allow the request, or the server is still starting."""
 
 
 class NotFound(ClusterError):
-    """The object does not exist, or the server does not serve its kind."""
+    """The server says that this object does not exist."""
+
+
+class NotServed(ClusterError):
+    """A 404 that names no object: the server lacks the kind, or is still starting."""
 
 
 class Conflict(ClusterError):

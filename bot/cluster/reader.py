@@ -9,7 +9,7 @@ import msgspec
 
 from bot.cluster.client import Cluster
 from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split, why_unread
-from bot.cluster.errors import ClusterError, Forbidden, NotFound
+from bot.cluster.errors import ClusterError, Forbidden, NotServed
 from diagnosis import KINDS, Kind, Snapshot
 
 # A dead server is noticed sooner than this, by the request for its version.
@@ -97,7 +97,7 @@ def _fetch_kind(send: _Send, cluster: Cluster, kind: Kind, namespace: str) -> No
             fetch(namespace)
             send(_Unread(kind, f"{FORBIDDEN} outside namespace {namespace}"))
     except ClusterError as error:
-        dispensable = kind.optional or isinstance(error, Forbidden | NotFound)
+        dispensable = kind.optional or isinstance(error, Forbidden | NotServed)
         if kind.name == "Pod" or not dispensable:
             raise
         if reason := why_unread(kind, error):

@@ -11,7 +11,15 @@ import msgspec
 
 from bot.cluster.client import Cluster, PageMeta, Watch
 from bot.cluster.decoding import Decoded, decode, why_unread
-from bot.cluster.errors import ClusterError, Expired, Forbidden, NotFound, Slow, Unreachable
+from bot.cluster.errors import (
+    REFUSAL_GRACE_SECONDS,
+    ClusterError,
+    Expired,
+    Forbidden,
+    NotServed,
+    Slow,
+    Unreachable,
+)
 from bot.cluster.sharing import Sharing
 from diagnosis import Kind, Pod, Ref
 
@@ -30,8 +38,7 @@ class Pace(NamedTuple):
     silence: float = 6
     longest_pause: float = 5
     longest_pause_when_refused: float = 60
-    # An API server that is starting answers 403 and 404 for a moment.
-    refusal_grace: float = 20
+    refusal_grace: float = REFUSAL_GRACE_SECONDS
 
 
 class Changed(NamedTuple):
@@ -45,6 +52,8 @@ class Listed(NamedTuple):
 
     refs: set[Ref]
     unread: str | None = None
+    # The list was refused, but for so short a time that the server may only be starting.
+    provisional: bool = False
 
 
 class Behind(NamedTuple):
@@ -92,9 +101,10 @@ class Reflector(threading.Thread):
                 self._follow()
                 # Something on the way may end every watch at once. That must not become a spin.
                 pause = started + 1 - time.monotonic()
-            except (Forbidden, NotFound) as error:
+            except (Forbidden, NotServed) as error:
                 pause = self._refused(error)
             except ClusterError as error:
+                self._refused_since = None  # The server may start again, and refuse again.
                 pause = self._failed(error)
             except Exception:
                 log.exception("Watching %s failed", self._kind.plural)
@@ -156,10 +166,11 @@ class Reflector(threading.Thread):
 
     def _refused(self, error: ClusterError) -> float:
         self._refused_since = self._refused_since or time.monotonic()
-        if self._has_listed and time.monotonic() - self._refused_since < self._pace.refusal_grace:
+        brief = time.monotonic() - self._refused_since < self._pace.refusal_grace
+        if self._has_listed and brief:
             return self._failed(error)
         self._version, self._has_listed = "", False
-        self._report(self._kind, Listed(set(), why_unread(self._kind, error)))
+        self._report(self._kind, Listed(set(), why_unread(self._kind, error), brief))
         self._heard()
         return _backoff(self._refused_since, self._pace.longest_pause_when_refused)
 

@@ -28,6 +28,7 @@ class _Cause(msgspec.Struct):
 
 
 class _Details(msgspec.Struct):
+    name: str = ""
     causes: tuple[_Cause, ...] = ()
 
 
@@ -45,8 +46,10 @@ class Status(msgspec.Struct):
                 return errors.Unauthorized("The cluster does not accept the credentials.")
             case 403:
                 return errors.Forbidden(f"The cluster forbids it: {said}")
-            case 404:
+            case 404 if self.details and self.details.name:
                 return errors.NotFound(f"Not found in the cluster: {said}")
+            case 404:
+                return errors.NotServed(f"The cluster does not serve this request: {said}.")
             case 409:
                 return errors.Conflict(f"The object changed meanwhile: {said}")
             case 410:

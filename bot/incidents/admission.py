@@ -91,14 +91,16 @@ class Admission:
         outcomes: dict[Entry, str] = {}
         new: dict[Ref, tuple[Entry, Report]] = {}
         relapsed = set()
+        cache = self._services.diagnoser.cache
         for entry in entries:
+            reliable = cache.reliable
             try:
                 reports, otherwise = await self._stuck(entry)
             except Exception:  # One odd workload must not hold up every alert behind it.
                 log.exception("cannot diagnose an alert's subject")
                 reports, otherwise = [], "failed"
             # An alert is never dismissed on the word of a stale cache: it waits.
-            if reports or not self._services.diagnoser.cache.stale_for:
+            if reports or reliable:
                 outcomes[entry] = "repeat" if reports else otherwise
             for report in reports:
                 if stored := known.get(Subject.of(report)):

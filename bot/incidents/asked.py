@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _CLAIM = timedelta(seconds=8)
 _STORE_PATIENCE = 2.5
 _UNINVITED = "/invite me to this channel, and I can answer in a thread and follow the incident."
-_UNFOLLOWED = "I could not store this incident, so I will not follow it."
+_UNFOLLOWED = "I could not store this incident yet. If that goes on, I will not follow it."
 
 
 class Asked:
@@ -154,5 +154,5 @@ class Asked:
 
     async def _respond(self, asker: Asker, report: Report, occasion: Occasion) -> None:
         offer = await self._services.rollbacks.offer(report, threaded=False)
-        details = answer.details(report, occasion.now, after=offer)
+        details = answer.details(report, occasion.now, after=offer.blocks)
         await asker.respond(answer.head(report, occasion), details)

@@ -2,20 +2,21 @@
 
 import asyncio
 import logging
-import time
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_exponential
 
 from bot.cluster.client import Cluster
-from bot.cluster.errors import ClusterError, Conflict, Slow, Unreachable
+from bot.cluster.errors import ClusterError, Rejected
 from bot.incidents.record import Incident
-from bot.incidents.store import Store
+from bot.incidents.store import Store, Unreadable
 from diagnosis import Report
 
 log = logging.getLogger(__name__)
 
 _KEEP_TRYING = 3600
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0
 
 
 class Ledger(Store[Incident]):
@@ -63,24 +64,29 @@ class Ledger(Store[Incident]):
             await asyncio.wait(savers)
 
     async def _save(self, name: str) -> None:
-        deadline = time.monotonic() + _KEEP_TRYING
+        retrying = AsyncRetrying(
+            retry=retry_if_exception(_may_pass),
+            wait=wait_exponential(multiplier=_FIRST_PAUSE, max=_LONGEST_PAUSE),
+            stop=stop_after_delay(_KEEP_TRYING),
+            reraise=True,
+        )
         try:
-            while not await self._write(name) and time.monotonic() < deadline:
-                await asyncio.sleep(0.5)
+            await retrying(self._write, name)
         except ClusterError as error:
             log.error("cannot store an incident", extra={"record": name, "error": str(error)})
         finally:
             del self._unsaved[name], self._savers[name]
 
-    async def _write(self, name: str) -> bool:
+    async def _write(self, name: str) -> None:
         written = None
         while written is not self._unsaved[name]:
             written = self._unsaved[name]
-            try:
-                await self.update(name, lambda stored: _merged(stored, self._unsaved[name]))
-            except (Unreachable, Slow, Conflict):
-                return False
-        return True
+            await self.update(name, lambda stored: _merged(stored, self._unsaved[name]))
+
+
+def _may_pass(error: BaseException) -> bool:
+    """Even a 401, 403 or 404 may: a starting API server gives them."""
+    return isinstance(error, ClusterError) and not isinstance(error, Rejected | Unreadable)
 
 
 def _merged(stored: Incident | None, mine: Incident) -> Incident | None:

@@ -70,7 +70,7 @@ class Observer:
             status=status,
             since=since,
             blocked_since=blocked_since if any(map(is_blocked, stuck)) else None,
-            stale=bool(cache.stale_for) or blind,
+            stale=not cache.reliable or blind,
         )
         return seen
 

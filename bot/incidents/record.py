@@ -47,6 +47,8 @@ class Told(Struct, frozen=True, omit_defaults=True):
     thread_ts: str = ""
     button_ts: str = ""
     offered_at: datetime | None = None
+    # How many offers in a row could not be made, because the cluster or Argo CD failed.
+    failed_offers: int = 0
     # A digest of what the first message shows.
     status: str = ""
     status_at: datetime | None = None

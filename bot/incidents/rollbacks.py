@@ -1,13 +1,19 @@
 """What incidents need from rollback."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from bot.slack.blocks import Block
 from diagnosis import Ref, Report
 
 
+class Offered(NamedTuple):
+    blocks: list[Block]
+    # The cluster or Argo CD failed, so a later try may give a button.
+    failed: bool = False
+
+
 class Rollbacks(Protocol):
-    async def offer(self, report: Report, *, threaded: bool) -> list[Block]:
+    async def offer(self, report: Report, *, threaded: bool) -> Offered:
         """Return the button with what it would change, or why there is none, or nothing.
 
         Blocks with a button get a message of their own, which is overwritten when the incident

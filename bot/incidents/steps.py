@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from bot.incidents.record import End, Incident, News, report_code
+from bot.incidents.record import End, Incident, News, Told, report_code
 from diagnosis import Report
 
 KEPT_FOR = timedelta(hours=1)
@@ -18,6 +18,8 @@ _CHANGES_AFTER = timedelta(seconds=2)
 _RELAPSES_AFTER = timedelta(seconds=4)
 # A state that never holds still is shown all the same, this often.
 _REFRESH_ANYWAY = timedelta(seconds=30)
+# The pauses before a failed offer is made again. Together they outlast a server's restart.
+_OFFER_RETRIES = [timedelta(seconds=seconds) for seconds in (5, 15, 60, 180)]
 
 
 class Step(Enum):
@@ -59,13 +61,19 @@ def next_step(incident: Incident, seen: Seen, now: datetime) -> Step | None:
         return Step.OPEN_THREAD
     if told.causes is None:
         return Step.REMOVE_BUTTON if told.button_ts else Step.EXPLAIN
-    if incident.reported_since(told.offered_at):
+    if incident.reported_since(told.offered_at) or _offer_is_due_again(told, now):
         return Step.OFFER_AGAIN
     if seen.status == told.status or seen.stale:
         return None
     shown_for = now - (told.status_at or incident.opened_at)
     due = told.status == ENDED or steady >= _CHANGES_AFTER or shown_for >= _REFRESH_ANYWAY
     return Step.REFRESH if due else None
+
+
+def _offer_is_due_again(told: Told, now: datetime) -> bool:
+    if not (told.offered_at and 0 < told.failed_offers <= len(_OFFER_RETRIES)):
+        return False
+    return now - told.offered_at >= _OFFER_RETRIES[told.failed_offers - 1]
 
 
 def _after_the_end(incident: Incident, end: datetime, seen: Seen, now: datetime) -> Step | None:

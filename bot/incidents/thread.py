@@ -74,13 +74,13 @@ class Thread:
         )
 
     async def explain(self, account: Account) -> None:
-        told, button, offered_at = self.incident.told, None, None
+        told, button, offered_at, failed = self.incident.told, None, None, False
         if self.incident.storm:
             before = news.preface(told.news, "")
             pages = overview.details(account.reports, account.occasion, before=before)
         else:
             (report,) = account.reports
-            offer = await self._services.rollbacks.offer(report, threaded=True)
+            offer, failed = await self._services.rollbacks.offer(report, threaded=True)
             offered_at = datetime.now(UTC)
             if blocks.has_button(offer):
                 button = self._offer(offer)
@@ -100,18 +100,24 @@ class Thread:
             news=None,
             button_ts=last if button else "",
             offered_at=offered_at,
+            failed_offers=int(failed),
         )
 
     async def offer_again(self, account: Account) -> None:
         """Add the button if it is now on offer, or replace it with the reason if it is not."""
-        offer = await self._services.rollbacks.offer(account.reports[0], threaded=True)
-        ts, has_button = self.incident.told.button_ts, blocks.has_button(offer)
+        offer, failed = await self._services.rollbacks.offer(account.reports[0], threaded=True)
+        offered_at = max(datetime.now(UTC), self.incident.reported_at or account.occasion.now)
+        told = self.incident.told
+        if failed:  # A button that is there stays: a click checks everything again.
+            await self.note(offered_at=offered_at, failed_offers=told.failed_offers + 1)
+            return
+        ts, has_button = told.button_ts, blocks.has_button(offer)
         if ts and offer:
             await self._edit(ts, self._offer(offer))
         elif has_button:
             ts = await self._reply(self._offer(offer))
-        offered_at = max(datetime.now(UTC), self.incident.reported_at or account.occasion.now)
-        await self.note(button_ts=ts if has_button or not offer else "", offered_at=offered_at)
+        ts = ts if has_button or not offer else ""
+        await self.note(button_ts=ts, offered_at=offered_at, failed_offers=0)
 
     async def refresh(self, account: Account) -> None:
         """Bring the first message up to date, and owe the thread a reply if there is news."""

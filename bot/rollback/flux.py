@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from shlex import join
 
 from bot.cluster.client import Cluster, Json
+from bot.cluster.errors import NotServed
 from bot.rollback import native
 from bot.rollback.errors import Refusal
 from bot.rollback.manager import Plan, require_unpaused
@@ -171,7 +172,11 @@ async def _source_revision(cluster: Cluster, found: Json) -> str | None:
         return None
     if source.kind not in _SERVED_AT:
         return None
-    revision: str | None = dig(await read(cluster, _path(source)), "status", "artifact", "revision")
+    try:
+        fetched = await read(cluster, _path(source))
+    except NotServed:  # An older Flux serves some sources only as beta versions.
+        return None
+    revision: str | None = dig(fetched, "status", "artifact", "revision")
     return revision
 
 

@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from bot.cluster.errors import Conflict, Forbidden
+from bot.cluster.errors import Conflict, Forbidden, NotServed
+from bot.cluster.grace import GracePeriod
 from bot.incidents.store import Store, Stored
 from bot.rollback import notices
 from bot.rollback.audit import audit
@@ -39,6 +40,7 @@ class Follower:
     managers: Managers
     announce: Announce
     _rest_until: dict[str, datetime] = field(default_factory=dict)
+    _grace: GracePeriod = field(default_factory=GracePeriod)
 
     async def tick(self, now: datetime) -> int:
         """Take each record one step further, and return how many there are."""
@@ -149,6 +151,8 @@ class Follower:
             try:
                 await delete_stuck_pods(cluster, attempt.workload.namespace, attempt.stuck_pods)
             except Forbidden as error:
+                if not self._grace.is_over((attempt.id, "delete pods"), now):
+                    return attempt
                 text = f"{subject} is rolled back, but you must delete its stuck pod. {error}"
                 return self._ended(attempt, text, now)
         if waited > DEADLINE:
@@ -166,8 +170,15 @@ class Follower:
 
     async def _watch_pause(self, attempt: Attempt, now: datetime) -> Attempt:
         aftercare = self.managers.aftercare(attempt)
-        if not (aftercare and await aftercare.is_paused()):
-            await self._restore(attempt)
+        try:
+            paused = aftercare and await aftercare.is_paused()
+            if not paused:
+                await self._restore(attempt)
+        except NotServed:
+            if not self._grace.is_over((attempt.id, "read the pause"), now):
+                raise
+            paused = False  # Flux has been uninstalled.
+        if not paused:
             text = f"{attempt.owner} is no longer paused: it was resumed or deleted elsewhere."
             return attempt.then("closed", now, notices.say(text))
         if now - attempt.since >= REMIND_EVERY:

@@ -11,6 +11,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from bot.cluster.client import Cluster
 from bot.diagnoser import Diagnoser
+from bot.incidents.rollbacks import Offered
 from bot.incidents.store import Store
 from bot.rollback import policy
 from bot.rollback.argocd.api import ArgoCD
@@ -23,7 +24,6 @@ from bot.rollback.record import Attempt, Click, Notice
 from bot.rollback.ticket import Ticket
 from bot.settings import Settings
 from bot.slack import blocks, rollback_messages
-from bot.slack.blocks import Block
 from bot.slack.delivery import Delivery, DeliveryError
 from diagnosis import Ref, Report
 
@@ -55,27 +55,30 @@ class SlackRollbacks:
         self._desk = Desk(store, managers, self.follower, diagnoser.fresh)
         self._idle_until = datetime.now(UTC)
 
-    async def offer(self, report: Report, *, threaded: bool) -> list[Block]:
+    async def offer(self, report: Report, *, threaded: bool) -> Offered:
         if not report.stuck:
-            return []
+            return Offered([])
         try:
             return await self._offer(report, threaded=threaded)
         except Exception:  # The answer must be posted, whatever happens to its button.
             log.exception("cannot offer a rollback")
-            return rollback_messages.no_button(_FAILED)
+            return Offered(rollback_messages.no_button(_FAILED))
 
-    async def _offer(self, report: Report, *, threaded: bool) -> list[Block]:
+    async def _offer(self, report: Report, *, threaded: bool) -> Offered:
         try:
             async with asyncio.timeout(OFFER_SECONDS):
                 offered = await self._desk.offer(report)
         except Refusal as refusal:
-            return rollback_messages.no_button(str(refusal), refusal.command)
+            return Offered(rollback_messages.no_button(str(refusal), refusal.command))
         except (*FAILURES, TimeoutError) as error:
             why = str(error) or "The cluster or Argo CD took too long."
-            return rollback_messages.no_button(f"I could not check that it is safe. {why}")
+            reason = f"I could not check that it is safe. {why}"
+            return Offered(rollback_messages.no_button(reason), failed=True)
         if not threaded:
-            return rollback_messages.no_button("Ask in a channel that I am in, to get one.")
-        return rollback_messages.offer(offered, offered.ticket.signed(self._key))
+            return Offered(
+                rollback_messages.no_button("Ask in a channel that I am in, to get one.")
+            )
+        return Offered(rollback_messages.offer(offered, offered.ticket.signed(self._key)))
 
     async def tick(self) -> None:
         now = datetime.now(UTC)
@@ -153,8 +156,9 @@ class SlackRollbacks:
     async def _renew(self, workload: Ref, channel: str, ts: str) -> None:
         """Replace an outdated button with what can be offered now."""
         with suppress(DeliveryError, *FAILURES):
-            if current := await self.offer(await self._desk.diagnose(workload), threaded=True):
-                message = blocks.message("Rollback", current)
+            current = await self.offer(await self._desk.diagnose(workload), threaded=True)
+            if current.blocks and not current.failed:
+                message = blocks.message("Rollback", current.blocks)
                 await self._delivery.update(channel, ts, message, patience=0)
 
     async def _announce(self, attempt: Attempt, said: Notice) -> bool:

@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from bot.alerts.queue import Entry, Waiting
+from bot.cluster.grace import GracePeriod
 from bot.incidents.admission import is_due, split_storm
 from bot.incidents.lease import seconds_until_free
 from bot.incidents.record import End, Incident, Told
@@ -38,6 +39,10 @@ def told(incident, **changes):
     return replace(incident, told=replace(incident.told, **changes))
 
 
+def failed(offers):
+    return told(OPEN, offered_at=NOON, failed_offers=offers)
+
+
 @pytest.mark.parametrize(
     ("incident", "seen", "second", "step"),
     [
@@ -61,6 +66,9 @@ def told(incident, **changes):
         pytest.param(OVER, stuck(60), 64, Step.REOPEN, id="relapse"),
         pytest.param(replace(OVER, reported_at=at(60)), stuck(60), 60, Step.REOPEN, id="reported"),
         pytest.param(OVER, stuck(1000), 1100, None, id="too late for a relapse"),
+        pytest.param(failed(1), stuck(), 4, None, id="an offer has just failed"),
+        pytest.param(failed(1), stuck(), 5, Step.OFFER_AGAIN, id="an offer is tried again"),
+        pytest.param(failed(5), stuck(), 900, None, id="an offer always fails"),
         pytest.param(OVER, running(), 3600, Step.FORGET, id="expired"),
         pytest.param(
             replace(told(OPEN, offered_at=NOON), reported_at=at(5)),
@@ -83,6 +91,13 @@ def test_drifting_numbers_are_no_news_and_another_resource_is():
     assert news_in(causes_of(NEW, [drifted]), explained) is None
     assert news_in(causes_of(NEW, [other]), explained) == "cause"
     assert news_in(causes_of(NEW, [STARTING]), explained) is None
+
+
+def test_a_refusal_is_believed_only_when_it_goes_on():
+    grace = GracePeriod()
+    assert [grace.is_over("a", at(second)) for second in (0, 10, 19, 20)] == [False] * 3 + [True]
+    assert not grace.is_over("b", at(20))
+    assert not grace.is_over("a", at(600))
 
 
 def test_alerts_wait_for_a_lull_but_not_for_long():

@@ -219,6 +219,7 @@ async def test_an_add_on_is_empty_until_installed_and_its_odd_objects_are_set_as
     async with running(cluster) as cache:
         assert "Kustomization" not in cache.snapshot.unread
         lab.create(definition)
+        wait_for("the kind", lambda: lab.api.get(f"/apis/{group}/v1/kustomizations").is_success)
         lab.create(resource(f"{group}/v1", "Kustomization", "apps", spec={"path": "./apps"}))
         odd = lab.create(resource(f"{group}/v1", "Kustomization", "odd", spec={"path": ["?"]}))
         await until(lambda: cache.snapshot.skipped)

@@ -49,6 +49,12 @@ def test_writes_are_compare_and_swap(cluster):
         cluster.get(f"{MAPS}/a")
 
 
+@pytest.mark.parametrize("root", ["/apis/no.example/v1", "/apis/apps/v1"])
+def test_a_kind_that_is_not_served_is_not_a_missing_object(cluster, root):
+    with pytest.raises(errors.NotServed):
+        cluster.get(f"{root}/namespaces/default/things/a")
+
+
 def test_patches(cluster):
     cluster.create(MAPS, config_map("a"))
     cluster.patch(f"{MAPS}/a", {"data": {"a": "1"}}, field_manager="someone")

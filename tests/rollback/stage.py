@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import datetime
 
 from bot.incidents.store import KEY, LABEL
+from tests.bot.api_proxy import RefusingProxy
 from tests.bot.process import Bot, alert
 from tests.deploy.chart import NAMESPACE, account
 from tests.lab import node, scheduling_message, wait_for, workload
@@ -33,17 +34,18 @@ def shop_workload(name, cpu, kind="Deployment", **options):
 def staged(lab, **settings):
     with ExitStack() as stack:
         env = stack.enter_context(account(lab, rollback=ROLLBACK)) | settings
+        api = stack.enter_context(RefusingProxy(lab, env["KUBECONFIG"]))
         lab.create(node("a", cpu="16"))
         slack = stack.enter_context(Slack())
         slack.groups[GROUP] = []
-        stage = Stage(lab, slack, env)
+        stage = Stage(lab, slack, api, env | {"KUBECONFIG": str(api.kubeconfig)})
         stage.bots = [stack.enter_context(stage.bot()) for _ in range(2)]
         yield stage
 
 
 class Stage:
-    def __init__(self, lab, slack, env):
-        self.lab, self.slack, self._env = lab, slack, env
+    def __init__(self, lab, slack, api, env):
+        self.lab, self.slack, self.api, self._env = lab, slack, api, env
         self._channels = (f"C{number}" for number in itertools.count(100))
 
     def bot(self, **settings):

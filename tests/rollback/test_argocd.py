@@ -197,6 +197,20 @@ def test_an_answer_from_argo_cd_that_makes_no_sense_costs_only_the_button(stage,
     assert "*Why*" in thread.text and "The reason is in my log" in thread.text
 
 
+def test_a_brief_404_does_not_end_the_pause(stage, argo, break_app):
+    incident = break_app("hidden")
+    thread = stage.ask(incident.workload)
+    thread.click()
+    thread.wait_for("The rollback worked")
+
+    with argo.proxy.answering("/applications/hidden", 404, {"code": 5, "message": "not found"}):
+        assert "HTTP 404" in thread.refused("resume")
+
+    assert "still at the bad revision" in thread.refused("resume")
+    stage.lab.delete(incident.app)
+    thread.wait_for("no longer paused")
+
+
 def test_a_deny_window_refuses_for_now(stage, argo, break_app):
     incident = break_app("windowed")
     thread = stage.ask(incident.workload)

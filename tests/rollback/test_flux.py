@@ -147,6 +147,20 @@ def test_undoing_a_restart_suspends_nothing(stage):
         assert stage.lab.get(owner)["metadata"]["generation"] == 1
 
 
+def test_a_brief_404_does_not_end_the_pause(stage):
+    obj, owner, _ = kustomized(stage, "hidden")
+    thread = stage.ask(obj)
+    thread.click()
+    thread.wait_for("The rollback worked")
+
+    with stage.api.refusing(404, "/kustomizations/hidden", at_least=2):
+        pass
+
+    assert "still at the bad revision" in thread.refused("resume")
+    stage.lab.delete(owner)
+    thread.wait_for("no longer paused")
+
+
 def test_a_failed_undo_resumes_flux(stage):
     obj, owner, _ = kustomized(stage, "locked")
     thread = stage.ask(obj)

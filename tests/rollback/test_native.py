@@ -251,6 +251,43 @@ def test_simultaneous_clicks_on_two_replicas_make_one_rollback(stage):
     assert [reason for reason, _ in stage.events(obj)].count("RollbackStarted") == 1
 
 
+def test_an_offer_that_met_a_brief_403_is_made_again(stage):
+    obj = stage.broken("second-try")
+
+    with stage.api.refusing(403, "/replicasets/second-try-"):
+        thread = stage.ask(obj)
+
+    assert "could not check" in thread.text
+    wait_for("the button", lambda: thread.latest("rollback"))
+
+
+def test_a_brief_403_loses_neither_the_audit_event_nor_the_pods_deletion(stage):
+    obj = stage.broken("patient", "StatefulSet")
+    thread = stage.ask(obj)
+
+    with stage.api.refusing(403, "POST .*/events|DELETE .*/pods/", at_least=4):
+        thread.click()
+
+    thread.wait_for("The rollback worked")
+    assert wait_for("the Event", lambda: stage.events(obj))[0][0] == "RollbackStarted"
+
+
+def test_a_brief_404_is_not_a_deleted_workload(stage):
+    obj = stage.broken("still-there", "StatefulSet")
+    thread = stage.ask(obj)
+
+    with stage.api.refusing(404, "GET .*/statefulsets/still-there"):
+        assert "deleted" not in thread.refused()
+
+    with stage.api.refusing(404, "DELETE .*/pods/"):
+        thread.click()
+    with stage.api.refusing(404, "GET .*/statefulsets/still-there"):
+        pass
+
+    thread.wait_for("The rollback worked", "was deleted")
+    assert "was deleted" not in thread.text
+
+
 def test_pods_that_never_start_are_reported_at_the_deadline(stage):
     obj = shop_workload("slow", GOOD, "StatefulSet")
     obj["spec"]["template"]["metadata"]["annotations"] = {"lab/frozen": "true"}

@@ -81,6 +81,15 @@ class App:
     async def get(self, **params: str) -> Json:
         return await self._call("GET", "", params)
 
+    async def is_listed(self) -> bool:
+        """Look for it in Argo CD's own cache, which does not need the API server."""
+        fields = "items.metadata.name,items.metadata.namespace"
+        listed = await self.argo.request("GET", "/applications", {"fields": fields})
+        names = (each["metadata"] for each in listed.get("items") or ())
+        return any(
+            (each["namespace"], each["name"]) == (self.namespace, self.name) for each in names
+        )
+
     async def can_sync(self) -> bool:
         return bool((await self._call("GET", "/syncwindows")).get("canSync"))
 

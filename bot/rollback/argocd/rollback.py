@@ -105,7 +105,8 @@ class ArgoAftercare:
         try:
             return await self._app.get(**params)
         except ArgoError as error:
-            if error.status == 404:
+            # An ingress says 404 while Argo CD restarts, and so may the API server behind it.
+            if error.status == 404 and not await self._app.is_listed():
                 return {}
             raise
 
