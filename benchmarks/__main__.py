@@ -11,7 +11,7 @@ import psutil
 
 from benchmarks import baselines, cluster, engine, serving, tables
 from benchmarks.timing import median_seconds
-from bot.cluster.client import Cluster
+from bot.cluster.client import ApiClient
 from bot.cluster.reader import read_cluster
 from tests.bot.process import PROGRAM
 from tests.lab import DEFAULT_VERSION, Lab
@@ -29,7 +29,7 @@ def _measure(version, nodes, churn_seconds):
         figures = baselines.measure(lab)
         _progress(f"{nodes:,} nodes: the engine and the command line")
         figures |= engine.measure(
-            read_cluster(Cluster.connect(str(lab.kubeconfig)), "default", len)
+            read_cluster(ApiClient.connect(str(lab.kubeconfig)), "default", len)
         )
         explain = (PROGRAM, "explain", cluster.STUCK_POD, "-n", "default")
         figures["explain"] = median_seconds(lambda: baselines.run_quietly(lab, *explain), 3)

@@ -67,8 +67,8 @@ _BotToken = Annotated[SecretStr, _Stripped, _like(r"xox[!-~]+", "a bot token, xo
 _AppToken = Annotated[SecretStr, _Stripped, _like(r"xapp-[!-~]+", "an app-level token, xapp-…")]
 _Url = Annotated[str, AfterValidator(_url)]
 _Channel = Annotated[str, _like(CHANNEL, "a channel's ID or #name")]
-_Namespace = Annotated[str, _like(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a namespace's name")]
-_Command = Annotated[str, _like(r"/[\w-]{1,31}", "a slash command such as /whypending")]
+_NamespaceName = Annotated[str, _like(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a namespace's name")]
+_CommandName = Annotated[str, _like(r"/[\w-]{1,31}", "a slash command such as /whypending")]
 _Glob = Annotated[str, _like(r"[a-z0-9*?\[\]!-]+", "namespace globs such as shop,team-*")]
 _User = Annotated[str, _like(r"[UW][\w-]+", "Slack user IDs such as U012AB3CD, not names")]
 _Group = Annotated[str, _like(r"S[\w-]+", "Slack user-group IDs such as S012AB3CD, not names")]
@@ -95,8 +95,8 @@ class Settings(BaseSettings):
     namespaces: Annotated[tuple[_Glob, ...], NoDecode, _Commas] = ()
     channels: Annotated[tuple[_Channel, ...], NoDecode, _Commas] = ()
     cluster: str | None = None
-    command: _Command = "/whypending"
-    state_namespace: _Namespace | None = None
+    command: _CommandName = "/whypending"
+    state_namespace: _NamespaceName | None = None
 
     rollback_users: Annotated[tuple[_User, ...], NoDecode, _Commas] = ()
     rollback_groups: Annotated[tuple[_Group, ...], NoDecode, _Commas] = ()

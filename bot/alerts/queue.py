@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from bot import metrics
-from bot.cluster.client import Cluster
-from bot.incidents.store import Store
+from bot.cluster.client import ApiClient
+from bot.state.store import RecordStore
 from diagnosis import Ref
 
 log = logging.getLogger(__name__)
@@ -18,56 +18,58 @@ log = logging.getLogger(__name__)
 NAME = "whypending-alerts"
 
 
-class Entry(NamedTuple):
+class QueuedAlert(NamedTuple):
     channel: str
     ref: Ref
     received_at: datetime
 
 
-class Waiting(Struct, frozen=True):
+class QueueRecord(Struct, frozen=True):
     version: Literal[1] = 1
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[QueuedAlert, ...] = ()
 
 
-def account_for(outcome: str, **fields: object) -> None:
+def record_outcome(outcome: str, **fields: object) -> None:
     """Count and log what became of one alert."""
     metrics.ALERTS.labels(outcome).inc()
     log.info("alert handled", extra={"outcome": outcome, **fields})
 
 
 class AlertQueue:
-    def __init__(self, cluster: Cluster, namespace: str) -> None:
-        self._store = Store(cluster, namespace, "alerts", Waiting)
+    def __init__(self, api: ApiClient, namespace: str) -> None:
+        self._store = RecordStore(api, namespace, "alerts", QueueRecord)
         self._writing = asyncio.Lock()
-        self._next: tuple[list[Entry], asyncio.Task[None]] | None = None
+        self._next: tuple[list[QueuedAlert], asyncio.Task[None]] | None = None
 
-    async def add(self, entries: list[Entry]) -> None:
+    async def add(self, entries: list[QueuedAlert]) -> None:
         """Return once they are stored, or raise `ClusterError`. Concurrent calls share a write."""
         if not self._next:
-            batch: list[Entry] = []
+            batch: list[QueuedAlert] = []
             self._next = batch, asyncio.create_task(self._write(batch))
         batch, write = self._next
         batch.extend(entries)
         await asyncio.shield(write)
 
-    async def waiting(self) -> tuple[Entry, ...]:
+    async def waiting(self) -> tuple[QueuedAlert, ...]:
         stored = await self._store.get(NAME)
         return stored.record.entries if stored else ()
 
-    async def remove(self, done: Collection[Entry]) -> None:
-        def without(waiting: Waiting | None) -> Waiting | None:
-            return waiting and Waiting(entries=tuple(e for e in waiting.entries if e not in done))
+    async def remove(self, done: Collection[QueuedAlert]) -> None:
+        def without(waiting: QueueRecord | None) -> QueueRecord | None:
+            return waiting and QueueRecord(
+                entries=tuple(e for e in waiting.entries if e not in done)
+            )
 
         async with self._writing:
             await self._store.update(NAME, without)
 
-    async def _write(self, batch: list[Entry]) -> None:
-        duplicates: list[Entry] = []
+    async def _write(self, batch: list[QueuedAlert]) -> None:
+        duplicates: list[QueuedAlert] = []
 
-        def extended(waiting: Waiting | None) -> Waiting:
+        def extended(waiting: QueueRecord | None) -> QueueRecord:
             entries = {(e.channel, e.ref): e for e in (waiting.entries if waiting else ())}
             duplicates[:] = [e for e in batch if entries.setdefault((e.channel, e.ref), e) is not e]
-            return Waiting(entries=tuple(entries.values()))
+            return QueueRecord(entries=tuple(entries.values()))
 
         async with self._writing:
             self._next = None

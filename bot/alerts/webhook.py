@@ -9,7 +9,7 @@ import msgspec
 from bot.settings import Settings
 from diagnosis import Ref
 
-Labels = Mapping[str, str]
+AlertLabels = Mapping[str, str]
 Ignored = Literal["resolved", "other_cluster", "no_subject", "namespace_not_allowed"]
 
 ANYTHING = "*"
@@ -40,7 +40,7 @@ class Webhook(msgspec.Struct, frozen=True, rename="camel"):
     truncated_alerts: int | None = 0
 
 
-def subjects(webhook: Webhook, settings: Settings) -> Iterator[tuple[Labels, Ref | Ignored]]:
+def subjects(webhook: Webhook, settings: Settings) -> Iterator[tuple[AlertLabels, Ref | Ignored]]:
     """Yield each alert's labels, with the object that it names or the reason to ignore it."""
     for alert in webhook.alerts:
         found = "resolved" if alert.status == "resolved" else _named(alert.labels)
@@ -53,11 +53,11 @@ def subjects(webhook: Webhook, settings: Settings) -> Iterator[tuple[Labels, Ref
         yield group, _if_ours(found, {**(webhook.common_labels or {}), **group}, settings)
 
 
-def _namespace(labels: Labels) -> str:
+def _namespace(labels: AlertLabels) -> str:
     return (labels.get("exported_namespace") or labels.get("namespace", ""))[:64]
 
 
-def _named(labels: Labels) -> Ref | Ignored:
+def _named(labels: AlertLabels) -> Ref | Ignored:
     # Where Prometheus renamed a subject's label, the plain one names the exporter.
     keys = [f"{prefix}{key}" for prefix in ("exported_", "") for key in _KINDS if key != "pod"]
     for key in (*keys, "exported_pod", "pod"):
@@ -69,7 +69,7 @@ def _named(labels: Labels) -> Ref | Ignored:
     return "no_subject"
 
 
-def _if_ours(found: Ref | Ignored, labels: Labels, settings: Settings) -> Ref | Ignored:
+def _if_ours(found: Ref | Ignored, labels: AlertLabels, settings: Settings) -> Ref | Ignored:
     if settings.cluster and (labels.get("cluster") or settings.cluster) != settings.cluster:
         return "other_cluster"
     if isinstance(found, Ref) and found.namespace and not settings.visible(found.namespace):

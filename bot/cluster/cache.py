@@ -8,11 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from bot.cluster.client import Cluster
+from bot.cluster.client import ApiClient
 from bot.cluster.decoding import FORBIDDEN, Decoded, split
 from bot.cluster.errors import ClusterError, Forbidden, Slow
 from bot.cluster.fresh import Read, Result, overlaid, plan
-from bot.cluster.reflector import Behind, Changed, Following, Listed, News, Pace, Reflector
+from bot.cluster.reflector import (
+    Behind,
+    CacheTimings,
+    Changed,
+    Following,
+    Listed,
+    Reflector,
+    ReflectorEvent,
+)
 from diagnosis import (
     KINDS,
     TARGET_KINDS,
@@ -37,14 +45,14 @@ _WATCH_LAG = 0.3
 
 
 class ClusterCache:
-    def __init__(self, cluster: Cluster, pace: Pace | None = None) -> None:
-        self._cluster, self._pace = cluster, pace or Pace()
+    def __init__(self, api: ApiClient, timings: CacheTimings | None = None) -> None:
+        self._api, self._timings = api, timings or CacheTimings()
         self._snapshot = Snapshot.of((), unread={"Event": "they are not cached"})
         self._batch: dict[Ref, Decoded | None] = {}
         self._unlisted = {kind.name for kind in _WATCHED}
         self._provisional: set[str] = set()
         self._behind: dict[str, Behind] = {}
-        self._heard_at = time.monotonic()
+        self._last_contact = time.monotonic()
         self._heartbeat_error: ClusterError | None = None
         self._synced = asyncio.Event()
         self._readers = ThreadPoolExecutor(_READERS, thread_name_prefix="read")
@@ -54,11 +62,11 @@ class ClusterCache:
     def start(self) -> None:
         loop = asyncio.get_running_loop()
 
-        def report(kind: Kind, news: News) -> None:
+        def report(kind: Kind, event: ReflectorEvent) -> None:
             with suppress(RuntimeError):  # The loop closed before the thread noticed.
-                loop.call_soon_threadsafe(self._receive, kind, news)
+                loop.call_soon_threadsafe(self._receive, kind, event)
 
-        self._reflectors = [Reflector(self._cluster, kind, self._pace, report) for kind in _WATCHED]
+        self._reflectors = [Reflector(self._api, kind, self._timings, report) for kind in _WATCHED]
         for reflector in self._reflectors:
             reflector.start()
         self._heartbeat = asyncio.create_task(self._listen())
@@ -91,8 +99,8 @@ class ClusterCache:
         """For how many seconds changes may have been missed. Zero while the cache is live."""
         now = time.monotonic()
         since = [behind.since for behind in self._behind.values()]
-        if self._heartbeat_error or now - self._heard_at > self._pace.silence:
-            since.append(self._heard_at)
+        if self._heartbeat_error or now - self._last_contact > self._timings.silence:
+            since.append(self._last_contact)
         return now - min(since, default=now)
 
     @property
@@ -153,22 +161,22 @@ class ClusterCache:
     async def _in_time(self) -> AsyncIterator[None]:
         """Bound a question's reads, and its wait for the first sync, by one deadline."""
         try:
-            async with asyncio.timeout(self._pace.request):
+            async with asyncio.timeout(self._timings.request):
                 await self.synced()
                 yield
         except TimeoutError:
             if self.ready:
-                raise _slow(self._pace.request) from None
+                raise _slow(self._timings.request) from None
             raise self.error or Slow("The cluster is slow: it is still being read.") from None
 
     async def _read(self, reads: Iterable[Read]) -> dict[Read, Result]:
         submit = partial(asyncio.get_running_loop().run_in_executor, self._readers)
-        calls = {read: submit(read.run, self._cluster, self._pace.request) for read in reads}
+        calls = {read: submit(read.run, self._api, self._timings.request) for read in reads}
         return dict(zip(calls, await asyncio.gather(*calls.values()), strict=True))
 
     async def _listen(self) -> None:
         """Ask for the version again and again: a quiet watch looks the same as a stalled one."""
-        ask = partial(self._cluster.version, timeout=self._pace.request)
+        ask = partial(self._api.version, timeout=self._timings.request)
         while True:
             try:
                 version = await asyncio.get_running_loop().run_in_executor(self._readers, ask)
@@ -179,13 +187,13 @@ class ClusterCache:
             else:
                 if self._heartbeat_error:
                     log.info("The cluster answers again")
-                self._heard_at, self._heartbeat_error = time.monotonic(), None
+                self._last_contact, self._heartbeat_error = time.monotonic(), None
                 if version != self._snapshot.server_version:
                     self._snapshot = self._snapshot.updated(server_version=version)
-            await asyncio.sleep(self._pace.heartbeat)
+            await asyncio.sleep(self._timings.heartbeat)
 
-    def _receive(self, kind: Kind, news: News) -> None:
-        match news:
+    def _receive(self, kind: Kind, event: ReflectorEvent) -> None:
+        match event:
             case Changed(objects):
                 self._batch.update(objects)
                 # With nobody asking, deletions would pile up here for ever.
@@ -198,7 +206,7 @@ class ClusterCache:
                 self._behind.pop(kind.name, None)
             # An add-on's objects only say who manages a workload, which hardly ages.
             case Behind() if not kind.optional:
-                self._behind[kind.name] = news
+                self._behind[kind.name] = event
 
     def _replace(self, kind: Kind, refs: set[Ref], reason: str | None) -> None:
         known = [obj.ref for obj in self.snapshot.all(kind.type)]

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from urllib3 import BaseHTTPResponse
 
-from bot.cluster.credentials import Source, find_source
+from bot.cluster.credentials import ConfigSource, find_source
 from bot.cluster.errors import Unreachable
 from bot.cluster.transport import Params, Status, Transport
 
@@ -36,7 +36,7 @@ class PageMeta(msgspec.Struct, rename={"version": "resourceVersion", "next": "co
     next: str = ""
 
 
-class Page(msgspec.Struct):
+class ListPage(msgspec.Struct):
     """One page of a list. Its items stay undecoded, so that one odd object spoils only itself."""
 
     metadata: PageMeta
@@ -48,10 +48,10 @@ class WatchEvent(msgspec.Struct):
     object: msgspec.Raw
 
 
-class Cluster:
+class ApiClient:
     """Every method raises a `ClusterError` on failure, and takes `timeout` in seconds."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ConfigSource) -> None:
         self._transport = Transport(source)
         self.server = self._transport.server
         self.context = source.context
@@ -65,7 +65,7 @@ class Cluster:
         context: str | None = None,
         *,
         like_kubectl: bool = False,
-    ) -> Cluster:
+    ) -> ApiClient:
         """Use the given kubeconfig or context, else the pod's own cluster, else KUBECONFIG's.
 
         With `like_kubectl`, a kubeconfig comes before the pod's cluster. No request is sent yet.
@@ -101,11 +101,11 @@ class Cluster:
         labels: str | None = None,
         fields: str | None = None,
         timeout: float = TIMEOUT,
-    ) -> Iterator[Page]:
+    ) -> Iterator[ListPage]:
         """Yield a consistent list page by page, allowing each page `timeout`."""
         params = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
         while True:
-            page = self._decode(self._request("GET", path, params, timeout), Page)
+            page = self._decode(self._request("GET", path, params, timeout), ListPage)
             yield page
             if not page.metadata.next:
                 return

@@ -18,7 +18,7 @@ from bot.cluster.errors import BadConfig, Unauthorized, Unreachable
 
 
 @dataclass(frozen=True)
-class Source:
+class ConfigSource:
     """Where a cluster's address and credentials come from."""
 
     namespace: str
@@ -33,7 +33,7 @@ class Source:
         return configuration
 
 
-def find_source(kubeconfig: str | None, context: str | None, *, like_kubectl: bool) -> Source:
+def find_source(kubeconfig: str | None, context: str | None, *, like_kubectl: bool) -> ConfigSource:
     """Prefer the pod's own cluster, or with `like_kubectl` any kubeconfig that exists."""
     wanted = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     candidates = [Path(path).expanduser() for path in wanted.split(os.pathsep) if path]
@@ -54,13 +54,13 @@ def _in_a_pod() -> bool:
     return bool(os.environ.get(incluster_config.SERVICE_HOST_ENV_NAME)) and token.exists()
 
 
-def _service_account() -> Source:
+def _service_account() -> ConfigSource:
     namespace = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace")
     name = namespace.read_text().strip() if namespace.exists() else "default"
-    return Source(name, None, incluster_config.load_incluster_config)
+    return ConfigSource(name, None, incluster_config.load_incluster_config)
 
 
-def _kubeconfig(paths: str, context: str | None) -> Source:
+def _kubeconfig(paths: str, context: str | None) -> ConfigSource:
     merged = KubeConfigMerger(paths)
     # kubectl takes the first file's current context and the Python client the last one's.
     # The commands that we print must reach the cluster that we read.
@@ -83,7 +83,7 @@ def _kubeconfig(paths: str, context: str | None) -> Source:
             raise BadConfig(f"The kubeconfig names no server for the context {context}.")
 
     namespace = contexts[context]["context"].safe_get("namespace") or "default"
-    return Source(namespace, context, load_into)
+    return ConfigSource(namespace, context, load_into)
 
 
 @contextmanager

@@ -100,8 +100,8 @@ class Dump:
             self._add_header(document[HEADER_KEY])
             return
         # Even an empty one proves that its kind was read.
-        if typed := _kind_of(implied):
-            kinds.add(typed.name)
+        if parsing := _kind_of(implied):
+            kinds.add(parsing.name)
         self._kinds.update(filter(None, kinds))
 
     def _add_object(self, data: dict[str, Any]) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
-from bot.cluster.client import Cluster
+from bot.cluster.client import ApiClient
 from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split
 from bot.cluster.errors import Forbidden, NotFound
 from diagnosis import (
@@ -40,14 +40,14 @@ class Read(NamedTuple):
     labels: str | None = None
     about: str = ""
 
-    def run(self, cluster: Cluster, timeout: float) -> Result:
+    def run(self, api: ApiClient, timeout: float) -> Result:
         kind = KINDS[self.kind]
         path = kind.path(self.namespace)
         try:
             if self.name:
-                return [decode(kind, cluster.get_raw(f"{path}/{self.name}", timeout=timeout))]
+                return [decode(kind, api.get_raw(f"{path}/{self.name}", timeout=timeout))]
             fields = f"involvedObject.name={self.about}" if self.about else None
-            pages = cluster.pages(path, labels=self.labels, fields=fields, timeout=timeout)
+            pages = api.pages(path, labels=self.labels, fields=fields, timeout=timeout)
             return [decode(kind, raw) for page in pages for raw in page.items or ()]
         except NotFound:
             return []

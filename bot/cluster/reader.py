@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from bot.cluster.client import Cluster
+from bot.cluster.client import ApiClient
 from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split, why_unread
 from bot.cluster.errors import ClusterError, Forbidden, NotServed
 from diagnosis import KINDS, Kind, Snapshot
@@ -26,23 +26,23 @@ class _Unread(NamedTuple):
     reason: str
 
 
-class _Version(NamedTuple):
+class _ServerVersion(NamedTuple):
     text: str
 
 
-_Send = Callable[[_Items | _Unread | _Version | Exception | None], None]
+_Send = Callable[[_Items | _Unread | _ServerVersion | Exception | None], None]
 
 
-def read_cluster(cluster: Cluster, namespace: str, progress: Callable[[str], None]) -> Snapshot:
+def read_cluster(api: ApiClient, namespace: str, progress: Callable[[str], None]) -> Snapshot:
     """Read all that bears on one namespace, or on every one when it is empty.
 
     Threads download the kinds side by side while this one decodes, so that waiting for a page
     and decoding the one before overlap.
     """
-    inbox: SimpleQueue[_Items | _Unread | _Version | Exception | None] = SimpleQueue()
-    _spawn(inbox.put, _fetch_version, cluster)
+    inbox: SimpleQueue[_Items | _Unread | _ServerVersion | Exception | None] = SimpleQueue()
+    _spawn(inbox.put, _fetch_version, api)
     for kind in KINDS.values():
-        _spawn(inbox.put, _fetch_kind, cluster, kind, namespace)
+        _spawn(inbox.put, _fetch_kind, api, kind, namespace)
     running, version = 1 + len(KINDS), ""
     found: dict[str, list[Decoded]] = {name: [] for name in KINDS}
     unread = {}
@@ -53,7 +53,7 @@ def read_cluster(cluster: Cluster, namespace: str, progress: Callable[[str], Non
                 progress(f"{len(found['Node']):,} nodes, {len(found['Pod']):,} pods")
             case _Unread(kind, reason):
                 unread[kind.name] = reason
-            case _Version(text):
+            case _ServerVersion(text):
                 version = text
             case Exception():
                 raise message
@@ -76,16 +76,16 @@ def _spawn(send: _Send, fetch: Callable[..., None], *arguments: object) -> None:
     threading.Thread(target=run, daemon=True).start()
 
 
-def _fetch_version(send: _Send, cluster: Cluster) -> None:
+def _fetch_version(send: _Send, api: ApiClient) -> None:
     try:
-        send(_Version(cluster.version()))
+        send(_ServerVersion(api.version()))
     except Forbidden:
-        send(_Version(""))
+        send(_ServerVersion(""))
 
 
-def _fetch_kind(send: _Send, cluster: Cluster, kind: Kind, namespace: str) -> None:
+def _fetch_kind(send: _Send, api: ApiClient, kind: Kind, namespace: str) -> None:
     def fetch(scope: str) -> None:
-        for page in cluster.pages(kind.path(scope), timeout=_PAGE_TIMEOUT):
+        for page in api.pages(kind.path(scope), timeout=_PAGE_TIMEOUT):
             send(_Items(kind, page.items or []))
 
     try:

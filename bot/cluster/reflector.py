@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from bot.cluster.client import Cluster, PageMeta, Watch
+from bot.cluster.client import ApiClient, PageMeta, Watch
 from bot.cluster.decoding import Decoded, decode, why_unread
 from bot.cluster.errors import (
     REFUSAL_GRACE_SECONDS,
@@ -20,13 +20,13 @@ from bot.cluster.errors import (
     Slow,
     Unreachable,
 )
-from bot.cluster.sharing import Sharing
+from bot.cluster.sharing import PodDeduplicator
 from diagnosis import Kind, Pod, Ref
 
 log = logging.getLogger(__name__)
 
 
-class Pace(NamedTuple):
+class CacheTimings(NamedTuple):
     """The cache's intervals, in seconds."""
 
     # How long one watch lasts. One that is silently cut off is noticed `request` after that.
@@ -65,7 +65,7 @@ class Following(NamedTuple):
     pass
 
 
-News = Changed | Listed | Behind | Following
+ReflectorEvent = Changed | Listed | Behind | Following
 
 
 class _Versioned(msgspec.Struct):
@@ -74,16 +74,20 @@ class _Versioned(msgspec.Struct):
 
 class Reflector(threading.Thread):
     def __init__(
-        self, cluster: Cluster, kind: Kind, pace: Pace, report: Callable[[Kind, News], None]
+        self,
+        api: ApiClient,
+        kind: Kind,
+        timings: CacheTimings,
+        report: Callable[[Kind, ReflectorEvent], None],
     ) -> None:
         super().__init__(name=f"watch-{kind.plural}", daemon=True)
-        self._cluster, self._kind, self._pace, self._report = cluster, kind, pace, report
+        self._api, self._kind, self._timings, self._report = api, kind, timings, report
         self._stopping = threading.Event()
         self._watch: Watch | None = None
-        self._sharing = Sharing()
+        self._deduplicator = PodDeduplicator()
         self._version = ""
         self._has_listed = False
-        self._heard_at = time.monotonic()
+        self._last_contact = time.monotonic()
         self._behind_since: float | None = None
         self._refused_since: float | None = None
 
@@ -114,7 +118,7 @@ class Reflector(threading.Thread):
 
     def _list(self) -> None:
         refs: set[Ref] = set()
-        for page in self._cluster.pages(self._kind.path(), timeout=self._pace.page):
+        for page in self._api.pages(self._kind.path(), timeout=self._timings.page):
             if self._stopping.is_set():
                 return
             decoded = map(self._decode, page.items or ())
@@ -123,13 +127,16 @@ class Reflector(threading.Thread):
             self._report(self._kind, Changed(objects))
         self._version, self._has_listed = page.metadata.version, True
         self._report(self._kind, Listed(refs))
-        self._heard()
+        self._made_contact()
 
     def _follow(self) -> None:
         if self._stopping.is_set():
             return
-        self._watch = self._cluster.watch(
-            self._kind.path(), self._version, seconds=self._pace.watch, timeout=self._pace.request
+        self._watch = self._api.watch(
+            self._kind.path(),
+            self._version,
+            seconds=self._timings.watch,
+            timeout=self._timings.request,
         )
         self._refused_since = None
         self._report(self._kind, Following())
@@ -139,17 +146,17 @@ class Reflector(threading.Thread):
                 change = None if event.type == "DELETED" else obj
                 self._report(self._kind, Changed({obj.ref: change}))
             self._version = msgspec.json.decode(event.object, type=_Versioned).metadata.version
-            self._heard()
-        self._heard()
+            self._made_contact()
+        self._made_contact()
 
     def _decode(self, raw: msgspec.Raw) -> Decoded:
         decoded = decode(self._kind, raw)
         if isinstance(decoded, Pod):
-            self._sharing.shrink(decoded)
+            self._deduplicator.shrink(decoded)
         return decoded
 
-    def _heard(self) -> None:
-        self._heard_at, self._behind_since = time.monotonic(), None
+    def _made_contact(self) -> None:
+        self._last_contact, self._behind_since = time.monotonic(), None
 
     def _failed(self, error: ClusterError) -> float:
         """Report a failure, and return how long to pause."""
@@ -157,22 +164,22 @@ class Reflector(threading.Thread):
             self._version = ""
         if self._behind_since is None:
             # A broken connection was good until it broke. A silent one may long have been dead.
-            self._behind_since = self._heard_at if isinstance(error, Slow) else time.monotonic()
+            self._behind_since = self._last_contact if isinstance(error, Slow) else time.monotonic()
         # An add-on whose conversion webhook is down must not keep the bot from starting.
         if self._kind.optional and not self._has_listed:
             self._report(self._kind, Listed(set(), why_unread(self._kind, error)))
         self._report(self._kind, Behind(error, self._behind_since))
-        return _backoff(self._behind_since, self._pace.longest_pause)
+        return _backoff(self._behind_since, self._timings.longest_pause)
 
     def _refused(self, error: ClusterError) -> float:
         self._refused_since = self._refused_since or time.monotonic()
-        brief = time.monotonic() - self._refused_since < self._pace.refusal_grace
+        brief = time.monotonic() - self._refused_since < self._timings.refusal_grace
         if self._has_listed and brief:
             return self._failed(error)
         self._version, self._has_listed = "", False
         self._report(self._kind, Listed(set(), why_unread(self._kind, error), brief))
-        self._heard()
-        return _backoff(self._refused_since, self._pace.longest_pause_when_refused)
+        self._made_contact()
+        return _backoff(self._refused_since, self._timings.longest_pause_when_refused)
 
 
 def _backoff(failing_since: float, longest: float) -> float:

@@ -7,7 +7,7 @@ from diagnosis import Pod
 _MOST_EXAMPLES = 4096
 
 
-class Sharing:
+class PodDeduplicator:
     def __init__(self) -> None:
         self._examples: dict[tuple[str, ...], Pod] = {}
 
@@ -15,8 +15,8 @@ class Sharing:
         """Swap a newly decoded pod's fields for the equal ones of the last pod like it."""
         if len(self._examples) > _MOST_EXAMPLES:
             self._examples.clear()
-        likeness = (pod.namespace, *(container.image for container in pod.spec.containers))
-        example, self._examples[likeness] = self._examples.get(likeness), pod
+        key = (pod.namespace, *(container.image for container in pod.spec.containers))
+        example, self._examples[key] = self._examples.get(key), pod
         if example is None:
             return
         for name in Pod.__struct_fields__:

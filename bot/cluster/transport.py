@@ -14,7 +14,7 @@ from kubernetes.client.rest import RESTClientObject
 from urllib3 import BaseHTTPResponse, exceptions
 
 from bot.cluster import errors
-from bot.cluster.credentials import Source, login_errors
+from bot.cluster.credentials import ConfigSource, login_errors
 
 Params = Mapping[str, str | int | None]
 
@@ -23,13 +23,13 @@ _LONGEST_MESSAGE = 400
 _SECONDS_BETWEEN_LOGINS = 5
 
 
-class _Cause(msgspec.Struct):
+class _StatusCause(msgspec.Struct):
     field: str = ""
 
 
 class _Details(msgspec.Struct):
     name: str = ""
-    causes: tuple[_Cause, ...] = ()
+    causes: tuple[_StatusCause, ...] = ()
 
 
 class Status(msgspec.Struct):
@@ -67,7 +67,7 @@ class Status(msgspec.Struct):
 
 
 class Transport:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ConfigSource) -> None:
         self._source = source
         self._lock = threading.Lock()
         self._may_log_in_at = 0.0

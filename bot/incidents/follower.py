@@ -13,10 +13,10 @@ from bot import metrics
 from bot.cluster.errors import ClusterError, Conflict, NotFound
 from bot.incidents.observer import Observer
 from bot.incidents.record import Incident
-from bot.incidents.steps import Seen, Step, next_step
-from bot.incidents.store import Stored
-from bot.incidents.thread import Account, Services, Thread
+from bot.incidents.steps import Observation, Step, next_step
+from bot.incidents.thread import Findings, Services, Thread
 from bot.slack.delivery import DeliveryError
+from bot.state.store import Stored
 from diagnosis import Pod, Ref
 
 log = logging.getLogger(__name__)
@@ -33,10 +33,10 @@ class _Backoff:
     until: float = 0.0
 
 
-class Follower:
+class IncidentFollower:
     def __init__(self, services: Services, observer: Observer) -> None:
         self._services = services
-        self._ledger = services.ledger
+        self._store = services.store
         self._observer = observer
         self._working: dict[str, asyncio.Task[None]] = {}
         self._backoff: dict[str, _Backoff] = {}
@@ -44,13 +44,13 @@ class Follower:
 
     async def tick(self) -> None:
         """Set every incident going, each in a task of its own, so that none holds up another."""
-        incidents = {stored.name: stored for stored in await self._ledger.list()}
+        incidents = {stored.name: stored for stored in await self._store.list()}
         self._observer.keep_only(incidents)
         metrics.OPEN_INCIDENTS.set(sum(not stored.record.end for stored in incidents.values()))
         self._backoff = {name: b for name, b in self._backoff.items() if name in incidents}
         self._working = {name: task for name, task in self._working.items() if not task.done()}
         for name, stored in incidents.items():
-            if not (self._draining or name in self._working or self._ledger.is_busy(name)):
+            if not (self._draining or name in self._working or self._store.is_busy(name)):
                 self._working[name] = asyncio.create_task(self._follow(stored))
         ended_first = sorted(
             incidents.values(), key=lambda s: (not s.record.end, s.record.opened_at)
@@ -59,7 +59,7 @@ class Follower:
             log.warning("too many incidents, so one is dropped", extra=_fields(stored))
             await self._forget(stored)
 
-    def hurry(self, name: str) -> None:
+    def retry_now(self, name: str) -> None:
         """Try an incident's failed delivery again now."""
         if name in self._backoff and self._backoff[name].seconds >= _FIRST_REFUSAL_BACKOFF:
             del self._backoff[name]
@@ -78,16 +78,16 @@ class Follower:
     async def _follow(self, listed: Stored[Incident]) -> None:
         name = listed.name
         try:
-            seen = await self._observer.look(name, listed.record)
-            step = self._next(listed, seen)
-            while step and not self._ledger.is_busy(name):
+            observed = await self._observer.look(name, listed.record)
+            step = self._next(listed, observed)
+            while step and not self._store.is_busy(name):
                 # The list may be older than what the last task here did.
-                stored = await self._ledger.get(name)
+                stored = await self._store.get(name)
                 if not stored:
                     return
-                seen = await self._observer.look(name, stored.record)
-                if not (step := self._next(stored, seen)) or not await self._take(
-                    step, stored, seen
+                observed = await self._observer.look(name, stored.record)
+                if not (step := self._next(stored, observed)) or not await self._take_step(
+                    step, stored, observed
                 ):
                     return
                 log.info("incident advanced", extra=_fields(stored) | {"step": step.name.lower()})
@@ -102,8 +102,8 @@ class Follower:
             log.exception("cannot follow an incident", extra=_fields(listed))
             self._back_off(name, permanent=True)
 
-    def _next(self, stored: Stored[Incident], seen: Seen) -> Step | None:
-        step = next_step(stored.record, seen, datetime.now(UTC))
+    def _next(self, stored: Stored[Incident], observed: Observation) -> Step | None:
+        step = next_step(stored.record, observed, datetime.now(UTC))
         waiting = time.monotonic() < self._backoff.get(stored.name, _Backoff()).until
         # The time of an ending is recorded even while Slack cannot be told of it.
         return None if waiting and step not in (Step.CLOSE, Step.REOPEN) else step
@@ -116,17 +116,17 @@ class Follower:
             seconds = min(max(doubled, 0.5), _LONGEST_BACKOFF)
         self._backoff[name] = _Backoff(seconds, time.monotonic() + seconds)
 
-    async def _take(self, step: Step, stored: Stored[Incident], seen: Seen) -> bool:
+    async def _take_step(self, step: Step, stored: Stored[Incident], observed: Observation) -> bool:
         """Take one step, and return whether another may follow at once."""
         incident = stored.record
         # One attempt at each delivery: a retry starts from a new look at the cluster.
         thread = Thread(self._services, stored.name, incident, patience=0)
         match step:
             case Step.CLOSE:
-                await self._ledger.replace(stored, replace(incident, end=seen.end))
+                await self._store.replace(stored, replace(incident, end=observed.end))
                 return True
             case Step.REOPEN:
-                await self._ledger.replace(stored, _reopened(incident, seen))
+                await self._store.replace(stored, _reopened(incident, observed))
                 return True
             case Step.FORGET:
                 await self._forget(stored)
@@ -140,49 +140,49 @@ class Follower:
             case Step.OPEN_THREAD if incident.end:
                 await self._open(thread, stored, None)
             case _:
-                account = await self._account(incident, seen)
-                if not all(report.stuck for report in account.reports):
+                findings = await self._findings(incident, observed)
+                if not all(report.stuck for report in findings.reports):
                     return False  # The cache is about to catch up with the recovery.
-                await self._tell(step, thread, stored, account)
+                await self._post(step, thread, stored, findings)
         self._backoff.pop(stored.name, None)
         return True
 
-    async def _tell(
-        self, step: Step, thread: Thread, stored: Stored[Incident], account: Account
+    async def _post(
+        self, step: Step, thread: Thread, stored: Stored[Incident], findings: Findings
     ) -> None:
         if step is Step.OPEN_THREAD:
-            await self._open(thread, stored, account)
+            await self._open(thread, stored, findings)
         elif step is Step.REFRESH:
-            await thread.refresh(account)
+            await thread.refresh(findings)
         elif step is Step.OFFER_AGAIN:
-            await thread.offer_again(account)
-        told = thread.incident.told
-        if told.causes is None and not told.button_ts:
-            await thread.explain(account)
+            await thread.offer_again(findings)
+        state = thread.incident.state
+        if state.causes is None and not state.button_ts:
+            await thread.explain(findings)
 
     async def _open(
-        self, thread: Thread, stored: Stored[Incident], account: Account | None
+        self, thread: Thread, stored: Stored[Incident], findings: Findings | None
     ) -> None:
         incident, now = stored.record, datetime.now(UTC)
-        attempted_at = incident.told.attempted_at
+        attempted_at = incident.state.attempted_at
         if attempted_at and await thread.find(attempted_at):
             return
         # This write fails for all but one of any replicas that believe they hold the Lease.
-        thread.incident = replace(incident, told=replace(incident.told, attempted_at=now))
-        await self._ledger.replace(stored, thread.incident)
-        await thread.open(account)
+        thread.incident = replace(incident, state=replace(incident.state, attempted_at=now))
+        await self._store.replace(stored, thread.incident)
+        await thread.open(findings)
         metrics.ALERT_SECONDS.observe((datetime.now(UTC) - incident.opened_at).total_seconds())
 
-    async def _account(self, incident: Incident, seen: Seen) -> Account:
-        diagnoser = self._services.diagnoser
+    async def _findings(self, incident: Incident, observed: Observation) -> Findings:
+        cluster = self._services.cluster
         if incident.storm:
-            return Account(list(seen.stuck), diagnoser.occasion(), seen.status)
+            return Findings(list(observed.stuck), cluster.context(), observed.status)
         ref = incident.subject
-        pod = diagnoser.cache.snapshot.get(Pod, ref.namespace, incident.pod or "")
+        pod = cluster.cache.snapshot.get(Pod, ref.namespace, incident.pod or "")
         if pod and pod.status.phase == "Pending" and not pod.deleting:
             ref = pod.ref
-        report, occasion = await diagnoser.current(ref, "incident")
-        return Account([report], occasion, seen.status)
+        report, context = await cluster.current(ref, "incident")
+        return Findings([report], context, observed.status)
 
     async def _forget(self, stored: Stored[Incident]) -> None:
         incident = stored.record
@@ -190,15 +190,15 @@ class Follower:
             self._back_off(stored.name, permanent=True)
             return
         with suppress(Conflict):
-            await self._ledger.delete(stored)
+            await self._store.delete(stored)
 
 
-def _reopened(incident: Incident, seen: Seen) -> Incident:
-    told = incident.told
-    if told.ending:
-        told = replace(told, ending=False, causes=None, pages=0, news="relapse")
-    since = min(report.health.since or seen.since for report in seen.stuck)
-    return replace(incident, end=None, stuck_since=since, told=told)
+def _reopened(incident: Incident, observed: Observation) -> Incident:
+    state = incident.state
+    if state.end_announced:
+        state = replace(state, end_announced=False, causes=None, pages=0, update="relapse")
+    since = min(report.health.since or observed.since for report in observed.stuck)
+    return replace(incident, end=None, stuck_since=since, state=state)
 
 
 def _fields(stored: Stored[Incident]) -> dict[str, object]:

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from bot.diagnoser import Diagnoser
+from bot.cluster.cluster import Cluster
 from bot.incidents.record import LONGEST_SUMMARY, End, Incident, Subject
-from bot.incidents.steps import Seen, is_blocked, status_of
+from bot.incidents.steps import Observation, is_blocked, status_of
 from diagnosis import Ref, Report, Snapshot, pods_of
 
 # The more subjects there are, the longer each diagnosis is reused, so the total work is bounded.
@@ -24,20 +24,22 @@ class _Diagnosed:
 
 
 class Observer:
-    def __init__(self, diagnoser: Diagnoser) -> None:
-        self._diagnoser = diagnoser
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         self._diagnosed: dict[Ref, _Diagnosed] = {}
-        self._seen: dict[str, Seen] = {}
+        self._observed: dict[str, Observation] = {}
         self._diagnosing = asyncio.Lock()
 
     def keep_only(self, incidents: Collection[str]) -> None:
-        self._seen = {name: seen for name, seen in self._seen.items() if name in incidents}
+        self._observed = {
+            name: observed for name, observed in self._observed.items() if name in incidents
+        }
         recent = time.monotonic() - 2 * self._reuse_for()
         self._diagnosed = {ref: d for ref, d in self._diagnosed.items() if d.at > recent}
 
     async def reports(self, snapshot: Snapshot, refs: list[Ref]) -> list[Report]:
         """Diagnose cheaply, reusing a recent diagnosis where a subject's pods look the same."""
-        outlines = await self._diagnoser.in_background(
+        outlines = await self._cluster.in_background(
             lambda: [_outline(snapshot, ref) for ref in refs]
         )
         return [await self._report(snapshot, *each) for each in zip(refs, outlines, strict=True)]
@@ -48,23 +50,23 @@ class Observer:
             known = self._diagnosed.get(ref)
             recent = known and time.monotonic() - known.at < self._reuse_for()
             if not (known and recent and known.outline == outline):
-                report = await self._diagnoser.brief(snapshot, ref)
+                report = await self._cluster.brief(snapshot, ref)
                 known = self._diagnosed[ref] = _Diagnosed(report, time.monotonic(), outline)
             return known.report
 
-    async def look(self, name: str, incident: Incident) -> Seen:
-        cache = self._diagnoser.cache
+    async def look(self, name: str, incident: Incident) -> Observation:
+        cache = self._cluster.cache
         snapshot, now = cache.snapshot, datetime.now(UTC)
         watched = incident.subjects if incident.is_live(now) else ()
         reports = await self.reports(snapshot, [s.ref for s in watched if _exists(snapshot, s)])
         stuck = [report for report in reports if report.stuck]
         now = datetime.now(UTC)
-        status, before = status_of(stuck, now), self._seen.get(name)
+        status, before = status_of(stuck, now), self._observed.get(name)
         since = before.since if before and before.status == status else now
         blocked_since = (before and before.blocked_since) or now
         # What could not be read proves nothing by being absent.
         blind = any(kind in snapshot.unread for kind in {"Pod", *(s.ref.kind for s in watched)})
-        seen = self._seen[name] = Seen(
+        observed = self._observed[name] = Observation(
             stuck=stuck,
             end=None if stuck else _end(incident, reports, since),
             status=status,
@@ -72,7 +74,7 @@ class Observer:
             blocked_since=blocked_since if any(map(is_blocked, stuck)) else None,
             stale=not cache.reliable or blind,
         )
-        return seen
+        return observed
 
     def _reuse_for(self) -> float:
         return max(_REUSE_AT_LEAST, _REUSE_PER_SUBJECT * len(self._diagnosed))

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from diagnosis import Ref, Report
@@ -13,7 +13,7 @@ MOST_SUBJECTS = 2000
 LONGEST_SUMMARY = 600
 
 Ending = Literal["running", "finished", "deleted", "scaled-down", "storm-over"]
-News = Literal["cause", "revision", "spread", "relapse"]
+UpdateKind = Literal["cause", "revision", "spread", "relapse"]
 
 
 def report_code(report: Report) -> str:
@@ -36,7 +36,7 @@ class End(Struct, frozen=True):
     remark: str = ""
 
 
-class Told(Struct, frozen=True, omit_defaults=True):
+class ThreadState(Struct, frozen=True, omit_defaults=True):
     """What Slack has been sent so far. Whoever holds the Lease carries on from here."""
 
     # A replica that is answering a command has the thread to itself until then.
@@ -55,8 +55,8 @@ class Told(Struct, frozen=True, omit_defaults=True):
     # What the thread has explained. None while its details are still owed.
     causes: tuple[str, ...] | None = None
     pages: int = 0
-    news: News | None = None
-    ending: bool = False
+    update: UpdateKind | None = field(default=None, name="news")
+    end_announced: bool = field(default=False, name="ending")
 
 
 class Incident(Struct, frozen=True, kw_only=True):
@@ -77,7 +77,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     end: End | None = None
     # When it was last seen stuck by an alert or a person, where that calls for something.
     reported_at: datetime | None = None
-    told: Told = Told()
+    state: ThreadState = field(default=ThreadState(), name="told")
 
     @classmethod
     def about(cls, reports: list[Report], channel: str, now: datetime) -> "Incident":
@@ -110,7 +110,7 @@ class Incident(Struct, frozen=True, kw_only=True):
         return bool(self.reported_at and moment and self.reported_at > moment)
 
     def is_in(self, channel: str) -> bool:
-        known = (self.channel.removeprefix("#"), self.channel_name, self.told.channel_id)
+        known = (self.channel.removeprefix("#"), self.channel_name, self.state.channel_id)
         return channel.removeprefix("#") in known
 
     def is_live(self, now: datetime) -> bool:

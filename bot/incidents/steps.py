@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from bot.incidents.record import End, Incident, News, Told, report_code
+from bot.incidents.record import End, Incident, ThreadState, UpdateKind, report_code
 from diagnosis import Report
 
 KEPT_FOR = timedelta(hours=1)
@@ -36,7 +36,7 @@ class Step(Enum):
 
 
 @dataclass(frozen=True)
-class Seen:
+class Observation:
     """An incident's subjects, as the cache has them."""
 
     stuck: Sequence[Report]
@@ -48,49 +48,51 @@ class Seen:
     stale: bool = False
 
 
-def next_step(incident: Incident, seen: Seen, now: datetime) -> Step | None:
-    told = incident.told
-    if told.claimed_until and now < told.claimed_until:
+def next_step(incident: Incident, observed: Observation, now: datetime) -> Step | None:
+    state = incident.state
+    if state.claimed_until and now < state.claimed_until:
         return None
     if incident.end:
-        return _after_the_end(incident, incident.end.at, seen, now)
-    steady = now - seen.since
-    if seen.end:
-        return Step.CLOSE if steady >= _ENDS_AFTER and not seen.stale else None
-    if not told.thread_ts:
+        return _after_the_end(incident, incident.end.at, observed, now)
+    steady = now - observed.since
+    if observed.end:
+        return Step.CLOSE if steady >= _ENDS_AFTER and not observed.stale else None
+    if not state.thread_ts:
         return Step.OPEN_THREAD
-    if told.causes is None:
-        return Step.REMOVE_BUTTON if told.button_ts else Step.EXPLAIN
-    if incident.reported_since(told.offered_at) or _offer_is_due_again(told, now):
+    if state.causes is None:
+        return Step.REMOVE_BUTTON if state.button_ts else Step.EXPLAIN
+    if incident.reported_since(state.offered_at) or _offer_is_due_again(state, now):
         return Step.OFFER_AGAIN
-    if seen.status == told.status or seen.stale:
+    if observed.status == state.status or observed.stale:
         return None
-    shown_for = now - (told.status_at or incident.opened_at)
-    due = told.status == ENDED or steady >= _CHANGES_AFTER or shown_for >= _REFRESH_ANYWAY
+    shown_for = now - (state.status_at or incident.opened_at)
+    due = state.status == ENDED or steady >= _CHANGES_AFTER or shown_for >= _REFRESH_ANYWAY
     return Step.REFRESH if due else None
 
 
-def _offer_is_due_again(told: Told, now: datetime) -> bool:
-    if not (told.offered_at and 0 < told.failed_offers <= len(_OFFER_RETRIES)):
+def _offer_is_due_again(state: ThreadState, now: datetime) -> bool:
+    if not (state.offered_at and 0 < state.failed_offers <= len(_OFFER_RETRIES)):
         return False
-    return now - told.offered_at >= _OFFER_RETRIES[told.failed_offers - 1]
+    return now - state.offered_at >= _OFFER_RETRIES[state.failed_offers - 1]
 
 
-def _after_the_end(incident: Incident, end: datetime, seen: Seen, now: datetime) -> Step | None:
-    told = incident.told
-    if incident.is_live(now) and seen.stuck and not seen.stale:
-        lasting = seen.blocked_since and now - seen.blocked_since >= _RELAPSES_AFTER
+def _after_the_end(
+    incident: Incident, end: datetime, observed: Observation, now: datetime
+) -> Step | None:
+    state = incident.state
+    if incident.is_live(now) and observed.stuck and not observed.stale:
+        lasting = observed.blocked_since and now - observed.blocked_since >= _RELAPSES_AFTER
         if lasting or incident.reported_since(end):
             return Step.REOPEN
     if now - end >= KEPT_FOR:
         return Step.FORGET
-    if not told.thread_ts:
+    if not state.thread_ts:
         return Step.OPEN_THREAD
-    if told.button_ts:
+    if state.button_ts:
         return Step.REMOVE_BUTTON
-    if told.status != ENDED:
+    if state.status != ENDED:
         return Step.SHOW_END
-    return None if told.ending else Step.ANNOUNCE_END
+    return None if state.end_announced else Step.ANNOUNCE_END
 
 
 def is_blocked(report: Report) -> bool:
@@ -123,9 +125,9 @@ def causes_of(incident: Incident, stuck: Sequence[Report]) -> tuple[str, ...]:
     return (*(f"cause {_cause(report)}" for report in blocked), *revisions)
 
 
-def news_in(causes: tuple[str, ...], explained: tuple[str, ...]) -> News | None:
+def update_for(causes: tuple[str, ...], explained: tuple[str, ...]) -> UpdateKind | None:
     new = {cause.split()[0] for cause in causes if cause not in explained}
-    kinds: tuple[News, ...] = ("spread", "cause", "revision")
+    kinds: tuple[UpdateKind, ...] = ("spread", "cause", "revision")
     return next((kind for kind in kinds if kind in new), None)
 
 

@@ -1,147 +1,96 @@
-"""Small versioned records, one to a ConfigMap. Every change is a compare-and-swap."""
+"""The stored incidents, and the notes of what Slack was sent that are yet to be stored."""
 
 import asyncio
-import builtins
-import hashlib
 import logging
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from datetime import UTC, datetime
 
-import msgspec
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_random
+from msgspec.structs import replace
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_exponential
 
-from bot.cluster.client import Cluster, Json
-from bot.cluster.errors import ClusterError, Conflict, NotFound, Rejected
+from bot.cluster.client import ApiClient
+from bot.cluster.errors import ClusterError, Rejected
+from bot.incidents.record import Incident
+from bot.state.store import RecordStore, Unreadable
+from diagnosis import Report
 
 log = logging.getLogger(__name__)
-R = TypeVar("R", bound=msgspec.Struct)
 
-LABEL = "whypending/record"
-KEY = "record.json"
-TIMEOUT = 5.0
-# Kubernetes refuses a ConfigMap of more than 1 MiB.
-MAX_BYTES = 900_000
+_KEEP_TRYING = 3600
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0
 
 
-class Unreadable(ClusterError):
-    """A record is damaged, or in a later release's format. It is left as it is."""
+class IncidentStore(RecordStore[Incident]):
+    def __init__(self, api: ApiClient, namespace: str) -> None:
+        super().__init__(api, namespace, "incident", Incident)
+        self._unsaved: dict[str, Incident] = {}
+        self._savers: dict[str, asyncio.Task[None]] = {}
+        self.answering: set[str] = set()
+        """The incidents whose threads this replica is writing for a command."""
 
+    def name_for(self, channel: str, report: Report) -> str:
+        return self.name(channel.removeprefix("#"), *report.subject, report.subject_uid)
 
-@dataclass(frozen=True)
-class Stored(Generic[R]):
-    name: str
-    record: R
-    resource_version: str
+    async def open(self, name: str, incident: Incident, report: Report) -> Incident:
+        """Store a new incident unless a live one has its subject. Return the one that stands."""
 
+        def unless_covered(stored: Incident | None) -> Incident:
+            return stored if stored and stored.covers(report, datetime.now(UTC)) else incident
 
-class Store(Generic[R]):
-    """The records of one `kind`. Methods raise `ClusterError`.
+        current = await self.update(name, unless_covered)
+        return current.record if current else incident
 
-    Give the record a field such as `version: Literal[1]`: other versions are then `Unreadable`.
-    """
-
-    def __init__(self, cluster: Cluster, namespace: str, kind: str, record_type: type[R]) -> None:
-        self._cluster = cluster
-        self._path = f"/api/v1/namespaces/{namespace}/configmaps"
-        self._kind = kind
-        self._decoder = msgspec.json.Decoder(record_type)
-        self._unreadable: set[str] = set()
-
-    def name(self, *key: str) -> str:
-        """Return the name that every replica gives the record with this key."""
-        digest = hashlib.sha256("\0".join(key).encode()).hexdigest()
-        return f"whypending-{self._kind}-{digest[:20]}"
-
-    async def get(self, name: str) -> Stored[R] | None:
-        try:
-            found = await asyncio.to_thread(self._cluster.get, self._at(name), timeout=TIMEOUT)
-        except NotFound:
-            return None
-        return self._read(found)
-
-    async def list(self) -> builtins.list[Stored[R]]:
-        """Return every readable record."""
-        items = await asyncio.to_thread(
-            self._cluster.list, self._path, labels=f"{LABEL}={self._kind}", timeout=TIMEOUT
+    async def report_again(self, name: str) -> None:
+        await self.update(
+            name, lambda stored: stored and replace(stored, reported_at=datetime.now(UTC))
         )
-        readable = []
-        for item in items:
-            with suppress(Unreadable):
-                readable.append(self._read(item))
-        return readable
 
-    async def create(self, name: str, record: R) -> Stored[R]:
-        """Raise `Conflict` if the name is taken."""
-        body = self._manifest(name, record)
-        made = await asyncio.to_thread(self._cluster.create, self._path, body, timeout=TIMEOUT)
-        return Stored(name, record, made["metadata"]["resourceVersion"])
+    def is_busy(self, name: str) -> bool:
+        """Whether this replica knows more about an incident than its record says."""
+        return name in self._unsaved or name in self.answering
 
-    async def replace(self, stored: Stored[R], record: R) -> Stored[R]:
-        """Raise `Conflict` if the record has changed, or gone, since it was read."""
-        body = self._manifest(stored.name, record)
-        body["metadata"]["resourceVersion"] = stored.resource_version
-        try:
-            made = await asyncio.to_thread(
-                self._cluster.replace, self._at(stored.name), body, timeout=TIMEOUT
-            )
-        except NotFound as gone:
-            raise Conflict(str(gone)) from None
-        return Stored(stored.name, record, made["metadata"]["resourceVersion"])
+    async def save_state(self, name: str, incident: Incident) -> None:
+        """Store `incident.told`. If that takes long it goes on unawaited, Lease or no Lease.
 
-    async def update(self, name: str, change: Callable[[R | None], R | None]) -> Stored[R] | None:
-        """Apply `change` to the latest record, again if someone else wrote meanwhile.
-
-        It gets None if there is no record, and returns None to write nothing.
+        A message cannot be unsent, so forgetting that it was sent would send it twice.
         """
+        self._unsaved[name] = incident
+        if name not in self._savers:
+            self._savers[name] = asyncio.create_task(self._save(name))
+        await asyncio.wait([self._savers[name]], timeout=1)
 
-        async def attempt() -> Stored[R] | None:
-            stored = await self.get(name)
-            changed = change(stored.record if stored else None)
-            if changed is None or (stored and changed == stored.record):
-                return stored
-            return await (self.replace(stored, changed) if stored else self.create(name, changed))
+    async def saved(self, only: str | None = None) -> None:
+        """Wait until one incident's notes are stored, or everyone's."""
+        if savers := [task for name, task in self._savers.items() if only in (None, name)]:
+            await asyncio.wait(savers)
 
+    async def _save(self, name: str) -> None:
         retrying = AsyncRetrying(
-            retry=retry_if_exception_type(Conflict),
-            wait=wait_random(0, 0.1),
-            stop=stop_after_attempt(10),
+            retry=retry_if_exception(_may_pass),
+            wait=wait_exponential(multiplier=_FIRST_PAUSE, max=_LONGEST_PAUSE),
+            stop=stop_after_delay(_KEEP_TRYING),
             reraise=True,
         )
-        return await retrying(attempt)
-
-    async def delete(self, stored: Stored[R]) -> None:
-        """Raise `Conflict` if the record has changed since it was read."""
-        with suppress(NotFound):
-            await asyncio.to_thread(
-                self._cluster.delete,
-                self._at(stored.name),
-                resource_version=stored.resource_version,
-                timeout=TIMEOUT,
-            )
-
-    def _at(self, name: str) -> str:
-        return f"{self._path}/{name}"
-
-    def _manifest(self, name: str, record: R) -> Json:
-        encoded = msgspec.json.encode(record)
-        if len(encoded) > MAX_BYTES:
-            raise Rejected(f"The record {name} would be larger than {MAX_BYTES} bytes.")
-        return {
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {"name": name, "labels": {LABEL: self._kind}},
-            "data": {KEY: encoded.decode()},
-        }
-
-    def _read(self, config_map: Json) -> Stored[R]:
-        name = config_map["metadata"]["name"]
         try:
-            record = self._decoder.decode(config_map.get("data", {}).get(KEY, ""))
-        except msgspec.DecodeError as error:
-            if name not in self._unreadable:
-                self._unreadable.add(name)
-                log.error("a record is unreadable", extra={"record": name, "error": str(error)})
-            raise Unreadable(f"The ConfigMap {name} holds no record that I can read.") from None
-        return Stored(name, record, config_map["metadata"]["resourceVersion"])
+            await retrying(self._write, name)
+        except ClusterError as error:
+            log.error("cannot store an incident", extra={"record": name, "error": str(error)})
+        finally:
+            del self._unsaved[name], self._savers[name]
+
+    async def _write(self, name: str) -> None:
+        written = None
+        while written is not self._unsaved[name]:
+            written = self._unsaved[name]
+            await self.update(name, lambda stored: _merged(stored, self._unsaved[name]))
+
+
+def _may_pass(error: BaseException) -> bool:
+    """Even a 401, 403 or 404 may: a starting API server gives them."""
+    return isinstance(error, ClusterError) and not isinstance(error, Rejected | Unreadable)
+
+
+def _merged(stored: Incident | None, mine: Incident) -> Incident | None:
+    if stored and stored.opened_at == mine.opened_at:
+        return replace(stored, state=mine.state)
+    superseded = stored is None or (stored.end and stored.opened_at < mine.opened_at)
+    return mine if superseded else None

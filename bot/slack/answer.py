@@ -16,7 +16,7 @@ _BAR = 10
 
 
 @dataclass(frozen=True)
-class Occasion:
+class ReportContext:
     """What a message needs to know besides the report."""
 
     now: datetime
@@ -24,7 +24,7 @@ class Occasion:
     caveat: str = ""
     """Why the answer may be out of date, or incomplete."""
 
-    def with_caveat(self, *sentences: str) -> "Occasion":
+    def with_caveat(self, *sentences: str) -> "ReportContext":
         return replace(self, caveat=" ".join((self.caveat, *sentences)).strip())
 
 
@@ -36,8 +36,8 @@ def title(ref: Ref, cluster: str | None) -> str:
     return bold(label(ref)) + (f" in {escape(cluster)}" if cluster else "")
 
 
-def caveat(occasion: Occasion) -> list[Block]:
-    return blocks.sections(f"⚠️ {escape(occasion.caveat, _LONGEST_LINE)}") if occasion.caveat else []
+def caveat(context: ReportContext) -> list[Block]:
+    return blocks.sections(f"⚠️ {escape(context.caveat, _LONGEST_LINE)}") if context.caveat else []
 
 
 def status(report: Report, now: datetime) -> str:
@@ -47,13 +47,13 @@ def status(report: Report, now: datetime) -> str:
     return f"{health.headline}{age}. {health.serving}".strip()
 
 
-def head(report: Report, occasion: Occasion, footer: str = "") -> Message:
+def head(report: Report, context: ReportContext, footer: str = "") -> Message:
     """Return the channel's message. `footer` is mrkdwn, and says where the details are."""
-    state = status(report, occasion.now)
+    state = status(report, context.now)
     # That one pod is well says nothing of its workload.
     asked = report.subject._replace(name=report.target.partition("/")[2])
     about = report.subject if report.stuck else asked
-    name = f"{_light(report)} {title(about, occasion.cluster)}"
+    name = f"{_light(report)} {title(about, context.cluster)}"
     lines = [f"{name}: {escape(state, _LONGEST_LINE)}", escape(report.summary, 2 * _LONGEST_LINE)]
     if report.remedies:
         lines.append(_best(report.remedies[0]))
@@ -62,12 +62,12 @@ def head(report: Report, occasion: Occasion, footer: str = "") -> Message:
         small.append(f"pod {code(report.pod)}")
     if footer:
         small.append(footer)
-    body = blocks.sections("\n".join(lines)) + caveat(occasion) + blocks.context(" · ".join(small))
+    body = blocks.sections("\n".join(lines)) + caveat(context) + blocks.context(" · ".join(small))
     return blocks.message(f"{_light(report)} {label(about)}: {state} {report.summary}", body)
 
 
-def thread_head(report: Report, occasion: Occasion) -> Message:
-    return head(report, occasion, "Evidence and commands are in the thread." * report.stuck)
+def thread_head(report: Report, context: ReportContext) -> Message:
+    return head(report, context, "Evidence and commands are in the thread." * report.stuck)
 
 
 def details(

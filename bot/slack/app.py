@@ -18,10 +18,10 @@ from slack_bolt.listener.async_listener_start_handler import AsyncListenerStartH
 from slack_sdk.signature import SignatureVerifier
 
 from bot.settings import Settings
-from bot.slack import asides, blocks
-from bot.slack.asker import Asker
-from bot.slack.commands import Commands
+from bot.slack import blocks, private_messages
+from bot.slack.commands import SlashCommand
 from bot.slack.delivery import Delivery, DeliveryError
+from bot.slack.requester import Requester
 
 log = logging.getLogger(__name__)
 
@@ -66,22 +66,24 @@ class SlackApp:
         )
         self.bolt.listener_runner.listener_start_handler = self._running
 
-    def listen(self, commands: Commands) -> None:
+    def listen(self, commands: SlashCommand) -> None:
         @self.bolt.command(self._settings.command)
         async def on_command(ack: AsyncAck, body: dict[str, Any]) -> None:
             await ack()
             where = body["channel_id"], body.get("channel_name", "")
-            asker = Asker(self._delivery, body["user_id"], *where, body["response_url"])
-            await commands.run(asker, body.get("text", ""))
+            requester = Requester(self._delivery, body["user_id"], *where, body["response_url"])
+            await commands.run(requester, body.get("text", ""))
 
-        @self.bolt.action(re.compile(rf"^{asides.CHOOSE}-\d+$"))
+        @self.bolt.action(re.compile(rf"^{private_messages.CHOOSE}-\d+$"))
         async def on_choice(ack: AsyncAck, body: dict[str, Any], action: dict[str, Any]) -> None:
             await ack()
             where = body["channel"]["id"], body["channel"].get("name", "")
-            asker = Asker(self._delivery, body["user"]["id"], *where, body["response_url"])
+            requester = Requester(self._delivery, body["user"]["id"], *where, body["response_url"])
             with suppress(DeliveryError):
-                await asker.whisper(blocks.message(f"Looking at {action['value']}."), replace=True)
-            await commands.run(asker, action["value"])
+                await requester.reply_privately(
+                    blocks.message(f"Looking at {action['value']}."), replace=True
+                )
+            await commands.run(requester, action["value"])
 
     async def handle(self, request: web.Request) -> web.Response:
         """Serve `POST /slack/events`."""

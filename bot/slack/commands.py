@@ -6,95 +6,102 @@ from contextlib import suppress
 
 from bot import metrics
 from bot.cluster.errors import ClusterError, Forbidden
-from bot.incidents.asked import Asked
+from bot.incidents.commands import CommandThreads
 from bot.incidents.thread import Services
-from bot.slack import answer, asides, overview, typed
-from bot.slack.asker import Asker
+from bot.slack import answer, overview, parsing, private_messages
 from bot.slack.blocks import Message
 from bot.slack.delivery import DeliveryError
+from bot.slack.requester import Requester
 from diagnosis import WORKLOAD_KINDS, Ref, Target, TargetError, UnknownTarget, spelled
 from diagnosis.wording import agree, count, listing
 
 log = logging.getLogger(__name__)
 
 
-class Commands:
+class SlashCommand:
     def __init__(self, services: Services) -> None:
         self._settings = services.settings
-        self._diagnoser = services.diagnoser
-        self._asked = Asked(services)
+        self._cluster = services.cluster
+        self._threads = CommandThreads(services)
 
-    async def run(self, asker: Asker, text: str) -> None:
+    async def run(self, requester: Requester, text: str) -> None:
         """Answer, or else tell the asker why not."""
         apology: Message | None = None
         try:
-            outcome = await self._answer(asker, text)
+            outcome = await self._answer(requester, text)
         except TargetError as error:
-            outcome, apology = "no_target", asides.no_such_target(error, self._settings.command)
+            outcome, apology = (
+                "no_target",
+                private_messages.no_such_target(error, self._settings.command),
+            )
         except ClusterError as error:
-            outcome, apology = "cluster_error", asides.problem(str(error))
+            outcome, apology = "cluster_error", private_messages.problem(str(error))
         except DeliveryError as failure:
-            outcome, apology = "undelivered", asides.problem(f"Slack failed: {failure.error}.")
+            outcome, apology = (
+                "undelivered",
+                private_messages.problem(f"Slack failed: {failure.error}."),
+            )
         except Exception:
             log.exception("a command failed")
-            outcome, apology = "bug", asides.problem("I failed on this. The reason is in my log.")
+            outcome, apology = (
+                "bug",
+                private_messages.problem("I failed on this. The reason is in my log."),
+            )
         if apology:
             with suppress(DeliveryError):
-                await asker.whisper(apology)
-        seconds = time.monotonic() - asker.asked_at
+                await requester.reply_privately(apology)
+        seconds = time.monotonic() - requester.asked_at
         metrics.COMMANDS.labels(outcome).inc()
         metrics.COMMAND_SECONDS.observe(seconds)
         # Not the text: people paste all sorts of things.
-        who = {"user": asker.user, "channel": asker.channel}
+        who = {"user": requester.user, "channel": requester.channel}
         log.info("command handled", extra=who | {"outcome": outcome, "seconds": round(seconds, 3)})
 
-    async def _answer(self, asker: Asker, text: str) -> str:
+    async def _answer(self, requester: Requester, text: str) -> str:
         settings = self._settings
-        if not settings.answers_in(asker.channel, asker.channel_name):
+        if not settings.answers_in(requester.channel, requester.channel_name):
             refusal = "I am not allowed to answer in this channel: see WHYPENDING_CHANNELS."
-            await asker.whisper(asides.problem(refusal))
+            await requester.reply_privately(private_messages.problem(refusal))
             return "wrong_channel"
-        match typed.parse(text):
-            case typed.Help():
-                await asker.whisper(asides.usage(settings.command))
+        match parsing.parse(text):
+            case parsing.Help():
+                await requester.reply_privately(private_messages.usage(settings.command))
                 return "help"
-            case typed.ListStuck(namespace):
-                await self._list(asker, namespace)
+            case parsing.ListStuck(namespace):
+                await self._list(requester, namespace)
                 return "listed"
             case target:
-                await self._explain(asker, target)
+                await self._explain(requester, target)
                 return "answered"
 
-    async def _explain(self, asker: Asker, target: Target) -> None:
-        ref = await self._diagnoser.cache.find(target, self._settings.visible)
-        report, occasion = await self._diagnoser.current(ref, "command")
+    async def _explain(self, requester: Requester, target: Target) -> None:
+        ref = await self._cluster.cache.find(target, self._settings.visible)
+        report, context = await self._cluster.current(ref, "command")
         if report.stuck:
-            await self._asked.answer(asker, report, occasion)
+            await self._threads.answer(requester, report, context)
             return
         if ref != report.subject:
             # People ask about an old pod when it is the new one that is stuck.
-            whole = await self._diagnoser.brief(
-                self._diagnoser.cache.snapshot, report.subject, "list"
-            )
+            whole = await self._cluster.brief(self._cluster.cache.snapshot, report.subject, "list")
             if whole.stuck:
                 ask = f"{self._settings.command} {spelled(whole.subject)}"
                 state = f"Its {whole.subject.kind} has {whole.health.headline}."
-                occasion = occasion.with_caveat(state, f"Ask: {ask}")
-        await asker.post(answer.head(report, occasion), [])
+                context = context.with_caveat(state, f"Ask: {ask}")
+        await requester.post(answer.head(report, context), [])
 
-    async def _list(self, asker: Asker, namespace: str) -> None:
+    async def _list(self, requester: Requester, namespace: str) -> None:
         visible = self._settings.visible
         if namespace and not visible(namespace):
             raise UnknownTarget(f"Namespace {namespace} is not one that may be asked about.")
-        snapshot = await self._diagnoser.snapshot()
+        snapshot = await self._cluster.snapshot()
         if "Pod" in snapshot.unread:
             raise Forbidden(f"I cannot list pods: {snapshot.unread['Pod']}.")
         known = "Namespace" in snapshot.unread or snapshot.lookup(Ref("Namespace", "", namespace))
         if namespace and not known:
             raise UnknownTarget(f"There is no namespace {namespace}.")
-        stuck = [r for r in await self._diagnoser.stuck(snapshot) if namespace in ("", r.namespace)]
+        stuck = [r for r in await self._cluster.stuck(snapshot) if namespace in ("", r.namespace)]
         shown = [ref for ref in stuck if visible(ref.namespace)]
-        reports = [await self._diagnoser.brief(snapshot, ref, "list") for ref in shown]
+        reports = [await self._cluster.brief(snapshot, ref, "list") for ref in shown]
         reports = [report for report in reports if report.stuck]
         omissions = []
         if hidden := len(stuck) - len(shown):
@@ -104,6 +111,6 @@ class Commands:
             )
         if unread := [kind for kind in WORKLOAD_KINDS if kind in snapshot.unread]:
             omissions.append(f"I could not read {listing(unread, len(unread))} objects.")
-        occasion = self._diagnoser.occasion().with_caveat(*omissions)
-        head = overview.head(reports, occasion, self._settings.command, namespace=namespace)
-        await asker.post(head, overview.details(reports, occasion))
+        context = self._cluster.context().with_caveat(*omissions)
+        head = overview.head(reports, context, self._settings.command, namespace=namespace)
+        await requester.post(head, overview.details(reports, context))

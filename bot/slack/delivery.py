@@ -66,18 +66,18 @@ class Posted:
     ts: str
 
 
-class Pace:
+class RateLimiter:
     """A token bucket that serves callers in order, and that Slack can tell to wait."""
 
     def __init__(self, interval: float = 1.0, burst: int = 10) -> None:
         self._interval = interval
         self._allowance = interval * (burst - 1)
         self._due = 0.0
-        self._line = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def run(self, call: Callable[[], Awaitable[T]]) -> T:
         # Held through the call, so that no other call is in flight when Slack says to wait.
-        async with self._line:
+        async with self._lock:
             await asyncio.sleep(self._due - self._allowance - time.monotonic())
             self._due = max(self._due, time.monotonic()) + self._interval
             return await call()
@@ -101,8 +101,8 @@ class Delivery:
         # The SDK would use a proxy even for hosts in NO_PROXY; the session knows better.
         self.client.proxy = None
         self._workspace_url = "https://slack.com/"
-        self._channels: defaultdict[str, Pace] = defaultdict(Pace)
-        self._updates = Pace(interval=1.2, burst=20)
+        self._channels: defaultdict[str, RateLimiter] = defaultdict(RateLimiter)
+        self._updates = RateLimiter(interval=1.2, burst=20)
 
     async def identify(self) -> dict[str, Any]:
         """Check the token, and learn the workspace's address for links."""
@@ -179,14 +179,16 @@ class Delivery:
         await _retry(attempt, PATIENCE, "response_url")
 
     async def _write(
-        self, method: str, pace: Pace, body: dict[str, Any], patience: float
+        self, method: str, limiter: RateLimiter, body: dict[str, Any], patience: float
     ) -> dict[str, Any]:
         async def attempt() -> dict[str, Any]:
-            return await pace.run(lambda: self._request(method, pace, json=body))
+            return await limiter.run(lambda: self._request(method, limiter, json=body))
 
         return await _retry(attempt, patience, method, body["channel"])
 
-    async def _request(self, method: str, pace: Pace | None, **request: Any) -> dict[str, Any]:
+    async def _request(
+        self, method: str, limiter: RateLimiter | None, **request: Any
+    ) -> dict[str, Any]:
         try:
             reply = await self.client.api_call(method, **request)
         except SlackApiError as failure:
@@ -200,9 +202,9 @@ class Delivery:
         data = getattr(response, "data", None)
         error = (data.get("error") if isinstance(data, dict) else None) or f"http_{status}"
         throttled = status == 429 or error in _THROTTLED
-        if throttled and pace:
+        if throttled and limiter:
             wait = str(response.headers.get("Retry-After", ""))
-            pace.pause(int(wait) if wait.isdecimal() else 1)
+            limiter.pause(int(wait) if wait.isdecimal() else 1)
         passing = throttled or status >= 500 or error in _PASSING or error == "http_200"
         raise DeliveryError(error, permanent=not passing)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from bot.incidents.record import report_code
 from bot.slack import blocks
-from bot.slack.answer import Occasion, caveat, label, status
+from bot.slack.answer import ReportContext, caveat, label, status
 from bot.slack.blocks import Block, Message, bold, code, escape
 from diagnosis import Report
 from diagnosis.wording import agree, count, listing
@@ -20,16 +20,16 @@ _NAMES_BUDGET = 12_000
 
 def head(
     reports: Sequence[Report],
-    occasion: Occasion,
+    context: ReportContext,
     command: str,
     *,
     namespace: str = "",
     recovered: int = 0,
 ) -> Message:
-    where = "".join(f" in {place}" for place in (namespace, occasion.cluster) if place)
+    where = "".join(f" in {place}" for place in (namespace, context.cluster) if place)
     if not reports:
-        text = f"🟢 Nothing{' that I can see' * bool(occasion.caveat)} is stuck{where}."
-        return blocks.message(text, blocks.sections(escape(text)) + caveat(occasion))
+        text = f"🟢 Nothing{' that I can see' * bool(context.caveat)} is stuck{where}."
+        return blocks.message(text, blocks.sections(escape(text)) + caveat(context))
     headline = f"{count(len(reports), 'workload')} {agree(len(reports), 'is', 'are')} stuck{where}."
     facts = []
     if down := sum(report.health.ready == 0 for report in reports):
@@ -39,7 +39,7 @@ def head(
     body = blocks.sections(" ".join([f"🔴 {bold(headline)}", *facts]))
     groups = _by_cause(reports)
     for group in groups[:_IN_CHANNEL]:
-        body += _group(group, occasion, listing((label(r.subject) for r in group), _FEW))
+        body += _group(group, context, listing((label(r.subject) for r in group), _FEW))
     if rest := groups[_IN_CHANNEL:]:
         others = count(sum(map(len, rest)), "other")
         body += blocks.sections(
@@ -50,11 +50,11 @@ def head(
     if not _all_in_head(groups):
         footer = f"All are listed below. {footer}"
     text = " ".join([f"🔴 {headline}", *facts, _why(groups[0][0])])
-    return blocks.message(text, body + caveat(occasion) + blocks.context(footer))
+    return blocks.message(text, body + caveat(context) + blocks.context(footer))
 
 
 def details(
-    reports: Sequence[Report], occasion: Occasion, *, before: Sequence[Block] = ()
+    reports: Sequence[Report], context: ReportContext, *, before: Sequence[Block] = ()
 ) -> list[Message]:
     """Return replies that account for every workload. None if the head names them all."""
     groups = _by_cause(reports)
@@ -63,7 +63,7 @@ def details(
     body = list(before)
     for group in groups:
         budget = max(300, _NAMES_BUDGET * len(group) // len(reports))
-        body += _group(group, occasion, _names(group, budget))
+        body += _group(group, context, _names(group, budget))
     return blocks.paginate(f"{count(len(reports), 'stuck workload')}, by cause", body)
 
 
@@ -88,11 +88,11 @@ def _all_in_head(groups: list[list[Report]]) -> bool:
     return len(groups) <= _IN_CHANNEL and all(len(group) <= _FEW + 1 for group in groups)
 
 
-def _group(group: list[Report], occasion: Occasion, names: str) -> list[Block]:
+def _group(group: list[Report], context: ReportContext, names: str) -> list[Block]:
     first = group[0]
     why = escape(_why(first), _LONGEST_WHY)
     if len(group) == 1:
-        state = escape(status(first, occasion.now))
+        state = escape(status(first, context.now))
         return blocks.sections(f"{bold(label(first.subject))}: {state}\n{why}")
     if any(_why(report) != _why(first) for report in group):
         why = f"For {escape(label(first.subject))}: {why}"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from bot.rollback.desk import Offer
-from bot.rollback.record import Advice, Attempt, Notice
+from bot.actions.rollback.record import Attempt, Notice, Paragraph
+from bot.actions.rollback.service import Offer
 from bot.slack import blocks
 from bot.slack.blocks import Block, Message, bold, escape
 from diagnosis.wording import count
@@ -18,7 +18,7 @@ def _bullets(lines: Sequence[object]) -> list[str]:
 
 
 def offer(offered: Offer, value: str) -> list[Block]:
-    plan, ref, rollback = offered.plan, offered.undo.workload.ref, offered.undo.rollback
+    plan, ref, rollback = offered.plan, offered.target.workload.ref, offered.target.rollback
     label = f"Roll back to revision {rollback.to_revision}"
     lines = [f"{bold(label)} changes, in {escape(str(ref))}:", *_bullets(plan.changes)]
     extent = f"{count(len(plan.changes), 'change')} to its pod template."
@@ -51,9 +51,9 @@ def refusal(text: str, command: str = "") -> Message:
 
 def notice(attempt: Attempt, said: Notice, resume_value: str) -> Message:
     first, *rest = said.parts
-    built = _advice(first, f"<@{escape(said.user)}> " if said.user else "")
+    built = _paragraph(first, f"<@{escape(said.user)}> " if said.user else "")
     for part in rest:
-        built += _advice(part)
+        built += _paragraph(part)
     if said.resume_button:
         question = f"{attempt.owner} will deploy what its source holds now."
         dialog = blocks.confirm("Resume?", question, "Resume")
@@ -61,8 +61,8 @@ def notice(attempt: Attempt, said: Notice, resume_value: str) -> Message:
     return blocks.message(f"Someone {first.text}" if said.user else first.text, built)
 
 
-def _advice(advice: Advice, lead: str = "") -> list[Block]:
-    return blocks.sections(lead + escape(advice.text)) + _commands(advice.commands)
+def _paragraph(paragraph: Paragraph, lead: str = "") -> list[Block]:
+    return blocks.sections(lead + escape(paragraph.text)) + _commands(paragraph.commands)
 
 
 def _commands(lines: Iterable[str]) -> list[Block]:

@@ -10,12 +10,12 @@ _CONTROLS = re.compile(f"[\x00-\x1f{_WIDE_CONTROLS}]")
 _CONTROLS_LEFT_IN_JSON = re.compile(f"[{_WIDE_CONTROLS}]")
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Spell out each control character, newlines included, as in `\\x1b`."""
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def inert_json(encoded: bytes) -> bytes:
+def escape_json_controls(encoded: bytes) -> bytes:
     """Escape the control characters that JSON allows raw. The data stays the same."""
     return _CONTROLS_LEFT_IN_JSON.sub(
         lambda match: f"\\u{ord(match[0]):04x}", encoded.decode()
@@ -23,4 +23,4 @@ def inert_json(encoded: bytes) -> bytes:
 
 
 def json_text(value: object) -> bytes:
-    return inert_json(msgspec.json.format(msgspec.json.encode(value), indent=2))
+    return escape_json_controls(msgspec.json.format(msgspec.json.encode(value), indent=2))

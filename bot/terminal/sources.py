@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from bot.cluster.decoding import FORBIDDEN
 from bot.cluster.errors import Forbidden
-from bot.terminal.safety import inert
+from bot.terminal.safety import escape_controls
 from diagnosis import Ref, Snapshot, UnknownTarget, parse_namespace, parse_target, resolve
 
 
-class Question(NamedTuple):
+class Query(NamedTuple):
     """What was typed."""
 
     target: str | None
@@ -24,7 +24,7 @@ class Question(NamedTuple):
     files: list[str]
 
 
-class Reading(NamedTuple):
+class QueryResult(NamedTuple):
     snapshot: Snapshot
     # Empty for all of them.
     namespace: str
@@ -32,46 +32,46 @@ class Reading(NamedTuple):
     now: datetime
 
 
-def read(question: Question) -> Reading:
+def read(query: Query) -> QueryResult:
     # Nothing read forms a cycle, and the collector would walk it all again and again.
     gc.disable()
-    namespace = parse_namespace(question.namespace) if question.namespace else ""
-    if question.all_namespaces:
+    namespace = parse_namespace(query.namespace) if query.namespace else ""
+    if query.all_namespaces:
         namespace = ""
-    target = None if question.target is None else parse_target(question.target, namespace)
+    target = None if query.target is None else parse_target(query.target, namespace)
     namespace = target.namespace if target else namespace
-    use_default = not (namespace or question.all_namespaces)
+    use_default = not (namespace or query.all_namespaces)
 
     # The imports wait until they are needed: the Kubernetes client alone takes 0.3 s.
-    if question.files:
+    if query.files:
         from bot.cluster.files import read_files
 
         with _progress() as progress:
-            dump = read_files(question.files, progress)
+            dump = read_files(query.files, progress)
         namespace = dump.namespace if use_default else namespace
         snapshot, now = dump.snapshot(namespace), dump.taken_at or datetime.now(UTC)
     else:
-        from bot.cluster.client import Cluster
+        from bot.cluster.client import ApiClient
         from bot.cluster.reader import read_cluster
 
         # Before the progress display starts, since a credential plugin may prompt.
-        cluster = Cluster.connect(question.kubeconfig, question.context, like_kubectl=True)
-        namespace = cluster.namespace if use_default else namespace
+        api = ApiClient.connect(query.kubeconfig, query.context, like_kubectl=True)
+        namespace = api.namespace if use_default else namespace
         with _progress() as progress:
-            snapshot = read_cluster(cluster, namespace, progress)
+            snapshot = read_cluster(api, namespace, progress)
         now = datetime.now(UTC)
     if target is None:
-        return Reading(snapshot, namespace, None, now)
+        return QueryResult(snapshot, namespace, None, now)
 
     try:
         ref = resolve(snapshot, target._replace(namespace=namespace))
     except UnknownTarget:
-        if not question.files and snapshot.unread.get(target.kind) == FORBIDDEN:
+        if not query.files and snapshot.unread.get(target.kind) == FORBIDDEN:
             raise Forbidden(f"The cluster forbids listing {target.kind} objects.") from None
         raise
-    if question.files and ref.namespace != namespace:
+    if query.files and ref.namespace != namespace:
         snapshot = dump.snapshot(ref.namespace)
-    return Reading(snapshot, namespace, ref, now)
+    return QueryResult(snapshot, namespace, ref, now)
 
 
 @contextmanager
@@ -83,4 +83,4 @@ def _progress() -> Iterator[Callable[[str], None]]:
     from rich.text import Text
 
     with Console(stderr=True).status("Reading") as status:
-        yield lambda what: status.update(Text(f"Reading {inert(what)}"))
+        yield lambda what: status.update(Text(f"Reading {escape_controls(what)}"))

@@ -18,7 +18,7 @@ def bot(new_bot):
         yield running
 
 
-def whispered(slack, text, channel):
+def private_reply(slack, text, channel):
     asked = slack.command(text, channel=channel)
     (response,) = wait_for("an answer", lambda: asked.responses)
     assert response.ephemeral
@@ -55,7 +55,7 @@ def test_asking_again_points_to_the_thread_and_elsewhere_answers_in_full(
     slack.command("web", channel=channel)
     head = thread_in(slack, channel)
 
-    brief = whispered(slack, "deploy/web —namespace shop", channel)
+    brief = private_reply(slack, "deploy/web —namespace shop", channel)
     assert "cpu" in brief.text
     assert f"/archives/{channel}/p{head.ts.replace('.', '')}" in brief.live[0]
 
@@ -69,8 +69,8 @@ def test_several_matches_are_a_choice_and_none_suggests_the_nearest(cluster, sla
     too_big(cluster, "checkout")
     too_big(cluster, "checkout", "team-a")
 
-    assert "shop/deployment/checkout" in whispered(slack, "chekcout", channel).text
-    choice = whispered(slack, "checkout", channel)
+    assert "shop/deployment/checkout" in private_reply(slack, "chekcout", channel).text
+    choice = private_reply(slack, "checkout", channel)
     assert [b["value"] for b in choice.buttons] == [
         "shop/deployment/checkout",
         "team-a/deployment/checkout",
@@ -85,8 +85,8 @@ def test_hidden_namespaces_are_counted_and_never_named(cluster, slack, bot, chan
     too_big(cluster)
     too_big(cluster, "salaries", "payroll")
 
-    assert "salaries" not in whispered(slack, "salarie-x", channel).text
-    assert "may be asked about" in whispered(slack, "payroll/salaries", channel).text
+    assert "salaries" not in private_reply(slack, "salarie-x", channel).text
+    assert "may be asked about" in private_reply(slack, "payroll/salaries", channel).text
     slack.command("", channel=channel)
     (listed,) = wait_for("the list", lambda: slack.heads(channel))
     assert "shop/web" in listed.text and "1 workload is stuck in namespaces hidden" in listed.text
@@ -94,8 +94,8 @@ def test_hidden_namespaces_are_counted_and_never_named(cluster, slack, bot, chan
 
 
 def test_help_and_errors_go_to_the_asker_alone_and_cannot_ping(cluster, slack, bot, channel):
-    assert "/whypending shop/web" in whispered(slack, "help", channel).text
-    assert whispered(slack, "<!channel>", channel).live == []
+    assert "/whypending shop/web" in private_reply(slack, "help", channel).text
+    assert private_reply(slack, "<!channel>", channel).live == []
     assert not slack.heads(channel)
 
 
@@ -154,7 +154,7 @@ def test_commands_go_on_after_slack_refreshes_the_socket(slack, bot, channel):
     (old,) = slack.sockets
     slack.refresh_sockets()
     wait_for("a new socket", lambda: slack.sockets and old not in slack.sockets)
-    assert "Pending" in whispered(slack, "help", channel).text
+    assert "Pending" in private_reply(slack, "help", channel).text
 
 
 def test_twenty_commands_at_once_are_acked_and_answered_while_the_api_is_slow(

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.slack import answer, blocks, overview
-from bot.slack.answer import Occasion
+from bot.slack.answer import ReportContext
 from diagnosis import Health, NodeGroup, Quote, Remedy, ReportedCause, Room
 from tests.bot.staging import NOON, report
 from tests.slack_standin import Sent
 from tests.slack_standin.messages import validate
 
-LATER = Occasion(NOON + timedelta(minutes=12), "prod")
+LATER = ReportContext(NOON + timedelta(minutes=12), "prod")
 HOSTILE = "<!channel> <@U1> <http://evil.example|x> @here ``` *loud* _a_ ~b~ &lt; \n> \u202e"
 
 

@@ -6,21 +6,33 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from bot.alerts.queue import Entry, Waiting
+from bot.alerts.dispatcher import is_due, split_storm
+from bot.alerts.queue import QueuedAlert, QueueRecord
 from bot.cluster.grace import GracePeriod
-from bot.incidents.admission import is_due, split_storm
-from bot.incidents.lease import seconds_until_free
-from bot.incidents.record import End, Incident, Told
-from bot.incidents.steps import ENDED, Seen, Step, causes_of, news_in, next_step, status_of
+from bot.incidents.record import End, Incident, ThreadState
+from bot.incidents.steps import (
+    ENDED,
+    Observation,
+    Step,
+    causes_of,
+    next_step,
+    status_of,
+    update_for,
+)
+from bot.state.lease import seconds_until_free
 from diagnosis import Outlook
 from diagnosis.model.meta import Ref
 from tests.bot.staging import NOON, report
 
 STARTING = report(code=None, stage="schedulable", outlook=Outlook(True, "It fits now."))
 NEW = Incident.about([report()], "C1", NOON)
-TOLD = Told(channel_id="C1", thread_ts="1.1", status="stuck", status_at=NOON, causes=("cause a",))
-OPEN = replace(NEW, told=TOLD)
-OVER = replace(NEW, end=End(NOON, "running"), told=replace(TOLD, status=ENDED, ending=True))
+POSTED = ThreadState(
+    channel_id="C1", thread_ts="1.1", status="stuck", status_at=NOON, causes=("cause a",)
+)
+OPEN = replace(NEW, state=POSTED)
+OVER = replace(
+    NEW, end=End(NOON, "running"), state=replace(POSTED, status=ENDED, end_announced=True)
+)
 
 
 def at(seconds):
@@ -28,28 +40,30 @@ def at(seconds):
 
 
 def stuck(since=0, status="stuck", blocked=True, stale=False):
-    return Seen([report()], None, status, at(since), at(since) if blocked else None, stale)
+    return Observation([report()], None, status, at(since), at(since) if blocked else None, stale)
 
 
 def running(since=0, stale=False):
-    return Seen([], End(at(since), "running"), "fine", at(since), None, stale)
+    return Observation([], End(at(since), "running"), "fine", at(since), None, stale)
 
 
-def told(incident, **changes):
-    return replace(incident, told=replace(incident.told, **changes))
+def with_state(incident, **changes):
+    return replace(incident, state=replace(incident.state, **changes))
 
 
 def failed(offers):
-    return told(OPEN, offered_at=NOON, failed_offers=offers)
+    return with_state(OPEN, offered_at=NOON, failed_offers=offers)
 
 
 @pytest.mark.parametrize(
-    ("incident", "seen", "second", "step"),
+    ("incident", "observed", "second", "step"),
     [
         pytest.param(NEW, stuck(), 0, Step.OPEN_THREAD, id="new"),
-        pytest.param(told(NEW, claimed_until=at(8)), stuck(), 7, None, id="claimed"),
-        pytest.param(told(NEW, claimed_until=at(8)), stuck(), 8, Step.OPEN_THREAD, id="orphaned"),
-        pytest.param(told(OPEN, causes=None), stuck(), 0, Step.EXPLAIN, id="details owed"),
+        pytest.param(with_state(NEW, claimed_until=at(8)), stuck(), 7, None, id="claimed"),
+        pytest.param(
+            with_state(NEW, claimed_until=at(8)), stuck(), 8, Step.OPEN_THREAD, id="orphaned"
+        ),
+        pytest.param(with_state(OPEN, causes=None), stuck(), 0, Step.EXPLAIN, id="details owed"),
         pytest.param(OPEN, stuck(), 900, None, id="nothing new"),
         pytest.param(OPEN, stuck(9, "other"), 10, None, id="a change that may not last"),
         pytest.param(OPEN, stuck(9, "other"), 11, Step.REFRESH, id="a change that lasts"),
@@ -57,10 +71,16 @@ def failed(offers):
         pytest.param(OPEN, running(9), 9.5, None, id="between two pods"),
         pytest.param(OPEN, running(9), 10, Step.CLOSE, id="recovered"),
         pytest.param(OPEN, running(9, stale=True), 60, None, id="recovered in a stale cache"),
-        pytest.param(told(OVER, button_ts="2.2"), running(), 1, Step.REMOVE_BUTTON, id="button"),
-        pytest.param(told(OVER, status="stuck"), running(), 1, Step.SHOW_END, id="head"),
-        pytest.param(told(OVER, ending=False), running(), 1, Step.ANNOUNCE_END, id="reply"),
-        pytest.param(replace(OVER, told=Told()), running(), 1, Step.OPEN_THREAD, id="never told"),
+        pytest.param(
+            with_state(OVER, button_ts="2.2"), running(), 1, Step.REMOVE_BUTTON, id="button"
+        ),
+        pytest.param(with_state(OVER, status="stuck"), running(), 1, Step.SHOW_END, id="head"),
+        pytest.param(
+            with_state(OVER, end_announced=False), running(), 1, Step.ANNOUNCE_END, id="reply"
+        ),
+        pytest.param(
+            replace(OVER, state=ThreadState()), running(), 1, Step.OPEN_THREAD, id="never told"
+        ),
         pytest.param(OVER, stuck(60), 61, None, id="a pod Pending for a moment"),
         pytest.param(OVER, stuck(60, blocked=False), 99, None, id="a normal rollout"),
         pytest.param(OVER, stuck(60), 64, Step.REOPEN, id="relapse"),
@@ -71,7 +91,7 @@ def failed(offers):
         pytest.param(failed(5), stuck(), 900, None, id="an offer always fails"),
         pytest.param(OVER, running(), 3600, Step.FORGET, id="expired"),
         pytest.param(
-            replace(told(OPEN, offered_at=NOON), reported_at=at(5)),
+            replace(with_state(OPEN, offered_at=NOON), reported_at=at(5)),
             stuck(),
             5,
             Step.OFFER_AGAIN,
@@ -79,8 +99,8 @@ def failed(offers):
         ),
     ],
 )
-def test_next_step(incident, seen, second, step):
-    assert next_step(incident, seen, at(second)) is step
+def test_next_step(incident, observed, second, step):
+    assert next_step(incident, observed, at(second)) is step
 
 
 def test_drifting_numbers_are_no_news_and_another_resource_is():
@@ -88,9 +108,9 @@ def test_drifting_numbers_are_no_news_and_another_resource_is():
     assert status_of([before], at(5)) == status_of([drifted], at(50))
     assert status_of([before], at(5)) != status_of([before], at(65))
     explained = causes_of(NEW, [before])
-    assert news_in(causes_of(NEW, [drifted]), explained) is None
-    assert news_in(causes_of(NEW, [other]), explained) == "cause"
-    assert news_in(causes_of(NEW, [STARTING]), explained) is None
+    assert update_for(causes_of(NEW, [drifted]), explained) is None
+    assert update_for(causes_of(NEW, [other]), explained) == "cause"
+    assert update_for(causes_of(NEW, [STARTING]), explained) is None
 
 
 def test_a_refusal_is_believed_only_when_it_goes_on():
@@ -101,7 +121,7 @@ def test_a_refusal_is_believed_only_when_it_goes_on():
 
 
 def test_alerts_wait_for_a_lull_but_not_for_long():
-    entries = [Entry("C1", NEW.subject, at(second)) for second in (0, 1, 2, 2.9)]
+    entries = [QueuedAlert("C1", NEW.subject, at(second)) for second in (0, 1, 2, 2.9)]
     assert not is_due(entries[:2], at(2))
     assert is_due(entries[:2], at(2.5))
     assert is_due(entries, at(3))
@@ -151,5 +171,5 @@ def test_records_of_version_1_still_open():
     incident = msgspec.json.decode(INCIDENT_V1, type=Incident)
     assert incident.covers(report(), at(1)) and incident.is_in("C1") and incident.is_in("ops")
     assert next_step(incident, running(), at(1)) is Step.REMOVE_BUTTON
-    waiting = msgspec.json.decode(ALERTS_V1, type=Waiting)
-    assert waiting.entries == (Entry("C1", Ref("Pod", "shop", "web-0"), NOON),)
+    waiting = msgspec.json.decode(ALERTS_V1, type=QueueRecord)
+    assert waiting.entries == (QueuedAlert("C1", Ref("Pod", "shop", "web-0"), NOON),)

@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from bot.cluster.cache import ClusterCache
-from bot.cluster.client import Cluster
+from bot.cluster.client import ApiClient
 from bot.cluster.errors import Expired, Forbidden, Slow, Unreachable
-from bot.cluster.reflector import Pace
+from bot.cluster.reflector import CacheTimings
 from diagnosis.model.event import Event
 from diagnosis.model.gitops import Kustomization
 from diagnosis.model.meta import Ref
@@ -17,11 +17,11 @@ from diagnosis.workloads.targets import UnknownTarget, parse_target
 from tests.cache.rights import account, reading
 from tests.lab import node, pod, resource, wait_for, workload
 
-BRISK = Pace(heartbeat=0.2, longest_pause=1, longest_pause_when_refused=1, refusal_grace=1)
+BRISK = CacheTimings(heartbeat=0.2, longest_pause=1, longest_pause_when_refused=1, refusal_grace=1)
 HUGE = {"cpu": "99"}
 
 
-class Spied(Cluster):
+class Spied(ApiClient):
     """Records each list and watch, and can hold watches back or expire them."""
 
     def __init__(self, source):
@@ -44,8 +44,8 @@ class Spied(Cluster):
 
 
 @asynccontextmanager
-async def running(cluster, pace=BRISK):
-    cache = ClusterCache(cluster, pace)
+async def running(cluster, timings=BRISK):
+    cache = ClusterCache(cluster, timings)
     cache.start()
     try:
         await asyncio.wait_for(cache.synced(), 60)
@@ -167,7 +167,7 @@ async def test_a_stalled_server_makes_it_stale_and_questions_fail_in_time(lab, c
 
 async def test_it_backs_off_while_the_server_is_down_and_catches_up(lab, cluster):
     old = lab.create(pod("old"))
-    latecomer = ClusterCache(Cluster.connect(str(lab.kubeconfig)), BRISK._replace(request=3))
+    latecomer = ClusterCache(ApiClient.connect(str(lab.kubeconfig)), BRISK._replace(request=3))
     async with running(cluster, BRISK._replace(refusal_grace=60)) as cache:
         with lab.api_stopped():
             stopped = time.monotonic()
@@ -193,7 +193,7 @@ async def test_a_forbidden_kind_is_unread_until_it_is_granted(lab):
     lab.create(node("a"))
     lab.create(pod("web", requests=HUGE))
     kubeconfig, role = account(lab, ["pods"])
-    async with running(Cluster.connect(str(kubeconfig))) as cache:
+    async with running(ApiClient.connect(str(kubeconfig))) as cache:
         snapshot = await cache.fresh(await find(cache, "web"))
         assert snapshot.unread["Node"] == snapshot.unread["Event"] == "forbidden by RBAC"
         assert (snapshot.nodes, cache.stale_for) == ({}, 0)

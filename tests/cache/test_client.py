@@ -9,7 +9,7 @@ import pytest
 from kubernetes.config import incluster_config
 
 from bot.cluster import client, errors
-from bot.cluster.client import Cluster
+from bot.cluster.client import ApiClient
 from tests.cache.rights import account
 from tests.lab import free_port, pod, resource
 
@@ -32,7 +32,7 @@ def kubeconfig(path, server, user=None, name="one", **cluster):
 
 @pytest.fixture
 def cluster(lab):
-    return Cluster.connect(str(lab.kubeconfig))
+    return ApiClient.connect(str(lab.kubeconfig))
 
 
 def test_writes_are_compare_and_swap(cluster):
@@ -83,15 +83,15 @@ def test_a_rejection_names_the_field_and_not_its_value(cluster):
 
 def test_refusals_are_told_apart(lab):
     with pytest.raises(errors.Unauthorized):
-        Cluster.connect(str(lab.kubeconfig_for("wrong"))).list(MAPS)
+        ApiClient.connect(str(lab.kubeconfig_for("wrong"))).list(MAPS)
     with pytest.raises(errors.Forbidden, match="configmaps"):
-        Cluster.connect(str(account(lab, ["pods"])[0])).list(MAPS)
+        ApiClient.connect(str(account(lab, ["pods"])[0])).list(MAPS)
 
 
 def test_a_server_that_is_down(tmp_path):
     config = kubeconfig(tmp_path / "config", f"https://127.0.0.1:{free_port()}")
     with pytest.raises(errors.Unreachable, match="connection refused"):
-        Cluster.connect(config).version()
+        ApiClient.connect(config).version()
 
 
 def test_an_exec_plugin_runs_again_after_a_401(lab, tmp_path):
@@ -106,9 +106,9 @@ def test_an_exec_plugin_runs_again_after_a_401(lab, tmp_path):
     trust = {"certificate-authority": str(lab.authority)}
     config = kubeconfig(tmp_path / "config", f"https://127.0.0.1:{lab.port}", user, **trust)
     with pytest.raises(errors.Unauthorized, match=r"credential plugin failed.*credential\.json"):
-        Cluster.connect(config)
+        ApiClient.connect(config)
     issue("revoked")
-    cluster = Cluster.connect(config)
+    cluster = ApiClient.connect(config)
     issue(lab.token)
     assert cluster.get("/api/v1/namespaces/default")["kind"] == "Namespace"
 
@@ -123,21 +123,21 @@ def test_in_a_pod_the_bot_uses_its_account_and_the_cli_prefers_a_kubeconfig(
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(lab.port))
     monkeypatch.setenv("KUBECONFIG", kubeconfig(tmp_path / "config", "https://other.invalid"))
-    cluster = Cluster.connect()
+    cluster = ApiClient.connect()
     assert cluster.namespace == "bots"
     assert cluster.get("/api/v1/namespaces/default")["kind"] == "Namespace"
-    assert Cluster.connect(like_kubectl=True).server == "https://other.invalid"
+    assert ApiClient.connect(like_kubectl=True).server == "https://other.invalid"
 
 
 def test_merged_kubeconfigs_choose_the_context_that_kubectl_would(tmp_path, monkeypatch):
     (tmp_path / "empty").touch()
     files = [kubeconfig(tmp_path / name, f"https://{name}.invalid", name=name) for name in "ab"]
     monkeypatch.setenv("KUBECONFIG", os.pathsep.join([str(tmp_path / "empty"), *files]))
-    current = Cluster.connect(like_kubectl=True)
+    current = ApiClient.connect(like_kubectl=True)
     assert (current.server, current.namespace) == ("https://a.invalid", "a")
-    assert Cluster.connect(context="b").server == "https://b.invalid"
+    assert ApiClient.connect(context="b").server == "https://b.invalid"
     with pytest.raises(errors.BadConfig, match=r"no context named c\. It has: a, b"):
-        Cluster.connect(context="c")
+        ApiClient.connect(context="c")
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_merged_kubeconfigs_choose_the_context_that_kubectl_would(tmp_path, monk
 def test_a_broken_kubeconfig_is_named_and_never_quoted(tmp_path, text):
     (tmp_path / "config").write_text(text)
     with pytest.raises(errors.BadConfig) as raised:
-        Cluster.connect(str(tmp_path / "config"))
+        ApiClient.connect(str(tmp_path / "config"))
     assert "hunter2" not in str(raised.value)
 
 
@@ -176,7 +176,7 @@ def scripted(tmp_path, *answers):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
-        yield Cluster.connect(kubeconfig(tmp_path / "config", address)), requests
+        yield ApiClient.connect(kubeconfig(tmp_path / "config", address)), requests
         server.shutdown()
 
 

@@ -1,5 +1,5 @@
 from bot.cluster.decoding import convert
-from bot.cluster.sharing import Sharing
+from bot.cluster.sharing import PodDeduplicator
 from diagnosis.model.kinds import KINDS
 from tests.lab import pod
 
@@ -13,7 +13,7 @@ def replicas():
 
 def test_equal_parts_are_shared_and_no_pod_changes():
     first, second, resized = pods = replicas()
-    sharing = Sharing()
+    sharing = PodDeduplicator()
     for each in pods:
         sharing.shrink(each)
     assert pods == replicas()

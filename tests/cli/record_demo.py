@@ -5,7 +5,7 @@ Run it with `python -m tests.cli.record_demo`.
 
 from pathlib import Path
 
-import bot.demo
+import bot.app.demo
 from tests.cli.program import run
 from tests.lab import Lab, namespace, node, pod, resource, workload
 from tests.lab.builders import HOST, ZONE
@@ -71,7 +71,7 @@ def rollout_deadlock(lab):
 
 
 def main():
-    folder = Path(bot.demo.__file__).with_name("incidents")
+    folder = Path(bot.app.demo.__file__).with_name("incidents")
     with Lab() as lab:
         for stage in (missing_m, buried_gpus, stranded_disk, rollout_deadlock):
             with lab.scratch():

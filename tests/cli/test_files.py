@@ -21,7 +21,7 @@ LIST = {"apiVersion": "v1", "kind": "List", "items": OBJECTS}
 YAML, JSON = yaml.safe_dump(LIST, allow_unicode=True), json.dumps(LIST, indent=4)
 
 
-def typed(obj):
+def parsing(obj):
     item = {key: value for key, value in obj.items() if key not in ("kind", "apiVersion")}
     return {"kind": f"{obj['kind']}List", "apiVersion": "v1", "items": [item]}
 
@@ -56,7 +56,7 @@ FORMS = {
     "a bare array": [json.dumps(OBJECTS)],
     "several files": list(map(json.dumps, OBJECTS)),
     "overlapping files": [YAML, JSON],
-    "typed lists": [json.dumps(typed(obj)) for obj in OBJECTS],
+    "typed lists": [json.dumps(parsing(obj)) for obj in OBJECTS],
     "with other kinds": [JSON, json.dumps(resource("v1", "Secret", "s", data={"a": "Yg=="}))],
     "an add-on's Node": [JSON, json.dumps(resource("longhorn.io/v1beta2", "Node", "b"))],
 }
@@ -72,8 +72,8 @@ def test_every_form_gives_the_same_snapshot(read, contents):
 
 def test_a_folder_as_cluster_info_dump_writes_it(tmp_path):
     (tmp_path / "shop/web").mkdir(parents=True)
-    (tmp_path / "nodes.json").write_text(json.dumps(typed(OBJECTS[0])))
-    (tmp_path / "shop/pods.YAML").write_text(yaml.safe_dump(typed(OBJECTS[1])))
+    (tmp_path / "nodes.json").write_text(json.dumps(parsing(OBJECTS[0])))
+    (tmp_path / "shop/pods.YAML").write_text(yaml.safe_dump(parsing(OBJECTS[1])))
     (tmp_path / "shop/web/logs.txt").write_text("{ not a dump")
     (tmp_path / "values.yaml").write_text("replicas: 3")
     snapshot = read_files([str(tmp_path)], lambda _: None).snapshot("")

@@ -53,7 +53,7 @@ def test_demo_and_explain_work_away_from_the_checkout(source, tmp_path):
     located = run("-c", "import bot; print(bot.__file__)", program=python, cwd=tmp_path).ok()
     assert located.startswith(str(packages))
     assert "fits in simulation" in run("demo", program=home / "bin/whypending", cwd=tmp_path).ok()
-    question = ["shop/web", "-f", packages / "bot/demo/incidents/missing-m.json", "-o", "json"]
+    question = ["shop/web", "-f", packages / "bot/app/demo/incidents/missing-m.json", "-o", "json"]
     for name, *words in (["whypending", "explain"], ["kubectl-whypending"]):
         report = run(*words, *question, program=home / "bin" / name, cwd=tmp_path).json()
         assert report["causes"][0]["code"] == "insufficient-resource"

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from bot.demo import INCIDENTS
+from bot.app.demo import EXAMPLES
 from tests.cli.program import run, run_on_terminal
 from tests.lab import node, pod
 
-BUNDLED = files("bot.demo") / "incidents"
+BUNDLED = files("bot.app.demo") / "incidents"
 ROLLOUT = BUNDLED / "rollout-deadlock.json"
 STYLE = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -81,9 +81,9 @@ def test_an_empty_list_admits_what_it_could_not_see():
 def test_the_demo_shows_what_the_engine_says_of_each_incident():
     shown = run("demo").ok()
     causes = []
-    for incident in INCIDENTS:
-        file = BUNDLED / f"{incident.name}.json"
-        report = run("explain", incident.target, "-f", file, "-o", "json").json()
+    for example in EXAMPLES:
+        file = BUNDLED / f"{example.name}.json"
+        report = run("explain", example.target, "-f", file, "-o", "json").json()
         best = report["remedies"][0]
         assert best["verified"]
         assert all(text in shown for text in (report["summary"], *best["commands"]))

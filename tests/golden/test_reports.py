@@ -8,7 +8,7 @@ import pytest
 from bot.slack import answer, overview
 from bot.terminal.commands import explain
 from bot.terminal.report import show_stuck
-from bot.terminal.sources import Question
+from bot.terminal.sources import Query
 from diagnosis import Options, diagnose
 from tests.golden.slack_text import as_text
 from tests.scheduler.judge import CASES, load, recorded, recording_of
@@ -27,14 +27,14 @@ def in_a_pipe(monkeypatch):
 def test_one_report(name, golden, capsys):
     case = load(name)
     files = [str(recording_of(name))]
-    question = Question(case["target"], case.get("namespace"), False, None, None, files)
-    explain(question, as_json=True)
+    query = Query(case["target"], case.get("namespace"), False, None, None, files)
+    explain(query, as_json=True)
     golden(f"{name}.json", capsys.readouterr().out)
 
-    explain(question, as_json=False)
+    explain(query, as_json=False)
     snapshot, target, taken_at = recorded(name)
     report, now = diagnose(snapshot, target, taken_at), taken_at + ASKED_AFTER
-    thread = answer.thread_head(report, answer.Occasion(now)), *answer.details(report, now)
+    thread = answer.thread_head(report, answer.ReportContext(now)), *answer.details(report, now)
     golden(f"{name}.txt", capsys.readouterr().out + as_text(*thread))
 
 
@@ -45,6 +45,6 @@ def test_a_list_of_stuck_workloads(size, golden, capsys):
     reports = [report for report in reports if report.stuck]
     now = recorded("taint")[2] + ASKED_AFTER
     show_stuck(reports, now, "across all namespaces", [])
-    occasion = answer.Occasion(now)
-    thread = overview.head(reports, occasion, "/whypending"), *overview.details(reports, occasion)
+    context = answer.ReportContext(now)
+    thread = overview.head(reports, context, "/whypending"), *overview.details(reports, context)
     golden(f"list-of-{size}.txt", capsys.readouterr().out + as_text(*thread))

@@ -6,18 +6,18 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
+from bot.actions.rollback import notices, policy
+from bot.actions.rollback.follower import RollbackFollower
+from bot.actions.rollback.planner import Planner
+from bot.actions.rollback.record import PAUSE_ANNOTATION, Attempt, Click
+from bot.actions.rollback.service import Offer
+from bot.actions.rollback.target import LiveWorkload, RollbackTarget, template_digest
 from bot.cluster.errors import NotFound, Unreachable
-from bot.incidents.store import Stored
-from bot.rollback import notices, policy
-from bot.rollback.argocd.api import ArgoCD
-from bot.rollback.desk import Offer
-from bot.rollback.errors import Refusal
-from bot.rollback.follower import Follower
-from bot.rollback.managers import Managers
-from bot.rollback.record import PAUSE_ANNOTATION, Attempt, Click
-from bot.rollback.workload import Undo, Workload, template_digest
+from bot.errors import Refused
+from bot.gitops.argocd.api import ArgoCD
 from bot.settings import Settings
 from bot.slack import blocks, rollback_messages
+from bot.state.store import Stored
 from diagnosis import Manager, Ref, RollbackVerdict
 from tests.bot.staging import NOON, report
 from tests.golden.slack_text import as_text
@@ -108,11 +108,11 @@ class Argo(ArgoCD):
 
 
 def undo(current=None, verdict=VERDICT):
-    return Undo(Workload(WEB, current or web("50")), verdict, web("500m"))
+    return RollbackTarget(LiveWorkload(WEB, current or web("50")), verdict, web("500m"))
 
 
 def plan_of(target, managed_by=None, argo=None, **objects):
-    return Managers(SETTINGS, Api(**objects), argo).plan(target, managed_by)
+    return Planner(SETTINGS, Api(**objects), argo).plan(target, managed_by)
 
 
 def no_button(name, refusal):
@@ -165,7 +165,7 @@ def test_refusals_by_policy(golden):
     }
     messages = []
     for name, check in checks.items():
-        with pytest.raises(Refusal) as raised:
+        with pytest.raises(Refused) as raised:
             check()
         messages.append(no_button(name, raised.value))
     golden("bot-rollback-refusals-by-policy.txt", as_text(*messages))
@@ -192,7 +192,7 @@ async def test_refusals_by_manager(golden):
     }
     messages = []
     for name, planning in plans.items():
-        with pytest.raises(Refusal) as raised:
+        with pytest.raises(Refused) as raised:
             await planning
         messages.append(no_button(name, raised.value))
     golden("bot-rollback-refusals-by-manager.txt", as_text(*messages))
@@ -203,10 +203,10 @@ async def test_refusals_to_resume(golden):
     messages = []
     for name, objects in (("flux", {"gitrepositories": source}), ("flux", {}), ("argocd", {})):
         target, setting = OFFERS[name]
-        managers = Managers(SETTINGS, Api(kustomizations=kustomization(), **objects), Argo())
+        planner = Planner(SETTINGS, Api(kustomizations=kustomization(), **objects), Argo())
         attempt = attempt_at(await plan_of(target, **setting))
-        with pytest.raises(Refusal) as raised:
-            await managers.aftercare(attempt).require_fixed_source()
+        with pytest.raises(Refused) as raised:
+            await planner.control(attempt).require_fixed_source()
         messages.append(rollback_messages.refusal(str(raised.value), raised.value.command))
     golden("bot-rollback-refusals-to-resume.txt", as_text(*messages))
 
@@ -219,9 +219,9 @@ async def notices_after(attempt, minutes, **objects):
         messages.append(rollback_messages.notice(attempt, notice, "VALUE"))
         return True
 
-    await Follower(OneRecord(attempt), Managers(SETTINGS, Api(**objects), None), announce).tick(
-        NOON + timedelta(minutes=minutes)
-    )
+    await RollbackFollower(
+        OneRecord(attempt), Planner(SETTINGS, Api(**objects), None), announce
+    ).tick(NOON + timedelta(minutes=minutes))
     assert messages
     return messages
 

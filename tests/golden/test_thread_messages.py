@@ -6,8 +6,8 @@ from typing import get_args
 import pytest
 from msgspec.structs import replace
 
-from bot.incidents.record import End, Ending, Incident, News
-from bot.slack import asides, blocks, news, typed
+from bot.incidents.record import End, Ending, Incident, UpdateKind
+from bot.slack import blocks, parsing, private_messages, updates
 from diagnosis import KINDS, Snapshot, TargetError, from_builtins, resolve
 from tests.bot.staging import NOON, report
 from tests.golden.slack_text import as_text
@@ -17,11 +17,12 @@ COMMAND = "/whypending"
 
 
 def test_updates(golden):
-    updates = [
-        blocks.message(kind, news.preface(kind, "It is too big.")) for kind in get_args(News)
+    prefaces = [
+        blocks.message(kind, updates.preface(kind, "It is too big."))
+        for kind in get_args(UpdateKind)
     ]
-    removals = [news.button_removed(ended=ended) for ended in (False, True)]
-    golden("bot-thread-updates.txt", as_text(*updates, *removals))
+    removals = [updates.button_removed(ended=ended) for ended in (False, True)]
+    golden("bot-thread-updates.txt", as_text(*prefaces, *removals))
 
 
 def test_endings(golden):
@@ -30,13 +31,16 @@ def test_endings(golden):
         storm = how == "storm-over"
         incident = Incident.about([report(), report("api")][: 1 + storm], "C1", NOON)
         incident = replace(incident, storm=storm, end=End(NOON + timedelta(minutes=12), how))
-        messages.append(news.ended(incident, "prod", with_cause=True))
-        messages.append(news.ended(incident, None, with_cause=False))
+        messages.append(updates.ended(incident, "prod", with_cause=True))
+        messages.append(updates.ended(incident, None, with_cause=False))
     golden("bot-thread-endings.txt", as_text(*messages))
 
 
 def test_help(golden):
-    golden("bot-help.txt", as_text(asides.usage(COMMAND), asides.problem("The cluster is slow.")))
+    golden(
+        "bot-help.txt",
+        as_text(private_messages.usage(COMMAND), private_messages.problem("The cluster is slow.")),
+    )
 
 
 def test_did_you_mean(golden):
@@ -52,6 +56,6 @@ def test_did_you_mean(golden):
     messages = []
     for text in ("chekcout", "checkout", "app-", "zzz", "web -n", "web --force", "a b c d"):
         with pytest.raises(TargetError) as raised:
-            resolve(snapshot, typed.parse(text))
-        messages.append(asides.no_such_target(raised.value, COMMAND))
+            resolve(snapshot, parsing.parse(text))
+        messages.append(private_messages.no_such_target(raised.value, COMMAND))
     golden("bot-did-you-mean.txt", as_text(*messages))

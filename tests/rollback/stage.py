@@ -6,7 +6,7 @@ import json
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 
-from bot.incidents.store import KEY, LABEL
+from bot.state.store import KEY, LABEL
 from tests.bot.api_proxy import RefusingProxy
 from tests.bot.process import Bot, alert
 from tests.deploy.chart import NAMESPACE, account

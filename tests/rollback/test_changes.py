@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.rollback.changes import template_changes
+from bot.actions.rollback.changes import template_changes
 
 SECRET = "hunter2"
 RUN = {"exec": {"command": [SECRET]}}

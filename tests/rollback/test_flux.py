@@ -7,10 +7,10 @@ import subprocess
 import pytest
 import yaml
 
-from bot.cluster.client import Cluster
-from bot.incidents.store import Store
-from bot.rollback.follower import Follower
-from bot.rollback.record import PAUSE_ANNOTATION, Attempt
+from bot.actions.rollback.follower import RollbackFollower
+from bot.actions.rollback.record import PAUSE_ANNOTATION, Attempt
+from bot.cluster.client import ApiClient
+from bot.state.store import RecordStore
 from diagnosis.model.meta import Ref
 from tests.deploy.chart import NAMESPACE
 from tests.lab import install, resource, wait_for
@@ -78,8 +78,10 @@ def pause_of(stage, owner):
 
 
 def holds_incident(stage, name):
-    store = Store(Cluster.connect(str(stage.lab.kubeconfig)), NAMESPACE, "rollback", Attempt)
-    return asyncio.run(Follower(store, None, None).holds(Ref("Deployment", "shop", name)))
+    store = RecordStore(
+        ApiClient.connect(str(stage.lab.kubeconfig)), NAMESPACE, "rollback", Attempt
+    )
+    return asyncio.run(RollbackFollower(store, None, None).holds(Ref("Deployment", "shop", name)))
 
 
 def managers(stage, obj):

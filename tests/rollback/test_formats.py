@@ -8,12 +8,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.rollback import notices
-from bot.rollback.argocd.history import History, Sync
-from bot.rollback.errors import Refusal
-from bot.rollback.policy import window_closes
-from bot.rollback.record import PAUSE_ANNOTATION, Advice, Attempt, FluxObject, Native, Notice, Via
-from bot.rollback.ticket import Ticket
+from bot.actions.buttons import ButtonValue
+from bot.actions.rollback import notices
+from bot.actions.rollback.policy import window_closes
+from bot.actions.rollback.record import (
+    PAUSE_ANNOTATION,
+    Attempt,
+    FluxObject,
+    Native,
+    Notice,
+    Paragraph,
+    RollbackMethod,
+)
+from bot.errors import Refused
+from bot.gitops.argocd.history import Sync, SyncHistory
 from bot.slack import rollback_messages
 from diagnosis.model.meta import Ref
 from tests.slack_standin.messages import Sent, validate
@@ -33,15 +41,15 @@ VERSION_1 = """{
 }"""
 FLUX_1 = '{"type":"flux","ref":["Kustomization","flux","apps"],"bad_revision":"r","bad_spec":"s"}'
 ATTEMPT = msgspec.json.decode(VERSION_1, type=Attempt)
-TICKET = Ticket(Ref("Deployment", "shop", "web.v2"), "0b1-2c", 7, "abc123")
+VALUE = ButtonValue(Ref("Deployment", "shop", "web.v2"), "0b1-2c", 7, "abc123")
 NOW, HOUR = datetime(2026, 3, 2, tzinfo=UTC), timedelta(hours=1)
 
 
 def test_version_1_is_read_without_loss():
     assert json.loads(VERSION_1).items() <= json.loads(msgspec.json.encode(ATTEMPT)).items()
-    assert msgspec.json.decode('{"type": "native"}', type=Via) == Native()
+    assert msgspec.json.decode('{"type": "native"}', type=RollbackMethod) == Native()
     flux = FluxObject(Ref("Kustomization", "flux", "apps"), "r", "s")
-    assert msgspec.json.decode(FLUX_1, type=Via) == flux
+    assert msgspec.json.decode(FLUX_1, type=RollbackMethod) == flux
 
 
 def pod_template(image, restarted_at=None):
@@ -86,25 +94,25 @@ def test_the_annotation_is_version_1():
 
 def test_the_window_is_closed_at_its_end_and_without_a_date():
     assert window_closes(NOW, HOUR, NOW + HOUR - timedelta(seconds=1)) == NOW + HOUR
-    with pytest.raises(Refusal, match="1 h ago"):
+    with pytest.raises(Refused, match="1 h ago"):
         window_closes(NOW, HOUR, NOW + HOUR)
-    with pytest.raises(Refusal, match="cannot tell"):
+    with pytest.raises(Refused, match="cannot tell"):
         window_closes(None, HOUR, NOW)
 
 
 @given(st.integers(0, 120), st.integers(0, 3), st.text(max_size=3))
 def test_only_the_exact_value_is_genuine(start, length, inserted):
-    value = TICKET.signed("key")
+    value = VALUE.signed("key")
     edited = value[:start] + inserted + value[start + length :]
-    claimed = Ticket.claimed_by(edited)
+    claimed = ButtonValue.parse(edited)
 
     assert bool(claimed and claimed.is_genuine(edited, "key")) == (edited == value)
-    assert Ticket.claimed_by(value) == TICKET
-    assert not TICKET.is_genuine(value, "another key")
+    assert ButtonValue.parse(value) == VALUE
+    assert not VALUE.is_genuine(value, "another key")
 
 
 def test_a_notice_mentions_the_person_and_nobody_else():
-    hostile = Advice("<!channel> <https://a.example|b> ```", ("git revert '<@U2>'",))
+    hostile = Paragraph("<!channel> <https://a.example|b> ```", ("git revert '<@U2>'",))
     said = Notice((*notices.begun(ATTEMPT).parts, hostile), "U1", resume_button=True)
 
     message = rollback_messages.notice(ATTEMPT, said, "value")
@@ -122,7 +130,7 @@ def sync(revision, template, objects=None, **source):
 
 
 def test_only_the_syncs_that_changed_the_template_are_blamed():
-    history = History(
+    history = SyncHistory(
         sync("a", "good"), [sync("dddd", "worse"), sync("ccc", "worse"), sync("bb", "bad")]
     )
 
@@ -133,7 +141,7 @@ def test_only_the_syncs_that_changed_the_template_are_blamed():
 def test_a_chart_version_is_not_a_commit():
     old, new = (sync(v, v, chart="web", targetRevision=v) for v in ("1.0.0", "1.1.0"))
 
-    fix = History(old, [new]).lasting_fix()
+    fix = SyncHistory(old, [new]).lasting_fix()
 
     assert "targetRevision back to 1.0.0" in fix.text
     assert not fix.commands
@@ -141,7 +149,7 @@ def test_a_chart_version_is_not_a_commit():
 
 def test_changes_in_hidden_namespaces_are_not_named():
     secret, hidden = Ref("Secret", "shop", "keys"), Ref("ConfigMap", "bank", "merger")
-    history = History(sync("a", "1", {secret: {}, hidden: {}}), [sync("b", "2", {secret: {}})])
+    history = SyncHistory(sync("a", "1", {secret: {}, hidden: {}}), [sync("b", "2", {secret: {}})])
 
     assert history.changes(lambda namespace: namespace == "shop") == [
         "a ConfigMap elsewhere is created again",

@@ -7,10 +7,10 @@ from datetime import timedelta
 
 import pytest
 
-from bot.cluster.client import Cluster
+from bot.actions.rollback import native
+from bot.actions.rollback.target import LiveWorkload, RollbackTarget
+from bot.cluster.client import ApiClient
 from bot.cluster.errors import Conflict
-from bot.rollback import native
-from bot.rollback.workload import Undo, Workload
 from diagnosis.model.meta import Ref
 from tests.lab import namespace, resource, wait_for, workload
 from tests.rollback.stage import (
@@ -216,11 +216,13 @@ def test_a_newer_deploy_outdates_the_button_and_a_new_one_works(stage):
 async def test_the_write_itself_refuses_a_workload_that_changed_since_it_was_read(stage):
     obj = stage.broken("sniped")
     earlier = stage.lab.list("apps/v1", "ReplicaSet", "shop", labelSelector="app=sniped")[0]
-    undo = Undo(Workload(Ref("Deployment", "shop", "sniped"), stage.lab.get(obj)), None, earlier)
+    undo = RollbackTarget(
+        LiveWorkload(Ref("Deployment", "shop", "sniped"), stage.lab.get(obj)), None, earlier
+    )
     stage.deploy(obj, "60")
 
     with pytest.raises(Conflict, match="changed at the last moment"):
-        await native.apply(Cluster.connect(str(stage.lab.kubeconfig)), undo)
+        await native.apply(ApiClient.connect(str(stage.lab.kubeconfig)), undo)
 
     assert stage.cpu(obj) == "60"
 

@@ -1,0 +1,193 @@
+"""The steps of an Argo CD rollback, and of taking them back."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from shlex import join
+
+from bot.actions.rollback.changes import template_changes
+from bot.actions.rollback.plan import RollbackPlan, require_unpaused
+from bot.actions.rollback.record import PAUSE_ANNOTATION, ArgoApp, Attempt
+from bot.actions.rollback.target import RollbackTarget, dig, template_digest, without_restart
+from bot.cluster.client import ApiClient, Json
+from bot.errors import ArgoError, Refused
+from bot.gitops.argocd import history
+from bot.gitops.argocd.api import App, ArgoCD
+from bot.gitops.argocd.history import revisions_of
+from bot.gitops.argocd.ownership import auto_syncs, require_pause_to_hold
+from diagnosis.wording import count, listing
+
+_POLL_SECONDS = 0.3
+
+
+async def plan(
+    api: ApiClient,
+    argo: ArgoCD,
+    target: RollbackTarget,
+    application: Json,
+    visible: Callable[[str], bool],
+) -> RollbackPlan:
+    app = App.of(argo, application)
+    owner = f"Argo CD app {app.name}"
+    if target.is_of_a_restart:
+        ref, revision = target.workload.ref, target.rollback.to_revision
+        command = ["kubectl", "rollout", "undo", str(ref), f"--to-revision={revision}"]
+        raise Refused(
+            f"It differs from revision {revision} only by a restart, and {owner} keeps no history "
+            "of restarts. Unless Git holds the restart, Argo CD will not revert this:",
+            join([*command, "-n", ref.namespace]),
+        )
+    require_unpaused(owner, application)
+    if dig(application, "metadata", "deletionTimestamp"):
+        raise Refused(f"{owner} is being deleted.")
+    # Argo CD accepts a rollback inside a deny window, and runs it whenever the window ends.
+    if not await app.can_sync():
+        raise Refused(f"A sync window of {owner} blocks manual syncs now. Try again when it ends.")
+    pausing = auto_syncs(application)
+    if pausing:
+        await require_pause_to_hold(argo, application)
+    found = await history.search(api, app, application, target)
+    good, deployed = found.good, found.bad[0]
+    if application.get("operation") and _last_sync(application) != deployed.revisions:
+        raise Refused(f"{owner} has begun to sync another revision. Try again when it is done.")
+
+    async def act(attempt: Attempt) -> None:
+        current = await app.get()
+        require_unpaused(owner, current)
+        if current["spec"] != application["spec"] or _last_sync(current) != _last_sync(application):
+            raise Refused(f"{owner} has changed, or has begun another sync. Try again.")
+        if pausing:
+            # Removing `automated` works in every version; `enabled: false` only since 3.1.
+            paused = {"syncPolicy": {"automated": None}}
+            metadata = {"annotations": attempt.pause_annotation()}
+            await app.patch({"metadata": metadata, "spec": paused})
+        # A sync that waits for the stuck pods to be healthy would block the rollback for ever.
+        await _stop_operation(app, wait=True)
+        await app.roll_back(good.entry["id"])
+
+    commits = listing(each[:7] if len(each) >= 40 else each for each in good.revisions)
+    caveat = f"The whole application returns to {commits}, with its hooks skipped."
+    if added := len(deployed.objects.keys() - good.objects.keys()):
+        caveat += f" Nothing is pruned: {count(added, 'newer object')} will stay."
+    if application.get("operation"):
+        caveat += " The sync that is under way is stopped."
+    return RollbackPlan(
+        via=ArgoApp(
+            namespace=app.namespace,
+            name=app.name,
+            project=app.project,
+            history_id=good.entry["id"],
+            revisions=good.revisions,
+            bad_templates=tuple(dict.fromkeys(sync.rendered for sync in found.bad)),
+        ),
+        lock=("argocd", app.namespace, app.name),
+        owner=owner,
+        # Argo CD leaves the time of a restart as it is.
+        changes=template_changes(
+            *map(without_restart, (target.workload.template, target.template))
+        ),
+        objects=tuple(found.changes(visible)),
+        caveat=f"{caveat} Auto-sync is paused until it is resumed." if pausing else caveat,
+        policy=application["spec"]["syncPolicy"] if pausing else None,
+        lasting_fix=found.lasting_fix(),
+        good_template=good.admitted,
+        deployed_at=found.deployed_at,
+        act=act,
+    )
+
+
+@dataclass(frozen=True)
+class ArgoControl:
+    argo: ArgoCD
+    attempt: Attempt
+    via: ArgoApp
+
+    @property
+    def _app(self) -> App:
+        return App(self.argo, self.via.namespace, self.via.name, self.via.project)
+
+    async def _get(self, **params: str) -> Json:
+        """Return the Application, which is empty once it has been deleted."""
+        try:
+            return await self._app.get(**params)
+        except ArgoError as error:
+            # An ingress says 404 while Argo CD restarts, and so may the API server behind it.
+            if error.status == 404 and not await self._app.is_listed():
+                return {}
+            raise
+
+    async def has_begun(self) -> bool:
+        return _last_sync(await self._get()) == self.via.revisions
+
+    async def failure(self) -> str | None:
+        application = await self._get()
+        state = dig(application, "status", "operationState") or {}
+        if _last_sync(application) != self.via.revisions:
+            return None
+        if state.get("phase") in ("Failed", "Error"):
+            return "Argo CD's sync failed; its UI has the details."
+        if "blocked by sync window" in state.get("message", ""):
+            return "A sync window closed before Argo CD could apply it."
+        return None
+
+    async def abandon(self) -> None:
+        if await self.has_begun():
+            # Inside a deny window it stays Terminating, harmlessly, until the window ends.
+            await _stop_operation(self._app, wait=False)
+
+    async def is_paused(self) -> bool:
+        application = await self._get()
+        return bool(application) and not auto_syncs(application)
+
+    async def require_fixed_source(self) -> None:
+        # Without a refresh, Argo CD's idea of the branch can be minutes old.
+        application = await self._get(refresh="normal")
+        if not application:
+            return
+        revisions = revisions_of(dig(application, "status", "sync"))
+        objects = await history.render(self._app, application, revisions)
+        template = dig(objects.get(self.attempt.workload), "spec", "template")
+        # The template, not the commit: an unrelated commit mends nothing.
+        if template and template_digest(template) in self.via.bad_templates:
+            fix = self.attempt.lasting_fix
+            raise Refused(
+                f"The source is still at the bad revision of {self.attempt.subject}, so auto-sync "
+                f"would deploy the fault again. {fix.text}",
+                "; ".join(fix.commands),
+            )
+
+    async def restore(self) -> None:
+        application = await self._get()
+        patch: list[Json] = []
+        if application and not auto_syncs(application):
+            patch.append({"op": "add", "path": "/spec/syncPolicy", "value": self.attempt.policy})
+        if dig(application, "metadata", "annotations", PAUSE_ANNOTATION) is not None:
+            escaped = PAUSE_ANNOTATION.replace("/", "~1")
+            patch.append({"op": "remove", "path": f"/metadata/annotations/{escaped}"})
+        if patch:
+            await self._app.patch(patch)
+
+
+def _last_sync(application: Json) -> tuple[str, ...]:
+    """Return the revisions of the sync that is waiting, is running, or ran last."""
+    state = dig(application, "status", "operationState")
+    unstarted = application.get("operation") and dig(state, "phase") != "Running"
+    if unstarted:
+        return revisions_of(application["operation"].get("sync"))
+    entries = dig(application, "status", "history") or [None]
+    return revisions_of(dig(state, "syncResult") or dig(state, "operation", "sync") or entries[-1])
+
+
+async def _stop_operation(app: App, *, wait: bool) -> None:
+    """Terminate any operation, and perhaps wait until it is gone. The caller bounds the time."""
+    while (application := await app.get()).get("operation"):
+        phase = dig(application, "status", "operationState", "phase")
+        if phase == "Terminating" and not wait:
+            return
+        if phase == "Running":
+            try:
+                await app.terminate_operation()
+            except ArgoError as error:
+                if error.status != 400:  # It ended by itself.
+                    raise
+        await asyncio.sleep(_POLL_SECONDS)

@@ -1,0 +1,201 @@
+"""Sees each stored rollback to its end, whichever replica began it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from bot.actions.audit import audit
+from bot.actions.rollback import notices
+from bot.actions.rollback.planner import Planner
+from bot.actions.rollback.record import Attempt, Notice
+from bot.actions.rollback.target import LiveWorkload, delete_stuck_pods
+from bot.cluster.errors import Conflict, Forbidden, NotServed
+from bot.cluster.grace import GracePeriod
+from bot.errors import SERVICE_ERRORS
+from bot.state.store import RecordStore, Stored
+from diagnosis import Ref
+from diagnosis.wording import duration
+
+log = logging.getLogger(__name__)
+
+# A click gets this long for its writes. Well after that, its replica is taken for dead.
+ACT_SECONDS = 20
+ABANDONED_AFTER = timedelta(seconds=ACT_SECONDS + 10)
+DEADLINE = timedelta(minutes=5)
+REMIND_EVERY = timedelta(hours=1)
+# Between looks at a pause, and after a failure.
+_POLL_PAUSE = timedelta(seconds=5)
+
+Announce = Callable[[Attempt, Notice], Awaitable[bool]]
+"""Post a notice; return False to be asked again later."""
+
+
+@dataclass
+class RollbackFollower:
+    store: RecordStore[Attempt]
+    planner: Planner
+    announce: Announce
+    _next_poll: dict[str, datetime] = field(default_factory=dict)
+    _grace: GracePeriod = field(default_factory=GracePeriod)
+
+    async def tick(self, now: datetime) -> int:
+        """Take each record one step further, and return how many there are."""
+        records = await self.store.list()
+        self._next_poll = {id_: then for id_, then in self._next_poll.items() if then > now}
+        await asyncio.gather(*(self._advance(stored, now) for stored in records))
+        return len(records)
+
+    async def holds(self, workload: Ref) -> bool:
+        attempts = (stored.record for stored in await self.store.list())
+        return any(each.workload == workload and each.policy is not None for each in attempts)
+
+    async def begun(self, attempt: Attempt, now: datetime) -> Attempt:
+        detail = f"rolled back from revision {attempt.from_revision} to {attempt.to_revision}"
+        await self._audit(attempt, "RollbackStarted", detail)
+        return attempt.then("following", now, notices.begun(attempt))
+
+    async def recover(self, attempt: Attempt, why: str, now: datetime) -> Attempt:
+        """After a click that did not finish: carry on if the rollback took, else undo the pause."""
+        control = self.planner.control(attempt)
+        workload = await LiveWorkload.read(self.planner.api, attempt.workload, attempt.uid)
+        applied = workload and attempt.identify(workload.template) == "good"
+        if applied or (control and await control.has_begun()):
+            return await self.begun(attempt, now)
+        return await self._fail(attempt, why, now)
+
+    async def finish_resuming(self, attempt: Attempt, now: datetime) -> Attempt:
+        await self._restore(attempt)
+        await self._audit(attempt, "GitOpsResumed", f"resumed {attempt.owner}", attempt.resumed_by)
+        return attempt.then("closed", now, notices.resumed(attempt))
+
+    async def _advance(self, stored: Stored[Attempt], now: datetime) -> None:
+        attempt = stored.record
+        try:
+            if attempt.id not in self._next_poll:
+                changed = await self._step(attempt, now)
+                if changed != attempt:
+                    stored = await self.store.replace(stored, changed)
+            await self._deliver(stored)
+        except Conflict:
+            return  # A click wrote meanwhile; the next tick sees it.
+        except SERVICE_ERRORS as error:
+            log.warning("cannot follow a rollback", extra={"id": attempt.id, "error": str(error)})
+
+    async def _step(self, attempt: Attempt, now: datetime) -> Attempt:
+        abandoned = now - attempt.since > ABANDONED_AFTER
+        try:
+            async with asyncio.timeout(ACT_SECONDS):
+                if attempt.phase == "acting" and abandoned:
+                    return await self.recover(attempt, "It was cut short.", now)
+                if attempt.phase == "resuming" and abandoned:
+                    return await self.finish_resuming(attempt, now)
+                if attempt.phase == "following":
+                    return await self._follow(attempt, now)
+                if attempt.phase == "paused":
+                    self._next_poll[attempt.id] = now + _POLL_PAUSE
+                    return await self._watch_pause(attempt, now)
+        except (*SERVICE_ERRORS, TimeoutError) as error:
+            self._next_poll[attempt.id] = now + _POLL_PAUSE
+            why = str(error) or "It took too long."
+            log.warning("cannot follow a rollback", extra={"id": attempt.id, "error": why})
+            return self._stalled(attempt, why, now)
+        return attempt
+
+    def _stalled(self, attempt: Attempt, why: str, now: datetime) -> Attempt:
+        """Keep trying, but never in silence: GitOps may be paused."""
+        if now - attempt.since < (REMIND_EVERY if attempt.phase == "paused" else DEADLINE):
+            return attempt
+        text = f"I cannot check on the rollback of {attempt.subject}, and keep trying. {why}"
+        if attempt.policy is not None:
+            text += f" {attempt.owner} may still be paused."
+        return attempt.then(attempt.phase, now, notices.say(text))
+
+    async def _deliver(self, stored: Stored[Attempt]) -> None:
+        while (attempt := stored.record).unsent:
+            if not await self.announce(attempt, attempt.unsent[0]):
+                return
+            stored = await self.store.replace(stored, replace(attempt, unsent=attempt.unsent[1:]))
+        if attempt.phase == "closed":
+            await self.store.delete(stored)
+
+    async def _follow(self, attempt: Attempt, now: datetime) -> Attempt:
+        api, subject = self.planner.api, attempt.subject
+        control = self.planner.control(attempt)
+        workload = await LiveWorkload.read(api, attempt.workload, attempt.uid)
+        if not workload:
+            return self._ended(attempt, f"{subject} was deleted before its pods ran.", now)
+        template = attempt.identify(workload.template)
+        waited = now - attempt.started_at
+        if template == "bad":
+            if control and (why := await control.failure()):
+                return await self._fail(attempt, why, now)
+            if not (control and await control.has_begun()):
+                return await self._fail(attempt, "Something put the bad revision back.", now)
+            if waited > DEADLINE:
+                why = f"It was not applied within {duration(DEADLINE)}."
+                return await self._fail(attempt, why, now)
+            return attempt
+        if template == "other":
+            return self._ended(attempt, f"{subject} has changed again since the rollback.", now)
+        if workload.running:
+            text = f"The rollback worked: {subject}'s pods are running, after {duration(waited)}."
+            if control and (why := await control.failure()):
+                text += f" The rest of the app may not be rolled back: {why}"
+            return self._ended(attempt, text, now)
+        # Before its controller has seen the undo, it would make the same bad pod again.
+        if workload.observed:
+            try:
+                await delete_stuck_pods(api, attempt.workload.namespace, attempt.stuck_pods)
+            except Forbidden as error:
+                if not self._grace.is_over((attempt.id, "delete pods"), now):
+                    return attempt
+                text = f"{subject} is rolled back, but you must delete its stuck pod. {error}"
+                return self._ended(attempt, text, now)
+        if waited > DEADLINE:
+            text = (
+                f"{subject} is rolled back, but its pods are not all running after "
+                f"{duration(waited)}. Ask again to see why."
+            )
+            return self._ended(attempt, text, now)
+        return attempt
+
+    def _ended(self, attempt: Attempt, text: str, now: datetime) -> Attempt:
+        log.info("rollback ended", extra={"user": attempt.click.user, "detail": text})
+        notice = notices.outcome(attempt, text)
+        return attempt.then("closed" if attempt.policy is None else "paused", now, notice)
+
+    async def _watch_pause(self, attempt: Attempt, now: datetime) -> Attempt:
+        control = self.planner.control(attempt)
+        try:
+            paused = control and await control.is_paused()
+            if not paused:
+                await self._restore(attempt)
+        except NotServed:
+            if not self._grace.is_over((attempt.id, "read the pause"), now):
+                raise
+            paused = False  # Flux has been uninstalled.
+        if not paused:
+            text = f"{attempt.owner} is no longer paused: it was resumed or deleted elsewhere."
+            return attempt.then("closed", now, notices.say(text))
+        if now - attempt.since >= REMIND_EVERY:
+            return attempt.then("paused", now, notices.reminder(attempt, now))
+        return attempt
+
+    async def _fail(self, attempt: Attempt, why: str, now: datetime) -> Attempt:
+        if control := self.planner.control(attempt):
+            await control.abandon()
+        await self._restore(attempt)
+        await self._audit(attempt, "RollbackFailed", why)
+        return attempt.then("closed", now, notices.failed(attempt, why))
+
+    async def _restore(self, attempt: Attempt) -> None:
+        if attempt.policy is not None and (control := self.planner.control(attempt)):
+            await control.restore()
+
+    async def _audit(self, attempt: Attempt, reason: str, detail: str, user: str = "") -> None:
+        api, user = self.planner.api, user or attempt.click.user
+        await audit(api, attempt.workload, attempt.uid, user, reason, detail)

@@ -1,0 +1,65 @@
+"""What each way of managing a workload must provide."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+from bot.actions.rollback.changes import FieldChange
+from bot.actions.rollback.record import PAUSE_ANNOTATION, Attempt, Paragraph, RollbackMethod
+from bot.actions.rollback.target import dig
+from bot.cluster.client import Json
+from bot.errors import Refused
+
+
+@dataclass(frozen=True, kw_only=True)
+class RollbackPlan:
+    """A rollback that is possible now. Making one changes nothing."""
+
+    via: RollbackMethod
+    # What is locked: one rollback at a time for each key.
+    lock: tuple[str, ...]
+    owner: str = ""
+    # What changes in the pod template, and in the workload's own annotations.
+    changes: tuple[FieldChange, ...]
+    annotation_changes: tuple[FieldChange, ...] = ()
+    # Where more than the workload is rolled back, each object that changes.
+    objects: tuple[str, ...] = ()
+    # What else the person should know before pressing.
+    caveat: str = ""
+    policy: Json | None = None
+    lasting_fix: Paragraph
+    good_template: str
+    # The manager's own date for the bad rollout.
+    deployed_at: datetime | None = None
+    # Pauses GitOps and starts the rollback. It raises `Refused` only before its first write.
+    act: Callable[[Attempt], Awaitable[None]]
+
+
+class GitOpsControl(Protocol):
+    """What a GitOps tool needs once a rollback has begun, from the stored record alone."""
+
+    async def has_begun(self) -> bool:
+        """Whether the tool has accepted the rollback, and will apply it by itself."""
+
+    async def failure(self) -> str | None:
+        """Return why an accepted rollback is not going to be applied."""
+
+    async def abandon(self) -> None:
+        """Stop the rollback, so that it cannot happen later by surprise."""
+
+    async def is_paused(self) -> bool: ...
+
+    async def require_fixed_source(self) -> None:
+        """Raise `Refused` if resuming would, or might, deploy the fault again."""
+
+    async def restore(self) -> None:
+        """Put the policy back and remove the annotation. It is safe to repeat."""
+
+
+def require_unpaused(owner: str, gitops_object: Json) -> None:
+    if dig(gitops_object, "metadata", "annotations", PAUSE_ANNOTATION) is not None:
+        raise Refused(
+            f"{owner} is still paused by an earlier rollback (see its annotation "
+            f"{PAUSE_ANNOTATION}). Resume it first."
+        )

@@ -1,0 +1,65 @@
+"""When a rollback may be offered, whoever manages the workload. No I/O."""
+
+from datetime import datetime, timedelta
+from shlex import join
+
+from bot.errors import Refused
+from bot.settings import Settings
+from diagnosis import Manager, Report, RollbackVerdict
+from diagnosis.wording import duration
+
+KINDS_WITH_REVISIONS = ("Deployment", "StatefulSet", "DaemonSet")
+
+
+def is_enabled(settings: Settings) -> bool:
+    return bool(settings.rollback_users or settings.rollback_groups)
+
+
+def require_configured(settings: Settings, namespace: str) -> None:
+    if not is_enabled(settings):
+        raise Refused("Rollback is not configured: no user or group is allowed to roll back.")
+    if not settings.rollback_allowed_in(namespace):
+        raise Refused(f"Rollback is not configured for the namespace {namespace}.")
+
+
+def helpful_rollback(report: Report) -> RollbackVerdict:
+    """Return the rollback that would help this workload, or say why there is none."""
+    rollback, manager, subject = report.rollback, report.manager, report.subject
+    if not report.stuck:
+        raise Refused(f"{subject} is no longer stuck.")
+    if rollback and not rollback.helps:
+        raise Refused(rollback.reason)
+    if manager and manager.tool in ("argo-rollouts", "operator"):
+        raise leave_to(manager, subject.namespace)
+    if subject.kind not in KINDS_WITH_REVISIONS:
+        raise Refused(f"A {subject.kind} has no earlier revision to return to.")
+    if not report.causes:
+        raise Refused("No cause is known, so nothing shows that a rollback would help.")
+    if not rollback:
+        raise Refused(f"{subject} has no earlier revision.")
+    return rollback
+
+
+def leave_to(manager: Manager, namespace: str) -> Refused:
+    """Refuse in favour of a tool that has its own way back."""
+    name, scope = manager.name, ["-n", manager.namespace or namespace]
+    if manager.tool == "helm":
+        reason = f"Helm release {name} manages it, and would not know of an undo. Use Helm:"
+        return Refused(reason, join(["helm", "rollback", name, *scope]))
+    if manager.tool == "argo-rollouts":
+        reason = f"Argo Rollouts manages it, as Rollout {name}. Use its own undo:"
+        return Refused(reason, join(["kubectl", "argo", "rollouts", "undo", name, *scope]))
+    reason = f"The operator of {manager.kind} {name} would put it back. Undo the change there:"
+    return Refused(reason, join(["kubectl", "edit", f"{manager.kind.lower()}/{name}", *scope]))
+
+
+def window_closes(rolled_out_at: datetime | None, window: timedelta, now: datetime) -> datetime:
+    """Return when the rollback window closes, if it is still open."""
+    if rolled_out_at is None:
+        raise Refused("I cannot tell when this revision was rolled out, so the window is closed.")
+    if now >= rolled_out_at + window:
+        raise Refused(
+            f"The rollback window has closed: this revision was rolled out "
+            f"{duration(now - rolled_out_at)} ago, and the window is {duration(window)}."
+        )
+    return rolled_out_at + window

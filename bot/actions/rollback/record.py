@@ -1,0 +1,126 @@
+"""What is stored about a rollback. Every later release must read version 1."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from bot.actions.rollback.target import restart_time, template_digest
+from diagnosis import Ref
+
+PAUSE_ANNOTATION = "whypending/paused-by-rollback"
+
+# acting and resuming: the replica that took the click is at work. following: waiting for the pods.
+# paused: only GitOps is left to resume. closed: only notices are left to post.
+RollbackPhase = Literal["acting", "following", "paused", "resuming", "closed"]
+
+
+class Click(Struct, frozen=True):
+    """Who pressed a button, and in which thread."""
+
+    user: str
+    channel: str
+    thread: str
+
+
+class Paragraph(Struct, frozen=True):
+    """Plain text, and the commands that go with it."""
+
+    text: str
+    commands: tuple[str, ...] = ()
+
+
+class Notice(Struct, frozen=True):
+    """Something to say in the thread. With a `user`, the first part continues their name."""
+
+    parts: tuple[Paragraph, ...]
+    user: str = ""
+    resume_button: bool = False
+
+
+class Native(Struct, frozen=True, tag="native"):
+    pass
+
+
+class ArgoApp(Struct, frozen=True, tag="argocd"):
+    namespace: str
+    name: str
+    project: str
+    history_id: int
+    # One for each of the app's sources.
+    revisions: tuple[str, ...]
+    # Digests of the workload's template, as rendered at each sync since the good one.
+    bad_templates: tuple[str, ...]
+
+
+class FluxObject(Struct, frozen=True, tag="flux"):
+    ref: Ref
+    bad_revision: str
+    bad_spec: str
+
+
+RollbackMethod = Native | ArgoApp | FluxObject
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    """One rollback. Its record is also the lock on the workload, or on the GitOps object."""
+
+    version: Literal[1]
+    id: str
+    click: Click
+    workload: Ref
+    uid: str
+    from_revision: int
+    to_revision: int
+    # Digests of the two templates.
+    bad_template: str
+    good_template: str
+    # The times of their restarts, which the digests leave out. Release 0.1.0 did not store them.
+    bad_restart: str | None = None
+    good_restart: str | None = None
+    # The pods to delete once the template is back, each with the hash of its bad revision.
+    stuck_pods: dict[str, str] = {}
+    via: RollbackMethod
+    # "Argo CD app shop". Empty when nothing manages the workload.
+    owner: str = ""
+    # The policy to put back. None when nothing is paused.
+    policy: dict[str, Any] | None = None
+    lasting_fix: Paragraph
+    started_at: datetime
+    phase: RollbackPhase = "acting"
+    # When the phase began, or the last reminder.
+    since: datetime
+    resumed_by: str = ""
+    unsent: tuple[Notice, ...] = ()
+
+    @property
+    def subject(self) -> str:
+        return f"{self.workload.namespace}/{self.workload.name}"
+
+    def identify(self, template: dict[str, Any]) -> Literal["bad", "good", "other"]:
+        """Say which of the two templates this is."""
+        found = template_digest(template)
+        if found != self.good_template:
+            return "bad" if found == self.bad_template else "other"
+        # Without the times, the two cannot be told apart, and an undo nearly always holds.
+        if found != self.bad_template or self.bad_restart is None:
+            return "good"
+        if (restart := restart_time(template)) == self.good_restart:
+            return "good"
+        return "bad" if restart == self.bad_restart else "other"
+
+    def then(self, phase: RollbackPhase, now: datetime, *notices: Notice) -> "Attempt":
+        unsent = (*self.unsent, *notices)
+        return msgspec.structs.replace(self, phase=phase, since=now, unsent=unsent)
+
+    def pause_annotation(self) -> dict[str, str]:
+        """Return the annotation that lets anyone see the pause, and end it without the bot."""
+        note = {
+            "version": 1,
+            "user": self.click.user,
+            "at": self.started_at,
+            "workload": f"{self.workload.kind}/{self.subject}",
+            "policy": self.policy,
+        }
+        return {PAUSE_ANNOTATION: msgspec.json.encode(note).decode()}

@@ -1,0 +1,101 @@
+"""`POST /alertmanager`: 2xx only for what is stored, and 5xx for what should be sent again."""
+
+import hmac
+import logging
+import re
+from datetime import UTC, datetime
+
+import msgspec
+from aiohttp import web
+
+from bot import metrics
+from bot.alerts.queue import AlertQueue, QueuedAlert, record_outcome
+from bot.alerts.subjects import workload_of
+from bot.alerts.webhook import ANYTHING, Webhook, subjects
+from bot.cluster.cache import ClusterCache
+from bot.cluster.errors import ClusterError
+from bot.settings import CHANNEL, Settings
+from diagnosis import Ref
+
+log = logging.getLogger(__name__)
+
+MAX_BODY = 8 << 20
+
+
+class _HttpError(Exception):
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class WebhookReceiver:
+    def __init__(self, settings: Settings, cache: ClusterCache, queue: AlertQueue) -> None:
+        assert settings.alert_token
+        self._token = settings.alert_token.get_secret_value().encode()
+        self._settings = settings
+        self._cache = cache
+        self._queue = queue
+
+    async def handle(self, request: web.Request) -> web.Response:
+        try:
+            self._authorize(request)
+            channel = self._channel(request)
+            await self._store(await _read(request), channel)
+            response = web.Response(text="ok\n")
+        except _HttpError as refusal:
+            log.warning("webhook refused", extra={"status": refusal.status, "reason": str(refusal)})
+            response = web.Response(status=refusal.status, text=f"{refusal}\n")
+        metrics.WEBHOOKS.labels(response.status).inc()
+        return response
+
+    def _authorize(self, request: web.Request) -> None:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        given = token.strip().encode(errors="replace")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(given, self._token):
+            raise _HttpError(401, "Send WHYPENDING_ALERT_TOKEN as a bearer token.")
+
+    def _channel(self, request: web.Request) -> str:
+        channel = request.query.get("channel") or self._settings.channel
+        if not channel:
+            raise _HttpError(
+                400, "No channel: set WHYPENDING_CHANNEL, or add ?channel= to the URL."
+            )
+        if not re.fullmatch(CHANNEL, channel):
+            raise _HttpError(400, "?channel= must be a Slack channel's ID or name.")
+        return channel
+
+    async def _store(self, webhook: Webhook, channel: str) -> None:
+        now = datetime.now(UTC)
+        found = list(subjects(webhook, self._settings))
+        entries = [
+            QueuedAlert(channel, self._gathered(f), now) for _, f in found if isinstance(f, Ref)
+        ]
+        try:
+            if entries:
+                await self._queue.add(entries)
+        except ClusterError as error:
+            raise _HttpError(503, f"The alerts could not be stored. {error}") from None
+        metrics.ALERTS_RECEIVED.inc(len(found))
+        for labels, reason in found:
+            if not isinstance(reason, Ref):
+                record_outcome(reason, alertname=labels.get("alertname", "")[:200])
+
+    def _gathered(self, ref: Ref) -> Ref:
+        """Make a workload's many pods one entry, where the cache already knows them."""
+        if self._cache.ready and ref.namespace and ref.kind != ANYTHING:
+            return workload_of(self._cache.snapshot, ref) or ref
+        return ref
+
+
+async def _read(request: web.Request) -> Webhook:
+    too_large = _HttpError(413, f"The body is over {MAX_BODY >> 20} MiB: set max_alerts.")
+    if (request.content_length or 0) > MAX_BODY:
+        raise too_large
+    try:
+        return msgspec.json.decode(
+            await request.clone(client_max_size=MAX_BODY).read(), type=Webhook
+        )
+    except web.HTTPRequestEntityTooLarge:
+        raise too_large from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise _HttpError(400, f"This is no Alertmanager or Grafana webhook: {error}") from None

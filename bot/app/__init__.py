@@ -1,0 +1,1 @@
+"""The command line and the server: the only place where parts are put together."""

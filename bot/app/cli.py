@@ -1,0 +1,175 @@
+"""The command line. Each command imports what it needs, so that none pays for the others."""
+
+import io
+import sys
+from enum import StrEnum
+from typing import Annotated, NoReturn
+
+import typer
+
+from bot.cluster.errors import BadConfig, BadFile, ClusterError
+from bot.terminal.safety import escape_controls
+from bot.terminal.sources import Query
+from diagnosis import SUGGESTIONS, AmbiguousTarget, TargetError, spelled
+from diagnosis.wording import listing
+
+INTERNAL_ERROR, BAD_INPUT, NO_CLUSTER = 1, 2, 3
+
+
+class Output(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"whypending {version('whypending')}")
+        raise typer.Exit
+
+
+TargetArgument = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="TARGET",
+        help="NAME, NAMESPACE/NAME or KIND/NAME of a pod or workload. A unique prefix will do.",
+    ),
+]
+NamespaceOption = Annotated[str | None, typer.Option("--namespace", "-n", help="The namespace.")]
+ContextOption = Annotated[str | None, typer.Option(help="The kubeconfig context to use.")]
+KubeconfigOption = Annotated[
+    str | None, typer.Option(metavar="FILE", help="The kubeconfig to use.")
+]
+VersionOption = Annotated[
+    bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+]
+
+
+def _app() -> typer.Typer:
+    return typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+app, plugin = _app(), _app()
+
+
+@app.callback(invoke_without_command=True)
+def whypending(context: typer.Context, version: VersionOption = False) -> None:
+    """Says why a Kubernetes pod is Pending, and proves its fixes."""
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+@app.command()
+@plugin.command()
+def explain(
+    target: TargetArgument = None,
+    namespace: NamespaceOption = None,
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")
+    ] = False,
+    context: ContextOption = None,
+    kubeconfig: KubeconfigOption = None,
+    files: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--filename",
+            "-f",
+            metavar="FILE",
+            help="Read a dump, a folder of them, or - for standard input. Can be repeated.",
+        ),
+    ] = None,
+    output: Annotated[Output, typer.Option("--output", "-o", case_sensitive=False)] = Output.TEXT,
+) -> None:
+    """Say why TARGET is Pending and how to fix it. Without one, list all that is stuck."""
+    from bot.terminal import commands
+
+    query = Query(target, namespace, all_namespaces, context, kubeconfig, files or [])
+    commands.explain(query, as_json=output is Output.JSON)
+
+
+@app.command()
+def snapshot(
+    target: TargetArgument = None,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+    kubeconfig: KubeconfigOption = None,
+) -> None:
+    """Print the fields that a diagnosis reads, and no others, for `explain -f`.
+
+    It covers TARGET's namespace, or the one given, or else the whole cluster.
+    """
+    from bot.terminal import commands
+
+    everything = target is None and namespace is None
+    commands.write_snapshot(Query(target, namespace, everything, context, kubeconfig, []))
+
+
+@app.command()
+def demo() -> None:
+    """Show bundled incidents as their Slack threads. Needs no cluster and no Slack."""
+    from bot.app.demo import show_demo
+
+    show_demo()
+
+
+@app.command()
+def serve() -> None:
+    """Run the Slack bot, with its settings from the environment."""
+    from bot.app import server
+
+    raise typer.Exit(server.serve())
+
+
+@app.command()
+def doctor() -> None:
+    """Check cluster access, RBAC, Slack and Argo CD, and say what to fix."""
+    from bot.app import doctor
+
+    raise typer.Exit(doctor.doctor())
+
+
+def main() -> None:
+    _run(app, "whypending")
+
+
+def kubectl_plugin() -> None:
+    _run(plugin, "kubectl whypending")
+
+
+def _run(command: typer.Typer, name: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        sys.exit(command(prog_name=name, standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(BAD_INPUT, error.format_message(), f"See {name} --help.")
+    except TargetError as error:
+        _fail(BAD_INPUT, error.problem, _advice(error))
+    except (BadFile, BadConfig) as error:
+        _fail(BAD_INPUT, str(error))
+    except ClusterError as error:
+        _fail(NO_CLUSTER, str(error))
+    except Exception as error:
+        import traceback
+
+        where = traceback.extract_tb(error.__traceback__)[-1]
+        problem = f"Internal error: {error!r}"[:300]
+        _fail(INTERNAL_ERROR, problem, f"Please report it: {where.name}, line {where.lineno}.")
+
+
+def _advice(error: TargetError) -> str:
+    names = map(spelled, error.choices)
+    if isinstance(error, AmbiguousTarget):
+        return f"Name one of them: {listing(names, 2 * SUGGESTIONS, 'or')}"
+    return f"Did you mean {listing(names, SUGGESTIONS, 'or')}?" if error.choices else ""
+
+
+def _fail(status: int, problem: str, advice: str = "") -> NoReturn:
+    for line in filter(None, (f"error: {problem}", advice)):
+        print(escape_controls(line), file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,251 @@
+"""`whypending doctor`: tries what the bot needs, changes nothing, and says what to fix."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+from urllib.parse import quote
+
+import httpx
+from pydantic import SecretStr
+
+from bot.actions.rollback import policy
+from bot.cluster.client import ApiClient, Json
+from bot.cluster.errors import ClusterError, Forbidden, NotFound, NotServed
+from bot.errors import ArgoError
+from bot.gitops.argocd.api import ArgoCD
+from bot.settings import Settings, SettingsError, load_settings
+from bot.slack.delivery import TIMEOUT, DeliveryError
+from bot.terminal.safety import escape_controls
+from diagnosis import KINDS
+from diagnosis.wording import count, listing
+
+# Exit statuses. The first two mean what they do for every other command.
+BAD_SETTING, NO_CLUSTER, OTHER_PROBLEM = 2, 3, 1
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_USE_CHART = "Grant it as the Helm chart does"
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    level: Literal["ok", "note", "FAIL"]
+    area: str
+    text: str
+    fix: str = ""
+
+
+class Right(NamedTuple):
+    verb: str
+    group: str
+    resource: str
+    namespace: str
+
+
+def doctor() -> int:
+    statuses = {"Settings": BAD_SETTING, "Cluster": NO_CLUSTER, "RBAC": NO_CLUSTER}
+    status = 0
+    for result in _examine():
+        print(escape_controls(f"{result.level:<5} {result.area}: {result.text}"), flush=True)
+        if result.fix:
+            print(escape_controls(f"      Fix: {result.fix}"))
+        if result.level == "FAIL":
+            status = status or statuses.get(result.area, OTHER_PROBLEM)
+    return status
+
+
+def _examine() -> Iterator[CheckResult]:
+    settings = None
+    try:
+        settings = load_settings()
+    except SettingsError as error:
+        fix = "Set it, then run doctor again to check Slack and Argo CD."
+        yield CheckResult("FAIL", "Settings", str(error), fix)
+    try:
+        yield from _check_cluster(settings)
+    except ClusterError as error:
+        fix = "Check KUBECONFIG, or in a pod its ServiceAccount, and the way to the API server."
+        yield CheckResult("FAIL", "Cluster", str(error), fix)
+    if settings:
+        yield from _slack(settings)
+        if argo := ArgoCD.from_settings(settings):
+            yield asyncio.run(_argocd(argo))
+
+
+def _rights(verbs: str, group: str, resources: str, namespace: str = "") -> list[Right]:
+    return [Right(v, group, r, namespace) for r in resources.split() for v in verbs.split()]
+
+
+def _denied(api: ApiClient, rights: list[Right]) -> list[Right]:
+    def allowed(right: Right) -> bool:
+        review = api.create(_REVIEWS, {"spec": {"resourceAttributes": right._asdict()}})
+        return bool(review["status"]["allowed"])
+
+    pool = ThreadPoolExecutor(4)
+    try:
+        return [r for r, yes in zip(rights, pool.map(allowed, rights), strict=True) if not yes]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _spell(rights: Iterable[Right]) -> str:
+    verbs: dict[str, list[str]] = {}
+    for right in rights:
+        verbs.setdefault(right.resource, []).append(right.verb)
+    return listing((f"{'/'.join(dict.fromkeys(v))} {name}" for name, v in verbs.items()), 6)
+
+
+def _check_cluster(settings: Settings | None) -> Iterator[CheckResult]:
+    api = ApiClient.connect()
+    version = api.get("/version").get("gitVersion")
+    yield CheckResult("ok", "Cluster", f"Kubernetes {version} answers at {api.server}.")
+    yield from _reading(api)
+    if not _denied(api, _rights("list", "", "secrets")):
+        text = "These credentials can read Secrets, which the bot never needs."
+        yield CheckResult("note", "RBAC", text, "Run it under the Helm chart's ServiceAccount.")
+    if settings:
+        yield _state(api, settings.state_namespace or api.namespace or "default")
+        if policy.is_enabled(settings):
+            yield _rolling_back(api, settings)
+            yield from _suspending_flux(api)
+
+
+def _reading(api: ApiClient) -> Iterator[CheckResult]:
+    rights = [r for k in KINDS.values() for r in _rights("get list watch", k.group, k.plural)]
+    optional = {kind.plural for kind in KINDS.values() if kind.optional}
+    denied = _denied(api, rights)
+    fix = f"{_USE_CHART}, in a ClusterRole."
+    if needed := [right for right in denied if right.resource not in optional]:
+        yield CheckResult("FAIL", "RBAC", f"It may not {_spell(needed)} in all namespaces.", fix)
+    elif denied:
+        text = f"It may not {_spell(denied)}, so it cannot always name a workload's GitOps owner."
+        yield CheckResult("note", "RBAC", text, fix)
+    else:
+        yield CheckResult("ok", "RBAC", "It may read everything that a diagnosis needs.")
+
+
+def _state(api: ApiClient, namespace: str) -> CheckResult:
+    rights = _rights("get list create update delete", "", "configmaps", namespace)
+    rights += _rights("get create update", "coordination.k8s.io", "leases", namespace)
+    if denied := _denied(api, rights):
+        text = f"It may not {_spell(denied)} in {namespace}, where incidents are kept."
+        return CheckResult(
+            "FAIL", "RBAC", text, f"{_USE_CHART}, or set WHYPENDING_STATE_NAMESPACE."
+        )
+    try:
+        api.get(f"/api/v1/namespaces/{namespace}")
+    except NotFound:
+        text = f"The namespace {namespace}, where incidents are kept, does not exist."
+        return CheckResult(
+            "FAIL", "Settings", text, "Create it, or set WHYPENDING_STATE_NAMESPACE."
+        )
+    return CheckResult("ok", "RBAC", f"It may keep incidents in {namespace}.")
+
+
+def _rolling_back(api: ApiClient, settings: Settings) -> CheckResult:
+    names = (item["metadata"]["name"] for item in api.list("/api/v1/namespaces"))
+    namespaces = [name for name in names if settings.rollback_allowed_in(name)]
+    if not namespaces:
+        fix = "Correct WHYPENDING_ROLLBACK_NAMESPACES, which WHYPENDING_NAMESPACES must cover."
+        return CheckResult(
+            "FAIL", "Settings", "Rollback is configured for no existing namespace.", fix
+        )
+    rights = []
+    for name in namespaces:
+        rights += _rights("patch", "apps", "deployments statefulsets daemonsets", name)
+        rights += _rights("delete", "", "pods", name) + _rights("create", "", "events", name)
+    if denied := _denied(api, rights):
+        where = listing(right.namespace for right in denied)
+        fix = "List them in the chart's rollback.namespaces, or narrow the rollback namespaces."
+        return CheckResult(
+            "FAIL", "RBAC", f"To roll back, it must {_spell(denied)} in {where}.", fix
+        )
+    return CheckResult("ok", "RBAC", f"It may roll back in {listing(namespaces)}.")
+
+
+def _suspending_flux(api: ApiClient) -> Iterator[CheckResult]:
+    kind = KINDS["Kustomization"]
+    try:
+        namespaces = sorted({item["metadata"]["namespace"] for item in api.list(kind.path())})
+    except (NotServed, Forbidden):
+        return
+    rights = [Right("patch", kind.group, kind.plural, name) for name in namespaces]
+    if where := listing(right.namespace for right in _denied(api, rights)):
+        text = f"It may not suspend the Kustomizations in {where}, so their rollbacks will fail."
+        yield CheckResult("note", "RBAC", text, "List them in the chart's rollback.fluxNamespaces.")
+
+
+def _slack(settings: Settings) -> Iterator[CheckResult]:
+    def call(method: str, token: SecretStr, **params: str) -> tuple[Json, httpx.Headers]:
+        headers = {"Authorization": f"Bearer {token.get_secret_value()}"}
+        url = f"{settings.slack_api_url}/{method}"
+        response = httpx.post(url, params=params, headers=headers, timeout=TIMEOUT)
+        return response.json(), response.headers
+
+    def refused(what: str, reply: Json, fix: str = "") -> CheckResult:
+        error = DeliveryError(str(reply.get("error")), permanent=True)
+        return CheckResult("FAIL", "Slack", f"{what}: {error.error}.", fix or error.cure)
+
+    try:
+        identity, headers = call("auth.test", settings.slack_bot_token)
+        if not identity.get("ok"):
+            yield refused("SLACK_BOT_TOKEN was refused", identity)
+            return
+        yield CheckResult(
+            "ok", "Slack", f"The bot is {identity.get('user')} in {identity.get('team')}."
+        )
+        yield from _scopes(settings, headers.get("x-oauth-scopes"))
+        if settings.slack_app_token:
+            # This only asks for a socket's address; connecting would take commands from the bot.
+            opened, _ = call("apps.connections.open", settings.slack_app_token)
+            fix = "Turn on Socket Mode, and make an app-level token with connections:write."
+            ok = CheckResult("ok", "Slack", "Socket Mode is available.")
+            yield ok if opened.get("ok") else refused("SLACK_APP_TOKEN was refused", opened, fix)
+        for group in settings.rollback_groups:
+            members, _ = call("usergroups.users.list", settings.slack_bot_token, usergroup=group)
+            size = count(len(members.get("users", ())), "member")
+            ok = CheckResult("ok", "Slack", f"The rollback group {group} has {size}.")
+            yield ok if members.get("ok") else refused(f"Group {group} cannot be read", members)
+    except (httpx.HTTPError, ValueError):
+        fix = "Allow outbound HTTPS to Slack, and check HTTPS_PROXY and SLACK_API_URL."
+        yield CheckResult("FAIL", "Slack", "Slack's API did not answer.", fix)
+    if settings.alert_token and not settings.channel:
+        text = "Alerts have no channel, unless the webhook's URL ends in ?channel=ID."
+        yield CheckResult(
+            "note", "Slack", text, "Set WHYPENDING_CHANNEL, and invite the bot there."
+        )
+
+
+def _scopes(settings: Settings, granted: str | None) -> Iterator[CheckResult]:
+    needed = {"commands", "chat:write", *(["usergroups:read"] if settings.rollback_groups else [])}
+    if granted and (missing := needed - {scope.strip() for scope in granted.split(",")}):
+        fix = "Add it under OAuth & Permissions, then reinstall the app."
+        yield CheckResult(
+            "FAIL", "Slack", f"The app lacks the scope {listing(sorted(missing))}.", fix
+        )
+
+
+async def _argocd(argo: ArgoCD) -> CheckResult:
+    new_token = "Make a new one: argocd account generate-token --account whypending"
+    use_policy = "Add the lines of deploy/argocd-policy.yaml for each project."
+    try:
+        user = await argo.request("GET", "/session/userinfo")
+        if not user.get("loggedIn"):
+            return CheckResult("FAIL", "Argo CD", "WHYPENDING_ARGOCD_TOKEN was refused.", new_token)
+        fields = {"fields": "items.metadata.name,items.spec"}
+        apps = (await argo.request("GET", "/applications", fields)).get("items") or ()
+        samples = {app["spec"]["project"]: app["metadata"]["name"] for app in apps}
+        for project, name in samples.items():
+            for action in ("update", "sync"):
+                path = f"/account/can-i/applications/{action}/{quote(f'{project}/{name}')}"
+                if (await argo.request("GET", path)).get("value") != "yes":
+                    text = f"The token may not {action} applications in the project {project}."
+                    return CheckResult("FAIL", "Argo CD", text, use_policy)
+    except ArgoError as error:
+        check_url = "Check WHYPENDING_ARGOCD_URL. For a private certificate, set SSL_CERT_FILE."
+        fix = new_token if error.status == 401 else check_url
+        return CheckResult("FAIL", "Argo CD", str(error), fix)
+    if not samples:
+        return CheckResult("FAIL", "Argo CD", "The token can see no application.", use_policy)
+    text = f"{user.get('username')} may roll back applications in {listing(sorted(samples))}."
+    return CheckResult("ok", "Argo CD", text)

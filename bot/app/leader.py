@@ -1,0 +1,75 @@
+"""Everything that the holder of the Lease does."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from bot.alerts.dispatcher import AlertDispatcher
+from bot.alerts.queue import AlertQueue
+from bot.cluster.errors import ClusterError
+from bot.incidents.follower import IncidentFollower
+from bot.incidents.observer import Observer
+from bot.incidents.thread import Services
+
+log = logging.getLogger(__name__)
+
+_TICK = 1.0
+_AFTER_FAILURE = 2.0
+_LAST_CALL = 5.0
+
+
+class Leader:
+    def __init__(self, services: Services, queue: AlertQueue) -> None:
+        observer = Observer(services.cluster)
+        self._rollbacks = services.rollbacks
+        self._follower = IncidentFollower(services, observer)
+        self._dispatcher = AlertDispatcher(services, queue, observer, self._follower.retry_now)
+        self._dispatched = asyncio.Event()
+        self._queue = queue
+        self._leading = False
+
+    async def run(self) -> None:
+        self._leading = True
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(_repeat("admit alerts", self._dispatch, asyncio.Event()))
+                group.create_task(
+                    _repeat("follow incidents", self._follower.tick, self._dispatched)
+                )
+                group.create_task(
+                    _repeat("follow rollbacks", self._rollbacks.tick, asyncio.Event())
+                )
+        finally:
+            self._leading = False
+            self._follower.abandon()
+
+    async def drain(self) -> None:
+        """Open the threads of alerts that are waiting, and finish the deliveries under way."""
+        with suppress(TimeoutError, ClusterError):
+            async with asyncio.timeout(_LAST_CALL):
+                while self._leading and await self._queue.waiting():
+                    await asyncio.sleep(_TICK / 4)
+                if self._leading:
+                    await self._follower.tick()
+        await self._follower.drain()
+
+    async def _dispatch(self) -> None:
+        if await self._dispatcher.tick():
+            self._dispatched.set()
+
+
+async def _repeat(what: str, tick: Callable[[], Awaitable[None]], sooner: asyncio.Event) -> None:
+    while True:
+        pause = _AFTER_FAILURE
+        sooner.clear()
+        try:
+            await tick()
+            pause = _TICK
+        except ClusterError as error:
+            log.warning("cannot %s", what, extra={"error": str(error)})
+        except Exception:
+            log.exception("cannot %s", what)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(pause):
+                await sooner.wait()

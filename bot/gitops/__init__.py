@@ -1,0 +1,1 @@
+"""Argo CD and Flux: who owns a workload, what was deployed, and how to pause them."""

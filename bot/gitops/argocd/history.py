@@ -1,0 +1,171 @@
+"""Finds the sync from before the fault, by rendering each and comparing templates."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from shlex import join
+
+from bot.actions.rollback.record import Paragraph
+from bot.actions.rollback.target import RollbackTarget, dig, path_of, template_digest
+from bot.cluster.client import ApiClient, Json
+from bot.errors import Refused
+from bot.gitops.argocd.api import App
+from diagnosis import Ref
+
+_HOOKS = ("argocd.argoproj.io/hook", "helm.sh/hook")
+
+
+def revisions_of(sync: Json | None) -> tuple[str, ...]:
+    """Read a history entry, an operation or a status, with one source or several."""
+    return tuple(dig(sync, "revisions") or [dig(sync, "revision") or ""])
+
+
+def _sources_of(holder: Json) -> list[Json]:
+    return holder.get("sources") or [holder.get("source") or {}]
+
+
+def _settings_of(holder: Json) -> list[Json]:
+    return [source | {"targetRevision": ""} for source in _sources_of(holder)]
+
+
+async def render(app: App, application: Json, revisions: tuple[str, ...]) -> dict[Ref, Json]:
+    """Return what a rollback to these revisions would apply, which leaves hooks out."""
+    spec = application["spec"]
+    objects = {}
+    for manifest in await app.manifests(revisions, multi_source=bool(spec.get("sources"))):
+        metadata = manifest["metadata"]
+        if not any(dig(metadata, "annotations", hook) for hook in _HOOKS):
+            namespace = metadata.get("namespace") or spec["destination"].get("namespace", "")
+            objects[Ref(manifest["kind"], namespace, metadata.get("name", ""))] = manifest
+    return objects
+
+
+@dataclass(frozen=True)
+class Sync:
+    entry: Json
+    objects: dict[Ref, Json]
+    # Digests of the workload's template: as Git has it, and as the API server would store it.
+    rendered: str
+    admitted: str
+
+    @property
+    def revisions(self) -> tuple[str, ...]:
+        return revisions_of(self.entry)
+
+    @property
+    def at(self) -> datetime | None:
+        stamp = self.entry.get("deployStartedAt") or self.entry.get("deployedAt")
+        return datetime.fromisoformat(stamp) if stamp else None
+
+
+@dataclass(frozen=True)
+class SyncHistory:
+    good: Sync
+    # Every sync since, newest first.
+    bad: list[Sync]
+
+    @property
+    def deployed_at(self) -> datetime | None:
+        """When the present template arrived. A reused ReplicaSet cannot tell that."""
+        return next((sync.at for sync in self._culprits), None)
+
+    @property
+    def _culprits(self) -> list[Sync]:
+        """The syncs that changed the template."""
+        pairs = zip(self.bad, [*self.bad[1:], self.good], strict=True)
+        return [sync for sync, before in pairs if sync.admitted != before.admitted]
+
+    def changes(self, visible: Callable[[str], bool]) -> list[str]:
+        """List each object that the rollback changes."""
+        lines = []
+        for ref, earlier in sorted(self.good.objects.items()):
+            name = f"{ref.kind} {ref.name}" if visible(ref.namespace) else f"a {ref.kind} elsewhere"
+            if ref not in self.bad[0].objects:
+                lines.append(f"{name} is created again")
+            elif earlier != self.bad[0].objects[ref]:
+                lines.append(f"{name} changes")
+            elif ref.kind == "Secret":
+                lines.append(f"{name} may change (Argo CD hides its data)")
+        return lines
+
+    def lasting_fix(self) -> Paragraph:
+        """Say how to undo, in each source that moved, what the bad syncs brought."""
+        text, commands = ["Git still holds the bad change."], []
+        good_sources = _sources_of(self.good.entry)
+        for index, source in enumerate(_sources_of(self.bad[0].entry)):
+            good = self.good.revisions[index]
+            commits = [*dict.fromkeys(sync.revisions[index] for sync in self._culprits)]
+            commits = [commit for commit in commits if commit != good]
+            pinned = good_sources[index].get("targetRevision", "HEAD")
+            if commits and (source.get("chart") or source.get("targetRevision", "HEAD") != pinned):
+                version = good if source.get("chart") else pinned
+                text.append(
+                    f"Set the app's targetRevision back to {version}, with a git revert "
+                    "where the Application is defined."
+                )
+            elif commits:
+                commands.append(join(["git", "revert", *commits]))
+                text.append(
+                    f"Revert what was synced; if one sync brought several commits, the culprit "
+                    f"is in {good[:7]}..{commits[0][:7]}."
+                )
+        return Paragraph(" ".join(dict.fromkeys(text)), tuple(dict.fromkeys(commands)))
+
+
+async def search(
+    api: ApiClient, app: App, application: Json, target: RollbackTarget
+) -> SyncHistory:
+    """Walk back from the latest sync to the first whose template is the simulated one."""
+    ref, revision = target.workload.ref, target.rollback.to_revision
+    admitted: dict[str, str] = {}
+
+    async def admit(template: Json) -> str:
+        # A dry run fills in the server's defaults and spells quantities its way.
+        key = template_digest(template)
+        if key not in admitted:
+            patch = [{"op": "replace", "path": "/spec/template", "value": template}]
+            made = await asyncio.to_thread(api.patch, path_of(ref), patch, "json", dry_run=True)
+            admitted[key] = template_digest(made["spec"]["template"])
+        return admitted[key]
+
+    wanted = await admit(target.template)
+    bad: list[Sync] = []
+    for entry in _newest_first(application):
+        if _settings_of(entry) != _settings_of(application["spec"]):
+            raise Refused(
+                f"The source settings of Argo CD app {app.name} have changed, so I cannot render "
+                "what it deployed before. Change them back, or choose from its history:",
+                join(["argocd", "app", "history", f"{app.namespace}/{app.name}"]),
+            )
+        objects = await render(app, application, revisions_of(entry))
+        template = dig(objects.get(ref), "spec", "template")
+        if not template:
+            break
+        sync = Sync(entry, objects, template_digest(template), await admit(template))
+        if not bad and sync.admitted != template_digest(target.workload.template):
+            if "id" not in entry:
+                continue  # An unfinished sync that never reached this workload.
+            raise Refused(
+                f"Its template is not what Argo CD app {app.name} last synced: it was changed "
+                "outside Git, or a sync is under way. To apply what Git holds:",
+                join(["argocd", "app", "sync", f"{app.namespace}/{app.name}"]),
+            )
+        if sync.admitted == wanted and bad:
+            return SyncHistory(sync, bad)
+        bad.append(sync)
+    raise Refused(
+        f"No entry in the history of Argo CD app {app.name} has the template of revision "
+        f"{revision}, the one that I simulated. Revert the change in Git."
+    )
+
+
+def _newest_first(application: Json) -> list[Json]:
+    entries = [*reversed(dig(application, "status", "history") or ())]
+    # A sync that failed, was partial, or still waits for the stuck pods has no history entry.
+    state = dig(application, "status", "operationState") or {}
+    result = state.get("syncResult")
+    recorded = entries and revisions_of(entries[0]) == revisions_of(result)
+    if result and not recorded and not dig(state, "operation", "sync", "dryRun"):
+        entries.insert(0, result | {"deployStartedAt": state.get("startedAt")})
+    return entries

@@ -1,0 +1,164 @@
+"""A command about something stuck: it opens an incident, or points to the one that is open."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
+
+from bot.cluster.errors import ClusterError, Slow
+from bot.incidents.record import Incident, ThreadState
+from bot.incidents.steps import status_of
+from bot.incidents.thread import Findings, Services, Thread
+from bot.slack import answer
+from bot.slack.answer import ReportContext
+from bot.slack.delivery import DeliveryError
+from bot.slack.requester import PATIENCE, Requester
+from diagnosis import Report
+
+log = logging.getLogger(__name__)
+
+# Short and renewed, so that the Lease holder soon takes over from a replica that has died.
+_CLAIM = timedelta(seconds=8)
+_STORE_PATIENCE = 2.5
+_UNINVITED = "/invite me to this channel, and I can answer in a thread and follow the incident."
+_UNFOLLOWED = "I could not store this incident yet. If that goes on, I will not follow it."
+
+
+class CommandThreads:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._store = services.store
+        self._opening: dict[str, asyncio.Future[ThreadState]] = {}
+
+    async def answer(self, requester: Requester, report: Report, context: ReportContext) -> None:
+        name = self._store.name_for(requester.channel, report)
+        if opening := self._opening.get(name):
+            await self._point(requester, report, context, await asyncio.shield(opening))
+            return
+        opening = self._opening[name] = asyncio.get_running_loop().create_future()
+        self._store.answering.add(name)
+        try:
+            await self._answer(name, requester, report, context, opening)
+        finally:
+            del self._opening[name]
+            self._store.answering.discard(name)
+            if not opening.done():
+                opening.set_result(ThreadState())
+
+    async def _answer(
+        self,
+        name: str,
+        requester: Requester,
+        report: Report,
+        context: ReportContext,
+        opening: asyncio.Future[ThreadState],
+    ) -> None:
+        mine = current = replace(
+            Incident.about([report], requester.channel, datetime.now(UTC)),
+            channel_name=requester.channel_name,
+            pod=report.pod if report.target.startswith("pod/") else None,
+            state=ThreadState(
+                claimed_until=datetime.now(UTC) + _CLAIM, attempted_at=datetime.now(UTC)
+            ),
+        )
+        held_by = name
+        try:
+            async with asyncio.timeout(_STORE_PATIENCE):
+                held_by, current = await self._claim(name, mine, report)
+        except (TimeoutError, ClusterError) as error:
+            # The answer matters more than the record, which the first note tries again to store.
+            log.warning("cannot store an incident", extra={"error": str(error) or "timed out"})
+            if not isinstance(error, TimeoutError | Slow) and not context.caveat:
+                context = context.with_caveat(_UNFOLLOWED, str(error))
+        if current is mine:
+            await self._open(
+                Thread(self._services, name, mine, PATIENCE), requester, report, context, opening
+            )
+            return
+        self._store.answering.discard(name)
+        opening.set_result(await self._once_posted(held_by, current.state))
+        await self._point(requester, report, context, opening.result())
+
+    async def _claim(self, name: str, mine: Incident, report: Report) -> tuple[str, Incident]:
+        """Return the incident that has this subject in this channel: `mine`, if there was none."""
+        # An alert may have been sent to the channel's name.
+        alias = self._store.name_for(mine.channel_name, report)
+        stored = await self._store.get(alias)
+        same_channel = stored and stored.record.state.channel_id in ("", mine.channel)
+        if stored and same_channel and stored.record.covers(report, mine.opened_at):
+            name, current = alias, stored.record
+        else:
+            current = await self._store.open(name, mine, report)
+        # A button that was withheld, as in a deny window, may be on offer by now.
+        may_offer = current is not mine and report.rollback and report.rollback.helps
+        if current.end or may_offer:
+            await self._store.report_again(name)
+        return name, current
+
+    async def _once_posted(self, name: str, state: ThreadState) -> ThreadState:
+        """Give another replica a moment to post the thread that it is opening."""
+        with suppress(TimeoutError, ClusterError):
+            async with asyncio.timeout(_STORE_PATIENCE):
+                while not state.thread_ts and (stored := await self._store.get(name)):
+                    if not (state := stored.record.state).thread_ts:
+                        await asyncio.sleep(0.25)
+        return state
+
+    async def _open(
+        self,
+        thread: Thread,
+        requester: Requester,
+        report: Report,
+        context: ReportContext,
+        opening: asyncio.Future[ThreadState],
+    ) -> None:
+        findings = Findings([report], context, status_of([report], context.now))
+        renewal = asyncio.create_task(self._keep_claim(thread))
+        try:
+            await thread.open(findings)
+            opening.set_result(thread.incident.state)
+            await thread.explain(findings)
+        except DeliveryError as failure:
+            renewal.cancel()
+            if not opening.done():
+                await self._withdraw(thread)
+            # Details that only failed for now are left for the Lease holder to post.
+            if failure.permanent or not opening.done():
+                if failure.error == "not_in_channel":
+                    context = context.with_caveat(_UNINVITED)
+                await self._respond(requester, report, context)
+        finally:
+            renewal.cancel()
+            if opening.done():
+                await thread.save_state(claimed_until=None)
+
+    async def _keep_claim(self, thread: Thread) -> None:
+        while True:
+            await asyncio.sleep(_CLAIM.total_seconds() / 3)
+            await thread.save_state(claimed_until=datetime.now(UTC) + _CLAIM)
+
+    async def _withdraw(self, thread: Thread) -> None:
+        with suppress(TimeoutError, ClusterError):
+            async with asyncio.timeout(_STORE_PATIENCE):
+                await self._store.saved(thread.name)
+                stored = await self._store.get(thread.name)
+                if stored and stored.record.opened_at == thread.incident.opened_at:
+                    await self._store.delete(stored)
+
+    async def _point(
+        self, requester: Requester, report: Report, context: ReportContext, state: ThreadState
+    ) -> None:
+        if not state.thread_ts:
+            await self._respond(requester, report, context)
+            return
+        link = self._services.delivery.link(state.channel_id, state.thread_ts)
+        await requester.reply_privately(
+            answer.head(report, context, f"Details are in <{link}|its thread>.")
+        )
+
+    async def _respond(self, requester: Requester, report: Report, context: ReportContext) -> None:
+        offer = await self._services.rollbacks.offer(report, threaded=False)
+        details = answer.details(report, context.now, after=offer.blocks)
+        await requester.respond(answer.head(report, context), details)

@@ -1,0 +1,1 @@
+"""What the replicas share: records in ConfigMaps, and the Lease."""

@@ -1,0 +1,129 @@
+"""The Lease that picks the one replica that follows incidents."""
+
+import asyncio
+import logging
+import secrets
+import socket
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from bot import metrics
+from bot.cluster.client import ApiClient, Json
+from bot.cluster.errors import ClusterError, Conflict, NotFound
+
+log = logging.getLogger(__name__)
+
+NAME = "whypending"
+DURATION = 10
+_RENEW_EVERY = 2.0
+# The holder stops well before anyone else may start.
+_TRUSTED_FOR = 8.0
+# Longer than a live holder ever leaves the Lease untouched, whatever the clocks say.
+_SILENCE = 3.0
+_TIMEOUT = 6.0
+
+
+def seconds_until_free(spec: Json, unchanged_for: float, now: datetime) -> float:
+    """Return how long another replica's Lease must still be respected.
+
+    Counting from when we first saw it needs no common clock, but would make a restarted bot wait
+    the whole duration. So a Lease that is past its time by the clock need only stay silent.
+    """
+    if not (spec.get("holderIdentity") and spec.get("renewTime")):
+        return 0
+    age = (now - datetime.fromisoformat(spec["renewTime"])).total_seconds()
+    by_clock = max(DURATION - age, _SILENCE - unchanged_for)
+    return max(0, min(DURATION - unchanged_for, by_clock))
+
+
+class Lease:
+    def __init__(self, api: ApiClient, namespace: str) -> None:
+        self._api = api
+        self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self._path = f"{self._leases}/{NAME}"
+        self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self._mine: Json | None = None
+        self._renewed_at = -_TRUSTED_FOR
+        self._seen = ("", 0.0)
+
+    async def run(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run `work` whenever this replica holds the Lease, and cancel it when it may not."""
+        while True:
+            while not self._remaining():
+                pause = await self._contend()
+                await asyncio.sleep(0 if self._remaining() else pause)
+            log.info("took the Lease", extra={"identity": self._identity})
+            with metrics.LEASE_HELD.track_inprogress():
+                async with asyncio.TaskGroup() as group:
+                    tasks = group.create_task(work()), group.create_task(self._renew())
+                    while remaining := self._remaining():
+                        await asyncio.sleep(min(remaining, 0.5))
+                    for task in tasks:
+                        task.cancel()
+            log.warning("lost the Lease", extra={"identity": self._identity})
+
+    async def release(self) -> None:
+        """Let another replica take over at once. Call this after `run` has ended."""
+        if self._remaining():
+            with suppress(ClusterError):
+                lease = await asyncio.to_thread(self._api.get, self._path, timeout=2)
+                if lease["spec"].get("holderIdentity") == self._identity:
+                    lease["spec"]["holderIdentity"] = ""
+                    await asyncio.to_thread(self._api.replace, self._path, lease, timeout=2)
+
+    def _remaining(self) -> float:
+        return max(0, self._renewed_at + _TRUSTED_FOR - time.monotonic())
+
+    async def _renew(self) -> None:
+        pause = _RENEW_EVERY
+        while True:
+            await asyncio.sleep(pause)
+            pause = await self._contend()
+
+    async def _contend(self) -> float:
+        """Take or renew the Lease if we may, and return how long to wait before the next try."""
+        try:
+            return await self._try()
+        except Conflict:
+            return 0.2
+        except ClusterError as error:
+            log.warning("cannot keep the Lease", extra={"error": str(error)})
+            return _RENEW_EVERY
+
+    async def _try(self) -> float:
+        lease, self._mine = self._mine or await self._read(), None
+        spec = lease.get("spec", {}) if lease else {}
+        if lease and spec.get("holderIdentity") != self._identity:
+            self._renewed_at = -_TRUSTED_FOR
+            version = lease["metadata"]["resourceVersion"]
+            if version != self._seen[0]:
+                self._seen = (version, time.monotonic())
+            if wait := seconds_until_free(
+                spec, time.monotonic() - self._seen[1], datetime.now(UTC)
+            ):
+                return min(wait, 1.0)
+        started = time.monotonic()
+        self._mine = await asyncio.to_thread(self._write, lease)
+        self._renewed_at = started
+        return max(0.0, started + _RENEW_EVERY - time.monotonic())
+
+    async def _read(self) -> Json | None:
+        try:
+            return await asyncio.to_thread(self._api.get, self._path, timeout=_TIMEOUT)
+        except NotFound:
+            return None
+
+    def _write(self, lease: Json | None) -> Json:
+        spec = {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": DURATION,
+            "renewTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}",
+        }
+        if lease:
+            return self._api.replace(self._path, lease | {"spec": spec}, timeout=_TIMEOUT)
+        return self._api.create(
+            self._leases, {"metadata": {"name": NAME}, "spec": spec}, timeout=_TIMEOUT
+        )

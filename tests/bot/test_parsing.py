@@ -1,0 +1,67 @@
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bot.slack.parsing import Help, ListStuck, parse
+from diagnosis.workloads.targets import BadTarget, Target
+
+WEB, SHOP_WEB = Target("", "", "web-7d9"), Target("", "shop", "web-7d9")
+HEADER = "NAME   READY   STATUS   RESTARTS   AGE\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("web-7d9", WEB),
+        ("  \u00a0`web-7d9`  ", WEB),
+        ("```web-7d9```", WEB),
+        ("“Web-7d9”", WEB),
+        ("*web-7d9*?", WEB),
+        ("_web\u20117d9\u200b_", WEB),
+        ("web-7d9 -A", WEB),
+        ("web-7d9   0/1   Pending   0   12m", WEB),
+        (HEADER + "web-7d9   0/1   Init:0/1   2 (5m ago)   12m", WEB),
+        ("web-7d9 0/1 Pending 0 12m &lt;none&gt; &lt;none&gt;", WEB),
+        (f"NAMESPACE {HEADER}shop   web-7d9   0/1   Pending   0   12m", SHOP_WEB),
+        ("shop / web-7d9", SHOP_WEB),
+        ("web-7d9 —namespace shop", SHOP_WEB),
+        ("–n ‘shop’ web-7d9", SHOP_WEB),
+        ("web-7d9 --namespace=shop", SHOP_WEB),
+        ("web-7d9 -nshop", SHOP_WEB),
+        ("<http://api.shop.io|api.shop.io>", Target("", "", "api.shop.io")),
+        ("pod/<http://api.io>", Target("Pod", "", "api.io")),
+        ("deploy web -n shop", Target("Deployment", "shop", "web")),
+        ("deployment.apps/web   0/1   1   0   5m", Target("Deployment", "", "web")),
+        ("kubectl describe pod web -n shop", Target("Pod", "shop", "web")),
+        ("", ListStuck()),
+        (" -n shop", ListStuck("shop")),
+        ("Help", Help()),
+        ("—help", Help()),
+        ("pod/help", Target("Pod", "", "help")),
+    ],
+)
+def test_text_as_people_type_it(text, expected):
+    assert parse(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("web -n", "needs a namespace"),
+        ("web --force", "option --force"),
+        ("why is my pod stuck", "one pod or workload"),
+        ("<!channel>", "is not a target"),
+        ("x" * 5000, "over 4000 characters"),
+    ],
+)
+def test_bad_text_says_what_is_wrong(text, problem):
+    with pytest.raises(BadTarget, match=problem):
+        parse(text)
+
+
+@given(st.text() | st.text("-n/ `<>|=0a."))
+def test_any_text_is_understood_or_refused(text):
+    with suppress(BadTarget):
+        assert isinstance(parse(text), Help | ListStuck | Target)
