@@ -1,6 +1,7 @@
-"""Why a rollback does not happen. Each message is plain text, fit to show to a person."""
+"""Errors that cross several layers. Each message is plain text that a person can be shown."""
 
-from bot.cluster.errors import ClusterError
+# What a person is told about a bug.
+INTERNAL_FAILURE = "I failed on this. The reason is in my log."
 
 
 class Refused(Exception):
@@ -15,12 +16,11 @@ class Outdated(Refused):
     """The button no longer describes what would happen."""
 
 
-class ArgoError(Exception):
-    """Argo CD could not do what was asked. The status is 0 if it never answered."""
+class DeliveryError(Exception):
+    """The chat did not take a message or answer a call. `error` is its own code for that."""
 
-    def __init__(self, message: str, status: int = 0) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-SERVICE_ERRORS = (ClusterError, ArgoError)
+    def __init__(self, error: str, *, permanent: bool) -> None:
+        super().__init__(error)
+        self.error = error
+        self.permanent = permanent
+        """Whether trying again is useless until a person does something."""

@@ -119,6 +119,10 @@ class Settings(BaseSettings):
         """Whether this namespace may be asked about, and its objects named."""
         return _matches(namespace, self.namespaces)
 
+    @property
+    def rollback_enabled(self) -> bool:
+        return bool(self.rollback_users or self.rollback_groups)
+
     def rollback_allowed_in(self, namespace: str) -> bool:
         return self.visible(namespace) and _matches(namespace, self.rollback_namespaces)
 

@@ -1,43 +1,67 @@
-"""Every attempt leaves a log line, and an Event on the workload."""
+"""Every click leaves a log line, and an Event on the workload."""
 
 import asyncio
 import logging
 from datetime import UTC, datetime
+from enum import StrEnum
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from bot.cluster.client import ApiClient
+from bot.cluster.client import ApiClient, Json
 from bot.cluster.errors import REFUSAL_GRACE_SECONDS, ClusterError, Forbidden, NotServed
 from diagnosis import KINDS, Ref
 
 log = logging.getLogger(__name__)
 
+# Kubernetes allows an Event's message 1 kB.
 _MESSAGE_LIMIT = 1000
 # A click waits this long for its Event. After that, the write goes on in the background.
 _WAIT_SECONDS = 2
+# A starting API server is ready within a few seconds.
 _RETRY_SECONDS = 1
-_writes: set[asyncio.Task[None]] = set()
 
 
-async def audit(
-    api: ApiClient, workload: Ref, uid: str, user: str, reason: str, detail: str
-) -> None:
-    fields = {"user": user, "namespace": workload.namespace, "workload": str(workload)}
-    log.info("rollback audit", extra=fields | {"reason": reason, "detail": detail})
-    now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
-    event = {
-        "metadata": {"generateName": "whypending-"},
-        "involvedObject": {"apiVersion": "apps/v1", "uid": uid, **workload._asdict()},
-        "type": "Warning" if reason.endswith(("Refused", "Failed")) else "Normal",
-        "reason": reason,
-        "message": f"Slack user {user}: {detail}"[:_MESSAGE_LIMIT],
-        "source": {"component": "whypending"},
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-        "count": 1,
-    }
+class AuditReason(StrEnum):
+    ROLLBACK_STARTED = "RollbackStarted"
+    ROLLBACK_REFUSED = "RollbackRefused"
+    ROLLBACK_FAILED = "RollbackFailed"
+    GITOPS_RESUMED = "GitOpsResumed"
+    RESUME_REFUSED = "ResumeRefused"
 
-    async def write() -> None:
+
+_NORMAL = {AuditReason.ROLLBACK_STARTED, AuditReason.GITOPS_RESUMED}
+
+
+class AuditLog:
+    def __init__(self, api: ApiClient) -> None:
+        self._api = api
+        self._writes: set[asyncio.Task[None]] = set()
+
+    async def record(
+        self, workload: Ref, uid: str, user: str, reason: AuditReason, detail: str
+    ) -> None:
+        fields = {"user": user, "namespace": workload.namespace, "workload": str(workload)}
+        log.info("rollback audit", extra=fields | {"reason": reason, "detail": detail})
+        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        event = {
+            "metadata": {"generateName": "whypending-"},
+            "involvedObject": {"apiVersion": "apps/v1", "uid": uid, **workload._asdict()},
+            "type": "Normal" if reason in _NORMAL else "Warning",
+            "reason": reason,
+            "message": f"Slack user {user}: {detail}"[:_MESSAGE_LIMIT],
+            "source": {"component": "whypending"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        self._writes.add(task := asyncio.create_task(self._write(workload, event, fields)))
+        task.add_done_callback(self._writes.discard)
+        await asyncio.wait([task], timeout=_WAIT_SECONDS)
+
+    def record_without_event(self, user: str, reason: AuditReason, detail: str) -> None:
+        log.info("rollback audit", extra={"user": user, "reason": reason, "detail": detail})
+
+    async def _write(self, workload: Ref, event: Json, fields: dict[str, str]) -> None:
         retrying = AsyncRetrying(
             retry=retry_if_exception_type((Forbidden, NotServed)),
             wait=wait_fixed(_RETRY_SECONDS),
@@ -46,10 +70,6 @@ async def audit(
         )
         path = KINDS["Event"].path(workload.namespace)
         try:
-            await retrying(asyncio.to_thread, api.create, path, event)
+            await retrying(asyncio.to_thread, self._api.create, path, event)
         except ClusterError as error:
             log.error("cannot write the audit Event", extra=fields | {"error": str(error)})
-
-    _writes.add(task := asyncio.create_task(write()))
-    task.add_done_callback(_writes.discard)
-    await asyncio.wait([task], timeout=_WAIT_SECONDS)

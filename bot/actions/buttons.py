@@ -4,7 +4,9 @@ import hmac
 import re
 from dataclasses import dataclass
 
-from bot.actions.rollback.policy import KINDS_WITH_REVISIONS
+from msgspec import Struct
+
+from bot.cluster.workloads import KINDS_WITH_REVISIONS
 from diagnosis import Ref
 
 _NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
@@ -22,10 +24,6 @@ class ButtonValue:
     # For a rollback, a digest of what it would do; for Resume, the attempt's ID.
     detail: str
 
-    def signed(self, key: str) -> str:
-        text = "/".join((*self.workload, self.uid, str(self.revision), self.detail))
-        return f"{text}/{hmac.new(key.encode(), text.encode(), 'sha256').hexdigest()}"
-
     @classmethod
     def parse(cls, value: str) -> "ButtonValue | None":
         """Read a value without believing it, so that even a forged one can be audited."""
@@ -34,5 +32,25 @@ class ButtonValue:
         kind, namespace, name, uid, revision, detail = match.groups()
         return cls(Ref(kind, namespace, name), uid, int(revision), detail)
 
-    def is_genuine(self, value: str, key: str) -> bool:
-        return value.isascii() and hmac.compare_digest(value, self.signed(key))
+
+class ButtonSigner:
+    """Every replica has the same key, so any of them can check a button."""
+
+    def __init__(self, key: str) -> None:
+        self._key = key.encode()
+
+    def sign(self, value: ButtonValue) -> str:
+        text = "/".join((*value.workload, value.uid, str(value.revision), value.detail))
+        return f"{text}/{hmac.new(self._key, text.encode(), 'sha256').hexdigest()}"
+
+    def is_genuine(self, text: str) -> bool:
+        value = ButtonValue.parse(text)
+        return value is not None and text.isascii() and hmac.compare_digest(text, self.sign(value))
+
+
+class Click(Struct, frozen=True):
+    """Who pressed a button, and in which thread."""
+
+    user: str
+    channel: str
+    thread: str

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from bot import metrics
-from bot.cluster.client import ApiClient
+from bot.state.location import StateLocation
 from bot.state.store import RecordStore
 from diagnosis import Ref
 
@@ -36,8 +36,8 @@ def record_outcome(outcome: str, **fields: object) -> None:
 
 
 class AlertQueue:
-    def __init__(self, api: ApiClient, namespace: str) -> None:
-        self._store = RecordStore(api, namespace, "alerts", QueueRecord)
+    def __init__(self, location: StateLocation) -> None:
+        self._store = RecordStore(location, "alerts", QueueRecord)
         self._writing = asyncio.Lock()
         self._next: tuple[list[QueuedAlert], asyncio.Task[None]] | None = None
 

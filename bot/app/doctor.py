@@ -10,13 +10,13 @@ from urllib.parse import quote
 import httpx
 from pydantic import SecretStr
 
-from bot.actions.rollback import policy
 from bot.cluster.client import ApiClient, Json
 from bot.cluster.errors import ClusterError, Forbidden, NotFound, NotServed
-from bot.errors import ArgoError
 from bot.gitops.argocd.api import ArgoCD
+from bot.gitops.errors import ArgoError
 from bot.settings import Settings, SettingsError, load_settings
-from bot.slack.delivery import TIMEOUT, DeliveryError
+from bot.slack.delivery import TIMEOUT, fix_for
+from bot.state.location import StateLocation
 from bot.terminal.safety import escape_controls
 from diagnosis import KINDS
 from diagnosis.wording import count, listing
@@ -27,10 +27,13 @@ _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _USE_CHART = "Grant it as the Helm chart does"
 
 
+Area = Literal["Settings", "Cluster", "RBAC", "Slack", "Argo CD"]
+
+
 @dataclass(frozen=True)
 class CheckResult:
     level: Literal["ok", "note", "FAIL"]
-    area: str
+    area: Area
     text: str
     fix: str = ""
 
@@ -43,7 +46,7 @@ class Right(NamedTuple):
 
 
 def doctor() -> int:
-    statuses = {"Settings": BAD_SETTING, "Cluster": NO_CLUSTER, "RBAC": NO_CLUSTER}
+    statuses: dict[Area, int] = {"Settings": BAD_SETTING, "Cluster": NO_CLUSTER, "RBAC": NO_CLUSTER}
     status = 0
     for result in _examine():
         print(escape_controls(f"{result.level:<5} {result.area}: {result.text}"), flush=True)
@@ -104,8 +107,8 @@ def _check_cluster(settings: Settings | None) -> Iterator[CheckResult]:
         text = "These credentials can read Secrets, which the bot never needs."
         yield CheckResult("note", "RBAC", text, "Run it under the Helm chart's ServiceAccount.")
     if settings:
-        yield _state(api, settings.state_namespace or api.namespace or "default")
-        if policy.is_enabled(settings):
+        yield _state(api, StateLocation.of(api, settings.state_namespace).namespace)
+        if settings.rollback_enabled:
             yield _rolling_back(api, settings)
             yield from _suspending_flux(api)
 
@@ -183,8 +186,8 @@ def _slack(settings: Settings) -> Iterator[CheckResult]:
         return response.json(), response.headers
 
     def refused(what: str, reply: Json, fix: str = "") -> CheckResult:
-        error = DeliveryError(str(reply.get("error")), permanent=True)
-        return CheckResult("FAIL", "Slack", f"{what}: {error.error}.", fix or error.cure)
+        error = str(reply.get("error"))
+        return CheckResult("FAIL", "Slack", f"{what}: {error}.", fix or fix_for(error))
 
     try:
         identity, headers = call("auth.test", settings.slack_bot_token)

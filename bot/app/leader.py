@@ -4,13 +4,16 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 
+from bot.actions.rollback.follower import RollbackFollower
 from bot.alerts.dispatcher import AlertDispatcher
 from bot.alerts.queue import AlertQueue
 from bot.cluster.errors import ClusterError
 from bot.incidents.follower import IncidentFollower
 from bot.incidents.observer import Observer
-from bot.incidents.thread import Services
+from bot.incidents.opener import IncidentOpener
+from bot.incidents.thread import IncidentServices
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +23,15 @@ _LAST_CALL = 5.0
 
 
 class Leader:
-    def __init__(self, services: Services, queue: AlertQueue) -> None:
-        observer = Observer(services.cluster)
-        self._rollbacks = services.rollbacks
-        self._follower = IncidentFollower(services, observer)
-        self._dispatcher = AlertDispatcher(services, queue, observer, self._follower.retry_now)
+    def __init__(
+        self, services: IncidentServices, queue: AlertQueue, rollbacks: RollbackFollower
+    ) -> None:
+        cluster, store = services.cluster, services.store
+        observer = Observer(cluster)
+        self._rollbacks = rollbacks
+        self._follower = IncidentFollower(services, observer, rollbacks.has_paused)
+        opener = IncidentOpener(store, self._follower.retry_now)
+        self._dispatcher = AlertDispatcher(cluster, queue, store, observer, opener)
         self._dispatched = asyncio.Event()
         self._queue = queue
         self._leading = False
@@ -38,7 +45,7 @@ class Leader:
                     _repeat("follow incidents", self._follower.tick, self._dispatched)
                 )
                 group.create_task(
-                    _repeat("follow rollbacks", self._rollbacks.tick, asyncio.Event())
+                    _repeat("follow rollbacks", self._follow_rollbacks, asyncio.Event())
                 )
         finally:
             self._leading = False
@@ -53,6 +60,9 @@ class Leader:
                 if self._leading:
                     await self._follower.tick()
         await self._follower.drain()
+
+    async def _follow_rollbacks(self) -> None:
+        await self._rollbacks.tick(datetime.now(UTC))
 
     async def _dispatch(self) -> None:
         if await self._dispatcher.tick():

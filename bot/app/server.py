@@ -8,26 +8,39 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-import aiohttp
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from bot import logs, metrics
+from bot.actions.audit import AuditLog
+from bot.actions.buttons import ButtonSigner
+from bot.actions.clicks import ClickHandler
+from bot.actions.rollback.follower import RollbackFollower
+from bot.actions.rollback.planner import Planner
+from bot.actions.rollback.record import Attempt
+from bot.actions.rollback.service import RollbackService
 from bot.alerts.queue import AlertQueue
 from bot.alerts.receiver import WebhookReceiver
 from bot.app.leader import Leader
-from bot.cluster.cache import ClusterCache
 from bot.cluster.client import ApiClient
 from bot.cluster.cluster import Cluster
 from bot.cluster.errors import BadConfig
+from bot.cluster.workers import Workers
+from bot.errors import DeliveryError
+from bot.gitops.argocd.api import ArgoCD
+from bot.incidents.commands import CommandThreads
 from bot.incidents.store import IncidentStore
-from bot.incidents.thread import Services
+from bot.incidents.thread import IncidentServices
 from bot.settings import Settings, SettingsError, load_settings
-from bot.slack import buttons
+from bot.slack.action_chat import ActionChat
 from bot.slack.app import SlackApp
+from bot.slack.buttons import RollbackButtons
 from bot.slack.commands import SlashCommand
-from bot.slack.delivery import Delivery, DeliveryError, open_session
+from bot.slack.delivery import Delivery, open_session
+from bot.slack.incident_chat import IncidentChat
 from bot.state.lease import Lease
+from bot.state.location import StateLocation
+from bot.state.store import RecordStore
 
 log = logging.getLogger(__name__)
 
@@ -41,48 +54,57 @@ def serve() -> int:
     """Run until SIGTERM or SIGINT, and return the exit status."""
     try:
         settings = load_settings()
-        api = ApiClient.connect()
+        cluster = Cluster(settings.cluster, ApiClient.connect(), settings.visible, Workers())
+        state = StateLocation.of(ApiClient.connect(), settings.state_namespace)
         logs.configure()
-        asyncio.run(_run(settings, api))
+        asyncio.run(_run(settings, cluster, state))
     except (SettingsError, BadConfig) as error:
         print(error, file=sys.stderr)
         return 2
     return 0
 
 
-async def _run(settings: Settings, api: ApiClient) -> None:
+async def _run(settings: Settings, cluster: Cluster, state: StateLocation) -> None:
     loop = asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_THREADS, thread_name_prefix="api"))
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
     async with open_session() as session:
-        await _Server(settings, api, session).run_until(stop)
+        await _Server(settings, cluster, state, Delivery(settings, session)).run_until(stop)
+
+
+def _rollbacks(
+    settings: Settings, cluster: Cluster, state: StateLocation, delivery: Delivery
+) -> tuple[RollbackButtons, RollbackFollower]:
+    signer = ButtonSigner(settings.slack_bot_token.get_secret_value())
+    chat, audit = ActionChat(delivery, signer), AuditLog(cluster.api)
+    store = RecordStore(state, "rollback", Attempt)
+    planner = Planner(settings, cluster.api, ArgoCD.from_settings(settings))
+    follower = RollbackFollower(store, planner, audit, chat)
+    service = RollbackService(settings, cluster, store, planner, follower)
+    clicks = ClickHandler(settings, signer, chat, audit)
+    return RollbackButtons(delivery, signer, clicks, service), follower
 
 
 class _Server:
-    def __init__(self, settings: Settings, api: ApiClient, session: aiohttp.ClientSession) -> None:
+    def __init__(
+        self, settings: Settings, cluster: Cluster, state: StateLocation, delivery: Delivery
+    ) -> None:
         self._settings = settings
-        self._namespace = namespace = settings.state_namespace or api.namespace or "default"
-        self._cache = cache = ClusterCache(api)
-        self._delivery = delivery = Delivery(settings, session)
+        self._namespace = state.namespace
+        self._cache = cluster.cache
+        self._delivery = delivery
+        self._store = IncidentStore(state)
+        self._queue = AlertQueue(state)
+        self._lease = Lease(state)
+        buttons, rollback_follower = _rollbacks(settings, cluster, state, delivery)
+        chat = IncidentChat(delivery, buttons, settings.command)
+        services = IncidentServices(cluster, self._store, chat)
         self._slack = SlackApp(settings, delivery)
-        self._store = IncidentStore(api, namespace)
-        self._queue = AlertQueue(api, namespace)
-        self._lease = Lease(api, namespace)
-        cluster = Cluster(cache, settings)
-        rollbacks = buttons.install(
-            self._slack.bolt,
-            settings=settings,
-            api=api,
-            delivery=delivery,
-            cluster=cluster,
-            namespace=namespace,
-        )
-        services = Services(settings, cluster, delivery, self._store, rollbacks)
-        self._slack.listen(SlashCommand(services))
-        self._leader = Leader(services, self._queue)
-        metrics.CACHE_STALE_SECONDS.set_function(lambda: cache.stale_for)
+        self._slack.listen(SlashCommand(settings, cluster, CommandThreads(services)), buttons)
+        self._leader = Leader(services, self._queue, rollback_follower)
+        metrics.CACHE_STALE_SECONDS.set_function(lambda: cluster.cache.stale_for)
 
     async def run_until(self, stop: asyncio.Event) -> None:
         runner = await self._listen()

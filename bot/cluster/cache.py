@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from bot.cluster.client import ApiClient
-from bot.cluster.decoding import FORBIDDEN, Decoded, split
+from bot.cluster.decoding import Decoded, split, why_unread
 from bot.cluster.errors import ClusterError, Forbidden, Slow
 from bot.cluster.fresh import Read, Result, overlaid, plan
 from bot.cluster.reflector import (
@@ -50,7 +50,7 @@ class ClusterCache:
         self._snapshot = Snapshot.of((), unread={"Event": "they are not cached"})
         self._batch: dict[Ref, Decoded | None] = {}
         self._unlisted = {kind.name for kind in _WATCHED}
-        self._provisional: set[str] = set()
+        self._failed_lists: dict[str, Listed] = {}
         self._behind: dict[str, Behind] = {}
         self._last_contact = time.monotonic()
         self._heartbeat_error: ClusterError | None = None
@@ -106,7 +106,8 @@ class ClusterCache:
     @property
     def reliable(self) -> bool:
         """Whether a pod or workload that the cache lacks can be taken not to exist."""
-        return not self.stale_for and self._provisional.isdisjoint(TARGET_KINDS)
+        doubted = {kind for kind, listed in self._failed_lists.items() if listed.provisional}
+        return not self.stale_for and doubted.isdisjoint(TARGET_KINDS)
 
     @property
     def error(self) -> ClusterError | None:
@@ -114,7 +115,7 @@ class ClusterCache:
         if not self.stale_for:
             return None
         errors = (behind.error for behind in self._behind.values())
-        return self._heartbeat_error or next(errors, None) or _slow(self.stale_for)
+        return self._heartbeat_error or next(errors, None) or Slow.after(self.stale_for)
 
     async def find(self, target: Target, visible: Visible) -> Ref:
         """Resolve a target, even one made a moment ago. Raises TargetError or ClusterError."""
@@ -135,7 +136,8 @@ class ClusterCache:
                 if not results and (error := self.error):
                     raise error from None
                 kind = KINDS[target.kind or "Pod"]
-                if self._snapshot.unread.get(kind.name) == FORBIDDEN:
+                failed = self._failed_lists.get(kind.name)
+                if failed and isinstance(failed.error, Forbidden):
                     raise Forbidden(f"The cluster forbids listing {kind.plural}.") from None
                 raise
 
@@ -166,7 +168,7 @@ class ClusterCache:
                 yield
         except TimeoutError:
             if self.ready:
-                raise _slow(self._timings.request) from None
+                raise Slow.after(self._timings.request) from None
             raise self.error or Slow("The cluster is slow: it is still being read.") from None
 
     async def _read(self, reads: Iterable[Read]) -> dict[Read, Result]:
@@ -199,9 +201,11 @@ class ClusterCache:
                 # With nobody asking, deletions would pile up here for ever.
                 if len(self._batch) >= _LARGEST_BATCH:
                     self._flush()
-            case Listed(refs, unread, provisional):
-                (self._provisional.add if provisional else self._provisional.discard)(kind.name)
-                self._replace(kind, refs, unread)
+            case Listed(refs, error):
+                self._failed_lists.pop(kind.name, None)
+                if error:
+                    self._failed_lists[kind.name] = event
+                self._replace(kind, refs, why_unread(kind, error) if error else None)
             case Following():
                 self._behind.pop(kind.name, None)
             # An add-on's objects only say who manages a workload, which hardly ages.
@@ -229,7 +233,3 @@ class ClusterCache:
         gone = [ref for ref, each in batch.items() if each is None or isinstance(each, Skipped)]
         skipped += [each for each in self._snapshot.skipped if each.ref not in batch]
         self._snapshot = self._snapshot.updated(objects, gone, skipped=skipped)
-
-
-def _slow(seconds: float) -> Slow:
-    return Slow(f"The cluster's API server is slow: no answer in {seconds:.0f} s.")

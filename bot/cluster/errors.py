@@ -19,6 +19,10 @@ class Unreachable(ClusterError):
 class Slow(ClusterError):
     """No answer came in time. A write may have taken effect all the same."""
 
+    @classmethod
+    def after(cls, seconds: float) -> "Slow":
+        return cls(f"The cluster's API server is slow: no answer in {seconds:.0f} s.")
+
 
 class Unauthorized(ClusterError):
     """The credentials are missing, expired or rejected."""

@@ -24,6 +24,7 @@ class _Items(NamedTuple):
 class _Unread(NamedTuple):
     kind: Kind
     reason: str
+    forbidden: bool = False
 
 
 class _ServerVersion(NamedTuple):
@@ -33,7 +34,13 @@ class _ServerVersion(NamedTuple):
 _Send = Callable[[_Items | _Unread | _ServerVersion | Exception | None], None]
 
 
-def read_cluster(api: ApiClient, namespace: str, progress: Callable[[str], None]) -> Snapshot:
+class ClusterRead(NamedTuple):
+    snapshot: Snapshot
+    # The kinds that RBAC does not let us list, even in the namespace that was asked about.
+    forbidden: set[str]
+
+
+def read_cluster(api: ApiClient, namespace: str, progress: Callable[[str], None]) -> ClusterRead:
     """Read all that bears on one namespace, or on every one when it is empty.
 
     Threads download the kinds side by side while this one decodes, so that waiting for a page
@@ -45,7 +52,7 @@ def read_cluster(api: ApiClient, namespace: str, progress: Callable[[str], None]
         _spawn(inbox.put, _fetch_kind, api, kind, namespace)
     running, version = 1 + len(KINDS), ""
     found: dict[str, list[Decoded]] = {name: [] for name in KINDS}
-    unread = {}
+    unread, forbidden = {}, set()
     while running:
         match message := inbox.get():
             case _Items(kind, items):
@@ -53,6 +60,8 @@ def read_cluster(api: ApiClient, namespace: str, progress: Callable[[str], None]
                 progress(f"{len(found['Node']):,} nodes, {len(found['Pod']):,} pods")
             case _Unread(kind, reason):
                 unread[kind.name] = reason
+                if message.forbidden:
+                    forbidden.add(kind.name)
             case _ServerVersion(text):
                 version = text
             case Exception():
@@ -61,7 +70,8 @@ def read_cluster(api: ApiClient, namespace: str, progress: Callable[[str], None]
                 running -= 1
     objects, skipped = split(each for kind in found.values() for each in kind)
     unread = dict(sorted(unread.items()))
-    return Snapshot.of(objects, server_version=version, unread=unread, skipped=skipped)
+    snapshot = Snapshot.of(objects, server_version=version, unread=unread, skipped=skipped)
+    return ClusterRead(snapshot, forbidden)
 
 
 def _spawn(send: _Send, fetch: Callable[..., None], *arguments: object) -> None:
@@ -101,4 +111,4 @@ def _fetch_kind(send: _Send, api: ApiClient, kind: Kind, namespace: str) -> None
         if kind.name == "Pod" or not dispensable:
             raise
         if reason := why_unread(kind, error):
-            send(_Unread(kind, reason))
+            send(_Unread(kind, reason, isinstance(error, Forbidden)))

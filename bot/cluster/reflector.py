@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from bot.cluster.client import ApiClient, PageMeta, Watch
-from bot.cluster.decoding import Decoded, decode, why_unread
+from bot.cluster.decoding import Decoded, decode
 from bot.cluster.errors import (
     REFUSAL_GRACE_SECONDS,
     ClusterError,
@@ -51,7 +51,8 @@ class Listed(NamedTuple):
     """The kind now has these objects and no others."""
 
     refs: set[Ref]
-    unread: str | None = None
+    # Why the kind could not be listed.
+    error: ClusterError | None = None
     # The list was refused, but for so short a time that the server may only be starting.
     provisional: bool = False
 
@@ -167,7 +168,7 @@ class Reflector(threading.Thread):
             self._behind_since = self._last_contact if isinstance(error, Slow) else time.monotonic()
         # An add-on whose conversion webhook is down must not keep the bot from starting.
         if self._kind.optional and not self._has_listed:
-            self._report(self._kind, Listed(set(), why_unread(self._kind, error)))
+            self._report(self._kind, Listed(set(), error))
         self._report(self._kind, Behind(error, self._behind_since))
         return _backoff(self._behind_since, self._timings.longest_pause)
 
@@ -177,7 +178,7 @@ class Reflector(threading.Thread):
         if self._has_listed and brief:
             return self._failed(error)
         self._version, self._has_listed = "", False
-        self._report(self._kind, Listed(set(), why_unread(self._kind, error), brief))
+        self._report(self._kind, Listed(set(), error, brief))
         self._made_contact()
         return _backoff(self._refused_since, self._timings.longest_pause_when_refused)
 

@@ -27,7 +27,7 @@ class _StatusCause(msgspec.Struct):
     field: str = ""
 
 
-class _Details(msgspec.Struct):
+class _StatusDetails(msgspec.Struct):
     name: str = ""
     causes: tuple[_StatusCause, ...] = ()
 
@@ -37,7 +37,7 @@ class Status(msgspec.Struct):
 
     code: int = 0
     message: str = ""
-    details: _Details | None = None
+    details: _StatusDetails | None = None
 
     def error(self) -> errors.ClusterError:
         said = " ".join(self.message.split())[:_LONGEST_MESSAGE] or f"HTTP {self.code}"
@@ -61,7 +61,7 @@ class Status(msgspec.Struct):
             case code if code >= 500:
                 return errors.Unreachable(f"The cluster's API server is unavailable: {said}")
         # A validation error quotes the offending value, which may be a secret.
-        fields = [cause.field for cause in (self.details or _Details()).causes if cause.field]
+        fields = [cause.field for cause in (self.details or _StatusDetails()).causes if cause.field]
         reason = f"invalid {', '.join(fields[:5])}" if fields else said
         return errors.Rejected(f"The cluster rejected the request: {reason}")
 

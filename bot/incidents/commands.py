@@ -7,14 +7,13 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
+from bot.cluster.context import ReportContext
 from bot.cluster.errors import ClusterError, Slow
+from bot.errors import DeliveryError
+from bot.incidents.chat import Findings, Posted, Requester
 from bot.incidents.record import Incident, ThreadState
 from bot.incidents.steps import status_of
-from bot.incidents.thread import Findings, Services, Thread
-from bot.slack import answer
-from bot.slack.answer import ReportContext
-from bot.slack.delivery import DeliveryError
-from bot.slack.requester import PATIENCE, Requester
+from bot.incidents.thread import IncidentServices, Thread
 from diagnosis import Report
 
 log = logging.getLogger(__name__)
@@ -22,12 +21,13 @@ log = logging.getLogger(__name__)
 # Short and renewed, so that the Lease holder soon takes over from a replica that has died.
 _CLAIM = timedelta(seconds=8)
 _STORE_PATIENCE = 2.5
-_UNINVITED = "/invite me to this channel, and I can answer in a thread and follow the incident."
+# How long a failing chat is retried before the answer is given without a thread.
+ANSWER_RETRY_SECONDS = 10.0
 _UNFOLLOWED = "I could not store this incident yet. If that goes on, I will not follow it."
 
 
 class CommandThreads:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: IncidentServices) -> None:
         self._services = services
         self._store = services.store
         self._opening: dict[str, asyncio.Future[ThreadState]] = {}
@@ -74,7 +74,11 @@ class CommandThreads:
                 context = context.with_caveat(_UNFOLLOWED, str(error))
         if current is mine:
             await self._open(
-                Thread(self._services, name, mine, PATIENCE), requester, report, context, opening
+                Thread(self._services, name, mine, ANSWER_RETRY_SECONDS),
+                requester,
+                report,
+                context,
+                opening,
             )
             return
         self._store.answering.discard(name)
@@ -126,9 +130,7 @@ class CommandThreads:
                 await self._withdraw(thread)
             # Details that only failed for now are left for the Lease holder to post.
             if failure.permanent or not opening.done():
-                if failure.error == "not_in_channel":
-                    context = context.with_caveat(_UNINVITED)
-                await self._respond(requester, report, context)
+                await requester.answer_without_thread(report, context, failure)
         finally:
             renewal.cancel()
             if opening.done():
@@ -150,15 +152,7 @@ class CommandThreads:
     async def _point(
         self, requester: Requester, report: Report, context: ReportContext, state: ThreadState
     ) -> None:
-        if not state.thread_ts:
-            await self._respond(requester, report, context)
-            return
-        link = self._services.delivery.link(state.channel_id, state.thread_ts)
-        await requester.reply_privately(
-            answer.head(report, context, f"Details are in <{link}|its thread>.")
-        )
-
-    async def _respond(self, requester: Requester, report: Report, context: ReportContext) -> None:
-        offer = await self._services.rollbacks.offer(report, threaded=False)
-        details = answer.details(report, context.now, after=offer.blocks)
-        await requester.respond(answer.head(report, context), details)
+        if state.thread_ts:
+            await requester.point_to(Posted(state.channel_id, state.thread_ts), report, context)
+        else:
+            await requester.answer_without_thread(report, context)

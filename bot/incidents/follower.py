@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,11 +12,12 @@ from msgspec.structs import replace
 
 from bot import metrics
 from bot.cluster.errors import ClusterError, Conflict, NotFound
+from bot.errors import DeliveryError
+from bot.incidents.chat import Findings
 from bot.incidents.observer import Observer
 from bot.incidents.record import Incident
 from bot.incidents.steps import Observation, Step, next_step
-from bot.incidents.thread import Findings, Services, Thread
-from bot.slack.delivery import DeliveryError
+from bot.incidents.thread import IncidentServices, Thread
 from bot.state.store import Stored
 from diagnosis import Pod, Ref
 
@@ -34,7 +36,11 @@ class _Backoff:
 
 
 class IncidentFollower:
-    def __init__(self, services: Services, observer: Observer) -> None:
+    def __init__(
+        self, services: IncidentServices, observer: Observer, keep: Callable[[Ref], Awaitable[bool]]
+    ) -> None:
+        """`keep` says whether a workload's incident is still needed, although it has ended."""
+        self._keep = keep
         self._services = services
         self._store = services.store
         self._observer = observer
@@ -120,7 +126,7 @@ class IncidentFollower:
         """Take one step, and return whether another may follow at once."""
         incident = stored.record
         # One attempt at each delivery: a retry starts from a new look at the cluster.
-        thread = Thread(self._services, stored.name, incident, patience=0)
+        thread = Thread(self._services, stored.name, incident, retry_for=0)
         match step:
             case Step.CLOSE:
                 await self._store.replace(stored, replace(incident, end=observed.end))
@@ -181,12 +187,12 @@ class IncidentFollower:
         pod = cluster.cache.snapshot.get(Pod, ref.namespace, incident.pod or "")
         if pod and pod.status.phase == "Pending" and not pod.deleting:
             ref = pod.ref
-        report, context = await cluster.current(ref, "incident")
+        report, context = await cluster.diagnose(ref, "incident")
         return Findings([report], context, observed.status)
 
     async def _forget(self, stored: Stored[Incident]) -> None:
         incident = stored.record
-        if not incident.storm and await self._services.rollbacks.holds(incident.subject):
+        if not incident.storm and await self._keep(incident.subject):
             self._back_off(stored.name, permanent=True)
             return
         with suppress(Conflict):

@@ -39,7 +39,7 @@ class Observer:
 
     async def reports(self, snapshot: Snapshot, refs: list[Ref]) -> list[Report]:
         """Diagnose cheaply, reusing a recent diagnosis where a subject's pods look the same."""
-        outlines = await self._cluster.in_background(
+        outlines = await self._cluster.workers.in_background(
             lambda: [_outline(snapshot, ref) for ref in refs]
         )
         return [await self._report(snapshot, *each) for each in zip(refs, outlines, strict=True)]
@@ -50,7 +50,7 @@ class Observer:
             known = self._diagnosed.get(ref)
             recent = known and time.monotonic() - known.at < self._reuse_for()
             if not (known and recent and known.outline == outline):
-                report = await self._cluster.brief(snapshot, ref)
+                report = await self._cluster.diagnose_briefly(snapshot, ref)
                 known = self._diagnosed[ref] = _Diagnosed(report, time.monotonic(), outline)
             return known.report
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
+from typing import NamedTuple
 
 from bot.incidents.record import End, Incident, ThreadState, UpdateKind, report_code
 from diagnosis import Report
@@ -115,20 +116,33 @@ def status_of(stuck: Sequence[Report], now: datetime) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
 
-def causes_of(incident: Incident, stuck: Sequence[Report]) -> tuple[str, ...]:
-    """Name the facts that call for a reply when they are new."""
+class NotableFact(NamedTuple):
+    """Something that calls for a reply when the thread has not yet been told of it."""
+
+    kind: UpdateKind
+    detail: str
+
+    @property
+    def key(self) -> str:
+        """How a record stores it."""
+        return f"{self.kind} {self.detail}"
+
+
+def facts_of(incident: Incident, stuck: Sequence[Report]) -> list[NotableFact]:
+    """List the notable facts, the most important first."""
     blocked = [report for report in stuck if is_blocked(report)]
     if incident.storm:
-        codes = sorted(set(map(report_code, blocked)))
-        return (f"spread {len(incident.subjects)}", *(f"cause {code}" for code in codes))
-    revisions = [f"revision {r.rollback.from_revision}" for r in blocked if r.rollback]
-    return (*(f"cause {_cause(report)}" for report in blocked), *revisions)
+        causes = [NotableFact("cause", code) for code in sorted(set(map(report_code, blocked)))]
+        return [NotableFact("spread", str(len(incident.subjects))), *causes]
+    revisions = [str(report.rollback.from_revision) for report in blocked if report.rollback]
+    return [
+        *(NotableFact("cause", _cause(report)) for report in blocked),
+        *(NotableFact("revision", revision) for revision in revisions),
+    ]
 
 
-def update_for(causes: tuple[str, ...], explained: tuple[str, ...]) -> UpdateKind | None:
-    new = {cause.split()[0] for cause in causes if cause not in explained}
-    kinds: tuple[UpdateKind, ...] = ("spread", "cause", "revision")
-    return next((kind for kind in kinds if kind in new), None)
+def update_for(facts: Sequence[NotableFact], explained: tuple[str, ...]) -> UpdateKind | None:
+    return next((fact.kind for fact in facts if fact.key not in explained), None)
 
 
 def _cause(report: Report) -> str:

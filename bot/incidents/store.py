@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_exponential
 
-from bot.cluster.client import ApiClient
 from bot.cluster.errors import ClusterError, Rejected
 from bot.incidents.record import Incident
+from bot.state.location import StateLocation
 from bot.state.store import RecordStore, Unreadable
 from diagnosis import Report
 
@@ -20,8 +20,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0
 
 
 class IncidentStore(RecordStore[Incident]):
-    def __init__(self, api: ApiClient, namespace: str) -> None:
-        super().__init__(api, namespace, "incident", Incident)
+    def __init__(self, location: StateLocation) -> None:
+        super().__init__(location, "incident", Incident)
         self._unsaved: dict[str, Incident] = {}
         self._savers: dict[str, asyncio.Task[None]] = {}
         self.answering: set[str] = set()

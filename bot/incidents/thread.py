@@ -7,44 +7,26 @@ from typing import Any
 from msgspec.structs import replace
 
 from bot.cluster.cluster import Cluster
+from bot.incidents.chat import Chat, Draft, Findings, Posted
 from bot.incidents.record import Incident
-from bot.incidents.rollbacks import Rollbacks
-from bot.incidents.steps import ENDED, causes_of, update_for
+from bot.incidents.steps import ENDED, facts_of, update_for
 from bot.incidents.store import IncidentStore
-from bot.settings import Settings
-from bot.slack import answer, blocks, overview, updates
-from bot.slack.answer import ReportContext
-from bot.slack.blocks import Block, Message
-from bot.slack.delivery import Delivery, DeliveryError
-from diagnosis import Report
-
-# No later attempt could edit such a message, and the incident must go on without it.
-_PAST_EDITING = {"message_not_found", "cant_update_message", "edit_window_closed"}
 
 
 @dataclass(frozen=True)
-class Services:
-    settings: Settings
+class IncidentServices:
     cluster: Cluster
-    delivery: Delivery
     store: IncidentStore
-    rollbacks: Rollbacks
-
-
-@dataclass(frozen=True)
-class Findings:
-    """What there is to tell: a full report, or a brief one for each workload of a storm."""
-
-    reports: list[Report]
-    context: ReportContext
-    status: str
+    chat: Chat
 
 
 class Thread:
-    def __init__(self, services: Services, name: str, incident: Incident, patience: float) -> None:
+    def __init__(
+        self, services: IncidentServices, name: str, incident: Incident, retry_for: float
+    ) -> None:
         self._services = services
-        self._delivery = services.delivery
-        self._patience = patience
+        self._chat = services.chat
+        self._retry_for = retry_for
         self.name = name
         self.incident = incident
 
@@ -54,16 +36,18 @@ class Thread:
 
     async def find(self, since: datetime) -> bool:
         """Adopt the first message, if an attempt that nobody recorded did post it."""
-        found = await self._delivery.find(self.incident.channel, self._marker, since)
+        found = await self._chat.find(self.incident.channel, self._marker, since)
         if found:
             await self.save_state(channel_id=found.channel, thread_ts=found.ts)
         return found is not None
 
     async def open(self, findings: Findings | None) -> None:
-        """Post the first message. Without an account, the incident ended before it could be."""
-        message = self._head(findings) if findings else self._ended(with_cause=True)
-        posted = await self._delivery.post(
-            self.incident.channel, message, marker=self._marker, patience=self._patience
+        """Post the first message. There are no findings if the incident has already ended."""
+        draft = (
+            self._chat.head(self.incident, findings) if findings else self._ending(with_cause=True)
+        )
+        posted = await draft.post(
+            self.incident.channel, None, retry_for=self._retry_for, marker=self._marker
         )
         await self.save_state(
             channel_id=posted.channel,
@@ -74,100 +58,70 @@ class Thread:
         )
 
     async def explain(self, findings: Findings) -> None:
-        state, button, offered_at, failed = self.incident.state, None, None, False
-        if self.incident.storm:
-            before = updates.preface(state.update, "")
-            pages = overview.details(findings.reports, findings.context, before=before)
-        else:
-            (report,) = findings.reports
-            offer, failed = await self._services.rollbacks.offer(report, threaded=True)
-            offered_at = datetime.now(UTC)
-            if blocks.has_button(offer):
-                button = self._offer(offer)
-            before = updates.preface(state.update, report.summary)
-            after = () if button else offer
-            pages = answer.details(report, findings.context.now, before=before, after=after)
-        messages = [*pages, button] if button else pages
-        last = ""
-        for number in range(min(state.pages, max(0, len(messages) - 1)), len(messages)):
-            last = await self._reply(messages[number])
-            if number + 1 < len(messages):
+        """Post the replies that are not yet posted. The last is always posted, for its `ts`."""
+        details = await self._chat.details(self.incident, findings)
+        offered_at = None if self.incident.storm else datetime.now(UTC)
+        replies, last = details.replies, ""
+        for number in range(min(self.incident.state.pages, max(0, len(replies) - 1)), len(replies)):
+            last = await self._reply(replies[number])
+            if number + 1 < len(replies):
                 await self.save_state(pages=number + 1)
-        causes = causes_of(self.incident, findings.reports)
         await self.save_state(
-            causes=causes,
+            causes=tuple(fact.key for fact in facts_of(self.incident, findings.reports)),
             pages=0,
             update=None,
-            button_ts=last if button else "",
+            button_ts=last if details.has_button else "",
             offered_at=offered_at,
-            failed_offers=int(failed),
+            failed_offers=int(details.offer_failed),
         )
 
     async def offer_again(self, findings: Findings) -> None:
         """Add the button if it is now on offer, or replace it with the reason if it is not."""
-        offer, failed = await self._services.rollbacks.offer(findings.reports[0], threaded=True)
+        offer = await self._chat.offer(findings.reports[0])
         offered_at = max(datetime.now(UTC), self.incident.reported_at or findings.context.now)
         state = self.incident.state
-        if failed:  # A button that is there stays: a click checks everything again.
+        if offer.failed:  # A button that is there stays: a click checks everything again.
             await self.save_state(offered_at=offered_at, failed_offers=state.failed_offers + 1)
             return
-        ts, has_button = state.button_ts, blocks.has_button(offer)
-        if ts and offer:
-            await self._edit(ts, self._offer(offer))
-        elif has_button:
-            ts = await self._reply(self._offer(offer))
-        ts = ts if has_button or not offer else ""
+        ts = state.button_ts
+        if offer.message and ts:
+            await self._edit(ts, offer.message)
+            ts = ts if offer.has_button else ""
+        elif offer.message and offer.has_button:
+            ts = await self._reply(offer.message)
         await self.save_state(button_ts=ts, offered_at=offered_at, failed_offers=0)
 
     async def refresh(self, findings: Findings) -> None:
         """Bring the first message up to date, and owe the thread a reply if there is news."""
         state = self.incident.state
-        await self._edit(state.thread_ts, self._head(findings))
-        latest = update_for(causes_of(self.incident, findings.reports), state.causes or ())
+        await self._edit(state.thread_ts, self._chat.head(self.incident, findings))
+        latest = update_for(facts_of(self.incident, findings.reports), state.causes or ())
         owed = {"update": latest, "causes": None} if latest else {}
         await self.save_state(status=findings.status, status_at=datetime.now(UTC), **owed)
 
     async def remove_button(self) -> None:
-        replacement = updates.button_removed(ended=self.incident.end is not None)
+        replacement = self._chat.button_removed(ended=self.incident.end is not None)
         await self._edit(self.incident.state.button_ts, replacement)
         await self.save_state(button_ts="")
 
     async def show_end(self) -> None:
-        await self._edit(self.incident.state.thread_ts, self._ended(with_cause=True))
+        await self._edit(self.incident.state.thread_ts, self._ending(with_cause=True))
         await self.save_state(status=ENDED)
 
     async def announce_end(self) -> None:
-        await self._reply(self._ended(with_cause=False))
+        await self._reply(self._ending(with_cause=False))
         await self.save_state(end_announced=True)
 
     @property
     def _marker(self) -> str:
         return f"{self.name}@{self.incident.opened_at.timestamp()}"
 
-    def _head(self, findings: Findings) -> Message:
-        if not self.incident.storm:
-            return answer.thread_head(findings.reports[0], findings.context)
-        recovered = len(self.incident.subjects) - len(findings.reports)
-        command = self._services.settings.command
-        return overview.head(findings.reports, findings.context, command, recovered=recovered)
+    def _ending(self, *, with_cause: bool) -> Draft:
+        return self._chat.ending(self.incident, self._services.cluster.name, with_cause=with_cause)
 
-    def _offer(self, offer: list[Block]) -> Message:
-        return blocks.message(f"Rollback of {answer.label(self.incident.subject)}", offer)
-
-    def _ended(self, *, with_cause: bool) -> Message:
-        return updates.ended(self.incident, self._services.settings.cluster, with_cause=with_cause)
-
-    async def _reply(self, message: Message) -> str:
+    async def _reply(self, draft: Draft) -> str:
         state = self.incident.state
-        posted = await self._delivery.post(
-            state.channel_id, message, state.thread_ts, patience=self._patience
-        )
-        return posted.ts
+        return (await draft.post(state.channel_id, state.thread_ts, retry_for=self._retry_for)).ts
 
-    async def _edit(self, ts: str, message: Message) -> None:
-        try:
-            channel = self.incident.state.channel_id
-            await self._delivery.update(channel, ts, message, patience=self._patience)
-        except DeliveryError as failure:
-            if failure.error not in _PAST_EDITING:
-                raise
+    async def _edit(self, ts: str, draft: Draft) -> None:
+        await draft.replace(Posted(self.incident.state.channel_id, ts), retry_for=self._retry_for)

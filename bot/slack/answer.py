@@ -1,9 +1,9 @@
 """A report as Slack messages: a short one for the channel, and the details for its thread."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from datetime import datetime
 
+from bot.cluster.context import ReportContext
 from bot.slack import blocks
 from bot.slack.blocks import Block, Message, bold, clip, code, escape
 from diagnosis import NodeGroup, Ref, Remedy, Report
@@ -13,19 +13,6 @@ _MOST_GROUPS = 8
 _MOST_LINES = 6
 _LONGEST_LINE = 900
 _BAR = 10
-
-
-@dataclass(frozen=True)
-class ReportContext:
-    """What a message needs to know besides the report."""
-
-    now: datetime
-    cluster: str | None = None
-    caveat: str = ""
-    """Why the answer may be out of date, or incomplete."""
-
-    def with_caveat(self, *sentences: str) -> "ReportContext":
-        return replace(self, caveat=" ".join((self.caveat, *sentences)).strip())
 
 
 def label(ref: Ref) -> str:

@@ -17,11 +17,14 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_bolt.listener.async_listener_start_handler import AsyncListenerStartHandler
 from slack_sdk.signature import SignatureVerifier
 
+from bot.errors import DeliveryError
 from bot.settings import Settings
 from bot.slack import blocks, private_messages
+from bot.slack.buttons import RollbackButtons
 from bot.slack.commands import SlashCommand
-from bot.slack.delivery import Delivery, DeliveryError
-from bot.slack.requester import Requester
+from bot.slack.delivery import Delivery
+from bot.slack.requester import SlackRequester
+from bot.slack.rollback_messages import RESUME, ROLLBACK
 
 log = logging.getLogger(__name__)
 
@@ -57,33 +60,47 @@ class SlackApp:
         # Bolt warns that it will not use the token that it finds in the environment.
         quiet = logging.getLogger("slack_bolt")
         quiet.setLevel(logging.ERROR)
-        self.bolt = AsyncApp(
+        self._bolt = AsyncApp(
             name="whypending",
             client=delivery.client,
             authorize=authorize,
             logger=quiet,
             request_verification_enabled=False,  # `handle` verifies, before anything is parsed
         )
-        self.bolt.listener_runner.listener_start_handler = self._running
+        self._bolt.listener_runner.listener_start_handler = self._running
 
-    def listen(self, commands: SlashCommand) -> None:
-        @self.bolt.command(self._settings.command)
+    def listen(self, commands: SlashCommand, buttons: RollbackButtons) -> None:
+        @self._bolt.command(self._settings.command)
         async def on_command(ack: AsyncAck, body: dict[str, Any]) -> None:
             await ack()
             where = body["channel_id"], body.get("channel_name", "")
-            requester = Requester(self._delivery, body["user_id"], *where, body["response_url"])
+            requester = SlackRequester(
+                self._delivery, buttons, body["user_id"], *where, body["response_url"]
+            )
             await commands.run(requester, body.get("text", ""))
 
-        @self.bolt.action(re.compile(rf"^{private_messages.CHOOSE}-\d+$"))
+        @self._bolt.action(re.compile(rf"^{private_messages.CHOOSE}-\d+$"))
         async def on_choice(ack: AsyncAck, body: dict[str, Any], action: dict[str, Any]) -> None:
             await ack()
             where = body["channel"]["id"], body["channel"].get("name", "")
-            requester = Requester(self._delivery, body["user"]["id"], *where, body["response_url"])
+            requester = SlackRequester(
+                self._delivery, buttons, body["user"]["id"], *where, body["response_url"]
+            )
             with suppress(DeliveryError):
                 await requester.reply_privately(
                     blocks.message(f"Looking at {action['value']}."), replace=True
                 )
             await commands.run(requester, action["value"])
+
+        @self._bolt.action(ROLLBACK)
+        async def on_rollback(ack: AsyncAck, body: dict[str, Any]) -> None:
+            await ack()
+            await buttons.on_rollback(body)
+
+        @self._bolt.action(RESUME)
+        async def on_resume(ack: AsyncAck, body: dict[str, Any]) -> None:
+            await ack()
+            await buttons.on_resume(body)
 
     async def handle(self, request: web.Request) -> web.Response:
         """Serve `POST /slack/events`."""
@@ -97,13 +114,13 @@ class SlackApp:
         if not signed:
             return web.Response(status=401, text="The request is not signed by Slack.\n")
         incoming = AsyncBoltRequest(body=body, headers=dict(request.headers))
-        return await to_aiohttp_response(await self.bolt.async_dispatch(incoming))
+        return await to_aiohttp_response(await self._bolt.async_dispatch(incoming))
 
     async def connect(self) -> None:
         """Open the socket, if there is to be one, retrying for as long as it takes."""
         if token := self._settings.slack_app_token:
             self._socket = AsyncSocketModeHandler(
-                self.bolt, token.get_secret_value(), ping_interval=5
+                self._bolt, token.get_secret_value(), ping_interval=5
             )
             self._socket.client.proxy = _proxy_for(self._settings.slack_api_url)
             await self._socket.client.connect()  # type: ignore[no-untyped-call]

@@ -162,10 +162,6 @@ def actions(*buttons: Block) -> Block:
     return {"type": "actions", "elements": list(buttons)}
 
 
-def has_button(blocks: Iterable[Block]) -> bool:
-    return any(block["type"] == "actions" or "accessory" in block for block in blocks)
-
-
 def message(text: str, blocks: Sequence[Block] = ()) -> Message:
     """Return a message that notifies with `text`, and shows it too if there are no blocks."""
     return Message(escape(text, FALLBACK_LIMIT), tuple(blocks or sections(escape(text))))

@@ -5,13 +5,14 @@ import time
 from contextlib import suppress
 
 from bot import metrics
+from bot.cluster.cluster import Cluster
 from bot.cluster.errors import ClusterError, Forbidden
+from bot.errors import INTERNAL_FAILURE, DeliveryError
 from bot.incidents.commands import CommandThreads
-from bot.incidents.thread import Services
+from bot.settings import Settings
 from bot.slack import answer, overview, parsing, private_messages
 from bot.slack.blocks import Message
-from bot.slack.delivery import DeliveryError
-from bot.slack.requester import Requester
+from bot.slack.requester import SlackRequester
 from diagnosis import WORKLOAD_KINDS, Ref, Target, TargetError, UnknownTarget, spelled
 from diagnosis.wording import agree, count, listing
 
@@ -19,12 +20,12 @@ log = logging.getLogger(__name__)
 
 
 class SlashCommand:
-    def __init__(self, services: Services) -> None:
-        self._settings = services.settings
-        self._cluster = services.cluster
-        self._threads = CommandThreads(services)
+    def __init__(self, settings: Settings, cluster: Cluster, threads: CommandThreads) -> None:
+        self._settings = settings
+        self._cluster = cluster
+        self._threads = threads
 
-    async def run(self, requester: Requester, text: str) -> None:
+    async def run(self, requester: SlackRequester, text: str) -> None:
         """Answer, or else tell the asker why not."""
         apology: Message | None = None
         try:
@@ -45,7 +46,7 @@ class SlashCommand:
             log.exception("a command failed")
             outcome, apology = (
                 "bug",
-                private_messages.problem("I failed on this. The reason is in my log."),
+                private_messages.problem(INTERNAL_FAILURE),
             )
         if apology:
             with suppress(DeliveryError):
@@ -57,7 +58,7 @@ class SlashCommand:
         who = {"user": requester.user, "channel": requester.channel}
         log.info("command handled", extra=who | {"outcome": outcome, "seconds": round(seconds, 3)})
 
-    async def _answer(self, requester: Requester, text: str) -> str:
+    async def _answer(self, requester: SlackRequester, text: str) -> str:
         settings = self._settings
         if not settings.answers_in(requester.channel, requester.channel_name):
             refusal = "I am not allowed to answer in this channel: see WHYPENDING_CHANNELS."
@@ -74,23 +75,25 @@ class SlashCommand:
                 await self._explain(requester, target)
                 return "answered"
 
-    async def _explain(self, requester: Requester, target: Target) -> None:
-        ref = await self._cluster.cache.find(target, self._settings.visible)
-        report, context = await self._cluster.current(ref, "command")
+    async def _explain(self, requester: SlackRequester, target: Target) -> None:
+        ref = await self._cluster.cache.find(target, self._cluster.visible)
+        report, context = await self._cluster.diagnose(ref, "command")
         if report.stuck:
             await self._threads.answer(requester, report, context)
             return
         if ref != report.subject:
             # People ask about an old pod when it is the new one that is stuck.
-            whole = await self._cluster.brief(self._cluster.cache.snapshot, report.subject, "list")
+            whole = await self._cluster.diagnose_briefly(
+                self._cluster.cache.snapshot, report.subject, "list"
+            )
             if whole.stuck:
                 ask = f"{self._settings.command} {spelled(whole.subject)}"
                 state = f"Its {whole.subject.kind} has {whole.health.headline}."
                 context = context.with_caveat(state, f"Ask: {ask}")
         await requester.post(answer.head(report, context), [])
 
-    async def _list(self, requester: Requester, namespace: str) -> None:
-        visible = self._settings.visible
+    async def _list(self, requester: SlackRequester, namespace: str) -> None:
+        visible = self._cluster.visible
         if namespace and not visible(namespace):
             raise UnknownTarget(f"Namespace {namespace} is not one that may be asked about.")
         snapshot = await self._cluster.snapshot()
@@ -99,9 +102,11 @@ class SlashCommand:
         known = "Namespace" in snapshot.unread or snapshot.lookup(Ref("Namespace", "", namespace))
         if namespace and not known:
             raise UnknownTarget(f"There is no namespace {namespace}.")
-        stuck = [r for r in await self._cluster.stuck(snapshot) if namespace in ("", r.namespace)]
+        stuck = [
+            r for r in await self._cluster.list_stuck(snapshot) if namespace in ("", r.namespace)
+        ]
         shown = [ref for ref in stuck if visible(ref.namespace)]
-        reports = [await self._cluster.brief(snapshot, ref, "list") for ref in shown]
+        reports = [await self._cluster.diagnose_briefly(snapshot, ref, "list") for ref in shown]
         reports = [report for report in reports if report.stuck]
         omissions = []
         if hidden := len(stuck) - len(shown):

@@ -5,7 +5,6 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -15,6 +14,8 @@ from slack_sdk.web.async_client import AsyncWebClient
 from tenacity import AsyncRetrying, retry_if_exception, stop_before_delay, wait_exponential
 
 from bot import metrics
+from bot.errors import DeliveryError
+from bot.incidents.chat import Posted
 from bot.settings import Settings
 from bot.slack.blocks import Message
 
@@ -22,13 +23,13 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 TIMEOUT = 10
-PATIENCE = 60.0
+_RETRY_SECONDS = 60.0
 _MARKER = "whypending_incident"
 _THROTTLED = {"ratelimited", "rate_limited"}
 _PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
 _INVITE = "Invite the bot to the channel with /invite."
 _NEW_TOKEN = "Set SLACK_BOT_TOKEN to the installed app's current bot token."
-_CURES = {
+_FIXES = {
     "not_in_channel": _INVITE,
     "channel_not_found": f"Check the channel's ID. If it is private: {_INVITE}",
     "is_archived": "Unarchive the channel, or send alerts to another.",
@@ -47,23 +48,9 @@ _CURES = {
 }
 
 
-class DeliveryError(Exception):
-    def __init__(self, error: str, *, permanent: bool) -> None:
-        super().__init__(error)
-        self.error = error
-        self.permanent = permanent
-        """Whether trying again is useless until a person does something."""
-
-    @property
-    def cure(self) -> str:
-        return _CURES.get(self.error, "Look this error up in Slack's Web API reference.")
-
-
-@dataclass(frozen=True)
-class Posted:
-    channel: str
-    """The channel's ID, even if the message was addressed to its name."""
-    ts: str
+def fix_for(error: str) -> str:
+    """Say what a person should do about one of Slack's error codes."""
+    return _FIXES.get(error, "Look this error up in Slack's Web API reference.")
 
 
 class RateLimiter:
@@ -113,9 +100,9 @@ class Delivery:
     def link(self, channel: str, ts: str) -> str:
         return f"{self._workspace_url.rstrip('/')}/archives/{channel}/p{ts.replace('.', '')}"
 
-    async def call(self, method: str, *, patience: float = 5, **params: str) -> dict[str, Any]:
+    async def call(self, method: str, *, retry_for: float = 5, **params: str) -> dict[str, Any]:
         """Call a Web API method that only reads, such as `usergroups.users.list`."""
-        return await _retry(lambda: self._request(method, None, params=params), patience, method)
+        return await _retry(lambda: self._request(method, None, params=params), retry_for, method)
 
     async def post(
         self,
@@ -124,7 +111,7 @@ class Delivery:
         thread_ts: str | None = None,
         *,
         marker: str | None = None,
-        patience: float = PATIENCE,
+        retry_for: float = _RETRY_SECONDS,
     ) -> Posted:
         """Post a message. With a `marker`, `find` can tell later whether it arrived."""
         body = {"channel": channel, **_content(message)}
@@ -133,14 +120,14 @@ class Delivery:
             body["thread_ts"] = thread_ts
         if marker:
             body["metadata"] = {"event_type": _MARKER, "event_payload": {"id": marker}}
-        reply = await self._write("chat.postMessage", self._channels[channel], body, patience)
+        reply = await self._write("chat.postMessage", self._channels[channel], body, retry_for)
         return Posted(reply.get("channel", channel), reply["ts"])
 
     async def update(
-        self, channel: str, ts: str, message: Message, *, patience: float = PATIENCE
+        self, channel: str, ts: str, message: Message, *, retry_for: float = _RETRY_SECONDS
     ) -> None:
         body = {"channel": channel, "ts": ts, **_content(message)}
-        await self._write("chat.update", self._updates, body, patience)
+        await self._write("chat.update", self._updates, body, retry_for)
 
     async def find(self, channel: str, marker: str, since: datetime) -> Posted | None:
         """Look for a post whose outcome is unknown. Without a history scope, none is found."""
@@ -176,15 +163,15 @@ class Delivery:
             if status != 200:
                 raise DeliveryError(f"http_{status}", permanent=status < 500 and status != 429)
 
-        await _retry(attempt, PATIENCE, "response_url")
+        await _retry(attempt, _RETRY_SECONDS, "response_url")
 
     async def _write(
-        self, method: str, limiter: RateLimiter, body: dict[str, Any], patience: float
+        self, method: str, limiter: RateLimiter, body: dict[str, Any], retry_for: float
     ) -> dict[str, Any]:
         async def attempt() -> dict[str, Any]:
             return await limiter.run(lambda: self._request(method, limiter, json=body))
 
-        return await _retry(attempt, patience, method, body["channel"])
+        return await _retry(attempt, retry_for, method, body["channel"])
 
     async def _request(
         self, method: str, limiter: RateLimiter | None, **request: Any
@@ -200,12 +187,13 @@ class Delivery:
         # For a body that is not JSON, the SDK hands over aiohttp's response instead of its own.
         status = getattr(response, "status_code", None) or response.status
         data = getattr(response, "data", None)
-        error = (data.get("error") if isinstance(data, dict) else None) or f"http_{status}"
+        code = data.get("error") if isinstance(data, dict) else None
+        error = code or f"http_{status}"
         throttled = status == 429 or error in _THROTTLED
         if throttled and limiter:
             wait = str(response.headers.get("Retry-After", ""))
             limiter.pause(int(wait) if wait.isdecimal() else 1)
-        passing = throttled or status >= 500 or error in _PASSING or error == "http_200"
+        passing = throttled or status >= 500 or error in _PASSING or (status == 200 and not code)
         raise DeliveryError(error, permanent=not passing)
 
 
@@ -218,7 +206,7 @@ def _content(message: Message) -> dict[str, Any]:
 
 
 async def _retry(
-    attempt: Callable[[], Awaitable[T]], patience: float, method: str, channel: str = ""
+    attempt: Callable[[], Awaitable[T]], retry_for: float, method: str, channel: str = ""
 ) -> T:
     async def reported() -> T:
         try:
@@ -227,7 +215,7 @@ async def _retry(
             metrics.DELIVERY_FAILURES.labels(failure.error).inc()
             fields = {"method": method, "channel": channel, "error": failure.error}
             if failure.permanent:
-                log.error("Slack refused", extra=fields | {"cure": failure.cure})
+                log.error("Slack refused", extra=fields | {"cure": fix_for(failure.error)})
             else:
                 log.warning("Slack failed for now", extra=fields)
             raise
@@ -235,7 +223,7 @@ async def _retry(
     retrying = AsyncRetrying(
         retry=retry_if_exception(lambda e: isinstance(e, DeliveryError) and not e.permanent),
         wait=wait_exponential(multiplier=0.5, max=5),
-        stop=stop_before_delay(patience),
+        stop=stop_before_delay(retry_for),
         reraise=True,
     )
     return await retrying(reported)

@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
+from bot.cluster.context import ReportContext
 from bot.incidents.record import report_code
 from bot.slack import blocks
-from bot.slack.answer import ReportContext, caveat, label, status
+from bot.slack.answer import caveat, label, status
 from bot.slack.blocks import Block, Message, bold, code, escape
 from diagnosis import Report
 from diagnosis.wording import agree, count, listing

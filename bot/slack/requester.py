@@ -4,18 +4,24 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bot.slack import blocks
+from bot.cluster.context import ReportContext
+from bot.errors import DeliveryError
+from bot.incidents.chat import Posted
+from bot.incidents.commands import ANSWER_RETRY_SECONDS
+from bot.slack import answer, blocks
 from bot.slack.blocks import Message
-from bot.slack.delivery import Delivery, DeliveryError
+from bot.slack.buttons import RollbackButtons
+from bot.slack.delivery import Delivery
+from diagnosis import Report
 
-# How long a failing Web API is retried before the answer goes through response_url instead.
-PATIENCE = 10.0
+_UNINVITED = "/invite me to this channel, and I can answer in a thread and follow the incident."
 _RESPONSE_URL_USES = 5
 
 
 @dataclass(frozen=True)
-class Requester:
+class SlackRequester:
     delivery: Delivery
+    buttons: RollbackButtons
     user: str
     channel: str
     channel_name: str
@@ -28,14 +34,27 @@ class Requester:
     async def post(self, head: Message, replies: Sequence[Message]) -> None:
         """Answer with a thread that is not followed."""
         try:
-            posted = await self.delivery.post(self.channel, head, patience=PATIENCE)
+            posted = await self.delivery.post(self.channel, head, retry_for=ANSWER_RETRY_SECONDS)
         except DeliveryError:
-            await self.respond(head, replies)
+            await self._respond(head, replies)
             return
         for reply in replies:
             await self.delivery.post(posted.channel, reply, posted.ts)
 
-    async def respond(self, head: Message, replies: Sequence[Message]) -> None:
+    async def point_to(self, thread: Posted, report: Report, context: ReportContext) -> None:
+        footer = f"Details are in <{self.delivery.link(thread.channel, thread.ts)}|its thread>."
+        await self.reply_privately(answer.head(report, context, footer))
+
+    async def answer_without_thread(
+        self, report: Report, context: ReportContext, failure: DeliveryError | None = None
+    ) -> None:
+        if failure and failure.error == "not_in_channel":
+            context = context.with_caveat(_UNINVITED)
+        offer = await self.buttons.offer(report, threaded=False)
+        details = answer.details(report, context.now, after=offer.blocks)
+        await self._respond(answer.head(report, context), details)
+
+    async def _respond(self, head: Message, replies: Sequence[Message]) -> None:
         """Give the whole answer through response_url, which works where the bot cannot post."""
         everything = [block for message in (head, *replies) for block in message.blocks]
         first, *rest = blocks.paginate("The answer", everything)

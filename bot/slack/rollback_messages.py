@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
+from bot.actions.rollback.offer import Offer
 from bot.actions.rollback.record import Attempt, Notice, Paragraph
-from bot.actions.rollback.service import Offer
 from bot.slack import blocks
 from bot.slack.blocks import Block, Message, bold, escape
 from diagnosis.wording import count
 
+# Action IDs. Buttons that are already posted carry them.
+ROLLBACK, RESUME = "rollback", "resume"
 _LISTED = 20
 _LINE = 200
 
@@ -36,7 +38,7 @@ def offer(offered: Offer, value: str) -> list[Block]:
     owner = f"{escape(plan.owner)}. " if plan.owner else ""
     return [
         *blocks.sections("\n".join([*lines, escape(plan.caveat)]).strip()),
-        blocks.actions(blocks.button(label, "rollback", value, style="danger", dialog=dialog)),
+        blocks.actions(blocks.button(label, ROLLBACK, value, style="danger", dialog=dialog)),
         *blocks.context(f"{owner}Open until {blocks.clock(offered.closes_at)}."),
     ]
 
@@ -57,7 +59,7 @@ def notice(attempt: Attempt, said: Notice, resume_value: str) -> Message:
     if said.resume_button:
         question = f"{attempt.owner} will deploy what its source holds now."
         dialog = blocks.confirm("Resume?", question, "Resume")
-        built.append(blocks.actions(blocks.button("Resume", "resume", resume_value, dialog=dialog)))
+        built.append(blocks.actions(blocks.button("Resume", RESUME, resume_value, dialog=dialog)))
     return blocks.message(f"Someone {first.text}" if said.user else first.text, built)
 
 

@@ -11,8 +11,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bot import metrics
-from bot.cluster.client import ApiClient, Json
+from bot.cluster.client import Json
 from bot.cluster.errors import ClusterError, Conflict, NotFound
+from bot.state.location import StateLocation
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +41,9 @@ def seconds_until_free(spec: Json, unchanged_for: float, now: datetime) -> float
 
 
 class Lease:
-    def __init__(self, api: ApiClient, namespace: str) -> None:
-        self._api = api
-        self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+    def __init__(self, location: StateLocation) -> None:
+        self._api = location.api
+        self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{location.namespace}/leases"
         self._path = f"{self._leases}/{NAME}"
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._mine: Json | None = None

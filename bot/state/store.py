@@ -12,8 +12,9 @@ from typing import Generic, TypeVar
 import msgspec
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_random
 
-from bot.cluster.client import ApiClient, Json
+from bot.cluster.client import Json
 from bot.cluster.errors import ClusterError, Conflict, NotFound, Rejected
+from bot.state.location import StateLocation
 
 log = logging.getLogger(__name__)
 R = TypeVar("R", bound=msgspec.Struct)
@@ -42,9 +43,9 @@ class RecordStore(Generic[R]):
     Give the record a field such as `version: Literal[1]`: other versions are then `Unreadable`.
     """
 
-    def __init__(self, api: ApiClient, namespace: str, kind: str, record_type: type[R]) -> None:
-        self._api = api
-        self._path = f"/api/v1/namespaces/{namespace}/configmaps"
+    def __init__(self, location: StateLocation, kind: str, record_type: type[R]) -> None:
+        self._api = location.api
+        self._path = f"/api/v1/namespaces/{location.namespace}/configmaps"
         self._kind = kind
         self._decoder = msgspec.json.Decoder(record_type)
         self._unreadable: set[str] = set()

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from bot.cluster.decoding import FORBIDDEN
 from bot.cluster.errors import Forbidden
 from bot.terminal.safety import escape_controls
 from diagnosis import Ref, Snapshot, UnknownTarget, parse_namespace, parse_target, resolve
@@ -58,7 +57,7 @@ def read(query: Query) -> QueryResult:
         api = ApiClient.connect(query.kubeconfig, query.context, like_kubectl=True)
         namespace = api.namespace if use_default else namespace
         with _progress() as progress:
-            snapshot = read_cluster(api, namespace, progress)
+            snapshot, forbidden = read_cluster(api, namespace, progress)
         now = datetime.now(UTC)
     if target is None:
         return QueryResult(snapshot, namespace, None, now)
@@ -66,7 +65,7 @@ def read(query: Query) -> QueryResult:
     try:
         ref = resolve(snapshot, target._replace(namespace=namespace))
     except UnknownTarget:
-        if not query.files and snapshot.unread.get(target.kind) == FORBIDDEN:
+        if not query.files and target.kind in forbidden:
             raise Forbidden(f"The cluster forbids listing {target.kind} objects.") from None
         raise
     if query.files and ref.namespace != namespace:

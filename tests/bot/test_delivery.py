@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 import pytest
 from pydantic import SecretStr
 
+from bot.errors import DeliveryError
 from bot.settings import Settings
 from bot.slack.blocks import message
-from bot.slack.delivery import Delivery, DeliveryError, open_session
+from bot.slack.delivery import Delivery, open_session
 from tests.slack_standin import BOT_TOKEN, Slack
 
 HELLO = message("hello")

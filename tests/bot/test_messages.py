@@ -4,8 +4,8 @@ from datetime import timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bot.cluster.context import ReportContext
 from bot.slack import answer, blocks, overview
-from bot.slack.answer import ReportContext
 from diagnosis import Health, NodeGroup, Quote, Remedy, ReportedCause, Room
 from tests.bot.staging import NOON, report
 from tests.slack_standin import Sent

@@ -6,19 +6,12 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from bot.alerts.dispatcher import is_due, split_storm
+from bot.alerts.dispatcher import is_due
 from bot.alerts.queue import QueuedAlert, QueueRecord
 from bot.cluster.grace import GracePeriod
 from bot.incidents.record import End, Incident, ThreadState
-from bot.incidents.steps import (
-    ENDED,
-    Observation,
-    Step,
-    causes_of,
-    next_step,
-    status_of,
-    update_for,
-)
+from bot.incidents.steps import ENDED, Observation, Step, facts_of, next_step, status_of, update_for
+from bot.incidents.storms import split_storm
 from bot.state.lease import seconds_until_free
 from diagnosis import Outlook
 from diagnosis.model.meta import Ref
@@ -107,10 +100,11 @@ def test_drifting_numbers_are_no_news_and_another_resource_is():
     before, drifted, other = report(), report(summary="3.2 free"), report(topic="memory")
     assert status_of([before], at(5)) == status_of([drifted], at(50))
     assert status_of([before], at(5)) != status_of([before], at(65))
-    explained = causes_of(NEW, [before])
-    assert update_for(causes_of(NEW, [drifted]), explained) is None
-    assert update_for(causes_of(NEW, [other]), explained) == "cause"
-    assert update_for(causes_of(NEW, [STARTING]), explained) is None
+    explained = tuple(fact.key for fact in facts_of(NEW, [before]))
+    assert explained == ("cause insufficient-resource:cpu",)
+    assert update_for(facts_of(NEW, [drifted]), explained) is None
+    assert update_for(facts_of(NEW, [other]), explained) == "cause"
+    assert update_for(facts_of(NEW, [STARTING]), explained) is None
 
 
 def test_a_refusal_is_believed_only_when_it_goes_on():

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from bot.cluster.context import ReportContext
 from bot.slack import answer, overview
 from bot.terminal.commands import explain
 from bot.terminal.report import show_stuck
@@ -34,7 +35,7 @@ def test_one_report(name, golden, capsys):
     explain(query, as_json=False)
     snapshot, target, taken_at = recorded(name)
     report, now = diagnose(snapshot, target, taken_at), taken_at + ASKED_AFTER
-    thread = answer.thread_head(report, answer.ReportContext(now)), *answer.details(report, now)
+    thread = answer.thread_head(report, ReportContext(now)), *answer.details(report, now)
     golden(f"{name}.txt", capsys.readouterr().out + as_text(*thread))
 
 
@@ -45,6 +46,6 @@ def test_a_list_of_stuck_workloads(size, golden, capsys):
     reports = [report for report in reports if report.stuck]
     now = recorded("taint")[2] + ASKED_AFTER
     show_stuck(reports, now, "across all namespaces", [])
-    context = answer.ReportContext(now)
+    context = ReportContext(now)
     thread = overview.head(reports, context, "/whypending"), *overview.details(reports, context)
     golden(f"list-of-{size}.txt", capsys.readouterr().out + as_text(*thread))

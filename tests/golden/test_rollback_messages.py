@@ -6,15 +6,20 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
+from bot.actions.audit import AuditLog
+from bot.actions.buttons import Click
 from bot.actions.rollback import notices, policy
 from bot.actions.rollback.follower import RollbackFollower
+from bot.actions.rollback.offer import Offer
 from bot.actions.rollback.planner import Planner
-from bot.actions.rollback.record import PAUSE_ANNOTATION, Attempt, Click
-from bot.actions.rollback.service import Offer
-from bot.actions.rollback.target import LiveWorkload, RollbackTarget, template_digest
+from bot.actions.rollback.record import Attempt
+from bot.actions.rollback.target import RollbackTarget
 from bot.cluster.errors import NotFound, Unreachable
+from bot.cluster.templates import template_digest
+from bot.cluster.workloads import LiveWorkload
 from bot.errors import Refused
 from bot.gitops.argocd.api import ArgoCD
+from bot.gitops.pause import PAUSE_ANNOTATION
 from bot.settings import Settings
 from bot.slack import blocks, rollback_messages
 from bot.state.store import Stored
@@ -215,13 +220,15 @@ async def notices_after(attempt, minutes, **objects):
     """Let the follower take one step, and return what it posts."""
     messages = []
 
-    async def announce(attempt, notice):
-        messages.append(rollback_messages.notice(attempt, notice, "VALUE"))
-        return True
+    class Chat:
+        async def post_notice(self, attempt, notice):
+            messages.append(rollback_messages.notice(attempt, notice, "VALUE"))
 
-    await RollbackFollower(
-        OneRecord(attempt), Planner(SETTINGS, Api(**objects), None), announce
-    ).tick(NOON + timedelta(minutes=minutes))
+    api = Api(**objects)
+    follower = RollbackFollower(
+        OneRecord(attempt), Planner(SETTINGS, api, None), AuditLog(api), Chat()
+    )
+    await follower.tick(NOON + timedelta(minutes=minutes))
     assert messages
     return messages
 

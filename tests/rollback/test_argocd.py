@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from bot.actions.rollback.record import PAUSE_ANNOTATION
+from bot.gitops.pause import PAUSE_ANNOTATION
 from tests.lab import resource, wait_for
 from tests.lab.argocd import ArgoCD, argo_object
 from tests.rollback.doctor import run_doctor

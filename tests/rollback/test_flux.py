@@ -8,8 +8,10 @@ import pytest
 import yaml
 
 from bot.actions.rollback.follower import RollbackFollower
-from bot.actions.rollback.record import PAUSE_ANNOTATION, Attempt
+from bot.actions.rollback.record import Attempt
 from bot.cluster.client import ApiClient
+from bot.gitops.pause import PAUSE_ANNOTATION
+from bot.state.location import StateLocation
 from bot.state.store import RecordStore
 from diagnosis.model.meta import Ref
 from tests.deploy.chart import NAMESPACE
@@ -78,10 +80,9 @@ def pause_of(stage, owner):
 
 
 def holds_incident(stage, name):
-    store = RecordStore(
-        ApiClient.connect(str(stage.lab.kubeconfig)), NAMESPACE, "rollback", Attempt
-    )
-    return asyncio.run(RollbackFollower(store, None, None).holds(Ref("Deployment", "shop", name)))
+    state = StateLocation(ApiClient.connect(str(stage.lab.kubeconfig)), NAMESPACE)
+    follower = RollbackFollower(RecordStore(state, "rollback", Attempt), None, None, None)
+    return asyncio.run(follower.has_paused(Ref("Deployment", "shop", name)))
 
 
 def managers(stage, obj):

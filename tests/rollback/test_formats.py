@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.actions.buttons import ButtonValue
+from bot.actions.buttons import ButtonSigner, ButtonValue
 from bot.actions.rollback import notices
+from bot.actions.rollback.argocd_summary import changed_objects, lasting_fix
 from bot.actions.rollback.policy import window_closes
 from bot.actions.rollback.record import (
-    PAUSE_ANNOTATION,
     Attempt,
     FluxObject,
     Native,
@@ -22,6 +22,7 @@ from bot.actions.rollback.record import (
 )
 from bot.errors import Refused
 from bot.gitops.argocd.history import Sync, SyncHistory
+from bot.gitops.pause import PAUSE_ANNOTATION
 from bot.slack import rollback_messages
 from diagnosis.model.meta import Ref
 from tests.slack_standin.messages import Sent, validate
@@ -102,13 +103,12 @@ def test_the_window_is_closed_at_its_end_and_without_a_date():
 
 @given(st.integers(0, 120), st.integers(0, 3), st.text(max_size=3))
 def test_only_the_exact_value_is_genuine(start, length, inserted):
-    value = VALUE.signed("key")
+    value = ButtonSigner("key").sign(VALUE)
     edited = value[:start] + inserted + value[start + length :]
-    claimed = ButtonValue.parse(edited)
 
-    assert bool(claimed and claimed.is_genuine(edited, "key")) == (edited == value)
+    assert ButtonSigner("key").is_genuine(edited) == (edited == value)
     assert ButtonValue.parse(value) == VALUE
-    assert not VALUE.is_genuine(value, "another key")
+    assert not ButtonSigner("another key").is_genuine(value)
 
 
 def test_a_notice_mentions_the_person_and_nobody_else():
@@ -134,14 +134,14 @@ def test_only_the_syncs_that_changed_the_template_are_blamed():
         sync("a", "good"), [sync("dddd", "worse"), sync("ccc", "worse"), sync("bb", "bad")]
     )
 
-    assert history.lasting_fix().commands == ("git revert ccc bb",)
+    assert lasting_fix(history).commands == ("git revert ccc bb",)
     assert history.deployed_at == NOW + 3 * HOUR
 
 
 def test_a_chart_version_is_not_a_commit():
     old, new = (sync(v, v, chart="web", targetRevision=v) for v in ("1.0.0", "1.1.0"))
 
-    fix = SyncHistory(old, [new]).lasting_fix()
+    fix = lasting_fix(SyncHistory(old, [new]))
 
     assert "targetRevision back to 1.0.0" in fix.text
     assert not fix.commands
@@ -151,7 +151,7 @@ def test_changes_in_hidden_namespaces_are_not_named():
     secret, hidden = Ref("Secret", "shop", "keys"), Ref("ConfigMap", "bank", "merger")
     history = SyncHistory(sync("a", "1", {secret: {}, hidden: {}}), [sync("b", "2", {secret: {}})])
 
-    assert history.changes(lambda namespace: namespace == "shop") == [
+    assert changed_objects(history, lambda namespace: namespace == "shop") == [
         "a ConfigMap elsewhere is created again",
         "Secret keys may change (Argo CD hides its data)",
     ]

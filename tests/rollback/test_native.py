@@ -8,9 +8,10 @@ from datetime import timedelta
 import pytest
 
 from bot.actions.rollback import native
-from bot.actions.rollback.target import LiveWorkload, RollbackTarget
+from bot.actions.rollback.target import RollbackTarget
 from bot.cluster.client import ApiClient
 from bot.cluster.errors import Conflict
+from bot.cluster.workloads import LiveWorkload
 from diagnosis.model.meta import Ref
 from tests.lab import namespace, resource, wait_for, workload
 from tests.rollback.stage import (

@@ -1,23 +1,26 @@
 """The steps of an Argo CD rollback, and of taking them back."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from shlex import join
 
+from bot.actions.rollback.argocd_summary import changed_objects, lasting_fix
 from bot.actions.rollback.changes import template_changes
-from bot.actions.rollback.plan import RollbackPlan, require_unpaused
-from bot.actions.rollback.record import PAUSE_ANNOTATION, ArgoApp, Attempt
-from bot.actions.rollback.target import RollbackTarget, dig, template_digest, without_restart
+from bot.actions.rollback.plan import RollbackPlan
+from bot.actions.rollback.record import ArgoApp, Attempt
+from bot.actions.rollback.target import RollbackTarget
 from bot.cluster.client import ApiClient, Json
-from bot.errors import ArgoError, Refused
+from bot.cluster.objects import dig
+from bot.cluster.templates import template_digest, without_restart
+from bot.errors import Refused
 from bot.gitops.argocd import history
 from bot.gitops.argocd.api import App, ArgoCD
 from bot.gitops.argocd.history import revisions_of
+from bot.gitops.argocd.operations import last_sync, stop_operation
 from bot.gitops.argocd.ownership import auto_syncs, require_pause_to_hold
+from bot.gitops.errors import ArgoError
+from bot.gitops.pause import PAUSE_ANNOTATION, has_pause_annotation, require_unpaused
 from diagnosis.wording import count, listing
-
-_POLL_SECONDS = 0.3
 
 
 async def plan(
@@ -46,15 +49,16 @@ async def plan(
     pausing = auto_syncs(application)
     if pausing:
         await require_pause_to_hold(argo, application)
-    found = await history.search(api, app, application, target)
+    revision = target.rollback.to_revision
+    found = await history.search(api, app, application, target.workload, target.template, revision)
     good, deployed = found.good, found.bad[0]
-    if application.get("operation") and _last_sync(application) != deployed.revisions:
+    if application.get("operation") and last_sync(application) != deployed.revisions:
         raise Refused(f"{owner} has begun to sync another revision. Try again when it is done.")
 
     async def act(attempt: Attempt) -> None:
         current = await app.get()
         require_unpaused(owner, current)
-        if current["spec"] != application["spec"] or _last_sync(current) != _last_sync(application):
+        if current["spec"] != application["spec"] or last_sync(current) != last_sync(application):
             raise Refused(f"{owner} has changed, or has begun another sync. Try again.")
         if pausing:
             # Removing `automated` works in every version; `enabled: false` only since 3.1.
@@ -62,7 +66,7 @@ async def plan(
             metadata = {"annotations": attempt.pause_annotation()}
             await app.patch({"metadata": metadata, "spec": paused})
         # A sync that waits for the stuck pods to be healthy would block the rollback for ever.
-        await _stop_operation(app, wait=True)
+        await stop_operation(app, wait=True)
         await app.roll_back(good.entry["id"])
 
     commits = listing(each[:7] if len(each) >= 40 else each for each in good.revisions)
@@ -86,10 +90,10 @@ async def plan(
         changes=template_changes(
             *map(without_restart, (target.workload.template, target.template))
         ),
-        objects=tuple(found.changes(visible)),
+        objects=tuple(changed_objects(found, visible)),
         caveat=f"{caveat} Auto-sync is paused until it is resumed." if pausing else caveat,
         policy=application["spec"]["syncPolicy"] if pausing else None,
-        lasting_fix=found.lasting_fix(),
+        lasting_fix=lasting_fix(found),
         good_template=good.admitted,
         deployed_at=found.deployed_at,
         act=act,
@@ -117,12 +121,12 @@ class ArgoControl:
             raise
 
     async def has_begun(self) -> bool:
-        return _last_sync(await self._get()) == self.via.revisions
+        return last_sync(await self._get()) == self.via.revisions
 
     async def failure(self) -> str | None:
         application = await self._get()
         state = dig(application, "status", "operationState") or {}
-        if _last_sync(application) != self.via.revisions:
+        if last_sync(application) != self.via.revisions:
             return None
         if state.get("phase") in ("Failed", "Error"):
             return "Argo CD's sync failed; its UI has the details."
@@ -133,7 +137,7 @@ class ArgoControl:
     async def abandon(self) -> None:
         if await self.has_begun():
             # Inside a deny window it stays Terminating, harmlessly, until the window ends.
-            await _stop_operation(self._app, wait=False)
+            await stop_operation(self._app, wait=False)
 
     async def is_paused(self) -> bool:
         application = await self._get()
@@ -161,33 +165,8 @@ class ArgoControl:
         patch: list[Json] = []
         if application and not auto_syncs(application):
             patch.append({"op": "add", "path": "/spec/syncPolicy", "value": self.attempt.policy})
-        if dig(application, "metadata", "annotations", PAUSE_ANNOTATION) is not None:
+        if has_pause_annotation(application):
             escaped = PAUSE_ANNOTATION.replace("/", "~1")
             patch.append({"op": "remove", "path": f"/metadata/annotations/{escaped}"})
         if patch:
             await self._app.patch(patch)
-
-
-def _last_sync(application: Json) -> tuple[str, ...]:
-    """Return the revisions of the sync that is waiting, is running, or ran last."""
-    state = dig(application, "status", "operationState")
-    unstarted = application.get("operation") and dig(state, "phase") != "Running"
-    if unstarted:
-        return revisions_of(application["operation"].get("sync"))
-    entries = dig(application, "status", "history") or [None]
-    return revisions_of(dig(state, "syncResult") or dig(state, "operation", "sync") or entries[-1])
-
-
-async def _stop_operation(app: App, *, wait: bool) -> None:
-    """Terminate any operation, and perhaps wait until it is gone. The caller bounds the time."""
-    while (application := await app.get()).get("operation"):
-        phase = dig(application, "status", "operationState", "phase")
-        if phase == "Terminating" and not wait:
-            return
-        if phase == "Running":
-            try:
-                await app.terminate_operation()
-            except ArgoError as error:
-                if error.status != 400:  # It ended by itself.
-                    raise
-        await asyncio.sleep(_POLL_SECONDS)

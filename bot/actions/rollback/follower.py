@@ -2,20 +2,22 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Protocol
 
 from msgspec.structs import replace
 
-from bot.actions.audit import audit
+from bot.actions.audit import AuditLog, AuditReason
 from bot.actions.rollback import notices
 from bot.actions.rollback.planner import Planner
 from bot.actions.rollback.record import Attempt, Notice
-from bot.actions.rollback.target import LiveWorkload, delete_stuck_pods
+from bot.actions.rollback.stuck_pods import delete_stuck_pods
 from bot.cluster.errors import Conflict, Forbidden, NotServed
 from bot.cluster.grace import GracePeriod
-from bot.errors import SERVICE_ERRORS
+from bot.cluster.workloads import LiveWorkload
+from bot.errors import DeliveryError
+from bot.gitops.errors import SERVICE_ERRORS
 from bot.state.store import RecordStore, Stored
 from diagnosis import Ref
 from diagnosis.wording import duration
@@ -30,32 +32,43 @@ REMIND_EVERY = timedelta(hours=1)
 # Between looks at a pause, and after a failure.
 _POLL_PAUSE = timedelta(seconds=5)
 
-Announce = Callable[[Attempt, Notice], Awaitable[bool]]
-"""Post a notice; return False to be asked again later."""
+# With rollback turned off, records can only be left over from before, so they are rarely listed.
+_IDLE_WHEN_OFF = timedelta(seconds=30)
+
+
+class NoticeChat(Protocol):
+    async def post_notice(self, attempt: Attempt, notice: Notice) -> None:
+        """Post in the thread of the attempt's click, or raise `DeliveryError`."""
 
 
 @dataclass
 class RollbackFollower:
     store: RecordStore[Attempt]
     planner: Planner
-    announce: Announce
+    audit: AuditLog
+    chat: NoticeChat
     _next_poll: dict[str, datetime] = field(default_factory=dict)
     _grace: GracePeriod = field(default_factory=GracePeriod)
+    _idle_until: datetime | None = None
 
-    async def tick(self, now: datetime) -> int:
-        """Take each record one step further, and return how many there are."""
+    async def tick(self, now: datetime) -> None:
+        """Take each record one step further."""
+        if self._idle_until and now < self._idle_until:
+            return
         records = await self.store.list()
+        if not records and not self.planner.settings.rollback_enabled:
+            self._idle_until = now + _IDLE_WHEN_OFF
         self._next_poll = {id_: then for id_, then in self._next_poll.items() if then > now}
         await asyncio.gather(*(self._advance(stored, now) for stored in records))
-        return len(records)
 
-    async def holds(self, workload: Ref) -> bool:
+    async def has_paused(self, workload: Ref) -> bool:
+        """Whether GitOps is still paused by a rollback of this workload."""
         attempts = (stored.record for stored in await self.store.list())
         return any(each.workload == workload and each.policy is not None for each in attempts)
 
     async def begun(self, attempt: Attempt, now: datetime) -> Attempt:
         detail = f"rolled back from revision {attempt.from_revision} to {attempt.to_revision}"
-        await self._audit(attempt, "RollbackStarted", detail)
+        await self._audit(attempt, AuditReason.ROLLBACK_STARTED, detail)
         return attempt.then("following", now, notices.begun(attempt))
 
     async def recover(self, attempt: Attempt, why: str, now: datetime) -> Attempt:
@@ -69,7 +82,9 @@ class RollbackFollower:
 
     async def finish_resuming(self, attempt: Attempt, now: datetime) -> Attempt:
         await self._restore(attempt)
-        await self._audit(attempt, "GitOpsResumed", f"resumed {attempt.owner}", attempt.resumed_by)
+        await self._audit(
+            attempt, AuditReason.GITOPS_RESUMED, f"resumed {attempt.owner}", attempt.resumed_by
+        )
         return attempt.then("closed", now, notices.resumed(attempt))
 
     async def _advance(self, stored: Stored[Attempt], now: datetime) -> None:
@@ -116,8 +131,11 @@ class RollbackFollower:
 
     async def _deliver(self, stored: Stored[Attempt]) -> None:
         while (attempt := stored.record).unsent:
-            if not await self.announce(attempt, attempt.unsent[0]):
-                return
+            try:
+                await self.chat.post_notice(attempt, attempt.unsent[0])
+            except DeliveryError as failure:
+                if not failure.permanent:
+                    return
             stored = await self.store.replace(stored, replace(attempt, unsent=attempt.unsent[1:]))
         if attempt.phase == "closed":
             await self.store.delete(stored)
@@ -189,13 +207,15 @@ class RollbackFollower:
         if control := self.planner.control(attempt):
             await control.abandon()
         await self._restore(attempt)
-        await self._audit(attempt, "RollbackFailed", why)
+        await self._audit(attempt, AuditReason.ROLLBACK_FAILED, why)
         return attempt.then("closed", now, notices.failed(attempt, why))
 
     async def _restore(self, attempt: Attempt) -> None:
         if attempt.policy is not None and (control := self.planner.control(attempt)):
             await control.restore()
 
-    async def _audit(self, attempt: Attempt, reason: str, detail: str, user: str = "") -> None:
-        api, user = self.planner.api, user or attempt.click.user
-        await audit(api, attempt.workload, attempt.uid, user, reason, detail)
+    async def _audit(
+        self, attempt: Attempt, reason: AuditReason, detail: str, user: str = ""
+    ) -> None:
+        user = user or attempt.click.user
+        await self.audit.record(attempt.workload, attempt.uid, user, reason, detail)

@@ -5,9 +5,12 @@ import asyncio
 from bot.actions.rollback.changes import annotation_changes, template_changes
 from bot.actions.rollback.plan import RollbackPlan
 from bot.actions.rollback.record import Native, Paragraph
-from bot.actions.rollback.target import LiveWorkload, RollbackTarget, dig, path_of, template_digest
+from bot.actions.rollback.target import RollbackTarget
 from bot.cluster.client import ApiClient, Json
 from bot.cluster.errors import Conflict, Rejected
+from bot.cluster.objects import dig, path_of
+from bot.cluster.templates import template_digest
+from bot.cluster.workloads import LiveWorkload
 
 # Flux takes over, and so can later remove, the fields of a manager that starts with "kubectl".
 FIELD_MANAGER = "kubectl-whypending"

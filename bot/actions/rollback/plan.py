@@ -6,10 +6,8 @@ from datetime import datetime
 from typing import Protocol
 
 from bot.actions.rollback.changes import FieldChange
-from bot.actions.rollback.record import PAUSE_ANNOTATION, Attempt, Paragraph, RollbackMethod
-from bot.actions.rollback.target import dig
+from bot.actions.rollback.record import Attempt, Paragraph, RollbackMethod
 from bot.cluster.client import Json
-from bot.errors import Refused
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,11 +53,3 @@ class GitOpsControl(Protocol):
 
     async def restore(self) -> None:
         """Put the policy back and remove the annotation. It is safe to repeat."""
-
-
-def require_unpaused(owner: str, gitops_object: Json) -> None:
-    if dig(gitops_object, "metadata", "annotations", PAUSE_ANNOTATION) is not None:
-        raise Refused(
-            f"{owner} is still paused by an earlier rollback (see its annotation "
-            f"{PAUSE_ANNOTATION}). Resume it first."
-        )

@@ -7,9 +7,9 @@ from bot.actions.rollback.plan import GitOpsControl, RollbackPlan
 from bot.actions.rollback.record import ArgoApp, Attempt, FluxObject
 from bot.actions.rollback.target import RollbackTarget
 from bot.cluster.client import ApiClient
-from bot.errors import ArgoError
 from bot.gitops.argocd.api import ArgoCD
 from bot.gitops.argocd.ownership import find_owner
+from bot.gitops.errors import ArgoError
 from bot.settings import Settings
 from diagnosis import Manager, Ref
 

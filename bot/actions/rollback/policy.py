@@ -3,20 +3,15 @@
 from datetime import datetime, timedelta
 from shlex import join
 
+from bot.cluster.workloads import KINDS_WITH_REVISIONS
 from bot.errors import Refused
 from bot.settings import Settings
 from diagnosis import Manager, Report, RollbackVerdict
 from diagnosis.wording import duration
 
-KINDS_WITH_REVISIONS = ("Deployment", "StatefulSet", "DaemonSet")
-
-
-def is_enabled(settings: Settings) -> bool:
-    return bool(settings.rollback_users or settings.rollback_groups)
-
 
 def require_configured(settings: Settings, namespace: str) -> None:
-    if not is_enabled(settings):
+    if not settings.rollback_enabled:
         raise Refused("Rollback is not configured: no user or group is allowed to roll back.")
     if not settings.rollback_allowed_in(namespace):
         raise Refused(f"Rollback is not configured for the namespace {namespace}.")

@@ -6,22 +6,14 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from bot.actions.rollback.target import restart_time, template_digest
+from bot.actions.buttons import ButtonValue, Click
+from bot.cluster.templates import restart_time, template_digest
+from bot.gitops.pause import PAUSE_ANNOTATION
 from diagnosis import Ref
-
-PAUSE_ANNOTATION = "whypending/paused-by-rollback"
 
 # acting and resuming: the replica that took the click is at work. following: waiting for the pods.
 # paused: only GitOps is left to resume. closed: only notices are left to post.
 RollbackPhase = Literal["acting", "following", "paused", "resuming", "closed"]
-
-
-class Click(Struct, frozen=True):
-    """Who pressed a button, and in which thread."""
-
-    user: str
-    channel: str
-    thread: str
 
 
 class Paragraph(Struct, frozen=True):
@@ -97,6 +89,10 @@ class Attempt(Struct, frozen=True, kw_only=True):
     @property
     def subject(self) -> str:
         return f"{self.workload.namespace}/{self.workload.name}"
+
+    @property
+    def resume_button(self) -> ButtonValue:
+        return ButtonValue(self.workload, self.uid, self.from_revision, self.id)
 
     def identify(self, template: dict[str, Any]) -> Literal["bad", "good", "other"]:
         """Say which of the two templates this is."""

@@ -3,84 +3,80 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from bot.actions.buttons import ButtonValue
+from bot.actions.audit import AuditReason
+from bot.actions.buttons import ButtonValue, Click
+from bot.actions.clicks import Action, Unfinished
 from bot.actions.rollback import policy
 from bot.actions.rollback.follower import ACT_SECONDS, RollbackFollower
-from bot.actions.rollback.plan import RollbackPlan
+from bot.actions.rollback.offer import NoOffer, Offer
 from bot.actions.rollback.planner import Planner
-from bot.actions.rollback.record import Attempt, Click
-from bot.actions.rollback.target import (
-    LiveWorkload,
-    RollbackTarget,
-    digest,
-    restart_time,
-    revisions_of_pods,
-    template_digest,
-)
+from bot.actions.rollback.record import Attempt
+from bot.actions.rollback.stuck_pods import revisions_of_pods
+from bot.actions.rollback.target import RollbackTarget
+from bot.cluster.cluster import Cluster
 from bot.cluster.errors import NotFound, Slow, Unreachable
-from bot.errors import SERVICE_ERRORS, ArgoError, Outdated, Refused
+from bot.cluster.templates import restart_time, template_digest
+from bot.cluster.workloads import LiveWorkload
+from bot.errors import Outdated, Refused
+from bot.gitops.errors import SERVICE_ERRORS, ArgoError
+from bot.settings import Settings
 from bot.state.store import RecordStore, Stored
 from diagnosis import Ref, Report
 
 log = logging.getLogger(__name__)
 
 
-class Unfinished(Exception):
-    """A click was stored and did not finish. The follower will finish or undo it."""
-
-
-@dataclass(frozen=True)
-class Offer:
-    target: RollbackTarget
-    plan: RollbackPlan
-    closes_at: datetime
-
-    @property
-    def button(self) -> ButtonValue:
-        plan, deleted = self.plan, len(self.target.rollback.delete_pods)
-        return self._button(plan.changes, plan.annotation_changes, deleted, plan.policy is not None)
-
-    def matches(self, button: ButtonValue) -> bool:
-        """Whether the button with this value listed what would change now."""
-        # Release 0.1.0 put less in the digest, and its buttons must keep working.
-        return button in (self.button, self._button())
-
-    def _button(self, *more: object) -> ButtonValue:
-        workload, rollback = self.target.workload, self.target.rollback
-        shown = [rollback.to_revision, self.plan.lock, self.plan.objects, *more]
-        return ButtonValue(workload.ref, workload.uid, rollback.from_revision, digest(shown))
+# The thread's evidence waits for the offer, so it cannot take long.
+_OFFER_SECONDS = 8
+_ID_BYTES = 8
 
 
 @dataclass(frozen=True)
 class RollbackService:
-    """Methods raise `Refused`, or one of `SERVICE_ERRORS`, only while nothing has been changed."""
+    """A click raises `Refused`, or one of `SERVICE_ERRORS`, only while nothing has been changed."""
 
+    settings: Settings
+    cluster: Cluster
     store: RecordStore[Attempt]
     planner: Planner
     follower: RollbackFollower
-    diagnose: Callable[[Ref], Awaitable[Report]]
 
-    async def offer(self, report: Report) -> Offer:
-        policy.require_configured(self.planner.settings, report.subject.namespace)
-        policy.helpful_rollback(report)
-        return await self._decide(report, await self._read(report.subject, report.subject_uid))
+    @property
+    def rollback_action(self) -> Action:
+        return Action("Rollback", AuditReason.ROLLBACK_REFUSED, self._roll_back)
 
-    async def roll_back(self, button: ButtonValue, click: Click) -> None:
-        policy.require_configured(self.planner.settings, button.workload.namespace)
+    @property
+    def resume_action(self) -> Action:
+        return Action("Resume", AuditReason.RESUME_REFUSED, self._resume)
+
+    async def offer(self, report: Report) -> Offer | NoOffer:
+        try:
+            policy.require_configured(self.settings, report.subject.namespace)
+            policy.helpful_rollback(report)
+            async with asyncio.timeout(_OFFER_SECONDS):
+                workload = await self._read(report.subject, report.subject_uid)
+                return await self._decide(report, workload)
+        except Refused as refusal:
+            return NoOffer(str(refusal), refusal.command)
+        except (*SERVICE_ERRORS, TimeoutError) as error:
+            why = str(error) or "The cluster or Argo CD took too long."
+            return NoOffer(f"I could not check that it is safe. {why}", temporary=True)
+
+    async def _roll_back(self, button: ButtonValue, click: Click) -> None:
+        policy.require_configured(self.settings, button.workload.namespace)
         # Read before the diagnosis, and unchanged at the write: so it is what was diagnosed.
         workload = await self._read(button.workload, button.uid)
         await self._require_first(button)
         if not workload.observed:
             raise Refused(f"{workload.ref} changed a moment ago. Try again.")
         try:
-            report = await self.diagnose(button.workload)
+            report = await self.cluster.diagnose_fresh(button.workload)
         except NotFound:
             raise Refused(f"{button.workload} has been deleted.") from None
         if report.rollback and report.rollback.from_revision != button.revision:
@@ -93,7 +89,7 @@ class RollbackService:
             raise Outdated("What a rollback would change is no longer what this message listed.")
         await self._act(await self._claim(offer, click), offer)
 
-    async def resume(self, button: ButtonValue, click: Click) -> None:
+    async def _resume(self, button: ButtonValue, click: Click) -> None:
         stored = next((s for s in await self.store.list() if s.record.id == button.detail), None)
         control = self.planner.control(stored.record) if stored else None
         if not stored or not control or stored.record.phase not in ("following", "paused"):
@@ -113,7 +109,7 @@ class RollbackService:
             raise Unfinished(f"{error} I will keep trying to resume it.") from None
 
     async def _read(self, ref: Ref, uid: str) -> LiveWorkload:
-        workload = await LiveWorkload.read(self.planner.api, ref, uid)
+        workload = await LiveWorkload.read(self.cluster.api, ref, uid)
         if not workload:
             raise Refused(f"{ref} has been deleted, or replaced by another of the same name.")
         return workload
@@ -126,9 +122,9 @@ class RollbackService:
                 raise Refused(f"{button.workload} is already being rolled back, or has been.")
 
     async def _decide(self, report: Report, workload: LiveWorkload) -> Offer:
-        window = self.planner.settings.rollback_window
+        window = self.settings.rollback_window
         rollback = policy.helpful_rollback(report)
-        target = await RollbackTarget.read(self.planner.api, workload, rollback)
+        target = await RollbackTarget.read(self.cluster.api, workload, rollback)
         plan = await self.planner.plan(target, report.manager)
         dates = [date for date in (rollback.rolled_out_at, plan.deployed_at) if date]
         return Offer(target, plan, policy.window_closes(min(dates, default=None), window, _now()))
@@ -136,10 +132,10 @@ class RollbackService:
     async def _claim(self, offer: Offer, click: Click) -> Stored[Attempt]:
         """Store the attempt, which takes the lock."""
         plan, workload, rollback = offer.plan, offer.target.workload, offer.target.rollback
-        api, namespace = self.planner.api, workload.ref.namespace
+        api, namespace = self.cluster.api, workload.ref.namespace
         attempt = Attempt(
             version=1,
-            id=secrets.token_hex(8),
+            id=secrets.token_hex(_ID_BYTES),
             click=click,
             workload=workload.ref,
             uid=workload.uid,

@@ -5,6 +5,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from bot.app.demo.slack_view import show_message
+from bot.cluster.context import ReportContext
 from bot.cluster.files import Dump
 from bot.slack import answer
 from bot.terminal.printer import Printer
@@ -45,7 +46,7 @@ def _show_thread(printer: Printer, example: Example) -> None:
     assert dump.taken_at, "a bundled incident is a snapshot"
     snapshot, now = dump.snapshot(""), dump.taken_at + timedelta(minutes=example.minutes)
     report = diagnose(snapshot, resolve(snapshot, parse_target(example.target)), now, Options())
-    show_message(printer, answer.thread_head(report, answer.ReportContext(now)), margin="")
+    show_message(printer, answer.thread_head(report, ReportContext(now)), margin="")
     for reply in answer.details(report, now):
         printer.line()
         printer.line(("  ↳ in the thread", "dim"))

@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 import httpx
 
-from bot.actions.rollback.target import dig
 from bot.cluster.client import Json
-from bot.errors import ArgoError
+from bot.cluster.objects import dig
+from bot.gitops.errors import ArgoError
 from bot.settings import Settings
 from diagnosis.wording import quoted
 

@@ -1,14 +1,14 @@
 """Finds the sync from before the fault, by rendering each and comparing templates."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from shlex import join
 
-from bot.actions.rollback.record import Paragraph
-from bot.actions.rollback.target import RollbackTarget, dig, path_of, template_digest
 from bot.cluster.client import ApiClient, Json
+from bot.cluster.objects import dig, path_of
+from bot.cluster.templates import template_digest
+from bot.cluster.workloads import LiveWorkload
 from bot.errors import Refused
 from bot.gitops.argocd.api import App
 from diagnosis import Ref
@@ -21,12 +21,12 @@ def revisions_of(sync: Json | None) -> tuple[str, ...]:
     return tuple(dig(sync, "revisions") or [dig(sync, "revision") or ""])
 
 
-def _sources_of(holder: Json) -> list[Json]:
+def sources_of(holder: Json) -> list[Json]:
     return holder.get("sources") or [holder.get("source") or {}]
 
 
 def _settings_of(holder: Json) -> list[Json]:
-    return [source | {"targetRevision": ""} for source in _sources_of(holder)]
+    return [source | {"targetRevision": ""} for source in sources_of(holder)]
 
 
 async def render(app: App, application: Json, revisions: tuple[str, ...]) -> dict[Ref, Json]:
@@ -68,56 +68,20 @@ class SyncHistory:
     @property
     def deployed_at(self) -> datetime | None:
         """When the present template arrived. A reused ReplicaSet cannot tell that."""
-        return next((sync.at for sync in self._culprits), None)
+        return next((sync.at for sync in self.culprits), None)
 
     @property
-    def _culprits(self) -> list[Sync]:
+    def culprits(self) -> list[Sync]:
         """The syncs that changed the template."""
         pairs = zip(self.bad, [*self.bad[1:], self.good], strict=True)
         return [sync for sync, before in pairs if sync.admitted != before.admitted]
 
-    def changes(self, visible: Callable[[str], bool]) -> list[str]:
-        """List each object that the rollback changes."""
-        lines = []
-        for ref, earlier in sorted(self.good.objects.items()):
-            name = f"{ref.kind} {ref.name}" if visible(ref.namespace) else f"a {ref.kind} elsewhere"
-            if ref not in self.bad[0].objects:
-                lines.append(f"{name} is created again")
-            elif earlier != self.bad[0].objects[ref]:
-                lines.append(f"{name} changes")
-            elif ref.kind == "Secret":
-                lines.append(f"{name} may change (Argo CD hides its data)")
-        return lines
-
-    def lasting_fix(self) -> Paragraph:
-        """Say how to undo, in each source that moved, what the bad syncs brought."""
-        text, commands = ["Git still holds the bad change."], []
-        good_sources = _sources_of(self.good.entry)
-        for index, source in enumerate(_sources_of(self.bad[0].entry)):
-            good = self.good.revisions[index]
-            commits = [*dict.fromkeys(sync.revisions[index] for sync in self._culprits)]
-            commits = [commit for commit in commits if commit != good]
-            pinned = good_sources[index].get("targetRevision", "HEAD")
-            if commits and (source.get("chart") or source.get("targetRevision", "HEAD") != pinned):
-                version = good if source.get("chart") else pinned
-                text.append(
-                    f"Set the app's targetRevision back to {version}, with a git revert "
-                    "where the Application is defined."
-                )
-            elif commits:
-                commands.append(join(["git", "revert", *commits]))
-                text.append(
-                    f"Revert what was synced; if one sync brought several commits, the culprit "
-                    f"is in {good[:7]}..{commits[0][:7]}."
-                )
-        return Paragraph(" ".join(dict.fromkeys(text)), tuple(dict.fromkeys(commands)))
-
 
 async def search(
-    api: ApiClient, app: App, application: Json, target: RollbackTarget
+    api: ApiClient, app: App, application: Json, workload: LiveWorkload, good: Json, revision: int
 ) -> SyncHistory:
-    """Walk back from the latest sync to the first whose template is the simulated one."""
-    ref, revision = target.workload.ref, target.rollback.to_revision
+    """Walk back from the latest sync to the first one that has `good`, this revision's template."""
+    ref = workload.ref
     admitted: dict[str, str] = {}
 
     async def admit(template: Json) -> str:
@@ -129,7 +93,7 @@ async def search(
             admitted[key] = template_digest(made["spec"]["template"])
         return admitted[key]
 
-    wanted = await admit(target.template)
+    wanted = await admit(good)
     bad: list[Sync] = []
     for entry in _newest_first(application):
         if _settings_of(entry) != _settings_of(application["spec"]):
@@ -143,7 +107,7 @@ async def search(
         if not template:
             break
         sync = Sync(entry, objects, template_digest(template), await admit(template))
-        if not bad and sync.admitted != template_digest(target.workload.template):
+        if not bad and sync.admitted != template_digest(workload.template):
             if "id" not in entry:
                 continue  # An unfinished sync that never reached this workload.
             raise Refused(

@@ -2,10 +2,12 @@
 
 from urllib.parse import quote
 
-from bot.actions.rollback.target import LiveWorkload, dig
 from bot.cluster.client import Json
-from bot.errors import ArgoError, Refused
+from bot.cluster.objects import dig
+from bot.cluster.workloads import LiveWorkload
+from bot.errors import Refused
 from bot.gitops.argocd.api import App, ArgoCD
+from bot.gitops.errors import ArgoError
 from diagnosis import Manager
 
 _TRACKING_ID = "argocd.argoproj.io/tracking-id"

@@ -1,0 +1,17 @@
+"""When a report was made, about which cluster, and how far it can be trusted."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+
+@dataclass(frozen=True)
+class ReportContext:
+    """What a message needs to know besides the report."""
+
+    now: datetime
+    cluster: str | None = None
+    caveat: str = ""
+    """Why the answer may be out of date, or incomplete."""
+
+    def with_caveat(self, *sentences: str) -> "ReportContext":
+        return replace(self, caveat=" ".join((self.caveat, *sentences)).strip())

@@ -1,0 +1,54 @@
+"""A workload in full, read from the API server just now."""
+
+from dataclasses import dataclass
+
+from bot.cluster.client import ApiClient, Json
+from bot.cluster.objects import dig, path_of, read
+from diagnosis import Ref
+
+KINDS_WITH_REVISIONS = ("Deployment", "StatefulSet", "DaemonSet")
+
+
+@dataclass(frozen=True)
+class LiveWorkload:
+    ref: Ref
+    manifest: Json
+
+    @classmethod
+    async def read(cls, api: ApiClient, ref: Ref, uid: str) -> "LiveWorkload | None":
+        """Return None if it is gone, even if another has taken its name."""
+        manifest = await read(api, path_of(ref))
+        return cls(ref, manifest) if manifest and manifest["metadata"]["uid"] == uid else None
+
+    @property
+    def uid(self) -> str:
+        return str(self.manifest["metadata"]["uid"])
+
+    @property
+    def generation(self) -> int:
+        return int(self.manifest["metadata"]["generation"])
+
+    @property
+    def template(self) -> Json:
+        return dict(self.manifest["spec"]["template"])
+
+    @property
+    def annotations(self) -> Json:
+        return dig(self.manifest, "metadata", "annotations") or {}
+
+    @property
+    def observed(self) -> bool:
+        """Whether its controller has seen the latest change, so that revisions are current."""
+        return (dig(self.manifest, "status", "observedGeneration") or 0) >= self.generation
+
+    @property
+    def running(self) -> bool:
+        """Whether it has just the pods that it wants, all ready."""
+        status = self.manifest["status"]
+        if self.ref.kind == "DaemonSet":
+            wanted, counted = status["desiredNumberScheduled"], ["numberReady"]
+        else:
+            wanted, counted = self.manifest["spec"]["replicas"], ["replicas", "readyReplicas"]
+        if self.ref.kind == "Deployment":
+            counted.append("updatedReplicas")
+        return self.observed and all(status.get(field, 0) == wanted for field in counted)

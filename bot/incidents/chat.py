@@ -1,0 +1,93 @@
+"""What incidents need from a chat. They decide what to say and when; the chat decides how.
+
+Whatever sends something raises `DeliveryError` when it gives up.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+from bot.cluster.context import ReportContext
+from bot.errors import DeliveryError
+from bot.incidents.record import Incident
+from diagnosis import Report
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What there is to tell: a full report, or a brief one for each workload of a storm."""
+
+    reports: list[Report]
+    context: ReportContext
+    status: str
+
+
+@dataclass(frozen=True)
+class Posted:
+    channel: str
+    """The channel's ID, even if the message was addressed to its name."""
+    ts: str
+
+
+class Draft(Protocol):
+    """A message that is ready to send. A failure that may pass is retried for `retry_for` s."""
+
+    async def post(
+        self, channel: str, thread_ts: str | None, *, retry_for: float, marker: str | None = None
+    ) -> Posted:
+        """With a `marker`, `Chat.find` can tell later whether the message arrived."""
+
+    async def replace(self, message: Posted, *, retry_for: float) -> None:
+        """Overwrite a message. If it can never be edited again, do nothing."""
+
+
+@dataclass(frozen=True)
+class OfferDraft:
+    """The rollback button, or the reason that there is none, or no message at all."""
+
+    message: Draft | None = None
+    has_button: bool = False
+    # The cluster or Argo CD failed, so a later try may give a button.
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Details:
+    """A thread's replies. A button is alone in the last one, so that it can be overwritten."""
+
+    replies: Sequence[Draft]
+    has_button: bool = False
+    offer_failed: bool = False
+
+
+class Chat(Protocol):
+    def head(self, incident: Incident, findings: Findings) -> Draft: ...
+
+    async def details(self, incident: Incident, findings: Findings) -> Details: ...
+
+    async def offer(self, report: Report) -> OfferDraft: ...
+
+    def ending(self, incident: Incident, cluster: str | None, *, with_cause: bool) -> Draft: ...
+
+    def button_removed(self, *, ended: bool) -> Draft: ...
+
+    async def find(self, channel: str, marker: str, since: datetime) -> Posted | None: ...
+
+
+class Requester(Protocol):
+    """The person who typed a command, and the channel that they typed it in."""
+
+    @property
+    def channel(self) -> str: ...
+
+    @property
+    def channel_name(self) -> str: ...
+
+    async def point_to(self, thread: Posted, report: Report, context: ReportContext) -> None:
+        """Give this person alone a short answer, with a link to the thread."""
+
+    async def answer_without_thread(
+        self, report: Report, context: ReportContext, failure: DeliveryError | None = None
+    ) -> None:
+        """Give the whole answer directly. `failure` is why no thread could be posted."""
