@@ -2,6 +2,7 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
+# From a diagnosis on a small cluster up to Slack's longest retry.
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 30, 60)
 
 ALERTS_RECEIVED = Counter("whypending_alerts_received", "Alerts in well-formed webhooks")

@@ -18,14 +18,15 @@ from diagnosis import Ref, Report
 
 log = logging.getLogger(__name__)
 
-# A storm comes as many webhooks. Waiting for a lull also lets the cache catch up with an alert.
-_LULL = timedelta(seconds=1.5)
+# A storm comes as many webhooks. Waiting until they stop also lets the cache catch up.
+_QUIET_PERIOD = timedelta(seconds=1.5)
+# Alerts that never stop coming must still get their threads.
 _LONGEST_WAIT = timedelta(seconds=3)
 
 
 def is_due(entries: Sequence[QueuedAlert], now: datetime) -> bool:
     ages = [abs(now - entry.received_at) for entry in entries]
-    return bool(ages) and (min(ages) >= _LULL or max(ages) >= _LONGEST_WAIT)
+    return bool(ages) and (min(ages) >= _QUIET_PERIOD or max(ages) >= _LONGEST_WAIT)
 
 
 class AlertDispatcher:

@@ -19,7 +19,10 @@ from diagnosis import Ref
 
 log = logging.getLogger(__name__)
 
+# Room for several thousand alerts in one webhook.
 MAX_BODY = 8 << 20
+# Anyone with the token can send any name, and it goes into the log.
+_LONGEST_ALERT_NAME = 200
 
 
 class _HttpError(Exception):
@@ -78,7 +81,7 @@ class WebhookReceiver:
         metrics.ALERTS_RECEIVED.inc(len(found))
         for labels, reason in found:
             if not isinstance(reason, Ref):
-                record_outcome(reason, alertname=labels.get("alertname", "")[:200])
+                record_outcome(reason, alertname=labels.get("alertname", "")[:_LONGEST_ALERT_NAME])
 
     def _gathered(self, ref: Ref) -> Ref:
         """Make a workload's many pods one entry, where the cache already knows them."""

@@ -26,6 +26,8 @@ _KINDS = {
 }
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 _NAMESPACE = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
+# One more than a namespace's name may have, so that a longer one stays invalid.
+_NAMESPACE_CUT = 64
 
 
 class Alert(msgspec.Struct, frozen=True):
@@ -54,7 +56,7 @@ def subjects(webhook: Webhook, settings: Settings) -> Iterator[tuple[AlertLabels
 
 
 def _namespace(labels: AlertLabels) -> str:
-    return (labels.get("exported_namespace") or labels.get("namespace", ""))[:64]
+    return (labels.get("exported_namespace") or labels.get("namespace", ""))[:_NAMESPACE_CUT]
 
 
 def _named(labels: AlertLabels) -> Ref | Ignored:

@@ -7,13 +7,17 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from bot.app.exit_status import BAD_INPUT, NO_CLUSTER, OTHER_FAILURE
 from bot.cluster.errors import BadConfig, BadFile, ClusterError
 from bot.terminal.safety import escape_controls
 from bot.terminal.sources import Query
 from diagnosis import SUGGESTIONS, AmbiguousTarget, TargetError, spelled
 from diagnosis.wording import listing
 
-INTERNAL_ERROR, BAD_INPUT, NO_CLUSTER = 1, 2, 3
+# An error is one or two lines.
+_LONGEST_ERROR = 300
+# Real matches are worth more room than guesses.
+_MOST_MATCHES = 2 * SUGGESTIONS
 
 
 class Output(StrEnum):
@@ -158,14 +162,14 @@ def _run(command: typer.Typer, name: str) -> None:
         import traceback
 
         where = traceback.extract_tb(error.__traceback__)[-1]
-        problem = f"Internal error: {error!r}"[:300]
-        _fail(INTERNAL_ERROR, problem, f"Please report it: {where.name}, line {where.lineno}.")
+        problem = f"Internal error: {error!r}"[:_LONGEST_ERROR]
+        _fail(OTHER_FAILURE, problem, f"Please report it: {where.name}, line {where.lineno}.")
 
 
 def _advice(error: TargetError) -> str:
     names = map(spelled, error.choices)
     if isinstance(error, AmbiguousTarget):
-        return f"Name one of them: {listing(names, 2 * SUGGESTIONS, 'or')}"
+        return f"Name one of them: {listing(names, _MOST_MATCHES, 'or')}"
     return f"Did you mean {listing(names, SUGGESTIONS, 'or')}?" if error.choices else ""
 
 

@@ -10,6 +10,7 @@ from urllib.parse import quote
 import httpx
 from pydantic import SecretStr
 
+from bot.app.exit_status import BAD_INPUT, NO_CLUSTER, OTHER_FAILURE
 from bot.cluster.client import ApiClient, Json
 from bot.cluster.errors import ClusterError, Forbidden, NotFound, NotServed
 from bot.gitops.argocd.api import ArgoCD
@@ -21,13 +22,15 @@ from bot.terminal.safety import escape_controls
 from diagnosis import KINDS
 from diagnosis.wording import count, listing
 
-# Exit statuses. The first two mean what they do for every other command.
-BAD_SETTING, NO_CLUSTER, OTHER_PROBLEM = 2, 3, 1
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _USE_CHART = "Grant it as the Helm chart does"
 
 
 Area = Literal["Settings", "Cluster", "RBAC", "Slack", "Argo CD"]
+# There are about a hundred rights to ask about, and the API server should not be flooded.
+_PARALLEL_REVIEWS = 4
+# More would not fit on one line.
+_MOST_RESOURCES = 6
 
 
 @dataclass(frozen=True)
@@ -46,14 +49,14 @@ class Right(NamedTuple):
 
 
 def doctor() -> int:
-    statuses: dict[Area, int] = {"Settings": BAD_SETTING, "Cluster": NO_CLUSTER, "RBAC": NO_CLUSTER}
+    statuses: dict[Area, int] = {"Settings": BAD_INPUT, "Cluster": NO_CLUSTER, "RBAC": NO_CLUSTER}
     status = 0
     for result in _examine():
         print(escape_controls(f"{result.level:<5} {result.area}: {result.text}"), flush=True)
         if result.fix:
             print(escape_controls(f"      Fix: {result.fix}"))
         if result.level == "FAIL":
-            status = status or statuses.get(result.area, OTHER_PROBLEM)
+            status = status or statuses.get(result.area, OTHER_FAILURE)
     return status
 
 
@@ -84,7 +87,7 @@ def _denied(api: ApiClient, rights: list[Right]) -> list[Right]:
         review = api.create(_REVIEWS, {"spec": {"resourceAttributes": right._asdict()}})
         return bool(review["status"]["allowed"])
 
-    pool = ThreadPoolExecutor(4)
+    pool = ThreadPoolExecutor(_PARALLEL_REVIEWS)
     try:
         return [r for r, yes in zip(rights, pool.map(allowed, rights), strict=True) if not yes]
     finally:
@@ -95,7 +98,9 @@ def _spell(rights: Iterable[Right]) -> str:
     verbs: dict[str, list[str]] = {}
     for right in rights:
         verbs.setdefault(right.resource, []).append(right.verb)
-    return listing((f"{'/'.join(dict.fromkeys(v))} {name}" for name, v in verbs.items()), 6)
+    return listing(
+        (f"{'/'.join(dict.fromkeys(v))} {name}" for name, v in verbs.items()), _MOST_RESOURCES
+    )
 
 
 def _check_cluster(settings: Settings | None) -> Iterator[CheckResult]:

@@ -17,9 +17,14 @@ from bot.incidents.thread import IncidentServices
 
 log = logging.getLogger(__name__)
 
+# Seconds between two looks at the records. Each look is one small request.
 _TICK = 1.0
+# A failing API server is asked less often.
 _AFTER_FAILURE = 2.0
-_LAST_CALL = 5.0
+# Longer than an alert waits in the queue, and a small part of the time that SIGTERM allows.
+_DRAIN_SECONDS = 5.0
+# Well under a tick, so that the end of the queue is seen at once.
+_DRAIN_POLL = 0.25
 
 
 class Leader:
@@ -54,9 +59,9 @@ class Leader:
     async def drain(self) -> None:
         """Open the threads of alerts that are waiting, and finish the deliveries under way."""
         with suppress(TimeoutError, ClusterError):
-            async with asyncio.timeout(_LAST_CALL):
+            async with asyncio.timeout(_DRAIN_SECONDS):
                 while self._leading and await self._queue.waiting():
-                    await asyncio.sleep(_TICK / 4)
+                    await asyncio.sleep(_DRAIN_POLL)
                 if self._leading:
                     await self._follower.tick()
         await self._follower.drain()

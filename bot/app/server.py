@@ -21,6 +21,7 @@ from bot.actions.rollback.record import Attempt
 from bot.actions.rollback.service import RollbackService
 from bot.alerts.queue import AlertQueue
 from bot.alerts.receiver import WebhookReceiver
+from bot.app.exit_status import BAD_INPUT
 from bot.app.leader import Leader
 from bot.cluster.client import ApiClient
 from bot.cluster.cluster import Cluster
@@ -48,6 +49,12 @@ log = logging.getLogger(__name__)
 DRAIN_SECONDS = 20
 # Calls to the API server block a thread each. When it is slow, the Lease must not wait for one.
 _THREADS = 128
+# Open requests get half of the time, and the work that they started gets the rest.
+_HTTP_DRAIN_SECONDS = DRAIN_SECONDS / 2
+# A storm can open hundreds of connections at once.
+_BACKLOG = 1024
+# The cache and a diagnosis make many objects and no cycles. Collecting often would delay answers.
+_GC_THRESHOLD = 10_000
 
 
 def serve() -> int:
@@ -60,7 +67,7 @@ def serve() -> int:
         asyncio.run(_run(settings, cluster, state))
     except (SettingsError, BadConfig) as error:
         print(error, file=sys.stderr)
-        return 2
+        return BAD_INPUT
     return 0
 
 
@@ -140,10 +147,10 @@ class _Server:
             app.router.add_post(
                 "/alertmanager", WebhookReceiver(settings, self._cache, self._queue).handle
             )
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=DRAIN_SECONDS / 2)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=_HTTP_DRAIN_SECONDS)
         await runner.setup()
         try:
-            await web.TCPSite(runner, settings.host, settings.port, backlog=1024).start()
+            await web.TCPSite(runner, settings.host, settings.port, backlog=_BACKLOG).start()
         except OSError as error:
             names = "WHYPENDING_HOST and WHYPENDING_PORT"
             raise SettingsError(f"{names} cannot be listened on: {error.strerror}.") from None
@@ -164,7 +171,6 @@ class _Server:
 
     async def _lead(self) -> None:
         await self._cache.synced()
-        # The cache and a diagnosis make many objects and no cycles. Walking them stalls answers.
         gc.freeze()
-        gc.set_threshold(10_000)
+        gc.set_threshold(_GC_THRESHOLD)
         await self._lease.run(self._leader.run)

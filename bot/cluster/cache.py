@@ -38,9 +38,11 @@ log = logging.getLogger(__name__)
 
 # Events outnumber everything else in an incident, and only a target's own ever matter.
 _WATCHED = [kind for kind in KINDS.values() if kind.name != "Event"]
+# Changes are applied when someone asks, or at this many, which bounds their memory.
 _LARGEST_BATCH = 1000
 # Enough for twenty simultaneous questions to a slow API server. Threads start on demand.
 _READERS = 128
+# Seconds in which a healthy watch brings a new object.
 _WATCH_LAG = 0.3
 
 

@@ -19,10 +19,13 @@ Json = dict[str, Any]
 PatchType = Literal["merge", "json", "strategic"]
 T = TypeVar("T")
 
+# Far longer than a healthy server needs, and as long as a person will wait.
 TIMEOUT = 10.0
+# As kubectl does.
 PAGE_SIZE = 500
 FIELD_MANAGER = "whypending"
 
+# Large reads cost less CPU.
 _CHUNK = 1 << 20
 _PATCH_TYPES = {
     "merge": "application/merge-patch+json",

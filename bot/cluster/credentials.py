@@ -16,6 +16,11 @@ from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from bot.cluster.errors import BadConfig, Unauthorized, Unreachable
 
+# The handler empties itself when full, so this is more than one login ever logs.
+_MOST_LOG_RECORDS = 100
+# A plugin may print a whole page, and an error is one or two lines.
+_LONGEST_REASON = 300
+
 
 @dataclass(frozen=True)
 class ConfigSource:
@@ -106,7 +111,7 @@ def _config_errors() -> Iterator[None]:
 @contextmanager
 def login_errors() -> Iterator[None]:
     """Raise an exec plugin's failure, which the library only logs before going on anonymously."""
-    failures = BufferingHandler(capacity=100)
+    failures = BufferingHandler(capacity=_MOST_LOG_RECORDS)
     failures.addFilter(lambda record: record.module == "kube_config")
     logging.root.addHandler(failures)
     try:
@@ -114,5 +119,5 @@ def login_errors() -> Iterator[None]:
     finally:
         logging.root.removeHandler(failures)
     if failures.buffer:
-        reason = " ".join(failures.buffer[0].getMessage().split())[:300]
+        reason = " ".join(failures.buffer[0].getMessage().split())[:_LONGEST_REASON]
         raise Unauthorized(f"The kubeconfig's credential plugin failed: {reason}")

@@ -8,7 +8,9 @@ from typing import Any
 
 import yaml
 
+# Far deeper than any Kubernetes object, and within Python's recursion limit.
 MAX_DEPTH = 200
+# A small file can use aliases to expand until memory runs out.
 MAX_ALIASED_VALUES = 5_000_000
 
 _STARTS_AS_JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*[{\[\]])')

@@ -15,10 +15,15 @@ from bot.cluster.errors import BadFile
 from bot.cluster.snapshot_file import FORMAT, HEADER_KEY, Header
 from diagnosis import KINDS, Kind, Ref, Skipped, Snapshot
 
+# A file is parsed in memory, and a pipe may never end.
 MAX_GIB = 4
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _EXPECTED = "expected the output of kubectl get -o yaml, or -o json"
+# Large reads cost less CPU.
+_CHUNK = 1 << 24
+# A kind comes from the file, and is quoted in a one-line error.
+_LONGEST_KIND = 60
 
 
 class Dump:
@@ -91,7 +96,7 @@ class Dump:
     def _add_list(self, document: dict[str, Any]) -> None:
         items = document["items"] or []
         if not isinstance(items, list):
-            raise Malformed(f"the `items` of a {document['kind'][:60]} must be a list")
+            raise Malformed(f"the `items` of a {document['kind'][:_LONGEST_KIND]} must be a list")
         # The items of a typed list, such as a PodList, do not repeat their kind.
         item_kind = document["kind"].removesuffix("List")
         implied = {"kind": item_kind, "apiVersion": item_kind and document.get("apiVersion")}
@@ -172,7 +177,7 @@ def _bounded_read(file: BinaryIO) -> bytes:
     # A file's size is known at once. A pipe's is zero, and has to be counted.
     size, counted = os.fstat(file.fileno()).st_size, 0
     while max(size, counted) <= limit:
-        if not (chunk := file.read(1 << 24)):
+        if not (chunk := file.read(_CHUNK)):
             return b"".join(chunks)
         chunks.append(chunk)
         counted += len(chunk)

@@ -10,6 +10,9 @@ from bot.cluster.client import ApiClient, Json
 from bot.cluster.errors import NotFound
 from diagnosis import KINDS, Ref
 
+# Records and buttons hold digests of this length, so it cannot change.
+_DIGEST_LENGTH = 32
+
 
 def dig(value: Any, *keys: str) -> Any:
     """Return a nested field, or None where any level is absent or null."""
@@ -19,7 +22,7 @@ def dig(value: Any, *keys: str) -> Any:
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:32]
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:_DIGEST_LENGTH]
 
 
 def path_of(ref: Ref) -> str:

@@ -25,18 +25,28 @@ from diagnosis import Kind, Pod, Ref
 
 log = logging.getLogger(__name__)
 
+# Even the first retry waits, so that a failing server is not asked in a tight loop.
+_SHORTEST_PAUSE = 0.5
+# Pauses vary by this factor, so that the watches do not all retry together.
+_JITTER = (0.6, 1)
+
 
 class CacheTimings(NamedTuple):
     """The cache's intervals, in seconds."""
 
     # How long one watch lasts. One that is silently cut off is noticed `request` after that.
     watch: int = 45
+    # As long as a person will wait.
     request: float = 10
+    # A page of a large list is slow to make, and nobody waits for it.
     page: float = 60
+    # Often enough to notice an outage before the next question.
     heartbeat: float = 2
     # Silence for this long makes the cache stale, even before any request has timed out.
     silence: float = 6
+    # Between retries: short, so that the cache is current soon after an outage.
     longest_pause: float = 5
+    # A right or an add-on that is missing will usually stay missing.
     longest_pause_when_refused: float = 60
     refusal_grace: float = REFUSAL_GRACE_SECONDS
 
@@ -185,4 +195,6 @@ class Reflector(threading.Thread):
 
 def _backoff(failing_since: float, longest: float) -> float:
     """Pause for as long as the failure has lasted, which doubles the pause each time."""
-    return min(max(time.monotonic() - failing_since, 0.5), longest) * random.uniform(0.6, 1)
+    return min(max(time.monotonic() - failing_since, _SHORTEST_PAUSE), longest) * random.uniform(
+        *_JITTER
+    )

@@ -4,6 +4,7 @@ from msgspec.structs import force_setattr
 
 from diagnosis import Pod
 
+# More than a large cluster has workloads. It bounds memory as images change.
 _MOST_EXAMPLES = 4096
 
 

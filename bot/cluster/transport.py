@@ -18,9 +18,16 @@ from bot.cluster.credentials import ConfigSource, login_errors
 
 Params = Mapping[str, str | int | None]
 
+# Enough for the watches and a burst of questions, without new TLS handshakes.
 _IDLE_CONNECTIONS = 64
+# The server's words go into Slack messages and one-line errors.
 _LONGEST_MESSAGE = 400
+# Many requests get their 401 together, and one new login serves them all.
 _SECONDS_BETWEEN_LOGINS = 5
+# More invalid fields would not fit on one line.
+_MOST_FIELDS = 5
+# urllib3 refuses a timeout of zero.
+_SHORTEST_TIMEOUT = 0.01
 
 
 class _StatusCause(msgspec.Struct):
@@ -62,7 +69,7 @@ class Status(msgspec.Struct):
                 return errors.Unreachable(f"The cluster's API server is unavailable: {said}")
         # A validation error quotes the offending value, which may be a secret.
         fields = [cause.field for cause in (self.details or _StatusDetails()).causes if cause.field]
-        reason = f"invalid {', '.join(fields[:5])}" if fields else said
+        reason = f"invalid {', '.join(fields[:_MOST_FIELDS])}" if fields else said
         return errors.Rejected(f"The cluster rejected the request: {reason}")
 
 
@@ -112,7 +119,7 @@ class Transport:
         url = f"{self.server}{path}?{query}" if query else f"{self.server}{path}"
 
         def attempt(*, rejected: bool = False) -> BaseHTTPResponse:
-            left = max(deadline - time.monotonic(), 0.01)
+            left = max(deadline - time.monotonic(), _SHORTEST_TIMEOUT)
             sent = {"Accept": "application/json", "User-Agent": "whypending", **headers}
             sent |= self._authorization(left, rejected=rejected)
             return self._pool.request(

@@ -20,10 +20,15 @@ log = logging.getLogger(__name__)
 
 # Short and renewed, so that the Lease holder soon takes over from a replica that has died.
 _CLAIM = timedelta(seconds=8)
-_STORE_PATIENCE = 2.5
+# A person is waiting, so a slow store delays the answer by no more than this.
+_STORE_SECONDS = 2.5
 # How long a failing chat is retried before the answer is given without a thread.
 ANSWER_RETRY_SECONDS = 10.0
 _UNFOLLOWED = "I could not store this incident yet. If that goes on, I will not follow it."
+# The claim holds even if one renewal is lost.
+_RENEW_CLAIM_EVERY = _CLAIM / 3
+# About as long as one post to Slack takes.
+_POLL_SECONDS = 0.25
 
 
 class CommandThreads:
@@ -65,7 +70,7 @@ class CommandThreads:
         )
         held_by = name
         try:
-            async with asyncio.timeout(_STORE_PATIENCE):
+            async with asyncio.timeout(_STORE_SECONDS):
                 held_by, current = await self._claim(name, mine, report)
         except (TimeoutError, ClusterError) as error:
             # The answer matters more than the record, which the first note tries again to store.
@@ -104,10 +109,10 @@ class CommandThreads:
     async def _once_posted(self, name: str, state: ThreadState) -> ThreadState:
         """Give another replica a moment to post the thread that it is opening."""
         with suppress(TimeoutError, ClusterError):
-            async with asyncio.timeout(_STORE_PATIENCE):
+            async with asyncio.timeout(_STORE_SECONDS):
                 while not state.thread_ts and (stored := await self._store.get(name)):
                     if not (state := stored.record.state).thread_ts:
-                        await asyncio.sleep(0.25)
+                        await asyncio.sleep(_POLL_SECONDS)
         return state
 
     async def _open(
@@ -138,12 +143,12 @@ class CommandThreads:
 
     async def _keep_claim(self, thread: Thread) -> None:
         while True:
-            await asyncio.sleep(_CLAIM.total_seconds() / 3)
+            await asyncio.sleep(_RENEW_CLAIM_EVERY.total_seconds())
             await thread.save_state(claimed_until=datetime.now(UTC) + _CLAIM)
 
     async def _withdraw(self, thread: Thread) -> None:
         with suppress(TimeoutError, ClusterError):
-            async with asyncio.timeout(_STORE_PATIENCE):
+            async with asyncio.timeout(_STORE_SECONDS):
                 await self._store.saved(thread.name)
                 stored = await self._store.get(thread.name)
                 if stored and stored.record.opened_at == thread.incident.opened_at:

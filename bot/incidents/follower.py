@@ -23,8 +23,10 @@ from diagnosis import Pod, Ref
 
 log = logging.getLogger(__name__)
 
+# Every tick lists all the records, and they fit in one page.
 MOST_INCIDENTS = 500
-_LONGEST_BACKOFF = 5.0
+# For a failure that may pass: short, so that the thread is current soon after an outage.
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 5.0
 # For a failure that only a person can cure, such as not_in_channel.
 _FIRST_REFUSAL_BACKOFF, _LONGEST_REFUSAL_BACKOFF = 15.0, 120.0
 
@@ -119,7 +121,7 @@ class IncidentFollower:
         if permanent:
             seconds = min(max(doubled, _FIRST_REFUSAL_BACKOFF), _LONGEST_REFUSAL_BACKOFF)
         else:
-            seconds = min(max(doubled, 0.5), _LONGEST_BACKOFF)
+            seconds = min(max(doubled, _FIRST_BACKOFF), _LONGEST_BACKOFF)
         self._backoff[name] = _Backoff(seconds, time.monotonic() + seconds)
 
     async def _take_step(self, step: Step, stored: Stored[Incident], observed: Observation) -> bool:

@@ -14,6 +14,8 @@ from diagnosis import Ref, Report, Snapshot, pods_of
 # The more subjects there are, the longer each diagnosis is reused, so the total work is bounded.
 _REUSE_AT_LEAST = 1.5
 _REUSE_PER_SUBJECT = 0.1
+# Kept past its reuse, since the number of diagnoses that are kept sets how long each is reused.
+_KEEP_FACTOR = 2
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Observer:
         self._observed = {
             name: observed for name, observed in self._observed.items() if name in incidents
         }
-        recent = time.monotonic() - 2 * self._reuse_for()
+        recent = time.monotonic() - _KEEP_FACTOR * self._reuse_for()
         self._diagnosed = {ref: d for ref, d in self._diagnosed.items() if d.at > recent}
 
     async def reports(self, snapshot: Snapshot, refs: list[Ref]) -> list[Report]:

@@ -8,7 +8,9 @@ from msgspec.structs import replace
 
 from diagnosis import Ref, Report
 
+# A fix that fails within this time is still the same incident to the people in its thread.
 RELAPSE_WINDOW = timedelta(minutes=15)
+# These two keep a record well under a ConfigMap's limit of 1 MiB.
 MOST_SUBJECTS = 2000
 LONGEST_SUMMARY = 600
 

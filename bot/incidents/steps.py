@@ -11,6 +11,7 @@ from typing import NamedTuple
 from bot.incidents.record import End, Incident, ThreadState, UpdateKind, report_code
 from diagnosis import Report
 
+# An ended incident's record stays this long, in case Slack cannot be told at once.
 KEPT_FOR = timedelta(hours=1)
 ENDED = "ended"
 # Pods come and go in a rollout, so a new state must last before it is announced.
@@ -21,6 +22,12 @@ _RELAPSES_AFTER = timedelta(seconds=4)
 _REFRESH_ANYWAY = timedelta(seconds=30)
 # The pauses before a failed offer is made again. Together they outlast a server's restart.
 _OFFER_RETRIES = [timedelta(seconds=seconds) for seconds in (5, 15, 60, 180)]
+# The age is edited each minute at first, and then more rarely: (from this age, every), in minutes.
+_AGE_STEPS = ((120, 60), (15, 5), (0, 1))
+# Seconds between refreshes of a pod that does not start.
+_EVENTS_EVERY = 30
+# Records hold digests and topics of these lengths, so they cannot change.
+_DIGEST_LENGTH, _LONGEST_TOPIC = 12, 200
 
 
 class Step(Enum):
@@ -107,13 +114,14 @@ def status_of(stuck: Sequence[Report], now: datetime) -> str:
     if len(stuck) == 1:
         (report,) = stuck
         minutes = int((now - (report.health.since or now)).total_seconds() // 60)
-        age = minutes - minutes % (1 if minutes < 15 else 5 if minutes < 120 else 60)
+        every = next((step for start, step in _AGE_STEPS if minutes >= start), 1)
+        age = minutes - minutes % every
         if report.stage == "not-started":
             # Its cause may be in events, which the cache lacks: only a refresh reads them.
-            age = int(now.timestamp() // 30)
+            age = int(now.timestamp() // _EVENTS_EVERY)
         clears = report.outlook and report.outlook.clears
         facts = (facts, report.health.headline, report.health.serving, report.changes, clears, age)
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
 class NotableFact(NamedTuple):
@@ -148,4 +156,4 @@ def update_for(facts: Sequence[NotableFact], explained: tuple[str, ...]) -> Upda
 def _cause(report: Report) -> str:
     if not report.causes:
         return report.stage
-    return f"{report.causes[0].code}:{report.causes[0].topic[:200]}"
+    return f"{report.causes[0].code}:{report.causes[0].topic[:_LONGEST_TOPIC]}"

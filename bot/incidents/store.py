@@ -15,7 +15,9 @@ from diagnosis import Report
 
 log = logging.getLogger(__name__)
 
+# Seconds: longer than nearly any outage of a control plane.
 _KEEP_TRYING = 3600
+# Short, so that the record is stored soon after an outage.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0
 
 

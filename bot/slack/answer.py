@@ -9,9 +9,15 @@ from bot.slack.blocks import Block, Message, bold, clip, code, escape
 from diagnosis import NodeGroup, Ref, Remedy, Report
 from diagnosis.wording import count, duration, listing, quoted
 
+# These limits keep a thread readable on a phone. `whypending explain` prints everything.
 _MOST_GROUPS = 8
 _MOST_LINES = 6
 _LONGEST_LINE = 900
+_LONGEST_SUMMARY = 1800
+_LONGEST_CODE_LINE = 200
+_MOST_BULLETS = 20
+_MOST_EVENTS = 3
+_MOST_NODE_NAMES = 3
 _BAR = 10
 
 
@@ -41,7 +47,7 @@ def head(report: Report, context: ReportContext, footer: str = "") -> Message:
     asked = report.subject._replace(name=report.target.partition("/")[2])
     about = report.subject if report.stuck else asked
     name = f"{_light(report)} {title(about, context.cluster)}"
-    lines = [f"{name}: {escape(state, _LONGEST_LINE)}", escape(report.summary, 2 * _LONGEST_LINE)]
+    lines = [f"{name}: {escape(state, _LONGEST_LINE)}", escape(report.summary, _LONGEST_SUMMARY)]
     if report.remedies:
         lines.append(_best(report.remedies[0]))
     small = [escape(report.subject.kind + f" {report.subject.name}" * (about != report.subject))]
@@ -116,10 +122,10 @@ def _remedy(number: int, remedy: Remedy) -> list[Block]:
     return blocks.sections("\n".join(lines)) + commands
 
 
-def _bullets(heading: str, items: Sequence[str], most: int = 20) -> list[Block]:
-    lines = [f"• {escape(item, _LONGEST_LINE)}" for item in items[:most]]
-    if len(items) > most:
-        lines.append(f"• and {len(items) - most} more, which `whypending explain` lists")
+def _bullets(heading: str, items: Sequence[str]) -> list[Block]:
+    lines = [f"• {escape(item, _LONGEST_LINE)}" for item in items[:_MOST_BULLETS]]
+    if len(items) > _MOST_BULLETS:
+        lines.append(f"• and {len(items) - _MOST_BULLETS} more, which `whypending explain` lists")
     return blocks.sections("\n".join([f"*{heading}*", *lines])) if lines else []
 
 
@@ -141,14 +147,20 @@ def _nodes(report: Report) -> list[Block]:
 
 def _group(group: NodeGroup) -> list[str]:
     first, *others = group.nodes
-    lines = [f"{first} and {len(others)} like it" if len(others) > 2 else ", ".join(group.nodes)]
+    lines = [
+        f"{first} and {len(others)} like it"
+        if len(others) >= _MOST_NODE_NAMES
+        else ", ".join(group.nodes)
+    ]
     if room := group.room:
         # Only a node with enough gets a full bar.
         filled = _BAR if room.share >= 1 else min(_BAR - 1, round(room.share * _BAR))
         bar = "█" * filled + "░" * (_BAR - filled)
         free = f"{'up to ' * bool(others)}{room.free} {room.resource} free"
         lines.append(f"  {bar} {free}, {room.wanted} wanted")
-    lines += [f"  ✗ {clip(blocker, 200)}" for blocker in group.blockers[:_MOST_LINES]]
+    lines += [
+        f"  ✗ {clip(blocker, _LONGEST_CODE_LINE)}" for blocker in group.blockers[:_MOST_LINES]
+    ]
     if len(group.blockers) > _MOST_LINES:
         lines.append(f"  ✗ and {len(group.blockers) - _MOST_LINES} more")
     return [*lines, "  ✔ fits"] if group.fits else lines
@@ -156,13 +168,13 @@ def _group(group: NodeGroup) -> list[str]:
 
 def _quotes(report: Report, now: datetime) -> list[Block]:
     lines = []
-    for event in report.events[:3]:
+    for event in report.events[:_MOST_EVENTS]:
         facts = [event.source, f"{event.count} times" * (event.count > 1)]
         facts.append(f"{duration(now - event.at)} ago" if event.at else "")
         source = ", ".join(filter(None, facts))
-        origin = clip(f"{event.reason} ({source})" if source else event.reason, 200)
+        origin = clip(f"{event.reason} ({source})" if source else event.reason, _LONGEST_CODE_LINE)
         lines.append(f"{origin}: {quoted(event.message, _LONGEST_LINE)}")
     said = report.scheduler_message
-    if said and all(event.message != said for event in report.events[:3]):
+    if said and all(event.message != said for event in report.events[:_MOST_EVENTS]):
         lines.append(f"PodScheduled: {quoted(said, _LONGEST_LINE)}")
     return blocks.sections("*Kubernetes says*") + blocks.preformatted(lines) if lines else []

@@ -28,6 +28,9 @@ from bot.slack.rollback_messages import RESUME, ROLLBACK
 
 log = logging.getLogger(__name__)
 
+# Pings show a dead socket, and commands are lost until it is replaced.
+_PING_SECONDS = 5
+
 
 def _proxy_for(url: str) -> str | None:
     """The SDK's own choice ignores NO_PROXY."""
@@ -120,7 +123,7 @@ class SlackApp:
         """Open the socket, if there is to be one, retrying for as long as it takes."""
         if token := self._settings.slack_app_token:
             self._socket = AsyncSocketModeHandler(
-                self._bolt, token.get_secret_value(), ping_interval=5
+                self._bolt, token.get_secret_value(), ping_interval=_PING_SECONDS
             )
             self._socket.client.proxy = _proxy_for(self._settings.slack_api_url)
             await self._socket.client.connect()  # type: ignore[no-untyped-call]

@@ -15,10 +15,15 @@ from typing import Any
 
 Block = dict[str, Any]
 
+# Slack's documented limits.
 SECTION_LIMIT = 3000
 MAX_BLOCKS = 50
+_DIALOG_TITLE, _DIALOG_TEXT, _DIALOG_BUTTON, _BUTTON_LABEL = 100, 300, 30, 75
 # Slack documents no limit for a whole message, but is reported to refuse them from about 11,000.
 MESSAGE_LIMIT = 9000
+# Leaves room for the block around it.
+_LONGEST_COMMAND = MESSAGE_LIMIT - 500
+# A notification shows no more than this.
 FALLBACK_LIMIT = 700
 # Escaping makes text up to five times longer, and one piece must fit a section.
 _PIECE = 580
@@ -134,7 +139,7 @@ def command(line: str) -> list[Block]:
     fenced = f"```\n{_entities(line)}\n```"
     if "`" not in line and len(fenced) <= SECTION_LIMIT:
         return [{"type": "section", "text": _mrkdwn(fenced)}]
-    if len(json.dumps(line, ensure_ascii=False)) > MESSAGE_LIMIT - 500:
+    if len(json.dumps(line, ensure_ascii=False)) > _LONGEST_COMMAND:
         # Half a command is worse than none.
         return context("This command is too long for Slack. `whypending explain` prints it.")
     # Rich text is never parsed, so it can hold what a fence cannot.
@@ -144,17 +149,22 @@ def command(line: str) -> list[Block]:
 
 def confirm(title: str, text: str, yes: str, no: str = "Cancel") -> Block:
     return {
-        "title": _plain(title, 100),
-        "text": _plain(text, 300),
-        "confirm": _plain(yes, 30),
-        "deny": _plain(no, 30),
+        "title": _plain(title, _DIALOG_TITLE),
+        "text": _plain(text, _DIALOG_TEXT),
+        "confirm": _plain(yes, _DIALOG_BUTTON),
+        "deny": _plain(no, _DIALOG_BUTTON),
     }
 
 
 def button(
     label: str, action_id: str, value: str, *, style: str = "", dialog: Block | None = None
 ) -> Block:
-    element = {"type": "button", "text": _plain(label, 75), "action_id": action_id, "value": value}
+    element = {
+        "type": "button",
+        "text": _plain(label, _BUTTON_LABEL),
+        "action_id": action_id,
+        "value": value,
+    }
     return element | ({"style": style} if style else {}) | ({"confirm": dialog} if dialog else {})
 
 

@@ -22,8 +22,20 @@ from bot.slack.blocks import Message
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
+# Far longer than Slack needs when it is well.
 TIMEOUT = 10
+# Long enough for a short outage, or for one wait after a 429.
 _RETRY_SECONDS = 60.0
+# A person is waiting for what a read decides.
+_READ_RETRY_SECONDS = 5
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5
+# Seconds between calls, and the burst. Slack allows a post a second in each channel, and 50 edits a
+# minute in all.
+_POST_RATE, _EDIT_RATE = (1.0, 10), (1.2, 20)
+# Our clock and Slack's may differ by this many seconds.
+_CLOCK_SKEW = 60
+# Slack's advice for the size of one page.
+_HISTORY_PAGE = 200
 _MARKER = "whypending_incident"
 _THROTTLED = {"ratelimited", "rate_limited"}
 _PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
@@ -56,7 +68,7 @@ def fix_for(error: str) -> str:
 class RateLimiter:
     """A token bucket that serves callers in order, and that Slack can tell to wait."""
 
-    def __init__(self, interval: float = 1.0, burst: int = 10) -> None:
+    def __init__(self, interval: float, burst: int) -> None:
         self._interval = interval
         self._allowance = interval * (burst - 1)
         self._due = 0.0
@@ -88,8 +100,10 @@ class Delivery:
         # The SDK would use a proxy even for hosts in NO_PROXY; the session knows better.
         self.client.proxy = None
         self._workspace_url = "https://slack.com/"
-        self._channels: defaultdict[str, RateLimiter] = defaultdict(RateLimiter)
-        self._updates = RateLimiter(interval=1.2, burst=20)
+        self._channels: defaultdict[str, RateLimiter] = defaultdict(
+            lambda: RateLimiter(*_POST_RATE)
+        )
+        self._updates = RateLimiter(*_EDIT_RATE)
 
     async def identify(self) -> dict[str, Any]:
         """Check the token, and learn the workspace's address for links."""
@@ -100,7 +114,9 @@ class Delivery:
     def link(self, channel: str, ts: str) -> str:
         return f"{self._workspace_url.rstrip('/')}/archives/{channel}/p{ts.replace('.', '')}"
 
-    async def call(self, method: str, *, retry_for: float = 5, **params: str) -> dict[str, Any]:
+    async def call(
+        self, method: str, *, retry_for: float = _READ_RETRY_SECONDS, **params: str
+    ) -> dict[str, Any]:
         """Call a Web API method that only reads, such as `usergroups.users.list`."""
         return await _retry(lambda: self._request(method, None, params=params), retry_for, method)
 
@@ -131,7 +147,11 @@ class Delivery:
 
     async def find(self, channel: str, marker: str, since: datetime) -> Posted | None:
         """Look for a post whose outcome is unknown. Without a history scope, none is found."""
-        params = {"channel": channel, "oldest": f"{since.timestamp() - 60:.6f}", "limit": "200"}
+        params = {
+            "channel": channel,
+            "oldest": f"{since.timestamp() - _CLOCK_SKEW:.6f}",
+            "limit": str(_HISTORY_PAGE),
+        }
         params["include_all_metadata"] = "true"
         try:
             history = await self._request("conversations.history", None, params=params)
@@ -222,7 +242,7 @@ async def _retry(
 
     retrying = AsyncRetrying(
         retry=retry_if_exception(lambda e: isinstance(e, DeliveryError) and not e.permanent),
-        wait=wait_exponential(multiplier=0.5, max=5),
+        wait=wait_exponential(multiplier=_FIRST_PAUSE, max=_LONGEST_PAUSE),
         stop=stop_before_delay(retry_for),
         reraise=True,
     )

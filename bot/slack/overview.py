@@ -11,12 +11,17 @@ from bot.slack.blocks import Block, Message, bold, code, escape
 from diagnosis import Report
 from diagnosis.wording import agree, count, listing
 
+# These limits keep the channel's message on about one screen of a phone.
 _IN_CHANNEL = 4
 _MOST_CAUSES = 12
 _FEW = 3
 _LONGEST_WHY = 500
 # Characters of names in a thread. Past this they are counted by namespace.
 _NAMES_BUDGET = 12_000
+# Even the smallest group has room for a few names.
+_SMALLEST_BUDGET = 300
+# The most that "1000 in NAMESPACE, " can take.
+_NAMESPACE_ENTRY = 75
 
 
 def head(
@@ -63,7 +68,7 @@ def details(
         return []
     body = list(before)
     for group in groups:
-        budget = max(300, _NAMES_BUDGET * len(group) // len(reports))
+        budget = max(_SMALLEST_BUDGET, _NAMES_BUDGET * len(group) // len(reports))
         body += _group(group, context, _names(group, budget))
     return blocks.paginate(f"{count(len(reports), 'stuck workload')}, by cause", body)
 
@@ -106,7 +111,7 @@ def _names(group: list[Report], budget: int) -> str:
     if len(names) <= budget:
         return names
     namespaces = Counter(report.subject.namespace for report in group).most_common()
-    shown = namespaces[: budget // 75]
+    shown = namespaces[: budget // _NAMESPACE_ENTRY]
     parts = [f"{number} in {namespace}" for namespace, number in shown]
     if rest := namespaces[len(shown) :]:
         parts.append(f"{sum(n for _, n in rest)} in {count(len(rest), 'other namespace')}")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from diagnosis import BadTarget, Target, kind_named, parse_namespace, parse_target
 
+# Room for a pasted row with its header. It bounds the work on any other text.
 LONGEST = 4000
 
 _LINK = re.compile(r"<(?:https?://)([^<>|]*?)/?(?:\|([^<>]*))?>")
@@ -19,6 +20,8 @@ _ALL_FLAG = re.compile(r"-+(a|all-namespaces)")
 _AFTER_NAME = re.compile(r"\d+(/\d+)?|pending|running|failed|complete|suspended")
 _HEADER = re.compile(r"^\s*(NAMESPACE\s+)?NAME(\s+[A-Z][A-Z()-]+)+(?=\s|$)")
 _KUBECTL = {"kubectl", "k", "get", "describe", "whypending", "explain"}
+# An unknown option is quoted in a one-line error.
+_LONGEST_OPTION = 80
 
 
 @dataclass(frozen=True)
@@ -73,5 +76,7 @@ def _without_flags(words: list[str]) -> tuple[list[str], str]:
         elif not word.startswith("-"):
             rest.append(word)
         elif not _ALL_FLAG.fullmatch(word):
-            raise BadTarget(f"I do not know the option {word[:80]}. The only one is -n NAMESPACE.")
+            raise BadTarget(
+                f"I do not know the option {word[:_LONGEST_OPTION]}. The only one is -n NAMESPACE."
+            )
     return rest, namespace

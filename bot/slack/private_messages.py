@@ -5,7 +5,10 @@ from bot.slack.blocks import Message, code, escape
 from diagnosis import AmbiguousTarget, BadTarget, TargetError, spelled
 
 CHOOSE = "choose"
+# More buttons would fill a phone's screen.
 _MOST_CHOICES = 10
+# Half of what one section can hold.
+_LONGEST_PROBLEM = 1500
 
 
 def usage(command: str) -> Message:
@@ -23,7 +26,7 @@ def usage(command: str) -> Message:
 
 
 def problem(text: str) -> Message:
-    return blocks.message(f"⚠️ {blocks.clip(text, 1500)}")
+    return blocks.message(f"⚠️ {blocks.clip(text, _LONGEST_PROBLEM)}")
 
 
 def no_such_target(error: TargetError, command: str) -> Message:

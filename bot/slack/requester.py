@@ -15,6 +15,7 @@ from bot.slack.delivery import Delivery
 from diagnosis import Report
 
 _UNINVITED = "/invite me to this channel, and I can answer in a thread and follow the incident."
+# Slack's limit.
 _RESPONSE_URL_USES = 5
 
 
@@ -58,7 +59,7 @@ class SlackRequester:
         """Give the whole answer through response_url, which works where the bot cannot post."""
         everything = [block for message in (head, *replies) for block in message.blocks]
         first, *rest = blocks.paginate("The answer", everything)
-        # One use may have gone to the choice that led here.
+        # One use is for the first page, and one may have gone to the choice that led here.
         if len(rest) > (most := _RESPONSE_URL_USES - 2):
             more = "The rest does not fit here. Ask in a channel that I am in, for a thread."
             rest[most - 1 :] = [blocks.message(more)]

@@ -10,8 +10,11 @@ from diagnosis.wording import count
 
 # Action IDs. Buttons that are already posted carry them.
 ROLLBACK, RESUME = "rollback", "resume"
+# Two full lists of the longest lines still fit in one message.
 _LISTED = 20
 _LINE = 200
+# Leaves room for the counts in the dialog's 300 characters.
+_LONGEST_NAME = 110
 
 
 def _bullets(lines: Sequence[object]) -> list[str]:
@@ -32,7 +35,7 @@ def offer(offered: Offer, value: str) -> list[Block]:
         extent += f" {count(len(plan.objects), 'object')} of {plan.owner} will change."
     if rollback.delete_pods:
         lines.append(f"{count(len(rollback.delete_pods), 'stuck pod')} will be deleted.")
-    name = blocks.clip(f"{ref.namespace}/{ref.name}", 130)
+    name = blocks.clip(f"{ref.namespace}/{ref.name}", _LONGEST_NAME)
     question = f"Roll {name} back to revision {rollback.to_revision}? {extent}"
     dialog = blocks.confirm(f"{label}?", question, "Roll back")
     owner = f"{escape(plan.owner)}. " if plan.owner else ""

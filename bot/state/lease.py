@@ -18,13 +18,22 @@ from bot.state.location import StateLocation
 log = logging.getLogger(__name__)
 
 NAME = "whypending"
+# Seconds that stored work waits after its holder is killed.
 DURATION = 10
+# The holder keeps the Lease even if two renewals in a row fail.
 _RENEW_EVERY = 2.0
 # The holder stops well before anyone else may start.
 _TRUSTED_FOR = 8.0
 # Longer than a live holder ever leaves the Lease untouched, whatever the clocks say.
 _SILENCE = 3.0
+# A renewal that takes longer would come too late.
 _TIMEOUT = 6.0
+# Releasing is only a favour to the next holder, and must not delay the exit.
+_RELEASE_TIMEOUT = 2
+# How soon the holder notices that it has lost the Lease, and another replica that it is free.
+_HOLDER_POLL, _STANDBY_POLL = 0.5, 1.0
+# Someone else has just written, and the next read shows who.
+_AFTER_CONFLICT = 0.2
 
 
 def seconds_until_free(spec: Json, unchanged_for: float, now: datetime) -> float:
@@ -61,7 +70,7 @@ class Lease:
                 async with asyncio.TaskGroup() as group:
                     tasks = group.create_task(work()), group.create_task(self._renew())
                     while remaining := self._remaining():
-                        await asyncio.sleep(min(remaining, 0.5))
+                        await asyncio.sleep(min(remaining, _HOLDER_POLL))
                     for task in tasks:
                         task.cancel()
             log.warning("lost the Lease", extra={"identity": self._identity})
@@ -70,10 +79,12 @@ class Lease:
         """Let another replica take over at once. Call this after `run` has ended."""
         if self._remaining():
             with suppress(ClusterError):
-                lease = await asyncio.to_thread(self._api.get, self._path, timeout=2)
+                lease = await asyncio.to_thread(self._api.get, self._path, timeout=_RELEASE_TIMEOUT)
                 if lease["spec"].get("holderIdentity") == self._identity:
                     lease["spec"]["holderIdentity"] = ""
-                    await asyncio.to_thread(self._api.replace, self._path, lease, timeout=2)
+                    await asyncio.to_thread(
+                        self._api.replace, self._path, lease, timeout=_RELEASE_TIMEOUT
+                    )
 
     def _remaining(self) -> float:
         return max(0, self._renewed_at + _TRUSTED_FOR - time.monotonic())
@@ -89,7 +100,7 @@ class Lease:
         try:
             return await self._try()
         except Conflict:
-            return 0.2
+            return _AFTER_CONFLICT
         except ClusterError as error:
             log.warning("cannot keep the Lease", extra={"error": str(error)})
             return _RENEW_EVERY
@@ -105,7 +116,7 @@ class Lease:
             if wait := seconds_until_free(
                 spec, time.monotonic() - self._seen[1], datetime.now(UTC)
             ):
-                return min(wait, 1.0)
+                return min(wait, _STANDBY_POLL)
         started = time.monotonic()
         self._mine = await asyncio.to_thread(self._write, lease)
         self._renewed_at = started

@@ -21,9 +21,14 @@ R = TypeVar("R", bound=msgspec.Struct)
 
 LABEL = "whypending/record"
 KEY = "record.json"
+# A webhook waits for a read and a write, and its sender gives up after about 10 s.
 TIMEOUT = 5.0
 # Kubernetes refuses a ConfigMap of more than 1 MiB.
 MAX_BYTES = 900_000
+# Existing records have names of this length, so it cannot change.
+_DIGEST_LENGTH = 20
+# Only a few replicas write, so a few tries after short random pauses settle any conflict.
+_MOST_TRIES, _LONGEST_PAUSE = 10, 0.1
 
 
 class Unreadable(ClusterError):
@@ -53,7 +58,7 @@ class RecordStore(Generic[R]):
     def name(self, *key: str) -> str:
         """Return the name that every replica gives the record with this key."""
         digest = hashlib.sha256("\0".join(key).encode()).hexdigest()
-        return f"whypending-{self._kind}-{digest[:20]}"
+        return f"whypending-{self._kind}-{digest[:_DIGEST_LENGTH]}"
 
     async def get(self, name: str) -> Stored[R] | None:
         try:
@@ -106,8 +111,8 @@ class RecordStore(Generic[R]):
 
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(Conflict),
-            wait=wait_random(0, 0.1),
-            stop=stop_after_attempt(10),
+            wait=wait_random(0, _LONGEST_PAUSE),
+            stop=stop_after_attempt(_MOST_TRIES),
             reraise=True,
         )
         return await retrying(attempt)

@@ -8,7 +8,8 @@ from bot.terminal.safety import escape_controls
 
 Styled = str | tuple[str, str]
 
-_WIDEST = 100
+# Prose is hard to read outside these widths.
+_NARROWEST, _WIDEST = 20, 100
 
 
 class Printer:
@@ -29,7 +30,7 @@ class Printer:
     def wrapped(self, text: Text, *, lead: Styled = "") -> None:
         """Like `paragraph`, for styled text that is known to hold no control characters."""
         margin = Text.assemble(lead)
-        room = max(min(self._console.width, _WIDEST) - margin.cell_len, 20)
+        room = max(min(self._console.width, _WIDEST) - margin.cell_len, _NARROWEST)
         # A name that is longer than the line stays whole, so that it can be copied.
         room = max([room, *map(cell_len, text.plain.split())])
         for line in text.wrap(self._console, room) if self._console.is_terminal else [text]:

@@ -7,7 +7,9 @@ from bot.terminal.printer import Printer, Styled
 from diagnosis import NodeGroup, Quote, Remedy, Report, spelled
 from diagnosis.wording import count, duration
 
+# With more rows, the fixes would be pushed off the screen.
 _MOST_GROUPS = 15
+# One cell for each tenth.
 _BAR = 10
 
 
@@ -115,7 +117,7 @@ def _quotes(report: Report, now: datetime) -> list[str]:
 
 
 def _show_remedy(printer: Printer, number: int, remedy: Remedy) -> None:
-    indent = " " * 5
+    indent = " " * len("  1. ")
     if number > 1:
         printer.line()
     printer.paragraph(remedy.title, lead=f"  {number}. ", style="bold")

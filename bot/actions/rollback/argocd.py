@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from shlex import join
 
-from bot.actions.rollback.argocd_summary import changed_objects, lasting_fix
+from bot.actions.rollback.argocd_summary import changed_objects, lasting_fix, short
 from bot.actions.rollback.changes import template_changes
 from bot.actions.rollback.plan import RollbackPlan
 from bot.actions.rollback.record import ArgoApp, Attempt
@@ -69,7 +69,7 @@ async def plan(
         await stop_operation(app, wait=True)
         await app.roll_back(good.entry["id"])
 
-    commits = listing(each[:7] if len(each) >= 40 else each for each in good.revisions)
+    commits = listing(map(short, good.revisions))
     caveat = f"The whole application returns to {commits}, with its hooks skipped."
     if added := len(deployed.objects.keys() - good.objects.keys()):
         caveat += f" Nothing is pruned: {count(added, 'newer object')} will stay."

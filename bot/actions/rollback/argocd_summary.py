@@ -6,6 +6,13 @@ from shlex import join
 from bot.actions.rollback.record import Paragraph
 from bot.gitops.argocd.history import SyncHistory, sources_of
 
+# A commit's hash has at least 40 characters, and Git shows 7. A chart's version is shorter.
+_FULL_HASH, _SHORT_HASH = 40, 7
+
+
+def short(revision: str) -> str:
+    return revision[:_SHORT_HASH] if len(revision) >= _FULL_HASH else revision
+
 
 def changed_objects(history: SyncHistory, visible: Callable[[str], bool]) -> list[str]:
     """List each object that the rollback changes."""
@@ -40,6 +47,6 @@ def lasting_fix(history: SyncHistory) -> Paragraph:
             commands.append(join(["git", "revert", *commits]))
             text.append(
                 f"Revert what was synced; if one sync brought several commits, the culprit "
-                f"is in {good[:7]}..{commits[0][:7]}."
+                f"is in {short(good)}..{short(commits[0])}."
             )
     return Paragraph(" ".join(dict.fromkeys(text)), tuple(dict.fromkeys(commands)))

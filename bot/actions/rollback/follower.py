@@ -24,10 +24,13 @@ from diagnosis.wording import duration
 
 log = logging.getLogger(__name__)
 
-# A click gets this long for its writes. Well after that, its replica is taken for dead.
+# A click gets this long for its writes: enough to stop a running Argo CD sync.
 ACT_SECONDS = 20
+# Well after that, the replica that took the click must have died.
 ABANDONED_AFTER = timedelta(seconds=ACT_SECONDS + 10)
+# Enough for pods to pull an image and start. After this, a person should look.
 DEADLINE = timedelta(minutes=5)
+# Often enough that a pause is not forgotten, and rarely enough not to annoy.
 REMIND_EVERY = timedelta(hours=1)
 # Between looks at a pause, and after a failure.
 _POLL_PAUSE = timedelta(seconds=5)

@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 # The thread's evidence waits for the offer, so it cannot take long.
 _OFFER_SECONDS = 8
+# Enough that no two attempts ever get the same ID.
 _ID_BYTES = 8
 
 

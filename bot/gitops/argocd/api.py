@@ -13,7 +13,10 @@ from bot.gitops.errors import ArgoError
 from bot.settings import Settings
 from diagnosis.wording import quoted
 
+# Enough to render a large chart, and within the time that a click has.
 TIMEOUT = 10.0
+# Argo CD's words go into a Slack message.
+_LONGEST_QUOTE = 200
 
 
 class ArgoCD:
@@ -60,7 +63,7 @@ def _explanation(answer: Json) -> str:
     # A failed render can quote the manifests or Helm's arguments, env values included.
     if "rpc error" in message or "\n" in message:
         return "it could not render or apply the app; its UI has the details"
-    return quoted(message, 200)
+    return quoted(message, _LONGEST_QUOTE)
 
 
 @dataclass(frozen=True)
