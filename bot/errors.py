@@ -1,7 +1,7 @@
 """Errors that cross several layers. Each message is plain text that a person can be shown."""
 
 # What a person is told about a bug.
-INTERNAL_FAILURE = "I failed on this. The reason is in my log."
+INTERNAL_FAILURE = "Something went wrong on my side. The reason is in my log."
 
 
 class Refused(Exception):

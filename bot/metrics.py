@@ -6,7 +6,7 @@ from prometheus_client import Counter, Gauge, Histogram
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 30, 60)
 
 ALERTS_RECEIVED = Counter("whypending_alerts_received", "Alerts in well-formed webhooks")
-ALERTS = Counter("whypending_alerts", "Alerts, by what became of them", ["outcome"])
+ALERTS = Counter("whypending_alerts", "Alerts, by their outcome", ["outcome"])
 WEBHOOKS = Counter("whypending_webhooks", "Webhook requests, by HTTP status", ["status"])
 COMMANDS = Counter("whypending_commands", "Slash commands, by how they ended", ["outcome"])
 DIAGNOSES = Counter("whypending_diagnoses", "Diagnoses made", ["purpose", "stage"])
@@ -25,5 +25,5 @@ ALERT_SECONDS = Histogram(
 OPEN_INCIDENTS = Gauge("whypending_open_incidents", "Open incidents that this replica follows")
 LEASE_HELD = Gauge("whypending_lease_held", "1 while this replica holds the Lease")
 CACHE_STALE_SECONDS = Gauge(
-    "whypending_cache_stale_seconds", "How long the cache has been out of touch with the cluster"
+    "whypending_cache_stale_seconds", "How long the cache has had no contact with the cluster"
 )

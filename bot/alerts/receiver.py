@@ -101,4 +101,4 @@ async def _read(request: web.Request) -> Webhook:
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise _HttpError(400, f"This is no Alertmanager or Grafana webhook: {error}") from None
+        raise _HttpError(400, f"This is not an Alertmanager or Grafana webhook: {error}") from None

@@ -37,7 +37,7 @@ TargetArgument = Annotated[
     str | None,
     typer.Argument(
         metavar="TARGET",
-        help="NAME, NAMESPACE/NAME or KIND/NAME of a pod or workload. A unique prefix will do.",
+        help="NAME, NAMESPACE/NAME or KIND/NAME of a pod or workload. A unique prefix is enough.",
     ),
 ]
 NamespaceOption = Annotated[str | None, typer.Option("--namespace", "-n", help="The namespace.")]
@@ -89,7 +89,7 @@ def explain(
     ] = None,
     output: Annotated[Output, typer.Option("--output", "-o", case_sensitive=False)] = Output.TEXT,
 ) -> None:
-    """Say why TARGET is Pending and how to fix it. Without one, list all that is stuck."""
+    """Say why TARGET is Pending and how to fix it. Without TARGET, list everything stuck."""
     from bot.terminal import commands
 
     query = Query(target, namespace, all_namespaces, context, kubeconfig, files or [])

@@ -70,7 +70,7 @@ def _examine() -> Iterator[CheckResult]:
     try:
         yield from _check_cluster(settings)
     except ClusterError as error:
-        fix = "Check KUBECONFIG, or in a pod its ServiceAccount, and the way to the API server."
+        fix = "Check KUBECONFIG, or in a pod its ServiceAccount, and the network to the API server."
         yield CheckResult("FAIL", "Cluster", str(error), fix)
     if settings:
         yield from _slack(settings)
@@ -155,16 +155,14 @@ def _rolling_back(api: ApiClient, settings: Settings) -> CheckResult:
     namespaces = [name for name in names if settings.rollback_allowed_in(name)]
     if not namespaces:
         fix = "Correct WHYPENDING_ROLLBACK_NAMESPACES, which WHYPENDING_NAMESPACES must cover."
-        return CheckResult(
-            "FAIL", "Settings", "Rollback is configured for no existing namespace.", fix
-        )
+        return CheckResult("FAIL", "Settings", "None of the rollback namespaces exists.", fix)
     rights = []
     for name in namespaces:
         rights += _rights("patch", "apps", "deployments statefulsets daemonsets", name)
         rights += _rights("delete", "", "pods", name) + _rights("create", "", "events", name)
     if denied := _denied(api, rights):
         where = listing(right.namespace for right in denied)
-        fix = "List them in the chart's rollback.namespaces, or narrow the rollback namespaces."
+        fix = "List them in the chart's rollback.namespaces, or allow fewer rollback namespaces."
         return CheckResult(
             "FAIL", "RBAC", f"To roll back, it must {_spell(denied)} in {where}.", fix
         )
@@ -229,7 +227,7 @@ def _scopes(settings: Settings, granted: str | None) -> Iterator[CheckResult]:
     if granted and (missing := needed - {scope.strip() for scope in granted.split(",")}):
         fix = "Add it under OAuth & Permissions, then reinstall the app."
         yield CheckResult(
-            "FAIL", "Slack", f"The app lacks the scope {listing(sorted(missing))}.", fix
+            "FAIL", "Slack", f"The app is missing the scope {listing(sorted(missing))}.", fix
         )
 
 
@@ -254,6 +252,6 @@ async def _argocd(argo: ArgoCD) -> CheckResult:
         fix = new_token if error.status == 401 else check_url
         return CheckResult("FAIL", "Argo CD", str(error), fix)
     if not samples:
-        return CheckResult("FAIL", "Argo CD", "The token can see no application.", use_policy)
+        return CheckResult("FAIL", "Argo CD", "The token cannot see any application.", use_policy)
     text = f"{user.get('username')} may roll back applications in {listing(sorted(samples))}."
     return CheckResult("ok", "Argo CD", text)

@@ -153,7 +153,7 @@ class _Server:
             await web.TCPSite(runner, settings.host, settings.port, backlog=_BACKLOG).start()
         except OSError as error:
             names = "WHYPENDING_HOST and WHYPENDING_PORT"
-            raise SettingsError(f"{names} cannot be listened on: {error.strerror}.") from None
+            raise SettingsError(f"Cannot listen on {names}: {error.strerror}.") from None
         return runner
 
     async def _healthz(self, _: web.Request) -> web.Response:

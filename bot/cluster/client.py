@@ -203,7 +203,7 @@ class ApiClient:
         try:
             return msgspec.json.decode(body, type=expected)
         except msgspec.DecodeError:
-            problem = f"What answers at {self.server} is not a Kubernetes API server."
+            problem = f"The server at {self.server} is not a Kubernetes API server."
             raise Unreachable(problem) from None
 
 

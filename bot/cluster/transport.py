@@ -58,11 +58,11 @@ class Status(msgspec.Struct):
             case 404:
                 return errors.NotServed(f"The cluster does not serve this request: {said}.")
             case 409:
-                return errors.Conflict(f"The object changed meanwhile: {said}")
+                return errors.Conflict(f"Someone else changed the object first: {said}")
             case 410:
-                return errors.Expired(f"The cluster has moved on: {said}")
+                return errors.Expired(f"The cluster no longer keeps that version: {said}")
             case 504 if "Too large resource version" in said:  # etcd was restored from a backup.
-                return errors.Expired(f"The cluster has gone back in time: {said}")
+                return errors.Expired(f"The cluster's data is older than before: {said}")
             case 408 | 429 | 504:
                 return errors.Slow(f"The cluster's API server is overloaded or slow: {said}")
             case code if code >= 500:

@@ -24,7 +24,7 @@ _CLAIM = timedelta(seconds=8)
 _STORE_SECONDS = 2.5
 # How long a failing chat is retried before the answer is given without a thread.
 ANSWER_RETRY_SECONDS = 10.0
-_UNFOLLOWED = "I could not store this incident yet. If that goes on, I will not follow it."
+_UNFOLLOWED = "I could not store this incident yet. If that continues, I will not follow it."
 # The claim holds even if one renewal is lost.
 _RENEW_CLAIM_EVERY = _CLAIM / 3
 # About as long as one post to Slack takes.

@@ -73,7 +73,7 @@ def details(
         *_bullets("Why", [cause.message for cause in report.causes]),
         *_nodes(report),
         *_bullets("What changed", report.changes),
-        *_bullets("Worth knowing", report.notes),
+        *_bullets("Notes", report.notes),
         *_bullets("Not checked", report.unchecked),
         *_quotes(report, now),
     ]
@@ -139,7 +139,7 @@ def _nodes(report: Report) -> list[Block]:
         others = sum(len(group.nodes) for group in rest)
         reasons = listing((blocker for group in rest for blocker in group.blockers), _MOST_LINES)
         lines.append(count(others, "other node"))
-        lines.append(clip(f"  ✗ variously: {reasons or 'too little room'}", _LONGEST_LINE))
+        lines.append(clip(f"  ✗ mixed reasons: {reasons or 'not enough room'}", _LONGEST_LINE))
     total = sum(len(group.nodes) for group in report.groups)
     heading = bold(count(total, "node")) + (", the nearest to fitting first" * (len(shown) > 1))
     return blocks.sections(heading) + blocks.preformatted(lines)

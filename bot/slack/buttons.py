@@ -57,7 +57,7 @@ class RollbackButtons:
             return OfferBlocks(reason, failed=offer.temporary)
         if not threaded:
             return OfferBlocks(
-                rollback_messages.no_button("Ask in a channel that I am in, to get one.")
+                rollback_messages.no_button("To get one, ask in a channel that I am in.")
             )
         button = rollback_messages.offer(offer, self.signer.sign(offer.button))
         return OfferBlocks(button, has_button=True)

@@ -53,7 +53,7 @@ _FIXES = {
     "account_inactive": _NEW_TOKEN,
     "restricted_action": "Allow the bot to post in the channel's posting permissions.",
     "restricted_action_thread_locked": "Unlock the thread.",
-    "message_not_found": "None is needed: someone deleted the message.",
+    "message_not_found": "Nothing to do: someone deleted the message.",
     "edit_window_closed": "Allow longer editing in the workspace's settings.",
     "no_such_subteam": "Check the IDs in WHYPENDING_ROLLBACK_GROUPS.",
     "plan_upgrade_required": "User groups need a paid plan: use WHYPENDING_ROLLBACK_USERS.",
@@ -62,7 +62,7 @@ _FIXES = {
 
 def fix_for(error: str) -> str:
     """Say what a person should do about one of Slack's error codes."""
-    return _FIXES.get(error, "Look this error up in Slack's Web API reference.")
+    return _FIXES.get(error, "Find this error in Slack's Web API reference.")
 
 
 class RateLimiter:

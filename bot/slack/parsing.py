@@ -54,7 +54,7 @@ def parse(text: str) -> Help | ListStuck | Target:
     # `shop/ web`, `shop web`, `deploy web` and the start of a row are all one path.
     path = [part for word in words[: next(columns, None)] for part in word.split("/") if part]
     if len(path) > 3 or (len(path) == 3 and not kind_named(path[1])):
-        raise BadTarget("I take one pod or workload at a time.")
+        raise BadTarget("Give me one pod or workload at a time.")
     return parse_target("/".join(path), namespace)
 
 

@@ -36,7 +36,7 @@ def no_such_target(error: TargetError, command: str) -> Message:
     elif isinstance(error, BadTarget):
         prompt = f"{code(f'{command} help')} has examples."
     else:
-        prompt = "Did you mean:" if shown else f"{code(command)} alone lists what is stuck."
+        prompt = "Did you mean:" if shown else f"{code(command)} with no name lists what is stuck."
     lines = [f"{escape(error.problem)} {prompt}", *(f"• {code(target)}" for target in shown)]
     if more := len(error.choices) - len(shown):
         lines.append(f"• and {more} more: type more of the name, or add `-n NAMESPACE`")

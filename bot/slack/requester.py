@@ -61,7 +61,7 @@ class SlackRequester:
         first, *rest = blocks.paginate("The answer", everything)
         # One use is for the first page, and one may have gone to the choice that led here.
         if len(rest) > (most := _RESPONSE_URL_USES - 2):
-            more = "The rest does not fit here. Ask in a channel that I am in, for a thread."
+            more = "The rest does not fit here. To get all of it, ask in a channel that I am in."
             rest[most - 1 :] = [blocks.message(more)]
         for page in (Message(head.text, first.blocks), *rest):
             await self.delivery.respond(self.response_url, page, in_channel=True)

@@ -60,7 +60,7 @@ def notice(attempt: Attempt, said: Notice, resume_value: str) -> Message:
     for part in rest:
         built += _paragraph(part)
     if said.resume_button:
-        question = f"{attempt.owner} will deploy what its source holds now."
+        question = f"{attempt.owner} will deploy what is in its source now."
         dialog = blocks.confirm("Resume?", question, "Resume")
         built.append(blocks.actions(blocks.button("Resume", RESUME, resume_value, dialog=dialog)))
     return blocks.message(f"Someone {first.text}" if said.user else first.text, built)

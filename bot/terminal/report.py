@@ -74,7 +74,7 @@ def _headline(report: Report, now: datetime) -> list[Styled]:
 def _show_nodes(printer: Printer, groups: list[NodeGroup]) -> None:
     shown, rest = groups[:_MOST_GROUPS], groups[_MOST_GROUPS:]
     room = groups[0].room
-    wanted = f", with the most {room.resource} free of {room.wanted} wanted" if room else ""
+    wanted = f". Bars show the most free {room.resource}; {room.wanted} is wanted" if room else ""
     printer.section(f"Nodes, nearest to fitting first{wanted}")
     names = [_group_name(group) for group in shown]
     name_width = max(map(len, names))

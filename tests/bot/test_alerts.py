@@ -175,11 +175,13 @@ def test_an_expired_record_is_removed_and_a_later_format_is_left_alone(
 @pytest.mark.parametrize(
     ("body", "status", "reason"),
     [
-        pytest.param(b"{", 400, "no Alertmanager", id="truncated"),
+        pytest.param(b"{", 400, "not an Alertmanager", id="truncated"),
         pytest.param(b"{}", 400, "`alerts`", id="no alerts"),
         pytest.param(b'{"alerts": [{"labels": {"pod": 1}}]}', 400, "labels", id="a number"),
-        pytest.param(b'{"alerts": [{"labels": {"pod": "\xff"}}]}', 400, "no Alert", id="not text"),
-        pytest.param(b'{"x":' + b"[" * 100_000, 400, "no Alertmanager", id="nested"),
+        pytest.param(
+            b'{"alerts": [{"labels": {"pod": "\xff"}}]}', 400, "not an Alert", id="not text"
+        ),
+        pytest.param(b'{"x":' + b"[" * 100_000, 400, "not an Alertmanager", id="nested"),
         pytest.param(b" " * (9 << 20), 413, "8 MiB", id="oversized"),
         pytest.param([b" " * (9 << 20)], 413, "8 MiB", id="oversized, with no length"),
     ],

@@ -279,7 +279,7 @@ def test_a_crash_midway_is_undone_or_finished(stage, argo, break_app, delivered)
         thread.wait_for("The rollback worked")
         assert thread.latest("resume")
     else:
-        thread.wait_for("It was cut short")
+        thread.wait_for("It was interrupted")
         incident.assert_untouched(stage)
 
 

@@ -67,7 +67,7 @@ def test_each_slack_problem_comes_with_its_fix(env, slack):
     status, said = run_doctor(env | {"SLACK_APP_TOKEN": "xapp-old"})
 
     assert status == 1
-    assert "lacks the scope usergroups:read" in said
+    assert "is missing the scope usergroups:read" in said
     assert "SLACK_APP_TOKEN was refused: invalid_auth" in said
     assert said.count("FAIL") == said.count("Fix:") == 3
     assert "xapp-old" not in said

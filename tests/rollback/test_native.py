@@ -99,7 +99,7 @@ def test_a_click_is_refused_when_more_would_change_than_was_listed(stage):
     (first,) = (each for each in replica_sets if each["metadata"]["annotations"][REVISION] == "1")
     stage.deploy(first, GOOD, **SECRET_SETTINGS)
 
-    assert "no longer what this message listed" in thread.refused()
+    assert "other things than this message listed" in thread.refused()
 
     assert stage.cpu(obj) == BAD
     assert "• env JAVA_OPTS: added" in thread.latest("rollback").text

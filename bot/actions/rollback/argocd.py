@@ -37,7 +37,7 @@ async def plan(
         command = ["kubectl", "rollout", "undo", str(ref), f"--to-revision={revision}"]
         raise Refused(
             f"It differs from revision {revision} only by a restart, and {owner} keeps no history "
-            "of restarts. Unless Git holds the restart, Argo CD will not revert this:",
+            "of restarts. Run this. Argo CD will not revert it, unless the restart is in Git:",
             join([*command, "-n", ref.namespace]),
         )
     require_unpaused(owner, application)
@@ -74,7 +74,7 @@ async def plan(
     if added := len(deployed.objects.keys() - good.objects.keys()):
         caveat += f" Nothing is pruned: {count(added, 'newer object')} will stay."
     if application.get("operation"):
-        caveat += " The sync that is under way is stopped."
+        caveat += " The sync that is running now is stopped."
     return RollbackPlan(
         via=ArgoApp(
             namespace=app.namespace,
@@ -156,7 +156,7 @@ class ArgoControl:
             fix = self.attempt.lasting_fix
             raise Refused(
                 f"The source is still at the bad revision of {self.attempt.subject}, so auto-sync "
-                f"would deploy the fault again. {fix.text}",
+                f"would deploy the bad change again. {fix.text}",
                 "; ".join(fix.commands),
             )
 

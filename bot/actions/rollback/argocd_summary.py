@@ -30,7 +30,7 @@ def changed_objects(history: SyncHistory, visible: Callable[[str], bool]) -> lis
 
 def lasting_fix(history: SyncHistory) -> Paragraph:
     """Say how to undo, in each source that moved, what the bad syncs brought."""
-    text, commands = ["Git still holds the bad change."], []
+    text, commands = ["The bad change is still in Git."], []
     good_sources = sources_of(history.good.entry)
     for index, source in enumerate(sources_of(history.bad[0].entry)):
         good = history.good.revisions[index]
@@ -46,7 +46,7 @@ def lasting_fix(history: SyncHistory) -> Paragraph:
         elif commits:
             commands.append(join(["git", "revert", *commits]))
             text.append(
-                f"Revert what was synced; if one sync brought several commits, the culprit "
+                f"Revert what was synced. If one sync had several commits, the bad one "
                 f"is in {short(good)}..{short(commits[0])}."
             )
     return Paragraph(" ".join(dict.fromkeys(text)), tuple(dict.fromkeys(commands)))

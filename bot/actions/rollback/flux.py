@@ -29,7 +29,7 @@ async def plan(api: ApiClient, target: RollbackTarget, ref: Ref) -> RollbackPlan
     suspended = found["spec"].get("suspend")
     if not suspended and flux.parent_sets_suspend(found):
         raise Refused(
-            f"Git sets suspend: false on {owner}, so its parent would resume it at once. "
+            f"Git sets suspend: false on {owner}, so its parent would resume it immediately. "
             "Remove that line, or revert the change in Git."
         )
     status = found.get("status", {})
@@ -54,7 +54,7 @@ async def plan(api: ApiClient, target: RollbackTarget, ref: Ref) -> RollbackPlan
         lock=("flux", *ref),
         owner=owner,
         caveat=(
-            f"{owner} is already suspended, and stays so."
+            f"{owner} is already suspended, and stays suspended."
             if suspended
             else f"{owner} is suspended first: it applies nothing until it is resumed."
         ),
@@ -90,14 +90,14 @@ class FluxControl:
             return
         revision = await flux.source_revision(self.api, found)
         if not revision or not self.via.bad_revision:
-            problem = "I cannot tell whether its source has moved on from the bad revision"
+            problem = "I cannot tell whether its source has changed since the bad revision"
         elif revision == self.via.bad_revision:
             problem = f"Its source is still at the bad revision, {revision}"
         else:
             return
         raise Refused(
-            f"{problem}, so resuming could deploy the fault again. Revert the change, let Flux "
-            "fetch it, and press Resume again. If it is mended elsewhere, resume by hand:",
+            f"{problem}, so resuming could deploy the bad change again. Revert the change, let "
+            "Flux fetch it, and press Resume again. If it is fixed elsewhere, resume by hand:",
             join(["flux", "resume", ref.kind.lower(), ref.name, "-n", ref.namespace]),
         )
 
@@ -115,11 +115,11 @@ def _lasting_fix(owner: str, found: Json, applied: str) -> Paragraph:
     from_git = dig(found, "spec", "sourceRef", "kind") == "GitRepository"
     if from_git and (commit := re.search(r"[0-9a-f]{7,}$", applied)):
         return Paragraph(
-            "Git still holds the bad change. Revert the commit that Flux last applied, or an "
+            "The bad change is still in Git. Revert the commit that Flux last applied, or an "
             "earlier one if that made the change:",
             (f"git revert {commit[0]}",),
         )
     return Paragraph(
-        f"Git still holds the bad change: git revert the commit that last changed {owner}, "
+        f"The bad change is still in Git: git revert the commit that last changed {owner}, "
         "its values or its source."
     )

@@ -108,7 +108,7 @@ class RollbackFollower:
         try:
             async with asyncio.timeout(ACT_SECONDS):
                 if attempt.phase == "acting" and abandoned:
-                    return await self.recover(attempt, "It was cut short.", now)
+                    return await self.recover(attempt, "It was interrupted.", now)
                 if attempt.phase == "resuming" and abandoned:
                     return await self.finish_resuming(attempt, now)
                 if attempt.phase == "following":
@@ -127,7 +127,7 @@ class RollbackFollower:
         """Keep trying, but never in silence: GitOps may be paused."""
         if now - attempt.since < (REMIND_EVERY if attempt.phase == "paused" else DEADLINE):
             return attempt
-        text = f"I cannot check on the rollback of {attempt.subject}, and keep trying. {why}"
+        text = f"I cannot check the rollback of {attempt.subject}. I will keep trying. {why}"
         if attempt.policy is not None:
             text += f" {attempt.owner} may still be paused."
         return attempt.then(attempt.phase, now, notices.say(text))

@@ -24,7 +24,7 @@ _KEPT = {
     "deprecated.deployment.rollback.to",
 }
 _AFTER_A_CHANGE = Paragraph(
-    "Only the cluster changed. If the manifest is in Git, it still holds the bad change: "
+    "Only the cluster changed. If the manifest is in Git, the bad change is still there: "
     "git revert that commit before the next deploy."
 )
 _AFTER_A_RESTART = Paragraph(

@@ -18,14 +18,16 @@ def begun(attempt: Attempt) -> Notice:
     )
     parts = [Paragraph(text), attempt.lasting_fix]
     if paused := attempt.policy is not None:
-        parts.append(Paragraph(f"{attempt.owner} is paused. Press Resume once Git is mended."))
+        parts.append(
+            Paragraph(f"{attempt.owner} is paused. Fix the change in Git, then press Resume.")
+        )
     return Notice(tuple(parts), attempt.click.user, resume_button=paused)
 
 
 def failed(attempt: Attempt, why: str) -> Notice:
     text = f"tried to roll back {attempt.subject}, and it failed. {why}"
     if attempt.policy is not None:
-        text += f" The sync policy of {attempt.owner} is as it was before."
+        text += f" The sync policy of {attempt.owner} is the same as before."
     return say(text, attempt.click.user)
 
 

@@ -39,7 +39,7 @@ def leave_to(manager: Manager, namespace: str) -> Refused:
     """Refuse in favour of a tool that has its own way back."""
     name, scope = manager.name, ["-n", manager.namespace or namespace]
     if manager.tool == "helm":
-        reason = f"Helm release {name} manages it, and would not know of an undo. Use Helm:"
+        reason = f"Helm release {name} manages it, and would not know about an undo. Use Helm:"
         return Refused(reason, join(["helm", "rollback", name, *scope]))
     if manager.tool == "argo-rollouts":
         reason = f"Argo Rollouts manages it, as Rollout {name}. Use its own undo:"

@@ -87,7 +87,7 @@ class RollbackService:
             )
         offer = await self._decide(report, workload)
         if not offer.matches(button):
-            raise Outdated("What a rollback would change is no longer what this message listed.")
+            raise Outdated("A rollback would now change other things than this message listed.")
         await self._act(await self._claim(offer, click), offer)
 
     async def _resume(self, button: ButtonValue, click: Click) -> None:
@@ -120,7 +120,9 @@ class RollbackService:
             earlier = stored.record
             same = (earlier.uid, earlier.from_revision) == (button.uid, button.revision)
             if same and earlier.phase != "closed":
-                raise Refused(f"{button.workload} is already being rolled back, or has been.")
+                raise Refused(
+                    f"{button.workload} is being rolled back, or was rolled back already."
+                )
 
     async def _decide(self, report: Report, workload: LiveWorkload) -> Offer:
         window = self.settings.rollback_window
@@ -157,7 +159,7 @@ class RollbackService:
 
         def take(held: Attempt | None) -> Attempt:
             if held and held.phase != "closed":
-                raise Refused(f"A rollback of {plan.owner or workload.ref} is already under way.")
+                raise Refused(f"A rollback of {plan.owner or workload.ref} is already running.")
             # A finished attempt may still hold the name, with its last words unposted.
             return replace(attempt, unsent=held.unsent) if held else attempt
 

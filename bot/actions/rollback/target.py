@@ -26,7 +26,7 @@ class RollbackTarget:
         if dig(workload.manifest, "metadata", "deletionTimestamp"):
             raise Refused(f"{workload.ref} is being deleted.")
         if dig(workload.manifest, "spec", "paused"):
-            raise Refused(f"{workload.ref} is paused, so an undo would not roll out.")
+            raise Refused(f"{workload.ref} is paused, so an undo would have no effect.")
         earlier = await read(api, path_of(rollback.source))
         owners = dig(earlier, "metadata", "ownerReferences") or ()
         if not earlier or not any(owner["uid"] == workload.uid for owner in owners):

@@ -22,9 +22,9 @@ class Example(NamedTuple):
 
 EXAMPLES = (
     Example("missing-m", "A rollout that asks for 50 cores", "shop/web", 12),
-    Example("buried-gpus", "Of 46 nodes, two could ever have worked", "ml/finetune", 34),
+    Example("buried-gpus", "Only 2 of 46 nodes could have worked", "ml/finetune", 34),
     Example("stranded-disk", "A database whose disk is in another zone", "data/postgres-0", 6),
-    Example("rollout-deadlock", "A rollout that is in its own way", "shop/checkout", 21),
+    Example("rollout-deadlock", "A rollout that its own old pods block", "shop/checkout", 21),
 )
 
 

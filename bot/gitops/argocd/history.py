@@ -112,7 +112,7 @@ async def search(
                 continue  # An unfinished sync that never reached this workload.
             raise Refused(
                 f"Its template is not what Argo CD app {app.name} last synced: it was changed "
-                "outside Git, or a sync is under way. To apply what Git holds:",
+                "outside Git, or a sync is running. To apply what is in Git:",
                 join(["argocd", "app", "sync", f"{app.namespace}/{app.name}"]),
             )
         if sync.admitted == wanted and bad:

@@ -51,7 +51,7 @@ async def find_owner(
         return owner
     if certain:
         raise Refused(
-            "Argo CD seems to manage it, but no application that my token may read owns it. "
+            "Argo CD seems to manage it, but it is in no application that my token may read. "
             "Check the project in Argo CD's policy, or revert the change in Git."
         )
     return None
@@ -80,7 +80,7 @@ async def _interfering_set(argo: ArgoCD, name: str, app: Json) -> tuple[str, str
     except ArgoError as error:
         if error.status not in (403, 404):
             raise
-        return f"ApplicationSet {name}, which I cannot read, probably", "Let my token get it."
+        return f"ApplicationSet {name}, which I cannot read, probably", "Allow my token to read it."
     rules = dig(found, "spec", "ignoreApplicationDifferences") or ()
     if any(_covers(rule, app) for rule in rules):
         return None
@@ -97,7 +97,7 @@ async def _interfering_parent(argo: ArgoCD, application: Json) -> tuple[str, str
         certain = tracked or _written_by_argo(application)
         parent = await _search(argo, *identity) if certain else None
         if certain and not parent:
-            return "A parent app, which I cannot read, probably", "Let my token get it."
+            return "A parent app, which I cannot read, probably", "Allow my token to read it."
     if not parent or not auto_syncs(parent):
         return None
     ignored = any(
