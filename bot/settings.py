@@ -35,7 +35,7 @@ def _like(pattern: str, expected: str) -> AfterValidator:
 
 
 def _split(value: str) -> tuple[str, ...]:
-    # An empty list means "all", which a stray comma must not.
+    # An empty list means "all", and a lone comma must not mean that.
     if not value.replace(",", "").strip():
         raise ValueError("expected values between the commas")
     return tuple(part.strip() for part in value.split(",") if part.strip())

@@ -1,4 +1,4 @@
-# Needs kube-state-metrics. The stock alerts wait 15 minutes and skip the pods of Jobs.
+# Needs kube-state-metrics. The standard alerts wait 15 minutes and skip the pods of Jobs.
 # Without `honor_labels`, the subject is in the `exported_` labels, so those are kept.
 groups:
   - name: whypending

@@ -1,5 +1,5 @@
 # Paste this at https://api.slack.com/apps, under Create New App, From a manifest.
-# Give each cluster its own app and command: Slack hands a command to any one connected bot.
+# Give each cluster its own app and command: Slack sends a command to any one connected bot.
 display_information:
   name: whypending
   description: Says why a Kubernetes pod is Pending, and how to fix it

@@ -26,7 +26,7 @@ class ButtonValue:
 
     @classmethod
     def parse(cls, value: str) -> "ButtonValue | None":
-        """Read a value without believing it, so that even a forged one can be audited."""
+        """Read a value without trusting it, so that even a forged one can be audited."""
         if not (match := _FORMAT.match(value)):
             return None
         kind, namespace, name, uid, revision, detail = match.groups()

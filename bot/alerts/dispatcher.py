@@ -71,7 +71,7 @@ class AlertDispatcher:
             reliable = self._cluster.cache.reliable
             try:
                 reports, otherwise = await self._stuck(entry)
-            except Exception:  # One odd workload must not hold up every alert behind it.
+            except Exception:  # One unusual workload must not block the other alerts.
                 log.exception("cannot diagnose an alert's subject")
                 reports, otherwise = [], "failed"
             # While the cache may be missing something, an alert waits and is not dismissed.

@@ -30,7 +30,7 @@ class QueueRecord(Struct, frozen=True):
 
 
 def record_outcome(outcome: str, **fields: object) -> None:
-    """Count and log what became of one alert."""
+    """Count and log the outcome of one alert."""
     metrics.ALERTS.labels(outcome).inc()
     log.info("alert handled", extra={"outcome": outcome, **fields})
 

@@ -48,7 +48,7 @@ def subjects(webhook: Webhook, settings: Settings) -> Iterator[tuple[AlertLabels
         found = "resolved" if alert.status == "resolved" else _named(alert.labels)
         yield alert.labels, _if_ours(found, alert.labels, settings)
     if webhook.truncated_alerts:
-        # Only the group's labels are sure to hold for the alerts that were cut.
+        # Only the group's labels are surely true for the alerts that were cut.
         group = webhook.group_labels or {}
         named = _named(group)
         found = named if isinstance(named, Ref) else Ref(ANYTHING, _namespace(group), "")

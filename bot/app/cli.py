@@ -1,4 +1,4 @@
-"""The command line. Each command imports what it needs, so that none pays for the others."""
+"""The command line. Each command imports what it needs, so that it starts quickly."""
 
 import io
 import sys
@@ -16,7 +16,7 @@ from diagnosis.wording import listing
 
 # An error is one or two lines.
 _LONGEST_ERROR = 300
-# Real matches are worth more room than guesses.
+# Real matches get more room than suggestions.
 _MOST_MATCHES = 2 * SUGGESTIONS
 
 

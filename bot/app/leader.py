@@ -57,7 +57,7 @@ class Leader:
             self._follower.abandon()
 
     async def drain(self) -> None:
-        """Open the threads of alerts that are waiting, and finish the deliveries under way."""
+        """Open the threads of alerts that are waiting, and finish the running deliveries."""
         with suppress(TimeoutError, ClusterError):
             async with asyncio.timeout(_DRAIN_SECONDS):
                 while self._leading and await self._queue.waiting():

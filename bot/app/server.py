@@ -166,7 +166,7 @@ class _Server:
         return web.Response(status=503, text="The cluster has not been read yet.\n")
 
     async def _check_token(self) -> None:
-        with suppress(DeliveryError):  # It is logged, with its cure.
+        with suppress(DeliveryError):  # It is logged, with its fix.
             await self._delivery.identify()
 
     async def _lead(self) -> None:

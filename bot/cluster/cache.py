@@ -1,4 +1,4 @@
-"""A live picture of the cluster, fed by watches. Use it from the event loop only."""
+"""A copy of the cluster that watches keep current. Use it from the event loop only."""
 
 import asyncio
 import logging
@@ -36,7 +36,7 @@ from diagnosis import (
 
 log = logging.getLogger(__name__)
 
-# Events outnumber everything else in an incident, and only a target's own ever matter.
+# In an incident there are very many events, and only the target's own matter.
 _WATCHED = [kind for kind in KINDS.values() if kind.name != "Event"]
 # Changes are applied when someone asks, or at this many, which bounds their memory.
 _LARGEST_BATCH = 1000
@@ -91,7 +91,7 @@ class ClusterCache:
 
     @property
     def snapshot(self) -> Snapshot:
-        """The cluster as last heard, without events."""
+        """The last known state of the cluster, without events."""
         if self._batch:
             self._flush()
         return self._snapshot
@@ -107,7 +107,7 @@ class ClusterCache:
 
     @property
     def reliable(self) -> bool:
-        """Whether a pod or workload that the cache lacks can be taken not to exist."""
+        """Whether a pod or workload that is not in the cache surely does not exist."""
         doubted = {kind for kind, listed in self._failed_lists.items() if listed.provisional}
         return not self.stale_for and doubted.isdisjoint(TARGET_KINDS)
 
@@ -128,7 +128,7 @@ class ClusterCache:
                 reads = [Read(kind, target.namespace, target.name) for kind in target.kinds]
                 results = await self._read(reads)
             else:
-                # Searching every namespace afresh would cost the API server a full list.
+                # Reading every namespace again would cost the API server a full list.
                 await asyncio.sleep(_WATCH_LAG)
                 results = {}
             try:
@@ -144,14 +144,14 @@ class ClusterCache:
                 raise
 
     async def fresh(self, ref: Ref) -> Snapshot:
-        """Return the cache with the target's own objects and events read afresh.
+        """Return the cache with the target's own objects and events read just now.
 
         A target that has been deleted is absent from the result. Raises ClusterError.
         """
         results: dict[Read, Result] = {}
         async with self._in_time():
             snapshot = self.snapshot
-            # One round does it, unless the cache had not yet heard of some of the objects.
+            # One round is enough, unless some of the objects were not yet in the cache.
             while reads := plan(snapshot, ref) - results.keys():
                 results |= await self._read(reads)
                 snapshot = overlaid(self.snapshot, results)
@@ -163,7 +163,7 @@ class ClusterCache:
 
     @asynccontextmanager
     async def _in_time(self) -> AsyncIterator[None]:
-        """Bound a question's reads, and its wait for the first sync, by one deadline."""
+        """Give a question's reads, and its wait for the first sync, one deadline."""
         try:
             async with asyncio.timeout(self._timings.request):
                 await self.synced()
@@ -200,7 +200,7 @@ class ClusterCache:
         match event:
             case Changed(objects):
                 self._batch.update(objects)
-                # With nobody asking, deletions would pile up here for ever.
+                # With nobody asking, deletions would collect here forever.
                 if len(self._batch) >= _LARGEST_BATCH:
                     self._flush()
             case Listed(refs, error):
@@ -210,7 +210,7 @@ class ClusterCache:
                 self._replace(kind, refs, why_unread(kind, error) if error else None)
             case Following():
                 self._behind.pop(kind.name, None)
-            # An add-on's objects only say who manages a workload, which hardly ages.
+            # An add-on's objects only say who manages a workload, which rarely changes.
             case Behind() if not kind.optional:
                 self._behind[kind.name] = event
 

@@ -40,7 +40,7 @@ class PageMeta(msgspec.Struct, rename={"version": "resourceVersion", "next": "co
 
 
 class ListPage(msgspec.Struct):
-    """One page of a list. Its items stay undecoded, so that one odd object spoils only itself."""
+    """One page of a list. Its items stay undecoded, so that a bad object does not affect others."""
 
     metadata: PageMeta
     items: list[msgspec.Raw] | None = None
@@ -76,7 +76,7 @@ class ApiClient:
         return cls(find_source(kubeconfig, context, like_kubectl=like_kubectl))
 
     def version(self, *, timeout: float = TIMEOUT) -> str:
-        """Return the API server's version, as it spells it."""
+        """Return the API server's version, as it writes it."""
         return str(self.get("/version", timeout=timeout).get("gitVersion", ""))
 
     def get(self, path: str, *, timeout: float = TIMEOUT) -> Json:
@@ -122,7 +122,7 @@ class ApiClient:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": seconds,
         }
-        # A stalled server never honours timeoutSeconds, so the socket has a limit of its own.
+        # A stalled server ignores timeoutSeconds, so the socket has a limit of its own.
         limit = seconds + timeout
         return Watch(self._transport.open("GET", path, params, limit, {}), self._transport, limit)
 
@@ -194,7 +194,7 @@ class ApiClient:
         with self._transport.network_errors(timeout), response:
             for chunk in response.stream(_CHUNK, decode_content=True):
                 chunks.append(chunk)
-                # The socket's timeout starts again with every byte, so a trickle would pass it.
+                # The socket's timeout starts again with every byte, so slow data never reaches it.
                 if time.monotonic() > deadline:
                     raise TimeoutError
         return b"".join(chunks)

@@ -16,7 +16,7 @@ from diagnosis.wording import duration
 
 Purpose = Literal["command", "list", "incident", "poll"]
 
-# After this, a person is better served by an answer from the cache.
+# After this, an answer from the cache is better than more waiting.
 _FRESH_READ_SECONDS = 4.0
 # Long enough for a small cluster's first read, and short enough for a person who waits.
 _FIRST_SYNC_SECONDS = 8.0
@@ -38,7 +38,7 @@ class Cluster:
         self._refreshing = asyncio.Semaphore(_MOST_REFRESHES)
 
     async def snapshot(self) -> Snapshot:
-        """Return the cache's picture. Raises `ClusterError` if there is none yet."""
+        """Return the cache's snapshot. Raises `ClusterError` if there is none yet."""
         try:
             await asyncio.wait_for(self.cache.synced(), _FIRST_SYNC_SECONDS)
         except TimeoutError:

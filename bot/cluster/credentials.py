@@ -31,7 +31,7 @@ class ConfigSource:
     load_into: Callable[[Any], None]
 
     def configuration(self) -> Any:
-        """Read the credentials afresh, which runs a kubeconfig's exec plugin again."""
+        """Read the credentials now, which runs a kubeconfig's exec plugin again."""
         configuration = Configuration()
         with _config_errors(), login_errors():
             self.load_into(configuration)
@@ -42,7 +42,7 @@ def find_source(kubeconfig: str | None, context: str | None, *, like_kubectl: bo
     """Prefer the pod's own cluster, or with `like_kubectl` any kubeconfig that exists."""
     wanted = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     candidates = [Path(path).expanduser() for path in wanted.split(os.pathsep) if path]
-    # kubectl passes over missing and empty files, where the Python client fails.
+    # kubectl skips missing and empty files. The Python client would fail on them.
     paths = [str(path) for path in candidates if path.is_file() and path.stat().st_size]
     if not (kubeconfig or context or (like_kubectl and paths)) and _in_a_pod():
         return _service_account()
@@ -83,7 +83,7 @@ def _kubeconfig(paths: str, context: str | None) -> ConfigSource:
             files.config, context, config_base_path=None, config_persister=files.save_changes
         )
         loader.load_and_set(configuration)
-        # Without this, the library would fall back on http://localhost.
+        # Without this, the library would use http://localhost.
         if not hasattr(loader, "host"):
             raise BadConfig(f"The kubeconfig names no server for the context {context}.")
 
@@ -110,7 +110,7 @@ def _config_errors() -> Iterator[None]:
 
 @contextmanager
 def login_errors() -> Iterator[None]:
-    """Raise an exec plugin's failure, which the library only logs before going on anonymously."""
+    """Raise an exec plugin's failure, which the library only logs, and then ignores."""
     failures = BufferingHandler(capacity=_MOST_LOG_RECORDS)
     failures.addFilter(lambda record: record.module == "kube_config")
     logging.root.addHandler(failures)

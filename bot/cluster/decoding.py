@@ -1,4 +1,4 @@
-"""From an object's JSON to its slim form. An odd object is set aside, and spoils nothing else."""
+"""From an object's JSON to its slim form. A bad object is skipped, and the others are used."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -51,7 +51,7 @@ def split(decoded: Iterable[Decoded]) -> tuple[list[Object], list[Skipped]]:
 
 
 def why_unread(kind: Kind, error: ClusterError) -> str | None:
-    """Word a failed list for `Snapshot.unread`. None: an add-on is absent, so there are none."""
+    """Describe a failed list for `Snapshot.unread`. None means that an add-on is not installed."""
     if isinstance(error, NotServed):
         return None if kind.optional else f"the cluster does not serve {kind.api_version}"
     return FORBIDDEN if isinstance(error, Forbidden) else "the API server failed to list them"

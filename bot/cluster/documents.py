@@ -58,7 +58,7 @@ def _json_documents(text: str) -> Iterator[Any]:
 
 @dataclass(slots=True)
 class _Open:
-    """A mapping or a sequence whose end is yet to come."""
+    """A mapping or a sequence that has not ended yet."""
 
     value: Any
     anchor: str | None = None
@@ -93,7 +93,7 @@ def _yaml_documents(text: str) -> Iterator[Any]:
     """Build data from the parser's events.
 
     PyYAML's own loader has no limits, crashes the interpreter on deep nesting, and needs
-    gigabytes for a large dump. It also reads `no` and `1.10` as other things than their text.
+    gigabytes for a large dump. It also does not keep `no` and `1.10` as text.
     """
     stack, anchors = [_Open([])], dict[str, tuple[Any, int]]()
     values = aliased = 0

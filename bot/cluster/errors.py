@@ -1,4 +1,4 @@
-"""What can go wrong with the cluster. Each message is a sentence fit to show to the asker."""
+"""What can go wrong with the cluster. Each message is a sentence that a person can be shown."""
 
 # A starting API server answers 403 and 404 for a few seconds. Only after this is either believed.
 REFUSAL_GRACE_SECONDS = 20
@@ -17,7 +17,7 @@ class Unreachable(ClusterError):
 
 
 class Slow(ClusterError):
-    """No answer came in time. A write may have taken effect all the same."""
+    """No answer came in time. A write may still have been applied."""
 
     @classmethod
     def after(cls, seconds: float) -> "Slow":

@@ -70,7 +70,7 @@ class Dump:
         return reason
 
     def add(self, data: bytes) -> bool:
-        """Take in a file, and say whether it was about Kubernetes at all. Raises Malformed."""
+        """Add a file, and say whether it was about Kubernetes at all. Raises Malformed."""
         recognised = False
         for document in documents(data):
             # `jq .items` gives a bare array.

@@ -1,4 +1,4 @@
-"""Which of a target's own objects to read afresh, and how to lay them over the cache."""
+"""Which of a target's own objects to read again, and how to combine them with the cache."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
@@ -21,7 +21,7 @@ from diagnosis import (
 T = TypeVar("T", bound=Object)
 Result = list[Decoded] | Forbidden
 
-# A report examines the oldest stuck pod. The next stands in when that one is being replaced.
+# A report examines the oldest stuck pod. The next is used when that one is being replaced.
 _PODS_WITH_EVENTS = 2
 _REVISION_KINDS = {
     "Deployment": "ReplicaSet",
@@ -84,7 +84,7 @@ def plan(snapshot: Snapshot, ref: Ref) -> set[Read]:
         pods = sorted(stuck, key=lambda pod: (pod.created, pod.name))[:_PODS_WITH_EVENTS]
     claims = {claim.name for pod in pods for claim in pod.claims() if claim.name}
     reads.update(Read("PersistentVolumeClaim", ref.namespace, name) for name in claims)
-    # A Deployment's own events only tell of scaling. Its ReplicaSets report the failures.
+    # A Deployment's own events are only about scaling. Its ReplicaSets report the failures.
     names = claims | {obj.name for obj in (*own, *pods) if obj.kind != "Deployment"}
     reads.update(Read("Event", ref.namespace, about=name) for name in names)
     return reads
@@ -98,7 +98,7 @@ def overlaid(cached: Snapshot, results: Mapping[Read, Result]) -> Snapshot:
         if not isinstance(result, Forbidden):
             found.update((each.ref, each) for each in result)
             covered.update(read.covered(cached))
-        elif read.kind == "Event":  # For any other kind, the cache knows best.
+        elif read.kind == "Event":  # For any other kind, the cached objects are used.
             unread[read.kind] = FORBIDDEN
     objects, skipped = split(found.values())
     return cached.updated(

@@ -1,4 +1,4 @@
-"""Tells a refusal that lasts from one that a starting API server gives for a moment."""
+"""Decides whether a refusal is real, or comes from an API server that is still starting."""
 
 from collections.abc import Hashable
 from datetime import datetime, timedelta

@@ -41,7 +41,7 @@ class ClusterRead(NamedTuple):
 
 
 def read_cluster(api: ApiClient, namespace: str, progress: Callable[[str], None]) -> ClusterRead:
-    """Read all that bears on one namespace, or on every one when it is empty.
+    """Read all that matters for one namespace, or on every one when it is empty.
 
     Threads download the kinds side by side while this one decodes, so that waiting for a page
     and decoding the one before overlap.

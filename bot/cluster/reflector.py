@@ -114,7 +114,7 @@ class Reflector(threading.Thread):
                 if not self._version:
                     self._list()
                 self._follow()
-                # Something on the way may end every watch at once. That must not become a spin.
+                # A proxy may end every watch at once. That must not become a busy loop.
                 pause = started + 1 - time.monotonic()
             except (Forbidden, NotServed) as error:
                 pause = self._refused(error)
@@ -174,7 +174,7 @@ class Reflector(threading.Thread):
         if isinstance(error, Expired):
             self._version = ""
         if self._behind_since is None:
-            # A broken connection was good until it broke. A silent one may long have been dead.
+            # A broken connection was good until it broke. A silent one may have died long ago.
             self._behind_since = self._last_contact if isinstance(error, Slow) else time.monotonic()
         # An add-on whose conversion webhook is down must not keep the bot from starting.
         if self._kind.optional and not self._has_listed:

@@ -1,4 +1,4 @@
-"""Tells one full pod template from another."""
+"""Digests that identify a full pod template."""
 
 from bot.cluster.client import Json
 from bot.cluster.objects import dig, digest

@@ -1,4 +1,4 @@
-"""One HTTP request to the API server: authenticated, bounded in time, its failure put in words."""
+"""One HTTP request to the API server: authenticated, bounded in time, with a readable error."""
 
 import ssl
 import threading
@@ -40,7 +40,7 @@ class _StatusDetails(msgspec.Struct):
 
 
 class Status(msgspec.Struct):
-    """The API server's account of a failure."""
+    """The API server's description of a failure."""
 
     code: int = 0
     message: str = ""
@@ -67,7 +67,7 @@ class Status(msgspec.Struct):
                 return errors.Slow(f"The cluster's API server is overloaded or slow: {said}")
             case code if code >= 500:
                 return errors.Unreachable(f"The cluster's API server is unavailable: {said}")
-        # A validation error quotes the offending value, which may be a secret.
+        # A validation error quotes the invalid value, which may be a secret.
         fields = [cause.field for cause in (self.details or _StatusDetails()).causes if cause.field]
         reason = f"invalid {', '.join(fields[:_MOST_FIELDS])}" if fields else said
         return errors.Rejected(f"The cluster rejected the request: {reason}")

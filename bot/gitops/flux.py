@@ -20,7 +20,7 @@ _SERVED_AT = {
     "Bucket": (_SOURCE, "buckets"),
     "HelmChart": (_SOURCE, "helmcharts"),
 }
-# Changing these mends nothing.
+# A change to these is not a fix.
 _NOT_CONTENT = {"suspend", "interval", "retryInterval", "timeout"}
 
 

@@ -31,7 +31,7 @@ class Posted:
 
 
 class Draft(Protocol):
-    """A message that is ready to send. A failure that may pass is retried for `retry_for` s."""
+    """A message that is ready to send. A temporary failure is retried for `retry_for` s."""
 
     async def post(
         self, channel: str, thread_ts: str | None, *, retry_for: float, marker: str | None = None

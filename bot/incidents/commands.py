@@ -73,7 +73,7 @@ class CommandThreads:
             async with asyncio.timeout(_STORE_SECONDS):
                 held_by, current = await self._claim(name, mine, report)
         except (TimeoutError, ClusterError) as error:
-            # The answer matters more than the record, which the first note tries again to store.
+            # The answer matters more than the record, which `save_state` tries again to store.
             log.warning("cannot store an incident", extra={"error": str(error) or "timed out"})
             if not isinstance(error, TimeoutError | Slow) and not context.caveat:
                 context = context.with_caveat(_UNFOLLOWED, str(error))
@@ -100,7 +100,7 @@ class CommandThreads:
             name, current = alias, stored.record
         else:
             current = await self._store.open(name, mine, report)
-        # A button that was withheld, as in a deny window, may be on offer by now.
+        # A button that was not offered, as in a deny window, may be possible now.
         may_offer = current is not mine and report.rollback and report.rollback.helps
         if current.end or may_offer:
             await self._store.report_again(name)
@@ -133,7 +133,7 @@ class CommandThreads:
             renewal.cancel()
             if not opening.done():
                 await self._withdraw(thread)
-            # Details that only failed for now are left for the Lease holder to post.
+            # Details that failed with a temporary error are left for the Lease holder to post.
             if failure.permanent or not opening.done():
                 await requester.answer_without_thread(report, context, failure)
         finally:

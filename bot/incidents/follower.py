@@ -25,9 +25,9 @@ log = logging.getLogger(__name__)
 
 # Every tick lists all the records, and they fit in one page.
 MOST_INCIDENTS = 500
-# For a failure that may pass: short, so that the thread is current soon after an outage.
+# For a temporary failure: short, so that the thread is current soon after an outage.
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 5.0
-# For a failure that only a person can cure, such as not_in_channel.
+# For a failure that only a person can fix, such as not_in_channel.
 _FIRST_REFUSAL_BACKOFF, _LONGEST_REFUSAL_BACKOFF = 15.0, 120.0
 
 
@@ -51,7 +51,7 @@ class IncidentFollower:
         self._draining = False
 
     async def tick(self) -> None:
-        """Set every incident going, each in a task of its own, so that none holds up another."""
+        """Start a task for each incident, so that none delays another."""
         incidents = {stored.name: stored for stored in await self._store.list()}
         self._observer.keep_only(incidents)
         metrics.OPEN_INCIDENTS.set(sum(not stored.record.end for stored in incidents.values()))
@@ -100,7 +100,7 @@ class IncidentFollower:
                     return
                 log.info("incident advanced", extra=_fields(stored) | {"step": step.name.lower()})
         except (Conflict, NotFound):
-            pass  # The record or the workload changed under us, and the next tick will see how.
+            pass  # The record or the workload has just changed, and the next tick will see how.
         except DeliveryError as failure:
             self._back_off(name, permanent=failure.permanent)
         except ClusterError as error:

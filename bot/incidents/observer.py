@@ -66,7 +66,7 @@ class Observer:
         status, before = status_of(stuck, now), self._observed.get(name)
         since = before.since if before and before.status == status else now
         blocked_since = (before and before.blocked_since) or now
-        # What could not be read proves nothing by being absent.
+        # If a kind could not be read, a missing object may still exist.
         blind = any(kind in snapshot.unread for kind in {"Pod", *(s.ref.kind for s in watched)})
         observed = self._observed[name] = Observation(
             stuck=stuck,
@@ -83,7 +83,7 @@ class Observer:
 
 
 def _outline(snapshot: Snapshot, ref: Ref) -> object:
-    """Sum up a subject and its pods, in far less time than a diagnosis takes."""
+    """Summarize a subject and its pods, in far less time than a diagnosis takes."""
     subject = snapshot.lookup(ref)
     return subject and (
         subject.metadata.resource_version,
@@ -107,5 +107,5 @@ def _end(incident: Incident, reports: list[Report], at: datetime) -> End:
     ready, wanted = report.health.ready, report.health.wanted
     if not wanted:
         return End(at, "scaled-down")
-    # Out of Pending is not yet healthy.
+    # A pod that is no longer Pending may not be ready yet.
     return End(at, "running", f"At that moment, {ready} of {wanted} were ready." * (ready < wanted))

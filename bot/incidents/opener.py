@@ -22,7 +22,7 @@ class IncidentOpener:
     async def open(
         self, channel: str, reports: list[Report], at: datetime, here: list[Stored[Incident]]
     ) -> dict[Ref, Opening]:
-        """`here` holds the channel's incidents. Return what became of each workload not in one."""
+        """`here` holds the channel's incidents. Return the outcome of each workload not in one."""
         now = datetime.now(UTC)
         known = {s: i for i in here if i.record.is_live(now) for s in i.record.subjects}
         new: dict[Ref, Report] = {}

@@ -39,7 +39,7 @@ class End(Struct, frozen=True):
 
 
 class ThreadState(Struct, frozen=True, omit_defaults=True):
-    """What Slack has been sent so far. Whoever holds the Lease carries on from here."""
+    """What Slack has been sent so far. Whoever holds the Lease continues from here."""
 
     # A replica that is answering a command has the thread to itself until then.
     claimed_until: datetime | None = None
@@ -54,7 +54,7 @@ class ThreadState(Struct, frozen=True, omit_defaults=True):
     # A digest of what the first message shows.
     status: str = ""
     status_at: datetime | None = None
-    # What the thread has explained. None while its details are still owed.
+    # What the thread has explained. None while the details are still to be posted.
     causes: tuple[str, ...] | None = None
     pages: int = 0
     update: UpdateKind | None = field(default=None, name="news")
@@ -68,7 +68,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     channel_name: str = ""
     subjects: tuple[Subject, ...]
     storm: bool = False
-    # The pod that a command asked about, which may be stuck in its own way.
+    # The pod that a command asked about, which may be stuck for its own reason.
     pod: str | None = None
     opened_at: datetime
     grown_at: datetime | None = None
@@ -77,7 +77,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     # The first cause of each subject when it joined, by which a storm is recognised.
     codes: tuple[str, ...] = ()
     end: End | None = None
-    # When it was last seen stuck by an alert or a person, where that calls for something.
+    # When it was last seen stuck by an alert or a person, if that needs an action.
     reported_at: datetime | None = None
     state: ThreadState = field(default=ThreadState(), name="told")
 
@@ -116,7 +116,7 @@ class Incident(Struct, frozen=True, kw_only=True):
         return channel.removeprefix("#") in known
 
     def is_live(self, now: datetime) -> bool:
-        """Whether it is open, or ended so lately that a relapse belongs in its thread."""
+        """Whether it is open, or ended so recently that its thread can be opened again."""
         return not self.end or (self.end.how != "deleted" and now - self.end.at < RELAPSE_WINDOW)
 
     def covers(self, report: Report, now: datetime) -> bool:

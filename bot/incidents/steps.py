@@ -18,9 +18,9 @@ ENDED = "ended"
 _ENDS_AFTER = timedelta(seconds=1)
 _CHANGES_AFTER = timedelta(seconds=2)
 _RELAPSES_AFTER = timedelta(seconds=4)
-# A state that never holds still is shown all the same, this often.
+# A state that keeps changing is still shown, this often.
 _REFRESH_ANYWAY = timedelta(seconds=30)
-# The pauses before a failed offer is made again. Together they outlast a server's restart.
+# The pauses before a failed offer is made again. Together they are longer than a restart.
 _OFFER_RETRIES = [timedelta(seconds=seconds) for seconds in (5, 15, 60, 180)]
 # The age is edited each minute at first, and then more rarely: (from this age, every), in minutes.
 _AGE_STEPS = ((120, 60), (15, 5), (0, 1))
@@ -109,7 +109,7 @@ def is_blocked(report: Report) -> bool:
 
 
 def status_of(stuck: Sequence[Report], now: datetime) -> str:
-    """Digest what the first message shows, less the numbers that drift on a busy cluster."""
+    """Digest what the first message shows, without numbers that keep changing."""
     facts: object = sorted(Counter(_cause(report) for report in stuck).items())
     if len(stuck) == 1:
         (report,) = stuck
@@ -125,7 +125,7 @@ def status_of(stuck: Sequence[Report], now: datetime) -> str:
 
 
 class NotableFact(NamedTuple):
-    """Something that calls for a reply when the thread has not yet been told of it."""
+    """Something that needs a reply when the thread has not yet been told of it."""
 
     kind: UpdateKind
     detail: str

@@ -1,4 +1,4 @@
-"""The stored incidents, and the notes of what Slack was sent that are yet to be stored."""
+"""The stored incidents, and the thread states that are not stored yet."""
 
 import asyncio
 import logging
@@ -33,7 +33,7 @@ class IncidentStore(RecordStore[Incident]):
         return self.name(channel.removeprefix("#"), *report.subject, report.subject_uid)
 
     async def open(self, name: str, incident: Incident, report: Report) -> Incident:
-        """Store a new incident unless a live one has its subject. Return the one that stands."""
+        """Store a new incident unless a live one has its subject. Return the stored one."""
 
         def unless_covered(stored: Incident | None) -> Incident:
             return stored if stored and stored.covers(report, datetime.now(UTC)) else incident
@@ -51,7 +51,7 @@ class IncidentStore(RecordStore[Incident]):
         return name in self._unsaved or name in self.answering
 
     async def save_state(self, name: str, incident: Incident) -> None:
-        """Store `incident.told`. If that takes long it goes on unawaited, Lease or no Lease.
+        """Store `incident.state`. A slow write continues in the background, even without the Lease.
 
         A message cannot be unsent, so forgetting that it was sent would send it twice.
         """
@@ -61,7 +61,7 @@ class IncidentStore(RecordStore[Incident]):
         await asyncio.wait([self._savers[name]], timeout=1)
 
     async def saved(self, only: str | None = None) -> None:
-        """Wait until one incident's notes are stored, or everyone's."""
+        """Wait until one incident's state is stored, or that of all."""
         if savers := [task for name, task in self._savers.items() if only in (None, name)]:
             await asyncio.wait(savers)
 
@@ -87,7 +87,7 @@ class IncidentStore(RecordStore[Incident]):
 
 
 def _may_pass(error: BaseException) -> bool:
-    """Even a 401, 403 or 404 may: a starting API server gives them."""
+    """Even a 401, 403 or 404 may be temporary: a starting API server gives them."""
     return isinstance(error, ClusterError) and not isinstance(error, Rejected | Unreadable)
 
 

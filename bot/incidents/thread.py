@@ -35,7 +35,7 @@ class Thread:
         await self._services.store.save_state(self.name, self.incident)
 
     async def find(self, since: datetime) -> bool:
-        """Adopt the first message, if an attempt that nobody recorded did post it."""
+        """Use the first message, if an attempt that nobody recorded did post it."""
         found = await self._chat.find(self.incident.channel, self._marker, since)
         if found:
             await self.save_state(channel_id=found.channel, thread_ts=found.ts)
@@ -76,7 +76,7 @@ class Thread:
         )
 
     async def offer_again(self, findings: Findings) -> None:
-        """Add the button if it is now on offer, or replace it with the reason if it is not."""
+        """Add the button if it can now be offered, or replace it with the reason if it is not."""
         offer = await self._chat.offer(findings.reports[0])
         offered_at = max(datetime.now(UTC), self.incident.reported_at or findings.context.now)
         state = self.incident.state
@@ -92,7 +92,7 @@ class Thread:
         await self.save_state(button_ts=ts, offered_at=offered_at, failed_offers=0)
 
     async def refresh(self, findings: Findings) -> None:
-        """Bring the first message up to date, and owe the thread a reply if there is news."""
+        """Bring the first message up to date, and plan a reply if something important is new."""
         state = self.incident.state
         await self._edit(state.thread_ts, self._chat.head(self.incident, findings))
         latest = update_for(facts_of(self.incident, findings.reports), state.causes or ())

@@ -43,7 +43,7 @@ def status(report: Report, now: datetime) -> str:
 def head(report: Report, context: ReportContext, footer: str = "") -> Message:
     """Return the channel's message. `footer` is mrkdwn, and says where the details are."""
     state = status(report, context.now)
-    # That one pod is well says nothing of its workload.
+    # A healthy pod does not mean that its workload is healthy.
     asked = report.subject._replace(name=report.target.partition("/")[2])
     about = report.subject if report.stuck else asked
     name = f"{_light(report)} {title(about, context.cluster)}"
@@ -130,7 +130,7 @@ def _bullets(heading: str, items: Sequence[str]) -> list[Block]:
 
 
 def _nodes(report: Report) -> list[Block]:
-    """Show like nodes together. A wide table would wrap on a phone, so each fact has a line."""
+    """Group similar nodes. A wide table would wrap on a phone, so each fact has a line."""
     if not report.groups:
         return []
     shown, rest = report.groups[:_MOST_GROUPS], report.groups[_MOST_GROUPS:]

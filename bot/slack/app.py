@@ -55,7 +55,7 @@ class SlackApp:
         self._socket: AsyncSocketModeHandler | None = None
         self._running = _RunningListeners()
 
-        # Bolt's own would call auth.test before the first ack, and fail it while Slack is unwell.
+        # Bolt's own would call auth.test before the first ack, and fail it during a Slack outage.
         async def authorize(enterprise_id: str | None, team_id: str | None) -> AuthorizeResult:
             token = delivery.client.token
             return AuthorizeResult(enterprise_id=enterprise_id, team_id=team_id, bot_token=token)

@@ -114,7 +114,7 @@ def sections(markup: str) -> list[Block]:
 
 
 def context(markup: str) -> list[Block]:
-    """Return small grey print."""
+    """Return small grey text."""
     parts = _split(markup, SECTION_LIMIT)
     return [{"type": "context", "elements": [_mrkdwn(part)]} for part in parts]
 

@@ -26,7 +26,7 @@ class SlashCommand:
         self._threads = threads
 
     async def run(self, requester: SlackRequester, text: str) -> None:
-        """Answer, or else tell the asker why not."""
+        """Answer, or else tell the person why not."""
         apology: Message | None = None
         try:
             outcome = await self._answer(requester, text)

@@ -1,4 +1,4 @@
-"""Calls to Slack: at its pace, retried while a failure may pass, explained when it will not."""
+"""Calls to Slack: within its rate limits. A temporary failure is retried, and others explained."""
 
 import asyncio
 import logging
@@ -22,7 +22,7 @@ from bot.slack.blocks import Message
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# Far longer than Slack needs when it is well.
+# Far longer than Slack needs when it is healthy.
 TIMEOUT = 10
 # Long enough for a short outage, or for one wait after a 429.
 _RETRY_SECONDS = 60.0
@@ -97,7 +97,7 @@ class Delivery:
             session=session,
             retry_handlers=[],
         )
-        # The SDK would use a proxy even for hosts in NO_PROXY; the session knows better.
+        # The SDK would use a proxy even for hosts in NO_PROXY; the session would not.
         self.client.proxy = None
         self._workspace_url = "https://slack.com/"
         self._channels: defaultdict[str, RateLimiter] = defaultdict(
@@ -166,7 +166,7 @@ class Delivery:
     async def respond(
         self, url: str, message: Message, *, in_channel: bool = False, replace: bool = False
     ) -> None:
-        """Answer through a `response_url`: by default to the asker alone, as a new message."""
+        """Answer through a `response_url`: by default only to that person, as a new message."""
         body = {
             "text": message.text,
             "blocks": message.blocks,

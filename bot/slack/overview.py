@@ -62,7 +62,7 @@ def head(
 def details(
     reports: Sequence[Report], context: ReportContext, *, before: Sequence[Block] = ()
 ) -> list[Message]:
-    """Return replies that account for every workload. None if the head names them all."""
+    """Return replies that cover every workload. None if the head names them all."""
     groups = _by_cause(reports)
     if _all_in_head(groups) and not before:
         return []

@@ -1,4 +1,4 @@
-"""Messages for the asker alone: help, errors and choices."""
+"""Messages that only the person who asked can see: help, errors and choices."""
 
 from bot.slack import blocks
 from bot.slack.blocks import Message, code, escape

@@ -28,7 +28,7 @@ _TRUSTED_FOR = 8.0
 _SILENCE = 3.0
 # A renewal that takes longer would come too late.
 _TIMEOUT = 6.0
-# Releasing is only a favour to the next holder, and must not delay the exit.
+# Releasing only helps the next holder start sooner, and must not delay the exit.
 _RELEASE_TIMEOUT = 2
 # How soon the holder notices that it has lost the Lease, and another replica that it is free.
 _HOLDER_POLL, _STANDBY_POLL = 0.5, 1.0
@@ -40,7 +40,7 @@ def seconds_until_free(spec: Json, unchanged_for: float, now: datetime) -> float
     """Return how long another replica's Lease must still be respected.
 
     Counting from when we first saw it needs no common clock, but would make a restarted bot wait
-    the whole duration. So a Lease that is past its time by the clock need only stay silent.
+    the whole duration. So a Lease that has expired by the clock needs only a short silence.
     """
     if not (spec.get("holderIdentity") and spec.get("renewTime")):
         return 0

@@ -97,7 +97,7 @@ class RecordStore(Generic[R]):
         return Stored(stored.name, record, made["metadata"]["resourceVersion"])
 
     async def update(self, name: str, change: Callable[[R | None], R | None]) -> Stored[R] | None:
-        """Apply `change` to the latest record, again if someone else wrote meanwhile.
+        """Apply `change` to the latest record, and again if someone else wrote first.
 
         It gets None if there is no record, and returns None to write nothing.
         """

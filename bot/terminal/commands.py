@@ -52,7 +52,7 @@ def _entry(report: Report) -> dict[str, object]:
 
 
 def _blind_spots(result: QueryResult) -> list[str]:
-    """An empty list must not pass for good news when a kind could not be read."""
+    """An empty list must not look like good news when a kind could not be read."""
     by_reason: dict[str, list[str]] = {}
     for kind in TARGET_KINDS:
         if reason := result.snapshot.unread.get(kind):

@@ -1,4 +1,4 @@
-"""Keeps text from a cluster or a file from driving the terminal."""
+"""Keeps text from a cluster or a file from controlling the terminal."""
 
 import re
 

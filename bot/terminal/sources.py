@@ -1,4 +1,4 @@
-"""Gets a question its snapshot, from the cluster or from files, showing progress meanwhile."""
+"""Reads the snapshot for a query, from the cluster or from files, and shows progress."""
 
 import gc
 import sys

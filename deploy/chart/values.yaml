@@ -10,7 +10,7 @@ image:
 # optionally WHYPENDING_ALERT_TOKEN, WHYPENDING_ARGOCD_TOKEN and SLACK_SIGNING_SECRET.
 existingSecret: whypending
 
-# The cluster's name in messages, and the `cluster` label of the alerts that are ours.
+# The cluster's name in messages, and the `cluster` label of the alerts that this bot handles.
 cluster: ""
 # The slash command, as in the Slack app's manifest.
 command: /whypending
@@ -38,7 +38,7 @@ argocd:
 
 replicas: 2
 
-# A full cluster is when the bot is needed, so by default it may preempt ordinary pods.
+# The bot is needed most when the cluster is full, so by default it may preempt ordinary pods.
 priorityClass:
   # False uses the existing class `name`, or none if that is empty.
   create: true

@@ -141,7 +141,7 @@ def test_an_alert_to_a_channels_name_and_a_command_in_it_share_a_thread(
     assert len(slack.heads(channel)) == 1
 
 
-def test_a_refused_post_is_logged_with_its_cure_and_made_once_cured(cluster, slack, bot, channel):
+def test_a_refused_post_is_logged_with_its_fix_and_made_once_fixed(cluster, slack, bot, channel):
     too_big(cluster)
     slack.not_joined.add(channel)
     bot.webhook(WEB, channel=channel)

@@ -26,7 +26,7 @@ def private_reply(slack, text, channel):
 
 
 @pytest.mark.parametrize("transport", ["socket", "http"])
-def test_a_refused_pod_gets_a_thread_whose_command_cures_it(
+def test_a_refused_pod_gets_a_thread_whose_command_fixes_it(
     cluster, slack, bot, channel, transport
 ):
     cluster.create(node("gpu-1", taints=["dedicated=ml:NoSchedule"], labels={"pool": "gpu"}))

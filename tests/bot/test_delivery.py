@@ -50,7 +50,7 @@ async def test_an_outage_is_retried(slack, delivery, failure):
     assert [sent.ts for sent in slack.heads()] == [posted.ts]
 
 
-async def test_a_refusal_is_not_retried_and_is_logged_with_its_cure(slack, delivery, caplog):
+async def test_a_refusal_is_not_retried_and_is_logged_with_its_fix(slack, delivery, caplog):
     slack.not_joined.add("C1")
     with pytest.raises(DeliveryError, match="not_in_channel"):
         await delivery.post("C1", HELLO)

@@ -74,7 +74,7 @@ def test_names_with_underscores_are_left_alone():
 
 
 @given(st.text("<>&`*_~@ \nab!#|", max_size=40), st.integers(1, 400))
-def test_any_text_makes_valid_and_inert_messages(text, times):
+def test_any_text_makes_valid_and_harmless_messages(text, times):
     assert all(message.live == [] for message in thread(saying(text * times)))
 
 

@@ -96,7 +96,7 @@ def test_next_step(incident, observed, second, step):
     assert next_step(incident, observed, at(second)) is step
 
 
-def test_drifting_numbers_are_no_news_and_another_resource_is():
+def test_changing_numbers_get_no_reply_and_another_resource_does():
     before, drifted, other = report(), report(summary="3.2 free"), report(topic="memory")
     assert status_of([before], at(5)) == status_of([drifted], at(50))
     assert status_of([before], at(5)) != status_of([before], at(65))
@@ -114,7 +114,7 @@ def test_a_refusal_is_believed_only_when_it_goes_on():
     assert not grace.is_over("a", at(600))
 
 
-def test_alerts_wait_for_a_lull_but_not_for_long():
+def test_alerts_wait_for_a_pause_but_not_for_long():
     entries = [QueuedAlert("C1", NEW.subject, at(second)) for second in (0, 1, 2, 2.9)]
     assert not is_due(entries[:2], at(2))
     assert is_due(entries[:2], at(2.5))

@@ -1,4 +1,4 @@
-"""The steps of an Argo CD rollback, and of taking them back."""
+"""The steps of an Argo CD rollback, and how to cancel them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -65,7 +65,7 @@ async def plan(
             paused = {"syncPolicy": {"automated": None}}
             metadata = {"annotations": attempt.pause_annotation()}
             await app.patch({"metadata": metadata, "spec": paused})
-        # A sync that waits for the stuck pods to be healthy would block the rollback for ever.
+        # A sync that waits for the stuck pods to be healthy would block the rollback forever.
         await stop_operation(app, wait=True)
         await app.roll_back(good.entry["id"])
 
@@ -144,14 +144,14 @@ class ArgoControl:
         return bool(application) and not auto_syncs(application)
 
     async def require_fixed_source(self) -> None:
-        # Without a refresh, Argo CD's idea of the branch can be minutes old.
+        # Without a refresh, Argo CD's copy of the branch can be minutes old.
         application = await self._get(refresh="normal")
         if not application:
             return
         revisions = revisions_of(dig(application, "status", "sync"))
         objects = await history.render(self._app, application, revisions)
         template = dig(objects.get(self.attempt.workload), "spec", "template")
-        # The template, not the commit: an unrelated commit mends nothing.
+        # The template, not the commit: an unrelated commit fixes nothing.
         if template and template_digest(template) in self.via.bad_templates:
             fix = self.attempt.lasting_fix
             raise Refused(

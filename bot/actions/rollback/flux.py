@@ -34,7 +34,7 @@ async def plan(api: ApiClient, target: RollbackTarget, ref: Ref) -> RollbackPlan
         )
     status = found.get("status", {})
     applied = status.get("lastAttemptedRevision") or status.get("lastAppliedRevision")
-    # A HelmRelease spells revisions otherwise than its source does.
+    # A HelmRelease writes revisions differently from its source.
     if ref.kind == "HelmRelease" or not applied:
         applied = await flux.source_revision(api, found) or ""
 

@@ -1,4 +1,4 @@
-"""Sees each stored rollback to its end, whichever replica began it."""
+"""Follows each stored rollback to its end, no matter which replica began it."""
 
 import asyncio
 import logging
@@ -32,7 +32,7 @@ ABANDONED_AFTER = timedelta(seconds=ACT_SECONDS + 10)
 DEADLINE = timedelta(minutes=5)
 # Often enough that a pause is not forgotten, and rarely enough not to annoy.
 REMIND_EVERY = timedelta(hours=1)
-# Between looks at a pause, and after a failure.
+# The wait between two checks of a pause, and after a failure.
 _POLL_PAUSE = timedelta(seconds=5)
 
 # With rollback turned off, records can only be left over from before, so they are rarely listed.
@@ -75,7 +75,7 @@ class RollbackFollower:
         return attempt.then("following", now, notices.begun(attempt))
 
     async def recover(self, attempt: Attempt, why: str, now: datetime) -> Attempt:
-        """After a click that did not finish: carry on if the rollback took, else undo the pause."""
+        """After a click that did not finish: continue if it was applied, else undo the pause."""
         control = self.planner.control(attempt)
         workload = await LiveWorkload.read(self.planner.api, attempt.workload, attempt.uid)
         applied = workload and attempt.identify(workload.template) == "good"
@@ -99,7 +99,7 @@ class RollbackFollower:
                     stored = await self.store.replace(stored, changed)
             await self._deliver(stored)
         except Conflict:
-            return  # A click wrote meanwhile; the next tick sees it.
+            return  # A click changed the record, and the next tick sees that.
         except SERVICE_ERRORS as error:
             log.warning("cannot follow a rollback", extra={"id": attempt.id, "error": str(error)})
 
@@ -124,7 +124,7 @@ class RollbackFollower:
         return attempt
 
     def _stalled(self, attempt: Attempt, why: str, now: datetime) -> Attempt:
-        """Keep trying, but never in silence: GitOps may be paused."""
+        """Keep trying, but tell the thread: GitOps may be paused."""
         if now - attempt.since < (REMIND_EVERY if attempt.phase == "paused" else DEADLINE):
             return attempt
         text = f"I cannot check the rollback of {attempt.subject}. I will keep trying. {why}"

@@ -1,4 +1,4 @@
-"""A workload that nothing manages: the equal of `kubectl rollout undo --to-revision`."""
+"""A workload that nothing manages: the same as `kubectl rollout undo --to-revision`."""
 
 import asyncio
 
@@ -46,7 +46,7 @@ def plan(api: ApiClient, target: RollbackTarget) -> RollbackPlan:
 
 async def apply(api: ApiClient, target: RollbackTarget) -> None:
     workload = target.workload
-    # Not the resourceVersion, which every change of status moves.
+    # Not the resourceVersion, which changes with every status update.
     patch: list[Json] = [
         {"op": "test", "path": "/metadata/uid", "value": workload.uid},
         {"op": "test", "path": "/metadata/generation", "value": workload.generation},
@@ -58,7 +58,7 @@ async def apply(api: ApiClient, target: RollbackTarget) -> None:
     try:
         await asyncio.to_thread(api.patch, path, patch, "json", field_manager=FIELD_MANAGER)
     except Rejected:
-        # The server does not say that it was the precondition.
+        # The server does not say whether one of the two tests failed.
         current = await LiveWorkload.read(api, workload.ref, workload.uid)
         if not current or current.generation != workload.generation:
             raise Conflict(f"{workload.ref} changed at the last moment.") from None

@@ -49,7 +49,7 @@ class GitOpsControl(Protocol):
     async def is_paused(self) -> bool: ...
 
     async def require_fixed_source(self) -> None:
-        """Raise `Refused` if resuming would, or might, deploy the fault again."""
+        """Raise `Refused` if resuming would, or might, deploy the bad change again."""
 
     async def restore(self) -> None:
         """Put the policy back and remove the annotation. It is safe to repeat."""

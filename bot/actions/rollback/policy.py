@@ -36,7 +36,7 @@ def helpful_rollback(report: Report) -> RollbackVerdict:
 
 
 def leave_to(manager: Manager, namespace: str) -> Refused:
-    """Refuse in favour of a tool that has its own way back."""
+    """Refuse, and point to the tool that has its own rollback."""
     name, scope = manager.name, ["-n", manager.namespace or namespace]
     if manager.tool == "helm":
         reason = f"Helm release {name} manages it, and would not know about an undo. Use Helm:"

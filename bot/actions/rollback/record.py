@@ -24,7 +24,7 @@ class Paragraph(Struct, frozen=True):
 
 
 class Notice(Struct, frozen=True):
-    """Something to say in the thread. With a `user`, the first part continues their name."""
+    """Something to say in the thread. With a `user`, the first part follows their name."""
 
     parts: tuple[Paragraph, ...]
     user: str = ""
@@ -99,7 +99,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
         found = template_digest(template)
         if found != self.good_template:
             return "bad" if found == self.bad_template else "other"
-        # Without the times, the two cannot be told apart, and an undo nearly always holds.
+        # Without the times, the two cannot be told apart, and an undo is rarely reverted.
         if found != self.bad_template or self.bad_restart is None:
             return "good"
         if (restart := restart_time(template)) == self.good_restart:

@@ -160,7 +160,7 @@ class RollbackService:
         def take(held: Attempt | None) -> Attempt:
             if held and held.phase != "closed":
                 raise Refused(f"A rollback of {plan.owner or workload.ref} is already running.")
-            # A finished attempt may still hold the name, with its last words unposted.
+            # A finished attempt may still hold the name, with notices still to post.
             return replace(attempt, unsent=held.unsent) if held else attempt
 
         claimed = await self.store.update(self.store.name(*plan.lock), take)
@@ -171,7 +171,7 @@ class RollbackService:
         attempt, decided = stored.record, offer.target.workload
         try:
             async with asyncio.timeout(ACT_SECONDS):
-                # Another click may have come and gone between the decision and the lock.
+                # Another click may have started and ended between the decision and the lock.
                 if (await self._read(decided.ref, decided.uid)).generation != decided.generation:
                     raise Refused(f"{decided.ref} changed a moment ago. Try again.")
                 await offer.plan.act(attempt)
@@ -193,7 +193,7 @@ class RollbackService:
         def merge(latest: Attempt | None) -> Attempt | None:
             if not latest or (latest.id, latest.phase) != (before.id, before.phase):
                 return None
-            # The follower may have posted older notices meanwhile.
+            # The follower may have posted older notices since then.
             return replace(changed, unsent=latest.unsent + changed.unsent[len(before.unsent) :])
 
         try:
@@ -203,7 +203,7 @@ class RollbackService:
 
 
 def _may_still_apply(error: Exception) -> bool:
-    """Whether a write went unanswered, so that undoing it now could be too early."""
+    """Whether a write got no answer, so that undoing it now could be too early."""
     unanswered = isinstance(error, ArgoError) and error.status in (0, 504)
     return unanswered or isinstance(error, Slow | Unreachable | TimeoutError)
 

@@ -1,4 +1,4 @@
-"""Shows a Slack message in a terminal, much as Slack would."""
+"""Shows a Slack message in a terminal, roughly as Slack would."""
 
 import html
 import re

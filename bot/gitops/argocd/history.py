@@ -1,4 +1,4 @@
-"""Finds the sync from before the fault, by rendering each and comparing templates."""
+"""Finds the sync from before the bad change, by rendering each and comparing templates."""
 
 import asyncio
 from dataclasses import dataclass
@@ -85,7 +85,7 @@ async def search(
     admitted: dict[str, str] = {}
 
     async def admit(template: Json) -> str:
-        # A dry run fills in the server's defaults and spells quantities its way.
+        # A dry run fills in the server's defaults and normalizes quantities.
         key = template_digest(template)
         if key not in admitted:
             patch = [{"op": "replace", "path": "/spec/template", "value": template}]

@@ -27,7 +27,7 @@ def auto_syncs(application: Json) -> bool:
 async def find_owner(
     argo: ArgoCD | None, workload: LiveWorkload, manager: Manager | None
 ) -> Json | None:
-    """Return the owning Application, or None if there is no sign of one. Doubt is a refusal."""
+    """Return the owning Application, or None if there is no sign of one. Refuse if unsure."""
     manifest = workload.manifest
     tracked = _tracked_by(manifest, "apps", workload.ref.kind)
     if not tracked and manager and manager.tool == "argocd":
@@ -144,7 +144,7 @@ def _lists(application: Json, *identity: str) -> bool:
 
 
 async def _named(argo: ArgoCD, instance: str) -> Json | None:
-    """Look up `name` or `namespace_name`. Argo CD does not tell missing from forbidden."""
+    """Look up `name` or `namespace_name`. Missing and forbidden look the same in Argo CD."""
     namespace, _, name = instance.rpartition("_")
     try:
         return await App(argo, namespace, name).get()

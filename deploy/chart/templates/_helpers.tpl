@@ -2,7 +2,7 @@
 {{- ternary .Release.Name (printf "%s-whypending" .Release.Name) (contains "whypending" .Release.Name) | trunc 63 | trimSuffix "-" -}}
 {{- end }}
 
-{{/* For objects outside the release's namespace, where two releases must not collide. */}}
+{{/* For objects outside the release's namespace, where two releases need different names. */}}
 {{- define "whypending.globalName" -}}
 {{- $name := include "whypending.name" . -}}
 {{- ternary $name (printf "%s-%s" $name .Release.Namespace) (eq $name .Release.Namespace) -}}

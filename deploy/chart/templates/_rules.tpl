@@ -60,7 +60,7 @@
   verbs: [create]
 {{- end }}
 
-{{/* In rollback.fluxNamespaces: suspend and resume, and see whether the source has moved on. */}}
+{{/* In rollback.fluxNamespaces: suspend and resume, and see whether the source has changed. */}}
 {{- define "whypending.rules.flux" -}}
 - apiGroups: [kustomize.toolkit.fluxcd.io]
   resources: [kustomizations]

@@ -34,7 +34,7 @@ spec:
   strategy:
     rollingUpdate:
       maxSurge: 1
-      # With a second replica serving, an upgrade need not wait for spare room.
+      # With a second replica serving, an upgrade does not have to wait for free room.
       maxUnavailable: {{ ternary 1 0 (gt (int .Values.replicas) 1) }}
   selector:
     matchLabels: {{- include "whypending.selector" . | nindent 6 }}
