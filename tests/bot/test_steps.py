@@ -167,3 +167,9 @@ def test_records_of_version_1_still_open():
     assert next_step(incident, running(), at(1)) is Step.REMOVE_BUTTON
     waiting = msgspec.json.decode(ALERTS_V1, type=QueueRecord)
     assert waiting.entries == (QueuedAlert("C1", Ref("Pod", "shop", "web-0"), NOON),)
+
+
+def test_renamed_fields_keep_their_stored_keys():
+    incident = replace(NEW, state=ThreadState(update="relapse", end_announced=True))
+    stored = msgspec.json.decode(msgspec.json.encode(incident))
+    assert stored["told"] == {"news": "relapse", "ending": True}
