@@ -13,16 +13,16 @@ from unittest import mock
 import msgspec
 from pydantic import SecretStr
 
-from bot.alerts.queue import Waiting
+from bot.actions.rollback.record import Attempt
+from bot.alerts.queue import QueueRecord
 from bot.cluster.files import read_files
 from bot.incidents.record import Incident
-from bot.rollback.record import Attempt
 from bot.settings import load_settings
 from diagnosis import to_manifest
 from tests.cli.program import NO_CLUSTER, Outcome
 
 # By the value of a ConfigMap's label.
-RECORD_TYPES = {"incident": Incident, "alerts": Waiting, "rollback": Attempt}
+RECORD_TYPES = {"incident": Incident, "alerts": QueueRecord, "rollback": Attempt}
 
 
 def reopened_record(kind, text):
