@@ -19,7 +19,8 @@ from diagnosis.model.workload import ReplicaSet, Workload
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rollback import RollbackVerdict
 from diagnosis.report import Report
-from diagnosis.workloads.adapters import WORKLOAD_KINDS
+from diagnosis.workloads.adapters import WORKLOAD_KINDS, adapter_for, adapter_for_owner
+from diagnosis.workloads.adapters.base import WorkloadAdapter
 from diagnosis.workloads.managers import Manager
 from diagnosis.workloads.owners import lineage, pods_of, subject_of
 from diagnosis.workloads.stuck import stuck_subjects
@@ -69,6 +70,9 @@ __all__ = [
     "UnknownTarget",
     "Visible",
     "Workload",
+    "WorkloadAdapter",
+    "adapter_for",
+    "adapter_for_owner",
     "diagnose",
     "from_builtins",
     "kind_named",

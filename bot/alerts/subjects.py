@@ -1,11 +1,13 @@
 """From the object that an alert names to the workload that it is about."""
 
-from diagnosis import KINDS, Ref, Snapshot, subject_of
+from collections.abc import Iterator
+from itertools import chain
+
+from diagnosis import KINDS, WORKLOAD_KINDS, Ref, Snapshot, adapter_for, subject_of
 
 # A generated name is at most this much of its owner's name and a dash, and then five characters.
 _LONGEST_STEM = 58
 _SUFFIX = 5
-_OWNERS = {"Pod": ("ReplicaSet", "StatefulSet", "DaemonSet", "Job"), "ReplicaSet": ()}
 
 
 def workload_of(snapshot: Snapshot, ref: Ref) -> Ref | None:
@@ -20,28 +22,29 @@ def _only_one(snapshot: Snapshot, ref: Ref) -> Ref | None:
 
 
 def _or_its_owner(snapshot: Snapshot, ref: Ref) -> Ref | None:
-    if snapshot.lookup(ref):
-        return ref
-    if ref.kind not in _OWNERS:
-        return None
-    stem = ref.name.rpartition("-")[0]
-    guesses = [Ref(kind, ref.namespace, stem) for kind in _OWNERS[ref.kind]]
-    if ref.kind == "Pod":
-        # An indexed Job's pod, or one whose ReplicaSet has gone too, has two suffixes.
-        guesses.append(Ref("Job", ref.namespace, stem.rpartition("-")[0]))
-        stem = stem.rpartition("-")[0]
-        if len(ref.name) == _LONGEST_STEM + _SUFFIX:
-            guesses += _cut_short(snapshot, ref)
-    guesses.append(Ref("Deployment", ref.namespace, stem))
-    return next((guess for guess in guesses if snapshot.lookup(guess)), None)
+    return next(filter(snapshot.lookup, chain([ref], _possible_owners(snapshot, ref))), None)
 
 
-def _cut_short(snapshot: Snapshot, pod: Ref) -> list[Ref]:
-    """List the owners of a pod whose generated name had no room for all of its owner's."""
-    owners = (
-        owner.ref
-        for kind in _OWNERS["Pod"]
-        for owner in snapshot.all(KINDS[kind].type, pod.namespace)
-        if owner.name.startswith(pod.name[:_LONGEST_STEM])
-    )
-    return [*owners, Ref("Deployment", pod.namespace, pod.name.rpartition("-")[0])]
+def _possible_owners(snapshot: Snapshot, ref: Ref) -> Iterator[Ref]:
+    """Guess from the name, the likeliest first."""
+    adapters = {kind: adapter_for(kind) for kind in WORKLOAD_KINDS}
+
+    def named(kind: str, suffixes: int) -> Ref:
+        return Ref(kind, ref.namespace, ref.name.rsplit("-", suffixes)[0])
+
+    if ref.kind != "Pod":
+        own_type = KINDS[ref.kind].type
+        yield from (
+            named(kind, 1)
+            for kind, each in adapters.items()
+            if each.revision_type is own_type and "-" in ref.name
+        )
+        return
+    by_suffixes = [(n, kind) for kind, each in adapters.items() for n in each.pod_name_suffixes]
+    yield from (named(kind, n) for n, kind in sorted(by_suffixes) if ref.name.count("-") >= n)
+    if len(ref.name) == _LONGEST_STEM + _SUFFIX:
+        # The name had no room for all of its owner's, nor for the dash before its last part.
+        for kind, adapter in adapters.items():
+            owners = snapshot.all(KINDS[kind].type, ref.namespace) if adapter.creates_pods else ()
+            yield from (o.ref for o in owners if o.name.startswith(ref.name[:_LONGEST_STEM]))
+        yield from (named(kind, 1) for kind, each in adapters.items() if not each.creates_pods)

@@ -8,13 +8,14 @@ from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split
 from bot.cluster.errors import Forbidden, NotFound
 from diagnosis import (
     KINDS,
-    WORKLOAD_KINDS,
     Object,
     Pod,
     Ref,
     ReplicaSet,
     Snapshot,
     Workload,
+    adapter_for,
+    adapter_for_owner,
     lineage,
 )
 
@@ -23,11 +24,6 @@ Result = list[Decoded] | Forbidden
 
 # A report examines the oldest stuck pod. The next is used when that one is being replaced.
 _PODS_WITH_EVENTS = 2
-_REVISION_KINDS = {
-    "Deployment": "ReplicaSet",
-    "StatefulSet": "ControllerRevision",
-    "DaemonSet": "ControllerRevision",
-}
 
 
 class Read(NamedTuple):
@@ -71,12 +67,12 @@ def plan(snapshot: Snapshot, ref: Ref) -> set[Read]:
         return reads
     own = lineage(snapshot, target)
     for obj in own:
-        if (owner := obj.controller) and owner.kind in WORKLOAD_KINDS:
+        if (owner := obj.controller) and adapter_for_owner(owner):
             reads.add(Read(owner.kind, ref.namespace, owner.name))
     if isinstance(top := own[0], Workload) and top.spec.selector:
         labels = None if top.spec.selector.empty else str(top.spec.selector)
-        for kind in ("Pod", _REVISION_KINDS.get(top.kind, "Pod")):
-            reads.add(Read(kind, ref.namespace, members=top.ref, labels=labels))
+        for kind in filter(None, (Pod, adapter_for(top.kind).revision_type)):
+            reads.add(Read(kind.__name__, ref.namespace, members=top.ref, labels=labels))
         own += [each for each in _members(snapshot, top, ReplicaSet) if each.spec.replicas]
     pods = [target] if isinstance(target, Pod) else []
     if isinstance(target, Workload):
@@ -85,7 +81,7 @@ def plan(snapshot: Snapshot, ref: Ref) -> set[Read]:
     claims = {claim.name for pod in pods for claim in pod.claims() if claim.name}
     reads.update(Read("PersistentVolumeClaim", ref.namespace, name) for name in claims)
     # A Deployment's own events are only about scaling. Its ReplicaSets report the failures.
-    names = claims | {obj.name for obj in (*own, *pods) if obj.kind != "Deployment"}
+    names = claims | {obj.name for obj in (*own, *pods) if adapter_for(obj.kind).creates_pods}
     reads.update(Read("Event", ref.namespace, about=name) for name in names)
     return reads
 

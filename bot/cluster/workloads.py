@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from bot.cluster.client import ApiClient, Json
 from bot.cluster.objects import dig, path_of, read
-from diagnosis import Ref
+from diagnosis import WORKLOAD_KINDS, Ref, WorkloadAdapter, adapter_for
 
-KINDS_WITH_REVISIONS = ("Deployment", "StatefulSet", "DaemonSet")
+KINDS_WITH_REVISIONS = tuple(kind for kind in WORKLOAD_KINDS if adapter_for(kind).revision_type)
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,10 @@ class LiveWorkload:
         """Return None if it is gone, even if another has taken its name."""
         manifest = await read(api, path_of(ref))
         return cls(ref, manifest) if manifest and manifest["metadata"]["uid"] == uid else None
+
+    @property
+    def adapter(self) -> WorkloadAdapter:
+        return adapter_for(self.ref.kind)
 
     @property
     def uid(self) -> str:
@@ -44,11 +48,7 @@ class LiveWorkload:
     @property
     def running(self) -> bool:
         """Whether it has just the pods that it wants, all ready."""
-        status = self.manifest["status"]
-        if self.ref.kind == "DaemonSet":
-            wanted, counted = status["desiredNumberScheduled"], ["numberReady"]
-        else:
-            wanted, counted = self.manifest["spec"]["replicas"], ["replicas", "readyReplicas"]
-        if self.ref.kind == "Deployment":
-            counted.append("updatedReplicas")
+        status, counted = self.manifest["status"], self.adapter.rolled_out_counts
+        per_node = self.adapter.one_pod_per_node
+        wanted = status["desiredNumberScheduled"] if per_node else self.manifest["spec"]["replicas"]
         return self.observed and all(status.get(field, 0) == wanted for field in counted)

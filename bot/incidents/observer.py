@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from bot.cluster.cluster import Cluster
 from bot.incidents.record import LONGEST_SUMMARY, End, Incident, Subject
 from bot.incidents.steps import Observation, is_blocked, status_of
-from diagnosis import Ref, Report, Snapshot, pods_of
+from diagnosis import Ref, Report, Snapshot, adapter_for, pods_of
 
 # The more subjects there are, the longer each diagnosis is reused, so the total work is bounded.
 _REUSE_AT_LEAST = 1.5
@@ -102,7 +102,7 @@ def _end(incident: Incident, reports: list[Report], at: datetime) -> End:
     if not reports:
         return End(at, "deleted")
     (report,) = reports
-    if report.stage == "finished" and incident.subject.kind in ("Job", "Pod"):
+    if report.stage == "finished" and adapter_for(incident.subject.kind).runs_to_completion:
         return End(at, "finished", report.summary[:LONGEST_SUMMARY])
     ready, wanted = report.health.ready, report.health.wanted
     if not wanted:

@@ -96,14 +96,10 @@ def _light(report: Report) -> str:
     return "🟡" if clears else "🔴"
 
 
-def _only_looks(remedy: Remedy) -> bool:
-    return remedy.kinds == ["inspect"]
-
-
 def _proof(remedy: Remedy) -> str:
     if remedy.verified:
         return " ✔ fits in simulation"
-    return "" if _only_looks(remedy) else " (not verified)"
+    return "" if remedy.only_inspects else " (not verified)"
 
 
 def _best(remedy: Remedy) -> str:
@@ -115,7 +111,7 @@ def _remedy(number: int, remedy: Remedy) -> list[Block]:
     # The risk comes first: it must be read before the command is copied.
     lines = [f"{bold(f'{number}. {remedy.title}', _LONGEST_LINE)}{_proof(remedy)}"]
     if remedy.risk:
-        lines.append(("" if _only_looks(remedy) else "Risk: ") + escape(remedy.risk))
+        lines.append(("" if remedy.only_inspects else "Risk: ") + escape(remedy.risk))
     if remedy.unproved:
         lines.append(escape(remedy.unproved))
     commands = [block for line in remedy.commands for block in blocks.command(line)]

@@ -126,7 +126,7 @@ def _show_remedy(printer: Printer, number: int, remedy: Remedy) -> None:
     elif remedy.unproved:
         printer.paragraph(f"Not proved: {remedy.unproved}", lead=indent, style="yellow")
     if remedy.risk:
-        only_looks = remedy.kinds == ["inspect"]
-        printer.paragraph(remedy.risk if only_looks else f"Risk: {remedy.risk}", lead=indent)
+        risk = remedy.risk if remedy.only_inspects else f"Risk: {remedy.risk}"
+        printer.paragraph(risk, lead=indent)
     for command in remedy.commands:
         printer.line(indent, (command, "cyan"))

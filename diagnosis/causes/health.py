@@ -28,7 +28,7 @@ def health_of(situation: Situation, stage: Stage, pod: Pod | None) -> Health:
     history, wanted, bare_pod = situation.history, situation.wanted, situation.bare_pod
     pending = [each for each in situation.pods if each.pending]
     ready = [each for each in situation.pods if each.ready]
-    serving = "" if bare_pod or situation.adapter.runs_to_completion else _serving(situation, ready)
+    serving = "" if situation.adapter.runs_to_completion else _serving(situation, ready)
     if stage == "not-created":
         missing = max(situation.missing, 1)
         failure = condition(situation.workload.status.conditions, "ReplicaFailure")

@@ -15,3 +15,7 @@ class Remedy(Struct, frozen=True):
     unproved: str = ""
     # What was simulated, in the order of the commands. It is not part of the JSON.
     edits: tuple[Edit, ...] = ()
+
+    @property
+    def only_inspects(self) -> bool:
+        return self.kinds == [RemedyKind.INSPECT]

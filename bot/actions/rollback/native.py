@@ -52,7 +52,7 @@ async def apply(api: ApiClient, target: RollbackTarget) -> None:
         {"op": "test", "path": "/metadata/generation", "value": workload.generation},
         {"op": "replace", "path": "/spec/template", "value": target.template},
     ]
-    if workload.ref.kind == "Deployment":
+    if workload.adapter.undo_restores_annotations:
         patch.append({"op": "add", "path": "/metadata/annotations", "value": _annotations(target)})
     path = path_of(workload.ref)
     try:
@@ -68,7 +68,7 @@ async def apply(api: ApiClient, target: RollbackTarget) -> None:
 def _annotations(target: RollbackTarget) -> Json:
     """Return the workload's own annotations after the undo."""
     current = target.workload.annotations
-    if target.workload.ref.kind != "Deployment":
+    if not target.workload.adapter.undo_restores_annotations:
         return current
     earlier = dig(target.earlier, "metadata", "annotations") or {}
     kept = {key: value for key, value in current.items() if key in _KEPT}

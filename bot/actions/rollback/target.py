@@ -38,8 +38,7 @@ class RollbackTarget:
         holder = self.earlier.get("data", self.earlier)
         template: Json = copy.deepcopy(holder["spec"]["template"])
         template.pop("$patch", None)
-        if self.workload.ref.kind == "Deployment":
-            template["metadata"]["labels"].pop("pod-template-hash", None)
+        template["metadata"]["labels"].pop(self.workload.adapter.revision_label, None)
         return template
 
     @property

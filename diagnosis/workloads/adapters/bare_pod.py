@@ -9,6 +9,7 @@ from diagnosis.workloads.adapters.base import WorkloadAdapter
 
 class BarePodAdapter(WorkloadAdapter):
     short_name = "po"
+    runs_to_completion = True
     fixed_template = True
 
     def as_workload(self, subject: Object) -> Workload:

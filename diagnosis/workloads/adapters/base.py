@@ -26,6 +26,14 @@ class WorkloadAdapter:
     # Where it keeps its earlier templates, and the label that ties a pod to one of them.
     revision_type: type[ReplicaSet | ControllerRevision] | None = None
     revision_label = REVISION_HASH
+    # Whether it creates pods itself, and not through ReplicaSets.
+    creates_pods = True
+    # How many parts, each after a dash, the name of one of its pods can have after its own.
+    pod_name_suffixes: tuple[int, ...] = (1,)
+    # Whether `kubectl rollout undo` also restores the workload's own annotations.
+    undo_restores_annotations = False
+    # The fields of its status that all equal the number that it wants when a rollout is done.
+    rolled_out_counts: tuple[str, ...] = ("replicas", "readyReplicas")
     # The field of its spec that says how pods are replaced.
     strategy_field = ""
     # Whether its rolling update has maxSurge and maxUnavailable.
@@ -37,7 +45,7 @@ class WorkloadAdapter:
     # Whether each pod has a fixed name and its own volumes, as the members of a database do.
     stateful = False
     one_pod_per_node = False
-    # Whether its pods do some work and end, and so serve nothing.
+    # Whether it is over when its pods end. Nothing is said about whether it serves.
     runs_to_completion = False
     # Whether the API refuses to change its template, apart from a pod's new tolerations.
     fixed_template = False

@@ -24,6 +24,7 @@ def runs_on(spec: PodSpec, node: NodeState) -> bool:
 class DaemonSetAdapter(WorkloadAdapter):
     short_name = "ds"
     revision_type = ControllerRevision
+    rolled_out_counts = ("numberReady",)
     strategy_field = "updateStrategy"
     can_surge = True
     one_pod_per_node = True

@@ -19,6 +19,10 @@ class DeploymentAdapter(WorkloadAdapter):
     short_name = "deploy"
     revision_type = ReplicaSet
     revision_label = TEMPLATE_HASH
+    creates_pods = False
+    pod_name_suffixes = (2,)
+    undo_restores_annotations = True
+    rolled_out_counts = ("replicas", "readyReplicas", "updatedReplicas")
     strategy_field = "strategy"
     can_surge = True
     overlaps_pods = True

@@ -6,6 +6,8 @@ from diagnosis.workloads.adapters.base import WorkloadAdapter
 
 
 class JobAdapter(WorkloadAdapter):
+    # An indexed Job's pods have their index too.
+    pod_name_suffixes = (1, 2)
     runs_to_completion = True
     fixed_template = True
     accepts_new_tolerations = False
