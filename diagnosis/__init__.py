@@ -18,7 +18,7 @@ from diagnosis.model.snapshot import Skipped, Snapshot
 from diagnosis.model.workload import ReplicaSet, Workload
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rollback import RollbackVerdict
-from diagnosis.report import Report
+from diagnosis.report import Report, StuckGroup, group_by_cause
 from diagnosis.workloads.adapters import WORKLOAD_KINDS, adapter_for, adapter_for_owner
 from diagnosis.workloads.adapters.base import WorkloadAdapter
 from diagnosis.workloads.managers import Manager
@@ -65,6 +65,7 @@ __all__ = [
     "Room",
     "Skipped",
     "Snapshot",
+    "StuckGroup",
     "Target",
     "TargetError",
     "UnknownTarget",
@@ -75,6 +76,7 @@ __all__ = [
     "adapter_for_owner",
     "diagnose",
     "from_builtins",
+    "group_by_cause",
     "kind_named",
     "lineage",
     "parse_namespace",

@@ -4,6 +4,10 @@ All text is plain and may hold anything that the cluster held. None of it depend
 times are fields, for the reader to turn into ages.
 """
 
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -62,6 +66,30 @@ class Report(Struct, frozen=True, kw_only=True):
         return self.stage not in ("running", "finished")
 
     @property
+    def code(self) -> str:
+        """The code of the first cause, or the stage where there is none."""
+        return self.causes[0].code if self.causes else self.stage
+
+    @property
     def settling(self) -> bool:
         """Not running yet, with nothing wrong so far: a pod's ordinary first seconds."""
         return not self.causes and self.outlook is not None and self.outlook.clears is True
+
+
+class StuckGroup(NamedTuple):
+    """Workloads whose first causes are the same."""
+
+    code: str
+    topic: str
+    # Those that serve nothing come first.
+    reports: list[Report]
+
+
+def group_by_cause(reports: Iterable[Report], *, by_topic: bool = True) -> list[StuckGroup]:
+    """Return the largest group first. Without `by_topic`, sharing a code is enough."""
+    groups = defaultdict(list)
+    for report in sorted(reports, key=lambda r: (r.health.ready > 0, r.namespace, r.subject.name)):
+        topic = report.causes[0].topic if report.causes and by_topic else ""
+        groups[report.code, topic].append(report)
+    largest_first = sorted(groups.items(), key=lambda group: -len(group[1]))
+    return [StuckGroup(code, topic, members) for (code, topic), members in largest_first]

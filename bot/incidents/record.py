@@ -18,11 +18,6 @@ Ending = Literal["running", "finished", "deleted", "scaled-down", "storm-over"]
 UpdateKind = Literal["cause", "revision", "spread", "relapse"]
 
 
-def report_code(report: Report) -> str:
-    """Return the code of the first cause, or the stage where there is none."""
-    return report.causes[0].code if report.causes else report.stage
-
-
 class Subject(NamedTuple):
     ref: Ref
     uid: str
@@ -89,7 +84,7 @@ class Incident(Struct, frozen=True, kw_only=True):
             opened_at=now,
             stuck_since=min(report.health.since or now for report in reports),
             summary=reports[0].summary[:LONGEST_SUMMARY],
-            codes=tuple(sorted(set(map(report_code, reports)))),
+            codes=tuple(sorted({report.code for report in reports})),
         )
 
     def added_to(self, storm: "Incident | None") -> "Incident":

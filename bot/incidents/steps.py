@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
-from bot.incidents.record import End, Incident, ThreadState, UpdateKind, report_code
+from bot.incidents.record import End, Incident, ThreadState, UpdateKind
 from diagnosis import Report
 
 # An ended incident's record stays this long, in case Slack cannot be told at once.
@@ -140,7 +140,7 @@ def facts_of(incident: Incident, stuck: Sequence[Report]) -> list[NotableFact]:
     """List the notable facts, the most important first."""
     blocked = [report for report in stuck if is_blocked(report)]
     if incident.storm:
-        causes = [NotableFact("cause", code) for code in sorted(set(map(report_code, blocked)))]
+        causes = [NotableFact("cause", code) for code in sorted({r.code for r in blocked})]
         return [NotableFact("spread", str(len(incident.subjects))), *causes]
     revisions = [str(report.rollback.from_revision) for report in blocked if report.rollback]
     return [

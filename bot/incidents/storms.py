@@ -1,10 +1,10 @@
 """Which newly stuck workloads share one thread, because there are too many for one each."""
 
-from collections import defaultdict
+from collections import Counter
 from datetime import datetime, timedelta
 
-from bot.incidents.record import Incident, report_code
-from diagnosis import Report
+from bot.incidents.record import Incident
+from diagnosis import Report, group_by_cause
 
 # More threads than this at once would push each other off the screen.
 STORM_SIZE = 10
@@ -20,17 +20,15 @@ def split_storm(
     """Return those of a channel's newly stuck workloads that are part of a storm, and the rest."""
     if len(new) >= STORM_SIZE:
         return new, []
-    alike: defaultdict[str, int] = defaultdict(int)
-    for report in new:
-        alike[report_code(report)] += 1
+    earlier: Counter[str] = Counter()
     for incident in incidents:
         if is_growing(incident, now) or (
             not incident.end and now - incident.opened_at < _BUILDS_OVER
         ):
-            for code in incident.codes:
-                alike[code] += STORM_SIZE if incident.storm else 1
-    storm = [report for report in new if alike[report_code(report)] >= STORM_SIZE]
-    return storm, [report for report in new if alike[report_code(report)] < STORM_SIZE]
+            earlier.update(dict.fromkeys(incident.codes, STORM_SIZE if incident.storm else 1))
+    groups = group_by_cause(new, by_topic=False)
+    codes = {each.code for each in groups if len(each.reports) + earlier[each.code] >= STORM_SIZE}
+    return [r for r in new if r.code in codes], [r for r in new if r.code not in codes]
 
 
 def is_growing(incident: Incident, now: datetime) -> bool:

@@ -1,14 +1,13 @@
 """Many stuck workloads at once, grouped by shared cause: the bare command, and storms."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 from bot.cluster.context import ReportContext
-from bot.incidents.record import report_code
 from bot.slack import blocks
 from bot.slack.answer import caveat, label, status
 from bot.slack.blocks import Block, Message, bold, code, escape
-from diagnosis import Report
+from diagnosis import Report, StuckGroup, group_by_cause
 from diagnosis.wording import agree, count, listing
 
 # These limits keep the channel's message on about one screen of a phone.
@@ -44,18 +43,16 @@ def head(
         facts.append(f"{recovered} more {agree(recovered, 'is', 'are')} no longer stuck.")
     body = blocks.sections(" ".join([f"🔴 {bold(headline)}", *facts]))
     groups = _by_cause(reports)
-    for group in groups[:_IN_CHANNEL]:
+    for _, _, group in groups[:_IN_CHANNEL]:
         body += _group(group, context, listing((label(r.subject) for r in group), _FEW))
     if rest := groups[_IN_CHANNEL:]:
-        others = count(sum(map(len, rest)), "other")
-        body += blocks.sections(
-            escape(f"And {others}: {listing(report_code(g[0]) for g in rest)}.")
-        )
-    example = code(f"{command} {label(groups[0][0].subject)}")
+        others = count(sum(len(each.reports) for each in rest), "other")
+        body += blocks.sections(escape(f"And {others}: {listing(g.code for g in rest)}."))
+    example = code(f"{command} {label(groups[0].reports[0].subject)}")
     footer = f"For one workload's evidence and fixes: {example}"
     if not _all_in_head(groups):
         footer = f"All are listed below. {footer}"
-    text = " ".join([f"🔴 {headline}", *facts, _why(groups[0][0])])
+    text = " ".join([f"🔴 {headline}", *facts, _why(groups[0].reports[0])])
     return blocks.message(text, body + caveat(context) + blocks.context(footer))
 
 
@@ -67,7 +64,7 @@ def details(
     if _all_in_head(groups) and not before:
         return []
     body = list(before)
-    for group in groups:
+    for _, _, group in groups:
         budget = max(_SMALLEST_BUDGET, _NAMES_BUDGET * len(group) // len(reports))
         body += _group(group, context, _names(group, budget))
     return blocks.paginate(f"{count(len(reports), 'stuck workload')}, by cause", body)
@@ -77,21 +74,13 @@ def _why(report: Report) -> str:
     return report.causes[0].message if report.causes else report.summary
 
 
-def _grouped(reports: Sequence[Report], key: Callable[[Report], Hashable]) -> list[list[Report]]:
-    groups = defaultdict(list)
-    # Within a group, workloads that serve nothing come first.
-    for report in sorted(reports, key=lambda r: (r.health.ready > 0, label(r.subject))):
-        groups[key(report)].append(report)
-    return sorted(groups.values(), key=len, reverse=True)
+def _by_cause(reports: Sequence[Report]) -> list[StuckGroup]:
+    groups = group_by_cause(reports)
+    return groups if len(groups) <= _MOST_CAUSES else group_by_cause(reports, by_topic=False)
 
 
-def _by_cause(reports: Sequence[Report]) -> list[list[Report]]:
-    groups = _grouped(reports, lambda r: (report_code(r), r.causes[0].topic if r.causes else ""))
-    return groups if len(groups) <= _MOST_CAUSES else _grouped(reports, report_code)
-
-
-def _all_in_head(groups: list[list[Report]]) -> bool:
-    return len(groups) <= _IN_CHANNEL and all(len(group) <= _FEW + 1 for group in groups)
+def _all_in_head(groups: list[StuckGroup]) -> bool:
+    return len(groups) <= _IN_CHANNEL and all(len(each.reports) <= _FEW + 1 for each in groups)
 
 
 def _group(group: list[Report], context: ReportContext, names: str) -> list[Block]:
@@ -102,7 +91,7 @@ def _group(group: list[Report], context: ReportContext, names: str) -> list[Bloc
         return blocks.sections(f"{bold(label(first.subject))}: {state}\n{why}")
     if any(_why(report) != _why(first) for report in group):
         why = f"For {escape(label(first.subject))}: {why}"
-    heading = f"{bold(count(len(group), 'workload'))}, {code(report_code(first))}"
+    heading = f"{bold(count(len(group), 'workload'))}, {code(first.code)}"
     return blocks.sections(f"{heading}\n{why}\n{escape(names)}")
 
 

@@ -1,11 +1,10 @@
 """A report, and the list of all that is stuck, as text."""
 
-from collections import defaultdict
 from datetime import datetime
 
 from bot.terminal.printer import Printer, Styled
-from diagnosis import NodeGroup, Quote, Remedy, Report, spelled
-from diagnosis.wording import count, duration
+from diagnosis import NodeGroup, Quote, Remedy, Report, group_by_cause, spelled
+from diagnosis.wording import count, duration, joined
 
 # With more rows, the fixes would be pushed off the screen.
 _MOST_GROUPS = 15
@@ -40,16 +39,12 @@ def show_report(report: Report, now: datetime) -> None:
 def show_stuck(reports: list[Report], now: datetime, scope: str, footnotes: list[str]) -> None:
     """List the workloads under their first causes, the most widespread cause first."""
     printer = Printer()
-    by_cause = defaultdict(list)
-    for report in reports:
-        first = report.causes[0] if report.causes else None
-        by_cause[f"{first.code} {first.topic}".strip() if first else report.stage].append(report)
     if reports:
         printer.line((f"{count(len(reports), 'workload')} stuck {scope}", "bold"))
     else:
         printer.line(("✔ ", "green"), f"Nothing is stuck {scope}.")
-    for cause, alike in sorted(by_cause.items(), key=lambda item: (-len(item[1]), item[0])):
-        printer.section(f"{cause} ({count(len(alike), 'workload')})")
+    for code, topic, alike in group_by_cause(reports):
+        printer.section(f"{joined(code, topic)} ({count(len(alike), 'workload')})")
         for report in alike:
             printer.line("  ", *_headline(report, now))
             why = report.causes[0].message if report.causes else report.summary
