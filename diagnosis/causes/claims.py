@@ -45,11 +45,11 @@ class MissingClaim(Struct, frozen=True):
                 return f"Its ephemeral volume needs the name of {claim}, {owned}."
         absent = f"Its {claim} does not exist in namespace {self.namespace}."
         if self.similar_name:
-            return f"{absent} The nearest is {self.similar_name}."
+            return f"{absent} Did you mean {self.similar_name}?"
         if self.found_in:
             return (
-                f"{absent} There is one in {listing(self.found_in)}, but a pod can use only its own"
-                " namespace's."
+                f"{absent} There is one in {listing(self.found_in)}, but a pod can only use claims"
+                " in its own namespace."
             )
         return absent
 
@@ -68,7 +68,7 @@ class ClaimsMissing(Cause, frozen=True):
         step = NextStep("See which claims exist", in_namespace("get", "pvc"), advice)
         if why in ("deleting", "foreign"):
             step = describe_claim(self.topic)
-        may_clear = "It will clear once that claim is made." if why == "not-generated" else ""
+        may_clear = "It will clear when that claim is created." if why == "not-generated" else ""
         lead, *details = (each.message for each in self.claims[:MOST_DESCRIBED])
         return Explanation(lead, details, step, may_clear)
 
@@ -121,13 +121,13 @@ def _unsuitable(volume: PersistentVolume, claim: PersistentVolumeClaim) -> str:
         case Mismatch.VOLUME_MODE:
             return f"has volumeMode {volume.spec.volume_mode}"
         case Mismatch.ATTRIBUTES_CLASS:
-            return "has another volumeAttributesClassName"
+            return "has a different volumeAttributesClassName"
         case Mismatch.DELETING:
             return "is being deleted"
         case Mismatch.NOT_AVAILABLE:
             return f"is {volume.status.phase or 'not Available'}"
         case Mismatch.LABELS:
-            return f"lacks the labels {claim.spec.selector}"
+            return f"does not have the labels {claim.spec.selector}"
         case Mismatch.ACCESS_MODES:
             lacking = sorted(set(claim.spec.access_modes) - set(volume.spec.access_modes))
             return f"does not offer {', '.join(lacking)}"
@@ -192,12 +192,12 @@ class UnboundClaim(Struct, frozen=True):
                         "it names no storage class, the cluster has no default StorageClass"
                     ),
                     "no-class-object": f"nothing provisions class {kind}",
-                    "manual-class": f"class {kind} makes no volumes",
+                    "manual-class": f"class {kind} does not create volumes",
                 }[why]
                 return f"is unbound: {reason}, and {volumes.message}"
             case AwaitsProvisioner(name):
                 return (
-                    f"is waiting for {name}, the provisioner of class {kind}, to make its volume."
+                    f"is waiting for {name}, the provisioner of class {kind}, to create its volume."
                 )
             case doubt:
                 return f"is not bound; {doubt.message}."
@@ -250,10 +250,10 @@ class ClaimsUnbound(Cause, frozen=True):
 
     def explain(self) -> Explanation:
         advice = (
-            "A claim's class cannot be edited, and a Released volume binds again only once its"
-            " claimRef is cleared."
+            "You cannot edit a claim's class. A Released volume binds again only after you clear"
+            " its claimRef."
         )
-        may_clear = "It will clear once the volume is made." if self.being_provisioned else ""
+        may_clear = "It will clear when the volume is created." if self.being_provisioned else ""
         lead, *details = (each.message for each in self.claims[:MOST_DESCRIBED])
         return Explanation(lead, details, describe_claim(self.topic, advice), may_clear)
 

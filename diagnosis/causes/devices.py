@@ -36,12 +36,14 @@ class DeviceClaimsUnusable(Cause, frozen=True):
             case "deleting":
                 return f"{claim} is being deleted."
             case "foreign":
-                return f"{claim} was made for another pod."
+                return f"{claim} was created for another pod."
             case "no-class":
                 return f"{claim} asks for DeviceClass {problem.device_class}, which does not exist."
             case "not-generated":
                 why = f": {quoted(self.creation_error)}" if self.creation_error else ""
-                return f"No ResourceClaim has been made for it from template {problem.claim}{why}."
+                return (
+                    f"No ResourceClaim has been created for it from template {problem.claim}{why}."
+                )
             case "elsewhere":
                 nodes = self.allocated_on[problem.claim]
                 return f"{claim} is already allocated, on nodes with {nodes}."

@@ -34,18 +34,18 @@ class Gated(Cause, frozen=True):
         gates = self.gates
         lead = (
             f"The scheduling {agree(len(gates), 'gate', 'gates')} {listing(gates)}"
-            f" {agree(len(gates), 'holds', 'hold')} it back, so the scheduler has not tried it."
+            f" {agree(len(gates), 'blocks', 'block')} it, so the scheduler has not tried it."
         )
         advice = (
-            "The controller that set a gate is the one to lift it. Lifting it by hand skips that"
-            " controller's check."
+            "The controller that set a gate should remove it. If you remove it yourself, you skip"
+            " that controller's check."
         )
         if not any(gate.startswith("kueue.x-k8s.io/") for gate in gates):
             return Explanation(lead, step=describe_pod(self.pod, advice))
         queue = f"queue {self.queue}" if self.queue else "its queue"
         command = in_namespace("describe", "workloads.kueue.x-k8s.io")
         step = NextStep("See why Kueue waits", command, advice)
-        return Explanation(lead, [f"Kueue lifts it once {queue} has quota."], step)
+        return Explanation(lead, [f"Kueue removes it when {queue} has quota."], step)
 
 
 def gated(pod: Pod) -> Gated | None:
@@ -72,15 +72,17 @@ class NoScheduler(Cause, frozen=True):
         )
         if name == DEFAULT_SCHEDULER:
             lead = (
-                "No scheduler has looked at it, although it fits: kube-scheduler may be down or far"
-                " behind."
+                "It fits, but no scheduler has tried it. kube-scheduler may be down or overloaded."
             )
             return Explanation(lead, step=step)
-        lead = f"Its schedulerName is {name}, and no scheduler of that name has looked at it."
+        lead = f"Its schedulerName is {name}, and no scheduler of that name has tried it."
         if name in self.working:
-            lead += " That scheduler has placed other pods, so it may be down or queueing this one."
+            lead += (
+                " That scheduler has placed other pods, so it may be down now, or have this pod"
+                " in its queue."
+            )
         elif similar := lookalike(name, self.working):
-            lead += f" Was {similar} meant?"
+            lead += f" Did you mean {similar}?"
         return Explanation(lead, ["kube-scheduler ignores pods that name another scheduler."], step)
 
 

@@ -47,13 +47,13 @@ class ImageNotPulled(ContainerCause, frozen=True, kw_only=True):
     pull_secret_error: str
 
     def explain(self) -> Explanation:
-        secrets = "the pod names no imagePullSecrets"
+        secrets = "the pod has no imagePullSecrets"
         if self.pull_secrets:
             secrets = f"the pod uses imagePullSecrets {listing(self.pull_secrets)}"
         meaning = {
             PullError.ACCESS: f"The registry refused access, and {secrets}.",
             PullError.PLATFORM: "The image is not built for this node's architecture.",
-            PullError.RATE_LIMIT: "The registry is limiting its pulls.",
+            PullError.RATE_LIMIT: "The registry's rate limit has been reached.",
             PullError.CERTIFICATE: "The node does not trust the registry's certificate.",
             PullError.NETWORK: "The node cannot reach the registry.",
             PullError.NOT_FOUND: "The registry has no such image or tag.",

@@ -55,8 +55,9 @@ class MissingKey(NamedTuple):
     def clause(self, label: str) -> str:
         """End a sentence, in which the key is called `label`."""
         if self.on_any_node:
-            return f"{listing(self.nodes, 2)} {agree(len(self.nodes), 'lacks', 'lack')} {label}."
-        hint = f" They do have {self.similar_key}." if self.similar_key else ""
+            lack = agree(len(self.nodes), "does not have", "do not have")
+            return f"{listing(self.nodes, 2)} {lack} {label}."
+        hint = f" The nodes have {self.similar_key}." if self.similar_key else ""
         return f"no node has {label}.{hint}"
 
 

@@ -39,7 +39,7 @@ class UnmetRequirement(Struct, frozen=True):
         if fixed:
             return f"but the nodes have {fixed}: {_typo(wanted, fixed)}."
         if not actual:
-            hint = f" The nearest is {self.similar_key}." if self.similar_key else ""
+            hint = f" Did you mean {self.similar_key}?" if self.similar_key else ""
             return f"but no node has the label {wanted.key}.{hint}"
         if wanted.operator in ("Gt", "Lt"):
             not_integer = f"is not an integer, which {wanted.operator} needs."
@@ -53,10 +53,10 @@ class UnmetRequirement(Struct, frozen=True):
 
 def _typo(wanted: Requirement, fixed: Requirement) -> str:
     if str(fixed).casefold() == str(wanted).casefold():
-        return "letter case matters"
+        return "upper and lower case must match"
     if fixed.key != wanted.key and name_of(fixed.key) == name_of(wanted.key):
         return "the prefix differs"
-    return "probably a misspelling"
+    return "probably a typo"
 
 
 def _unmet(wanted: Sequence[Requirement], snapshot: Snapshot) -> list[UnmetRequirement]:
@@ -108,7 +108,8 @@ class LabelsMismatch(Cause, frozen=True, kw_only=True):
         if self.code is Code.NODE_SELECTOR:
             source = f", from RuntimeClass {self.runtime_class}," if self.runtime_class else ""
             return f"Its nodeSelector{source}"
-        return "Its node affinity" + f", in the nearest of {self.terms} terms," * (self.terms > 1)
+        which = f", in the closest of its {self.terms} terms," if self.terms > 1 else ""
+        return f"Its node affinity{which}"
 
     def explain(self) -> Explanation:
         keys = ",".join(each.key for each in self.holders if each.key != NODE_NAME) or HOSTNAME
@@ -121,7 +122,7 @@ class LabelsMismatch(Cause, frozen=True, kw_only=True):
         if not matching:
             shown = list(self.holders.items())[:_MOST_REQUIREMENTS]
             where = "; ".join(f"{each} is on {listing(names, 2)}" for each, names in shown)
-            return Explanation(f"{requires}, but no one node has them together: {where}.", (), step)
+            return Explanation(f"{requires}, but no single node has them all: {where}.", (), step)
         only = f"only {listing(matching)} {agree(len(matching), 'has', 'have')}"
         key, actual = self.missed_key, self.actual
         instead = f"{key}={listing(actual, last='or')}" if actual else f"no label {key}"
@@ -167,9 +168,7 @@ class PinnedElsewhere(Cause, frozen=True):
 
     def explain(self) -> Explanation:
         others = count(self.other_nodes, "other node")
-        return Explanation(
-            f"The pod is pinned to {self.node}, so what blocks the {others} does not matter."
-        )
+        return Explanation(f"The pod can run only on {self.node}, so the {others} cannot help.")
 
 
 class NoUsableTerm(Cause, frozen=True):

@@ -116,9 +116,11 @@ class VolumesNotMounted(Cause, frozen=True):
         if self.kubelet_error:
             sentences.append(f"The cluster says {quoted(self.kubelet_error)}.")
         lead = f"Its volumes cannot be mounted on {self.node}. {sentences[0]}"
-        advice = "The kubelet tries again by itself once the volume is free to mount."
+        advice = "The kubelet tries again by itself when the volume is available."
         if self.held_by_own_old_pod:
-            lead += " That is its own old pod, which the rollout stops only once this one is ready."
+            lead += (
+                " That is its own old pod, and the rollout stops it only after this one is ready."
+            )
             advice = (
                 "With such a volume, the workload must replace its pods in place or use Recreate."
             )

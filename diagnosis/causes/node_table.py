@@ -56,17 +56,17 @@ def short_label(blocker: Blocker) -> str:
         case facts.Untolerated(taint):
             return f"taint {taint}" if blocker.code is Code.TAINT else fault_name(taint)
         case facts.SelectorMiss(key, wanted):
-            return f"lacks {key}={wanted}"
+            return f"no label {key}={wanted}"
         case facts.AffinityMiss(_, (*_, Requirement(key, "In", (node,)))) if key == NODE_NAME:
             return f"not its node, {node}"
         case facts.AffinityMiss(_, missed):
             absent = missed and all(each.operator in ("In", "Exists") for each in missed)
             rule = " and ".join(map(str, missed)) or "its node affinity"
-            return f"{'lacks' if absent else 'fails'} {rule}"
+            return f"{'no label' if absent else 'does not match'} {rule}"
         case facts.PortTaken(port):
             return f"port {port} taken"
         case facts.Shortfall(resource):
-            return f"short of {resource}"
+            return f"not enough {resource}"
         case facts.NotAdvertised(resource):
             return f"no {resource}"
         case facts.NoPodSlot(limit):
@@ -113,7 +113,7 @@ def _message(blocker: Blocker, pod: Pod, situation: Situation) -> str:
         case facts.Repels(_, holder):
             return f"its anti-affinity matches {situation.pod_names([holder])}"
         case facts.RepelledBy(_, holder):
-            return f"repelled by the anti-affinity of {situation.pod_names([holder])}"
+            return f"blocked by the anti-affinity of {situation.pod_names([holder])}"
     return label
 
 

@@ -22,17 +22,17 @@ _FAULTS = {
     "not-ready": ("Ready", "not ready"),
     "unreachable": ("Ready", "unreachable"),
     "network-unavailable": ("NetworkUnavailable", "without a network"),
-    "disk-pressure": ("DiskPressure", "short of disk (DiskPressure)"),
-    "memory-pressure": ("MemoryPressure", "short of memory (MemoryPressure)"),
-    "pid-pressure": ("PIDPressure", "short of process ids (PIDPressure)"),
+    "disk-pressure": ("DiskPressure", "low on disk (DiskPressure)"),
+    "memory-pressure": ("MemoryPressure", "low on memory (MemoryPressure)"),
+    "pid-pressure": ("PIDPressure", "low on process IDs (PIDPressure)"),
     "uninitialized": ("", "waiting to be initialized by the cloud controller manager"),
     "shutdown": ("", "shut down"),
     "out-of-service": ("", "marked out of service"),
 }
 _ADD_ON_MEANINGS = {
     AddOnTaint.NODE_LEAVING: "It marks a node that is about to be removed.",
-    AddOnTaint.NODE_STARTING: "An agent on the node lifts it when it is ready.",
-    AddOnTaint.SINGLE_POD_NODE: "Such a node is made for one pod, and takes no other.",
+    AddOnTaint.NODE_STARTING: "An agent on the node removes it when the agent is ready.",
+    AddOnTaint.SINGLE_POD_NODE: "This kind of node is created for one pod, and accepts no others.",
 }
 
 
@@ -89,8 +89,8 @@ class NodesFaulty(Cause, frozen=True):
         details = [each.message for each in others[:MOST_DESCRIBED]]
         details.append(f"The taint {first.taint_key} only reports this.")
         advice = (
-            "Mend or replace the node. Its taint would come back if removed, and a pod that"
-            " tolerated it would not run well there."
+            "Repair or replace the node. Do not remove the taint: it would come back. Do not"
+            " tolerate it: the pod would not run well there."
         )
         return Explanation(first.message, details, describe_node(first.nodes[0], advice))
 
@@ -112,7 +112,7 @@ class NodesCordoned(Cause, frozen=True):
     nodes: list[str]
 
     def explain(self) -> Explanation:
-        advice = "Find out who cordoned it: a drain or an upgrade may be under way."
+        advice = "Find out who cordoned it: a drain or an upgrade may be in progress."
         lead = f"{nodes_that(self.nodes, 'is', 'are')} cordoned."
         return Explanation(lead, step=describe_node(self.nodes[0], advice))
 
@@ -135,7 +135,7 @@ class BlockingTaint(NamedTuple):
     def _detail(self) -> str:
         taint, toleration = self.taint, self.near_miss
         if taint.key in CONTROL_PLANE:
-            return "It keeps workloads off the nodes that run the cluster itself."
+            return "It keeps workloads off the control plane."
         if toleration is None:
             meaning = add_on_taint(taint)
             return _ADD_ON_MEANINGS[meaning] if meaning else ""

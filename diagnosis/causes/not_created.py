@@ -89,7 +89,7 @@ def _over_quota(fault: OverQuota) -> str:
     quota, entry = f"ResourceQuota {fault.quota}", fault.entry
     if fault.unstated:
         return (
-            f"{quota} tracks {entry}, so every container must state it, and"
+            f"{quota} tracks {entry}, so every container must set it, and"
             f" {listing(fault.unstated)} does not."
         )
     hard, used, wanted = (spell(entry, each) for each in (fault.hard, fault.used, fault.wanted))
@@ -133,13 +133,11 @@ class QuotedRefusal(Cause, frozen=True):
         return self.refused_by
 
     def explain(self) -> Explanation:
-        advice = (
-            "The controller tries again by itself, with a growing delay, once admission allows it."
-        )
+        advice = "The controller keeps trying by itself, with a longer delay each time."
         if "PodSecurity" in self.error:
             advice = (
-                "Make the template meet the level. Lowering the level would open the whole"
-                " namespace."
+                "Change the template to meet the level. A lower level would make the whole"
+                " namespace less safe."
             )
         step = NextStep(
             "Look at the workload", in_namespace("describe", str(self.workload)), advice

@@ -56,9 +56,7 @@ class KubeletSilent(Cause, frozen=True):
             reports = node_reports(node, self.not_ready)
             lead = f"The kubelet on its node is not starting pods. {reports}"
             return Explanation(lead, step=describe_node(node))
-        advice = (
-            "A node can be Ready while its kubelet takes up no new pods. Read the kubelet's log."
-        )
+        advice = "A node can be Ready while its kubelet starts no new pods. Read the kubelet's log."
         lead = f"The kubelet on {node} has never reported on it."
         return Explanation(lead, step=describe_node(node, advice))
 
@@ -70,7 +68,7 @@ class ContainerNotCreated(ContainerCause, frozen=True):
     def explain(self) -> Explanation:
         error = quoted(self.kubelet_error)
         lead = f"Container {self.container} cannot be created on {self.node}: {error}."
-        advice = "The kubelet tries again by itself once what it names is there."
+        advice = "Fix what the error describes. The kubelet keeps trying by itself."
         return Explanation(lead, step=describe_pod(self.pod, advice))
 
 
@@ -137,7 +135,7 @@ class SandboxFails(Cause, frozen=True):
         container, limit, intended = self.tiny_limit
         lead = (
             f"{fails} The memory limit of {container} is {limit}, which is {limit.milli / 1000:g}"
-            f" bytes. Was {intended} meant?"
+            f" bytes. Did you mean {intended}?"
         )
         return Explanation(lead, [says], describe_pod(self.pod, "Correct the limit's unit."))
 

@@ -75,13 +75,12 @@ def _terminating(situation: Situation, verdicts: NodeVerdicts) -> Outlook | None
         return None
     node, leaving = freed
     names = situation.pod_names(other.ref for other in leaving)
-    gone = f"once {names} {agree(len(leaving), 'has', 'have')} terminated"
+    gone = f"after {names} {agree(len(leaving), 'has', 'have')} terminated"
     if any(situation.age(other.metadata.deletion_timestamp) > _OVERDUE for other in leaving):
-        return Outlook(None, f"It fits on {node} {gone}, which is overdue.")
+        return Outlook(None, f"It fits on {node} {gone}, but that is taking too long.")
     preempting = node == verdicts.pod.status.nominated_node_name
-    return Outlook(
-        True, f"{'Preemption is under way: it' if preempting else 'It'} should go to {node} {gone}."
-    )
+    it = "Preemption is in progress: it" if preempting else "It"
+    return Outlook(True, f"{it} should go to {node} {gone}.")
 
 
 def _chance(verdicts: NodeVerdicts) -> Outlook | None:
@@ -94,8 +93,8 @@ def _chance(verdicts: NodeVerdicts) -> Outlook | None:
     if freed := _freed(verdicts, lower_priority):
         if spec.preemption_policy == "Never":
             held_back = (
-                "Its preemptionPolicy is Never, so it leaves the pods of lower priority on"
-                f" {freed[0]} alone."
+                "Its preemptionPolicy is Never, so it does not evict the pods of lower priority"
+                f" on {freed[0]}."
             )
             return Outlook(False, f"{held_back} {STAYS.message}")
         return Outlook(
@@ -121,10 +120,8 @@ def _autoscaler(situation: Situation, pod: Pod) -> Outlook | None:
         if event.reason in ("TriggeredScaleUp", "Nominated"):
             who = "Karpenter" if karpenter else "Cluster Autoscaler"
             if situation.age(event.last_seen) > _PROVISIONING:
-                return Outlook(None, f"{who} asked for a node, which is overdue: {words}.")
-            return Outlook(
-                True, f"This should clear by itself: {who} is bringing a node ({words})."
-            )
+                return Outlook(None, f"{who} asked for a node, but it is taking too long: {words}.")
+            return Outlook(True, f"This should clear by itself: {who} is adding a node ({words}).")
         if event.reason in ("NotTriggerScaleUp", "FailedScaleUp"):
             return Outlook(False, f"No node is coming. Cluster Autoscaler says {words}.")
         if karpenter and event.reason == "FailedScheduling":

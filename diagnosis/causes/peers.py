@@ -85,7 +85,7 @@ class NoPeer(Struct, frozen=True):
             scope = named if self.namespaces else "the namespaces that it selects"
             return f"but it looks only in {scope}, and {_are(self.in_other_namespaces)} outside."
         if self.pending.total:
-            return f"but {_are(self.pending)} Pending too: start there."
+            return f"but {_are(self.pending)} Pending too: fix that first."
         return "but no such pod is on any node."
 
 
@@ -105,7 +105,7 @@ class PeersElsewhere(Struct, frozen=True):
     @property
     def message(self) -> str:
         refused, where = listing(self.refused_nodes, 2), listing(self.peers_nodes, 2)
-        return f"which rules out {refused}: {_are(self.peers)} on {where}."
+        return f"which excludes {refused}: {_are(self.peers)} on {where}."
 
 
 class AffinityUnmet(Cause, frozen=True):
@@ -133,7 +133,7 @@ class AffinityUnmet(Cause, frozen=True):
             command = in_cluster("get", "pods", "-A", "-o", "wide", "-l", str(selector))
             step = NextStep("Find the pods that it must be near", command)
         peer_is_pending = isinstance(why, NoPeer) and why.pending.total
-        may_clear = "It may clear once that pod has a node." if peer_is_pending else ""
+        may_clear = "It may clear when that pod has a node." if peer_is_pending else ""
         return Explanation(f"{needs}, {but}", (), step, may_clear)
 
 
@@ -185,7 +185,7 @@ class ReplicasApart(Struct, frozen=True):
         return (
             f"Its anti-affinity allows one pod matching {self.term.label_selector} per"
             f" {self.term.topology_key}. It wants {count(self.wanted, 'replica')}, and its own"
-            f" {self.replicas} {agree(self.replicas.total, 'takes', 'take')}"
+            f" {self.replicas} already {agree(self.replicas.total, 'uses', 'use')}"
             f" {listing(self.domains)}."
         )
 
@@ -198,9 +198,9 @@ class OwnAntiAffinity(Struct, frozen=True):
     @property
     def message(self) -> str:
         return (
-            f"Its anti-affinity forbids sharing a {self.term.topology_key} with a pod matching"
-            f" {self.term.label_selector}. {nodes_that(self.nodes, 'does', 'do')} so with"
-            f" {self.matched}."
+            f"Its anti-affinity keeps it out of any {self.term.topology_key} that has a pod"
+            f" matching {self.term.label_selector}. {nodes_that(self.nodes, 'is', 'are')} excluded"
+            f" because of {self.matched}."
         )
 
 
@@ -213,10 +213,10 @@ class OthersAntiAffinity(Struct, frozen=True):
 
     @property
     def message(self) -> str:
-        kept_out = f"pods matching {self.selector}, as this one does," if self.selector else "it"
+        kept_out = f"pods matching {self.selector}, such as this one," if self.selector else "it"
         return (
             f"The anti-affinity of {self.owners} keeps {kept_out} out of the same"
-            f" {self.topology_key}, which rules out {listing(self.nodes, 2)}."
+            f" {self.topology_key}, which excludes {listing(self.nodes, 2)}."
         )
 
 

@@ -34,7 +34,7 @@ class RequestPart(NamedTuple):
             "limit": " (it sets only a limit, which is copied to the request)",
             "perhaps-limit": " (equal to its limit, as when only a limit is set)",
             "limit-range": f" (it sets none, so this is {default})",
-            "admission": " (it sets none, so admission filled this in)",
+            "admission": " (it sets none, so admission added this)",
         }[self.set_by]
         return f"{self.amount} for " * with_amount + f"{self.role} {self.name}{note}"
 

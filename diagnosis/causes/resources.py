@@ -72,7 +72,7 @@ class Shortage(Struct, frozen=True, kw_only=True):
             return f"{asks}, more than any node has: the largest has {anywhere}."
         if wanted > largest:
             have = agree(len(lacks), "has only", "have at most")
-            return f"{asks}, but {listing(lacks, 2)} {have} {self._spell(largest)} in all."
+            return f"{asks}, but {listing(lacks, 2)} {have} {self._spell(largest)} in total."
         node, free = self.most_free
         if len(lacks) == 1:
             return f"{asks}, but node {node} has {free} of {self._spell(largest)} free."
@@ -82,7 +82,7 @@ class Shortage(Struct, frozen=True, kw_only=True):
         if not self.intended:
             return ""
         cores = f"Without an m, that is {count(self.intended.milli, 'whole core')}."
-        return joined(cores if self.resource == "cpu" else "", f"Was {self.intended} meant?")
+        return joined(cores if self.resource == "cpu" else "", f"Did you mean {self.intended}?")
 
     def usage(self) -> list[str]:
         if not self.candidate:
@@ -123,8 +123,8 @@ class InsufficientResources(ResourceCause, frozen=True):
         details: list[str] = []
         among = {
             "all": "on any node",
-            "intended": "on those that it may use",
-            "nearest": f"among the {len(self.nodes)} nodes nearest to fitting",
+            "intended": "on the nodes that it can use",
+            "nearest": f"among the {len(self.nodes)} nodes that are closest to fitting",
         }[self.scope]
         # A resource that every node lacks is a cause by itself. Otherwise their combination is.
         decisive = [each for each in self.shortages if len(each.by_node) == len(self.nodes)]
@@ -156,14 +156,16 @@ class AlsoInsufficient(ResourceCause, frozen=True):
 
     def explain(self) -> Explanation:
         verbs = (
-            ("has no", "have no") if self.have_none else ("is also short of", "are also short of")
+            ("has no", "have no")
+            if self.have_none
+            else ("also has too little", "also have too little")
         )
         lead = f"{nodes_that(self.nodes, *verbs)} {listing(self.resources, last='or')}."
         return Explanation(lead, step=_see_requests(self.nodes[0]))
 
 
 def _see_requests(node: str) -> NextStep:
-    return describe_node(node, "Its allocated requests decide, not what is in use.")
+    return describe_node(node, "The scheduler counts the pods' requests, not their real usage.")
 
 
 def insufficient_resources(blocked: BlockedNodes) -> InsufficientResources | AlsoInsufficient:
@@ -231,10 +233,10 @@ class ResourceNotAdvertised(ResourceCause, frozen=True):
         if self.nodes_with_zero:
             lead += f" {nodes_that(self.nodes_with_zero, 'reports', 'report')} 0 of it."
         elif self.similar_resource:
-            lead += f" The nodes do offer {self.similar_resource}."
+            lead += f" The nodes have {self.similar_resource}."
         details, advice = [], ""
         if resource.startswith("hugepages-"):
-            advice = "Huge pages must be set aside on the node before its kubelet starts."
+            advice = "Huge pages must be reserved on the node before its kubelet starts."
         elif "/" in resource:
             details = ["Either no node has the hardware, or its device plugin is not running."]
             advice = "If the node has the hardware, look at the pod of its device plugin."

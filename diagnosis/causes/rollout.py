@@ -117,7 +117,9 @@ class PodOutdated(Struct, frozen=True):
     @property
     def message(self) -> str:
         stays = f", but {self.pod} is older and has not been replaced" * (not self.will_be_replaced)
-        return f"The template has since {listing((c.phrase for c in self.changes), 2)}{stays}."
+        return (
+            f"A later change to the template {listing((c.phrase for c in self.changes), 2)}{stays}."
+        )
 
 
 def outdated_pod(situation: Situation, pod: Pod | None, cause: Cause) -> PodOutdated | None:
@@ -139,13 +141,13 @@ class RolloutDeadlock(Struct, frozen=True):
     def message(self) -> str:
         if self.old_pods == 1 and not self.max_unavailable:
             return (
-                "The rollout is blocked by its own old pod: with maxUnavailable at 0, that may not"
-                " stop until a new one is ready."
+                "The rollout is blocked by its own old pod: maxUnavailable is 0, so that pod"
+                " cannot stop until a new one is ready."
             )
         return (
-            "The rollout is blocked by its own old pods: with maxUnavailable at"
-            f" {self.max_unavailable}, {'no more' if self.max_unavailable else 'none'} may stop"
-            " until a new one is ready."
+            "The rollout is blocked by its own old pods: maxUnavailable is"
+            f" {self.max_unavailable}, so {'no more' if self.max_unavailable else 'none'} of them"
+            " can stop until a new one is ready."
         )
 
 

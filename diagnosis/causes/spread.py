@@ -34,12 +34,12 @@ class Skew(Struct, frozen=True):
                 f" as 0, while {full}."
             )
         lowest = (
-            f"{listing(emptiest, 2)} {agree(len(emptiest), 'holds', 'hold')} the minimum at"
+            f"{listing(emptiest, 2)} {agree(len(emptiest), 'has', 'have')} the fewest pods,"
             f" {self.too_full[0].minimum}"
         )
         if not self.blockers:
             return f"{allows}: {lowest}, while {full}."
-        place = "there" if self.node in emptiest else f"there, as on {self.node}"
+        place = "there" if self.node in emptiest else f"there, for example to {self.node}"
         why = listing(short_labels(self.blockers))
         return f"{allows}: {lowest}, and the pod cannot go {place} ({why}). Elsewhere {full}."
 

@@ -55,7 +55,7 @@ class NoRecordOfWhy(Doubt, frozen=True):
     @property
     def message(self) -> str:
         return (
-            "why it has not started: no status or event says, and ConfigMaps and Secrets are never"
+            "no status or event says why it has not started, and ConfigMaps and Secrets are never"
             " read"
         )
 
@@ -67,14 +67,14 @@ class UnexplainedRefusal(Doubt, frozen=True):
     @property
     def message(self) -> str:
         return (
-            f"{_fits(self.fitting)}, yet the scheduler refused it. That may be stale, or come from"
-            " a rule or profile that we cannot see. It says:"
+            f"{_fits(self.fitting)}, but the scheduler refused it. That may be out of date, or"
+            " come from a rule or profile that we cannot see. It says:"
             f" {self.scheduler_message.removesuffix('.')}"
         )
 
 
 def _fits(nodes: Sequence[str]) -> str:
-    return f"By our reckoning it fits on {count(len(nodes), 'node')} ({listing(nodes, 2)})"
+    return f"Our checks show that it fits on {count(len(nodes), 'node')} ({listing(nodes, 2)})"
 
 
 def assess(situation: Situation, target: Object) -> Assessment:
@@ -94,7 +94,7 @@ def assess(situation: Situation, target: Object) -> Assessment:
 def _nothing_to_create(state: WorkloadState) -> Assessment | None:
     workload, snapshot = state.workload, state.snapshot
     if ending := state.adapter.ending(workload):
-        remark = f"The {workload.kind} is {ending}, and nothing of it is Pending."
+        remark = f"The {workload.kind} is {ending}, and it has no Pending pod."
         return Assessment("finished", remark=remark)
     if workload.spec.suspend:
         queue = workload.labels.get(held.KUEUE_QUEUE)
@@ -104,8 +104,8 @@ def _nothing_to_create(state: WorkloadState) -> Assessment | None:
     if state.wanted or state.pods:
         return None if state.missing else Assessment("running", remark="No pod is Pending.")
     if not state.adapter.one_pod_per_node:
-        return Assessment("finished", remark="It wants no pods, so none is Pending.")
-    remark = "No node suits its selector and tolerations, so none is Pending."
+        return Assessment("finished", remark="It wants 0 pods, so no pod is Pending.")
+    remark = "No node matches its selector and tolerations, so no pod is Pending."
     unmet = unmet_selector(workload.spec.template.spec, snapshot)
     if unmet and "Node" not in snapshot.unread:
         remark += f" Its nodeSelector {unmet.message}"
@@ -115,11 +115,11 @@ def _nothing_to_create(state: WorkloadState) -> Assessment | None:
 def _assess_missing_pods(situation: Situation, state: WorkloadState) -> Assessment:
     workload, pods = state.workload, state.pods
     if "Pod" in situation.snapshot.unread and not pods:
-        remark = "Its pods could not be read, so they may well exist."
+        remark = "Its pods could not be read, so we cannot tell whether they exist."
         return Assessment("not-created", remark=remark)
     if awaited := state.adapter.waits_for(workload, pods):
         remark = (
-            f"No pod is Pending. The next is created once {awaited.name} is"
+            f"No pod is Pending. The next one is created when {awaited.name} is"
             f" {'gone' if awaited.deleting else 'Ready'}."
         )
         return Assessment("running", remark=remark)
@@ -129,9 +129,9 @@ def _assess_missing_pods(situation: Situation, state: WorkloadState) -> Assessme
         return Assessment("not-created", remark="The Deployment is paused.", outlook=STAYS)
     young = situation.age(workload.metadata.creation_timestamp) < held.SCHEDULER_GRACE
     if young or any(pod.deleting for pod in pods):
-        remark = "Its controller has yet to create its pods."
+        remark = "Its controller has not created its pods yet."
         return Assessment("not-created", remark=remark, outlook=_JUST_STARTED)
-    remark = "It lacks pods, and neither an event nor a quota or LimitRange says why."
+    remark = "Some of its pods do not exist. No event, quota or LimitRange shows why."
     if workload.status.observed_generation < workload.metadata.generation:
         remark += " Its controller has not yet seen its latest change."
     return Assessment("not-created", remark=remark)
@@ -145,7 +145,7 @@ def _assess_pod(situation: Situation, pod: Pod) -> Assessment:
         )
         return Assessment("finished", pod, remark=f"It is not Pending: it has {status.phase}{why}.")
     if status.phase != "Pending":
-        unready = "" if pod.ready else ", though it is not Ready"
+        unready = "" if pod.ready else ", but it is not Ready"
         remark = f"It is not Pending: it is {status.phase} on {node}{unready}."
         return Assessment("running", pod, remark=remark)
     if pod.deleting:
@@ -170,7 +170,7 @@ def _assess_placed(situation: Situation, pod: Pod) -> Assessment:
         for volume in pod.spec.volumes
         if volume.config_map or volume.secret or volume.persistent_volume_claim
     )
-    remark = f"It has not started on {node}, and nothing on record says why."
+    remark = f"It has not started on {node}, and no status or event says why."
     remark += f" It mounts {needs}: check those first." if needs else ""
     return Assessment("not-started", pod, remark=remark, doubts=[NoRecordOfWhy()])
 
@@ -203,7 +203,7 @@ def _assess_unplaced(situation: Situation, verdicts: NodeVerdicts) -> Assessment
     if doubts or verdicts.unchecked or "Pod" in snapshot.unread:
         remark = f"The cause is unknown: no rule that could be checked blocks it. {says}"
         return Assessment("unschedulable", remark=remark, doubts=[*doubts, unexplained])
-    outlook = Outlook(None, "If that is stale, the scheduler will place it within 5 minutes.")
+    outlook = Outlook(None, "If that is out of date, the scheduler will place it within 5 minutes.")
     remark = f"{_fits(verdicts.fitting)} now. {says}"
     return Assessment("schedulable", remark=remark, outlook=outlook, doubts=[unexplained])
 

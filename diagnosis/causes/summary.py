@@ -18,11 +18,11 @@ _NOT_SCHEDULING = {
     "not-created": "The pod was never created, so this is not a scheduling problem.",
 }
 _RESTRICTIONS = {
-    Code.VOLUME_NODE_CONFLICT: "Its volume allows",
-    Code.NODE_SELECTOR: "Its nodeSelector allows",
-    Code.NODE_AFFINITY: "Its node affinity allows",
-    Code.TAINT: "Taints leave it",
-    Code.INSUFFICIENT_RESOURCE: "The devices that it needs leave it",
+    Code.VOLUME_NODE_CONFLICT: "its volume",
+    Code.NODE_SELECTOR: "its nodeSelector",
+    Code.NODE_AFFINITY: "its node affinity",
+    Code.TAINT: "taints",
+    Code.INSUFFICIENT_RESOURCE: "the devices that it needs",
 }
 # More nodes than this are counted and not named.
 _MOST_NAMED = 2
@@ -78,12 +78,11 @@ def _why_few_nodes(verdicts: NodeVerdicts, code: Code) -> str:
     if not intended or all(codes == {Code.TAINT, code} for codes in elsewhere):
         return ""
     if pinned := verdicts.pod.spec.pinned_to:
-        return f"This pod is for node {pinned}."
+        return f"This pod can run only on node {pinned}."
     decisive = [each for each in _RESTRICTIONS if all(each in codes for codes in elsewhere)]
-    rule = _RESTRICTIONS[decisive[0]] if decisive else "Its rules allow"
-    if len(intended) <= _MOST_NAMED:
-        return f"{rule} only {listing(sorted(intended))}, of {len(nodes)} nodes."
-    return f"{rule} only {len(intended)} of {len(nodes)} nodes."
+    reason = _RESTRICTIONS[decisive[0]] if decisive else "its rules"
+    names = f": {listing(sorted(intended))}" if len(intended) <= _MOST_NAMED else ""
+    return f"Because of {reason}, it can use only {len(intended)} of {len(nodes)} nodes{names}."
 
 
 def _next_obstacle(verdicts: NodeVerdicts, code: Code) -> str:
@@ -93,7 +92,7 @@ def _next_obstacle(verdicts: NodeVerdicts, code: Code) -> str:
     if nearest is None:
         return ""
     if others := short_labels(each for each in verdicts.blockers[nearest] if each.code is not code):
-        return f"Also in the way on {nearest}: {listing(others, 2)}."
+        return f"Also blocking {nearest}: {listing(others, 2)}."
     if code in UNAVAILABLE:
         return ""
     intended = {node.name: verdicts.blockers[node.name] for node in verdicts.intended}
@@ -105,7 +104,7 @@ def _next_obstacle(verdicts: NodeVerdicts, code: Code) -> str:
         return f"On {count(len(unrelated), 'other node')}: {listing(short_labels(unrelated), 2)}."
     for name, found in intended.items():
         if all(each.code in UNAVAILABLE for each in found):
-            return f"Node {name} would take it, but is {short_label(found[0])}."
+            return f"Node {name} has room for it, but is {short_label(found[0])}."
     return ""
 
 

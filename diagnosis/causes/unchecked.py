@@ -9,11 +9,11 @@ from diagnosis.workloads.adapters import adapter_for_owner
 
 _MOST_GAPS = 10
 _NEW_PODS = "new pods may be refused or resized"
-_ROLLOUT = "its rollout could not be followed"
-_VOLUMES = "its volumes were not followed"
+_ROLLOUT = "its rollout could not be checked"
+_VOLUMES = "its volumes were not checked"
 _EFFECTS = {
     "Node": "no node could be tried",
-    "Pod": "what takes up the nodes is not known",
+    "Pod": "the free room on the nodes is not known",
     "Event": "what the kubelet, a controller or an autoscaler reported is not known",
     "ReplicaSet": _ROLLOUT,
     "ControllerRevision": _ROLLOUT,

@@ -65,11 +65,12 @@ class MatchIgnored(Struct, frozen=True):
         matches = f"{nodes_that(self.nodes, 'matches', 'match')} that"
         if self.zone_label:
             return (
-                f"{matches}, but the scheduler goes by the label {self.zone_label}, which the"
-                f" driver {self.driver} sets: is that driver running there?"
+                f"{matches}, but the scheduler uses the label {self.zone_label}, which the driver"
+                f" {self.driver} sets: check that this driver runs there."
             )
         return (
-            f"{matches}, but this version of the scheduler takes the hostname for the node's name."
+            f"{matches}, but this version of the scheduler compares the hostname with the node's"
+            " name."
         )
 
 
@@ -86,7 +87,7 @@ class NoNodeThere(Struct, frozen=True):
             return "That node is no longer in the cluster."
         if not self.actual:
             return f"No node has the label {self.key}."
-        return f"No node is there: they have {self.key}={listing(self.actual, last='or')}."
+        return f"No node matches: the nodes have {self.key}={listing(self.actual, last='or')}."
 
 
 class TiedVolume(Struct, frozen=True):
@@ -125,7 +126,7 @@ class VolumesElsewhere(Cause, frozen=True):
         step = NextStep(
             f"Look at volume {name}",
             in_cluster("describe", "pv", name),
-            "The pod must go where its volume is. A volume made anew elsewhere would be empty.",
+            "The pod must go where its volume is. A new volume in another place would be empty.",
         )
         return Explanation(sentences[0], sentences[1:MOST_DESCRIBED], step)
 
@@ -172,7 +173,8 @@ class ReservedForNode(Struct, frozen=True):
     node_exists: bool
 
     advice = (
-        "If that node is gone for good, remove the annotation, so that the scheduler chooses again."
+        "If that node will not come back, remove the annotation, so that the scheduler chooses"
+        " again."
     )
 
     @property
@@ -195,8 +197,8 @@ class NoManualVolume(Struct, frozen=True):
     @property
     def message(self) -> str:
         return (
-            f"Its claim {self.claim} is of class {self.storage_class}, which makes no volumes, and"
-            f" on {listing(self.nodes, 2)} {self.volumes.message}"
+            f"Its claim {self.claim} is of class {self.storage_class}, which does not create"
+            f" volumes, and on {listing(self.nodes, 2)} {self.volumes.message}"
         )
 
 
@@ -217,8 +219,8 @@ class OutsideAllowedTopologies(Struct, frozen=True):
         )
         where = listing(self.nodes, 2) + f" (in {listing(self.actual)})" * bool(self.actual)
         return (
-            f"Class {self.storage_class.name} can make the volume for claim {self.claim} only in"
-            f" its allowedTopologies ({allowed}), which leave out {where}."
+            f"Class {self.storage_class.name} can create the volume for claim {self.claim} only in"
+            f" its allowedTopologies ({allowed}), which do not include {where}."
         )
 
 

@@ -66,7 +66,8 @@ class _Adviser:
                 self._search()
         except Exhausted:
             self._notes.append(
-                "The search for remedies stopped early, at its limit of work. There may be others."
+                "The search for fixes stopped early, because it reached its work limit. There may"
+                " be more."
             )
         if rollback and not rollback.verdict.helps:
             self._notes.append(f"No rollback is proved to help. {rollback.verdict.reason}")
@@ -107,7 +108,9 @@ class _Adviser:
         pod, outlook = self._assessment.pod, self._assessment.outlook
         if pod and outlook and outlook.clears:
             watch = in_namespace("get", "pod", pod.name, "--watch")
-            step = NextStep("Wait, and watch it", watch, "The rest is for if it does not clear.")
+            step = NextStep(
+                "Wait, and watch the pod", watch, "Use the other fixes only if it does not clear."
+            )
             remedies.insert(0, inspection(step, self._situation))
         return remedies
 

@@ -36,7 +36,7 @@ def more_nodes(situation: Situation, verdicts: NodeVerdicts, budget: Budget) -> 
     """Return the nodes to add, or else a note on why adding nodes cannot help."""
     pod, snapshot = verdicts.pod, verdicts.snapshot
     if pod.spec.pinned_to:
-        return f"More nodes cannot help: the pod is for {pod.spec.pinned_to} alone."
+        return f"More nodes cannot help: the pod can run only on {pod.spec.pinned_to}."
     if not verdicts.ranks:
         asks = _requests(pod)
         room = f", with room for {count(situation.wanted, 'pod')} of {asks}" if asks else ""
@@ -118,13 +118,13 @@ def _other_domain(pod: Pod, snapshot: Snapshot, model: NodeModel, budget: Budget
         return ""
     if all(isinstance(blocker, Shortfall | NotAdvertised) for blocker in found):
         asks = _requests(pod)
-        return f"More nodes like these cannot help: only one with at least {asks} free would."
+        return f"More nodes like these cannot help: the pod needs a node with at least {asks} free."
     keys = [term.topology_key for term in pod.spec.affinity.pod_anti_affinity.required]
     keys += [rule.topology_key for rule in pod.spec.topology_spread_constraints]
     for key in filter(snapshot.nodes[model.like].labels.__contains__, keys):
         if not blockers(NodeModel(model.like, model.labels | {key: "new"})):
             title = f"Add a node {_describe(model, snapshot, pod)}, in a {key} that has no node yet"
-            return _remedy(title, "More replicas may need yet another.")
+            return _remedy(title, "Each further replica may need another one.")
     why = listing(short_labels(found))
     return f"More nodes like these cannot help. A new one would be blocked too: {why}."
 

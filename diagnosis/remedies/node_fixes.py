@@ -41,8 +41,8 @@ def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[
     if before and not plan.situation.adapter.fixed_template:
         return
     risk = (
-        f"The label claims something that {listing(names)} may not have, and every pod that selects"
-        " it will believe it."
+        f"The label may not be true for {listing(names)}, and every pod that selects it can then"
+        " go there."
     )
     if before:
         risk += f" New pods that select {key}={listing(before, last='or')} will no longer go there."
@@ -85,8 +85,8 @@ def uncordon(plan: Plan, nodes: list[NodeState]) -> Iterator[Proposal]:
     if cordoned := [node for node in nodes if node.node.spec.unschedulable]:
         names = _merged(plan, Uncordon, "", cordoned)
         risk = (
-            f"Somebody cordoned {agree(len(names), 'it', 'them')}: if a drain or an upgrade is"
-            " under way, this works against it."
+            f"Someone cordoned {agree(len(names), 'it', 'them')}: if a drain or an upgrade is in"
+            " progress, this interferes with it."
         )
         yield Proposal(
             Uncordon(names),
@@ -126,9 +126,7 @@ def _let_in(
         if was_kept_out(pod) and any(pod.spec.selects(labels[name], name) for name in names)
     ]
     return (
-        f" It may also let in the waiting {situation.pod_names(waiting).text(3)}."
-        if waiting
-        else ""
+        f" The waiting {situation.pod_names(waiting).text(3)} may go there too." if waiting else ""
     )
 
 
@@ -137,6 +135,6 @@ def _pool_note(plan: Plan, names: tuple[str, ...]) -> str:
     if not pools:
         return ""
     return (
-        f" A node that replaces it in pool {listing(pools)} will lack the change: make it in the"
-        " pool too."
+        f" A node that replaces it in pool {listing(pools)} will not have this change, so change"
+        " the pool too."
     )

@@ -19,7 +19,7 @@ from diagnosis.simulation.edits import AddToleration, EditPlacement
 from diagnosis.simulation.json_patch import POD_SPEC, Op, Path, remove_item
 from diagnosis.wording import count, listing, lookalike
 
-_TYPO_RISK = "Little, if that is what was meant."
+_TYPO_RISK = "Low, if this is what you intended."
 
 
 def _placement(
@@ -34,10 +34,7 @@ def tolerate(plan: Plan, taint: Taint) -> Iterator[Proposal]:
     if add_on_taint(taint) or (taint.key in CONTROL_PLANE and has_workers):
         return
     tainted = [node.name for node in nodes if taint in node.taints]
-    risk = (
-        f"Its pods may then take room on {listing(tainted)}, which the taint keeps for something"
-        " else."
-    )
+    risk = f"Its pods may then use {listing(tainted)}, which the taint reserves for other work."
     if taint.key.rpartition("/")[2] in ("os", "arch"):
         risk += f" The image must be built for {taint.value or 'those nodes'}."
     typo = near_miss(unused_tolerations(plan.pod_spec, plan.situation.snapshot), taint)
@@ -76,7 +73,7 @@ def _relaxing(key: str, node: NodeState) -> str:
     risk = f"Its pods may then run on nodes such as {node.name}, which has {has}"
     if key.endswith(("/arch", "/os")):
         return f"{risk}: the image must be built for that."
-    return f"{risk} and may lack what the rule was there for."
+    return f"{risk} and may not have what these pods need."
 
 
 def fix_node_affinity(
@@ -135,13 +132,13 @@ def fix_pod_term(
     ops = [Op("add", (*root, PREFERRED, "-"), preference)]
     ops += remove_item(path, "topologyKey", term.topology_key)
     risk = (
-        f"Its pods may then run in another {term.topology_key} than those matching"
+        f"Its pods may then run in a different {term.topology_key} from the pods matching"
         f" {term.label_selector or 'nothing'}."
     )
     if anti:
         risk = (
             f"Its pods may then share a {term.topology_key} with those matching"
-            f" {term.label_selector}, so one failure can take several down."
+            f" {term.label_selector}, so one failure can stop several of them."
         )
     yield _placement(
         plan,
@@ -216,7 +213,7 @@ def fix_spread(
         ops = remove_item(path, "topologyKey", key)
     elif rule.min_domains is not None:
         ops.append(Op("remove", (*path, "minDomains")))
-    risk = f"Its pods may then bunch up in one {key}, so one failure can take several down."
+    risk = f"Its pods may then all run in one {key}, so one failure can stop several of them."
     yield _placement(
         plan,
         topic,
@@ -233,7 +230,7 @@ def use_default_scheduler(plan: Plan) -> Proposal:
     risk = (
         _TYPO_RISK
         if typo
-        else f"Whatever {name} was chosen for, such as gang scheduling or queueing, is lost."
+        else f"You lose the features of {name}, such as gang scheduling or queues."
     )
     op = Op("add", (*POD_SPEC, "schedulerName"), DEFAULT_SCHEDULER)
     title = f"Change schedulerName from {name} to {DEFAULT_SCHEDULER}"

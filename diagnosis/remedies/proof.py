@@ -12,7 +12,7 @@ from diagnosis.simulation.outcome import WorkloadOutcome
 class StartNotSimulated(Doubt, frozen=True):
     @property
     def message(self) -> str:
-        return "whether a pod starts cannot be simulated"
+        return "the simulation cannot show whether a pod starts"
 
 
 class MayBeRefused(Doubt, frozen=True):

@@ -63,7 +63,7 @@ class RollbackOption(NamedTuple):
 class TooLarge(Doubt, frozen=True):
     @property
     def message(self) -> str:
-        return "the simulation stopped early, at its limit of work"
+        return "the simulation stopped early, because it reached its work limit"
 
 
 def best_rollback(
@@ -92,7 +92,7 @@ def _consider(
     )
     cost = Cost.UNDO if suspected else Cost.UNRELATED_UNDO
     shown = f": {listing(map(str, undone))}" if undone else ""
-    risk = f"It undoes all that changed in the template since {name}, env and args included{shown}."
+    risk = f"It undoes every change to the template since {name}, including env and args{shown}."
     proposal = Proposal(
         UndoRollout(situation.ref, revision), "", cost, f"Roll back to {name}", risk
     )
@@ -101,40 +101,50 @@ def _consider(
     with suppress(Exhausted):
         outcome = plan.simulate(budget)
     doubts: list[Doubt] = proof.doubts(outcome) if outcome else [TooLarge()]
-    cannot_start = assessment.stage == "not-started"
-    offered = helps = False
-    if situation.workload.spec.paused:
-        reason = "the Deployment is paused, so it cannot be rolled back"
-    elif outcome and not outcome.fits:
-        reason = f"{name} would not fit either{_why_not(outcome)}"
-    elif cannot_start and not related_to(cause, undone):
-        reason = (
-            f"{name} does not differ in what is failing, short of env values, commands and args,"
-            " which are never read"
-        )
-    elif cannot_start and history.ran(revision):
-        offered, helps, reason = True, True, f"{name} ran, and differs in what is failing"
-    elif cannot_start:
-        offered, reason = True, f"nothing shows that {name} ever ran"
-    elif doubts == [MayBeRefused()] and history.ran(revision) and _avoids(revision, cause):
-        # That its own account still exists is likely, but ServiceAccounts are not read.
-        offered, helps, reason = True, True, f"{name} ran, and uses another ServiceAccount"
-    elif doubts:
-        offered, reason = True, f"{name} could not be proved to fit: {doubts[0].message}"
-    else:
-        offered, helps, reason = True, True, f"{name} fits in simulation"
+    helps, reason = _decide(situation, assessment, revision, outcome, doubts)
     verdict = RollbackVerdict(
         from_revision=history.current.number,
         to_revision=revision.number,
         source=revision.source.ref,
-        helps=helps,
-        verified=helps and not doubts,
+        helps=helps is True,
+        verified=helps is True and not doubts,
         reason=sentence(reason),
         changes=list(map(str, undone)),
         rolled_out_at=history.rolled_out_at(),
         delete_pods=[pod for each in plan.of(DeletePods) for pod in each.pods],
     )
-    return RollbackOption(verdict, rendered(plan, doubts) if offered else None, cost)
+    return RollbackOption(verdict, None if helps is False else rendered(plan, doubts), cost)
+
+
+def _decide(
+    situation: Situation,
+    assessment: Assessment,
+    revision: Revision,
+    outcome: WorkloadOutcome | None,
+    doubts: list[Doubt],
+) -> tuple[bool | None, str]:
+    """Return whether it helps, or None if it might, and the reason."""
+    history, cause, name = situation.history, assessment.causes[0], f"revision {revision.number}"
+    assert history.current
+    if situation.workload.spec.paused:
+        return False, "the Deployment is paused, so it cannot be rolled back"
+    if outcome and not outcome.fits:
+        return False, f"{name} would not fit either{_why_not(outcome)}"
+    if assessment.stage == "not-started":
+        if not related_to(cause, changes(history.current.template, revision.template)):
+            return False, (
+                f"{name} has the same settings for the part that is failing. Env values, commands"
+                " and args were not compared"
+            )
+        if history.ran(revision):
+            return True, f"{name} ran, and has different settings for the part that is failing"
+        return None, f"nothing shows that {name} ever ran"
+    if doubts == [MayBeRefused()] and history.ran(revision) and _avoids(revision, cause):
+        # Its own account probably still exists, but ServiceAccounts are not read.
+        return True, f"{name} ran, and uses another ServiceAccount"
+    if doubts:
+        return None, f"{name} could not be proved to fit: {doubts[0].message}"
+    return True, f"{name} fits in simulation"
 
 
 def _avoids(revision: Revision, cause: Cause) -> bool:

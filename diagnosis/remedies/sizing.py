@@ -224,7 +224,7 @@ def _corrected(plan: Plan, resource: str, values: _Values) -> Iterator[Proposal]
     if values and not plan.of(SetResources, resource):
         edit = SetResources(plan.situation.ref, resource, values)
         title = f"Correct the unit: set {resource} to {listing(map(str, values.values()))}"
-        risk = f"If more was meant, {_if_too_small(resource)}."
+        risk = f"If it needs more, {_if_too_small(resource)}."
         yield Proposal(edit, resource, Cost.TYPO, title, risk)
 
 
@@ -245,7 +245,10 @@ def _edit(plan: Plan, pod: Pod, resource: str, values: _Values) -> Iterator[Prop
             continue
         if was is None or value.milli > was.milli:
             steps.append(f"set {what} to {value}")
-            risks.append(f"{value} is only what admission accepts: check that it suits {name}.")
+            risks.append(
+                f"{value} is only a value that admission accepts: check that it is right for"
+                f" {name}."
+            )
             continue
         drop = round(100 - 100 * value.milli / max(was.milli, 1))
         steps.append(f"lower {what} from {was} to {value}")

@@ -44,9 +44,7 @@ def scale_down(plan: Plan, stall: WorkloadOutcome) -> Iterator[Proposal]:
     )
     if not adapter.scalable or plan.of(Scale) or mid_rollout or not 0 < placed < stall.wanted:
         return
-    risk = (
-        f"It gives up {stall.wanted - placed} of the {stall.wanted} replicas that were asked for."
-    )
+    risk = f"You lose {stall.wanted - placed} of the {stall.wanted} replicas that it should have."
     stopped = adapter.stopped_by_scaling(situation.workload, [each.pod for each in stall.placed])
     names = listing(pod.name for pod in stopped)
     risk += f" It stops {names}." if stopped else " No running pod is stopped."
@@ -76,7 +74,10 @@ def with_stale_pods_deleted(plan: Plan) -> Plan:
     if not stale:
         return plan
     names, number = listing(stale), len(stale)
-    title = f"Delete the stuck {agree(number, 'pod', 'pods')} {names}, so that the template is used"
+    title = (
+        f"Delete the stuck {agree(number, 'pod', 'pods')} {names}, so that the current template is"
+        " used"
+    )
     risk = f"{names} never started, so deleting {agree(number, 'it', 'them')} stops nothing."
     risk += " Its claims are kept." if workload.spec.volume_claim_templates else ""
     plan = plan.plus(

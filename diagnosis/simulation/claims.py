@@ -29,7 +29,7 @@ class ClaimHeldElsewhere(Doubt, frozen=True):
     @property
     def message(self) -> str:
         return (
-            f"a new pod may land on another node than {self.node}, which holds the ReadWriteOnce"
+            f"a new pod may go to a different node from {self.node}, which holds the ReadWriteOnce"
             f" claim {self.claim}"
         )
 

@@ -91,7 +91,7 @@ class ScaledUpAgain(Doubt, frozen=True):
 
     @property
     def message(self) -> str:
-        return f"HorizontalPodAutoscaler {self.autoscaler} would scale it up again at once"
+        return f"HorizontalPodAutoscaler {self.autoscaler} would scale it up again immediately"
 
 
 class ControllerBehind(Doubt, frozen=True):
@@ -105,7 +105,7 @@ class RevertedByOwner(Doubt, frozen=True):
 
     @property
     def message(self) -> str:
-        return f"{self.owner.kind} {self.owner.name} would put it back at once"
+        return f"{self.owner.kind} {self.owner.name} would undo the change immediately"
 
 
 def _other_controllers(edited: EditedWorkload) -> Iterator[Doubt]:

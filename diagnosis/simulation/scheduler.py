@@ -21,7 +21,7 @@ class CustomScheduler(Doubt, frozen=True):
     @property
     def message(self) -> str:
         return (
-            f"scheduler {self.name} may have other rules than kube-scheduler's, which were applied"
+            f"scheduler {self.name} may have its own rules, and only kube-scheduler's were checked"
         )
 
 

@@ -113,7 +113,7 @@ def _settings(template: Template) -> Iterator[_Setting]:
     spreads = [
         f"maxSkew {rule.max_skew} of {rule.label_selector or 'nothing'} over {rule.topology_key}"
         + (f" with minDomains {rule.min_domains}" if rule.min_domains else "")
-        + (" honouring taints" if rule.node_taints_policy == "Honor" else "")
+        + (" with nodeTaintsPolicy Honor" if rule.node_taints_policy == "Honor" else "")
         for rule in spec.topology_spread_constraints
         if rule.is_hard
     ]

@@ -89,7 +89,7 @@ def spelled(ref: Ref) -> str:
 def parse_namespace(text: str) -> str:
     namespace = text.strip().lower()
     if not _NAMESPACE.fullmatch(namespace):
-        raise BadTarget(f"“{text[:_LONGEST_ECHO]}” is not a namespace's name.")
+        raise BadTarget(f"“{text[:_LONGEST_ECHO]}” is not a valid namespace name.")
     return namespace
 
 
@@ -113,7 +113,7 @@ def resolve(snapshot: Snapshot, target: Target, visible: Visible = lambda _: Tru
     means the lowest owner that they share.
     """
     if target.namespace and not visible(target.namespace):
-        raise UnknownTarget(f"Namespace {target.namespace} is not one that may be asked about.")
+        raise UnknownTarget(f"You cannot ask about namespace {target.namespace} here.")
     for ref, reason in snapshot.skipped:
         asked = ref.name == target.name and target.namespace in ("", ref.namespace)
         if asked and ref.kind in target.kinds and visible(ref.namespace):

@@ -35,13 +35,13 @@ CASES = {
         [node("a", labels={"pool": "x"}, cpu=1), node("b"), node("c")],
         pending("p", requests={"cpu": 2}, spec={"nodeSelector": {"pool": "x"}}),
         "insufficient-resource",
-        "Its nodeSelector allows only a, of 3 nodes.",
+        "Because of its nodeSelector, it can use only 1 of 3 nodes: a.",
     ),
-    "a misspelt key": (
+    "a misspelled key": (
         [node("a", labels={"disktype": "ssd"})],
         selecting(disktpye="ssd"),
         "node-selector",
-        "the nodes have disktype=ssd: probably a misspelling",
+        "the nodes have disktype=ssd: probably a typo",
     ),
     "another number is no misspelling": (
         [node("a", labels={"pool": "workers-v2"})],
@@ -115,13 +115,13 @@ OUTLOOKS = {
         [node("a"), terminating(running("hog", "a", requests={"cpu": 4}))],
         {"status": {"nominatedNodeName": "a"}},
         True,
-        "Preemption is under way",
+        "Preemption is in progress",
     ),
     "a node is on its way": (
         [*FULL, event("p", "TriggeredScaleUp", "pod triggered scale-up: [{g 1->2 (max: 5)}]")],
         {},
         True,
-        "Cluster Autoscaler is bringing a node",
+        "Cluster Autoscaler is adding a node",
     ),
     "a Job that may finish does not hide the autoscaler": (
         [
@@ -137,7 +137,7 @@ OUTLOOKS = {
         [*FULL, event("p", "Nominated", "Pod should schedule on: x", 40, "karpenter")],
         {},
         None,
-        "overdue",
+        "taking too long",
     ),
     "Karpenter has given up since": (
         [
@@ -211,4 +211,4 @@ def test_a_daemon_set_pod_is_explained_from_its_own_node():
     stuck = owned(pending("agent-1", requests={"cpu": 1}, spec=pin), daemons)
     report = explain("DaemonSet/agent", FULL, node("idle"), daemons, stuck)
     assert [cause.code for cause in report.causes] == ["insufficient-resource", "node-affinity"]
-    assert "More nodes cannot help: the pod is for a alone." in report.notes
+    assert "More nodes cannot help: the pod can run only on a." in report.notes

@@ -81,7 +81,7 @@ def test_a_waiting_pod_may_take_the_room_first():
         explain(WEB, *cluster, pending("r", requests={"cpu": 3}))
     )
     small = explain(WEB, *cluster, pending("rival", requests={"cpu": 1}))
-    assert "let in the waiting pod rival" in remedy(small, "remove-taint").risk
+    assert "The waiting pod rival may go there too" in remedy(small, "remove-taint").risk
 
 
 def test_an_untainted_node_gets_its_daemons_first():
@@ -187,7 +187,7 @@ def test_more_nodes_are_not_offered_to_a_pod_larger_than_any():
     report = explain(WEB, node("a"), stuck(requests={"cpu": 5}))
     assert all("add-capacity" not in each.kinds for each in report.remedies)
     assert report.notes == [
-        "More nodes like these cannot help: only one with at least 5 cpu free would."
+        "More nodes like these cannot help: the pod needs a node with at least 5 cpu free."
     ]
 
 

@@ -28,7 +28,7 @@ def test_the_revision_that_ran_is_chosen_over_the_one_just_before():
 def test_a_revision_that_would_not_fit_either_is_not_offered():
     web = deployment({"requests": {"cpu": 8}, "on": []}, {**BAD, "on": [None]}, replicas=1)
     report = explain(WEB, node("a"), web)
-    assert report.rollback.reason == "Revision 1 would not fit either (a: short of cpu)."
+    assert report.rollback.reason == "Revision 1 would not fit either (a: not enough cpu)."
     assert all("rollback" not in each.kinds for each in report.remedies)
 
 

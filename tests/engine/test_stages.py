@@ -86,7 +86,7 @@ def test_only_a_young_pod_is_taken_to_be_starting():
     assert young.settling
     assert not old.settling
     assert old.causes == []
-    assert "nothing on record says why" in old.summary
+    assert "no status or event says why" in old.summary
 
 
 @pytest.mark.parametrize(

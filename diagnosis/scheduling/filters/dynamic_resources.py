@@ -16,7 +16,7 @@ class NotAllocated(Doubt, frozen=True):
 
     @property
     def message(self) -> str:
-        return f"free devices for ResourceClaim {self.claim} are not searched for"
+        return f"whypending does not look for free devices for ResourceClaim {self.claim}"
 
 
 def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
