@@ -43,9 +43,9 @@ class Report(Struct, frozen=True, kw_only=True):
     outlook: Outlook | None = None
     # How the examined pod's revision differs from the last one that ran.
     changes: list[str] = []
-    # Context that is no cause: an HPA that asked for the replicas, a search that stopped early.
+    # Context that is not a cause: an HPA that asked for the replicas, a search that stopped early.
     notes: list[str] = []
-    # The most telling first.
+    # The most specific first.
     events: list[Quote] = []
     # The nearest to fitting first.
     groups: list[NodeGroup] = []

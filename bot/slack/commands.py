@@ -95,7 +95,7 @@ class SlashCommand:
     async def _list(self, requester: SlackRequester, namespace: str) -> None:
         visible = self._cluster.visible
         if namespace and not visible(namespace):
-            raise UnknownTarget(f"Namespace {namespace} is not one that may be asked about.")
+            raise UnknownTarget(f"You cannot ask about namespace {namespace} here.")
         snapshot = await self._cluster.snapshot()
         if "Pod" in snapshot.unread:
             raise Forbidden(f"I cannot list pods: {snapshot.unread['Pod']}.")

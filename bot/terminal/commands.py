@@ -61,8 +61,8 @@ def _blind_spots(result: QueryResult) -> list[str]:
         f"{listing(kinds, len(kinds))} objects were not read ({reason})."
         for reason, kinds in by_reason.items()
     ]
-    if odd := [str(ref) for ref, _ in result.snapshot.skipped if ref.kind in TARGET_KINDS]:
-        spots.append(f"Could not decode {listing(odd)}.")
+    if invalid := [str(ref) for ref, _ in result.snapshot.skipped if ref.kind in TARGET_KINDS]:
+        spots.append(f"Could not decode {listing(invalid)}.")
     return spots
 
 

@@ -1,4 +1,4 @@
-"""Why a nodeSelector or a node affinity matches no node: absent, misspelt, or never together."""
+"""Why a nodeSelector or a node affinity matches no node: absent, misspelled, or never together."""
 
 from collections.abc import Sequence
 

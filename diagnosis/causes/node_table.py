@@ -1,4 +1,4 @@
-"""The evidence, node by node, and with like nodes grouped."""
+"""The evidence, node by node, and with similar nodes grouped."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable

@@ -1,4 +1,4 @@
-"""Causes that lie with the node: a fault that it reports, a cordon, a taint."""
+"""Causes in the node itself: a fault that it reports, a cordon, a taint."""
 
 from collections import defaultdict
 from typing import NamedTuple

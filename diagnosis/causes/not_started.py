@@ -1,4 +1,4 @@
-"""Why a pod that has a node is still Pending. None of this is the scheduler's doing."""
+"""Why a pod that has a node is still Pending. The scheduler has no part in this."""
 
 from collections.abc import Iterator
 from datetime import timedelta

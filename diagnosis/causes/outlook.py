@@ -1,4 +1,4 @@
-"""Whether an unschedulable pod will get a node without anybody's help."""
+"""Whether an unschedulable pod will get a node without help."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -53,14 +53,16 @@ def outlook_for(situation: Situation, verdicts: NodeVerdicts, cause: Cause) -> O
 
 
 def _freed(
-    verdicts: NodeVerdicts, leavers: Callable[[NodeState], list[Pod]]
+    verdicts: NodeVerdicts, may_leave: Callable[[NodeState], list[Pod]]
 ) -> tuple[str, list[Pod]] | None:
     """Find a node that would take the pod once the pods that may leave it have left."""
     pod, tried = verdicts.pod, 0
     nominated = pod.status.nominated_node_name
-    for node in sorted(filter(leavers, verdicts.intended), key=lambda node: node.name != nominated):
+    for node in sorted(
+        filter(may_leave, verdicts.intended), key=lambda node: node.name != nominated
+    ):
         if all(blocker.code in _CAUSED_BY_PODS for blocker in verdicts.blockers[node.name]):
-            leaving = sorted(leavers(node), key=lambda other: other.ref)
+            leaving = sorted(may_leave(node), key=lambda other: other.ref)
             emptied = verdicts.snapshot.updated(delete=[other.ref for other in leaving])
             if Checks(pod, emptied).fits(emptied.nodes[node.name]):
                 return node.name, leaving

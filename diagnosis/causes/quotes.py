@@ -1,4 +1,4 @@
-"""The cluster's own words: which events are worth quoting, and what the scheduler said."""
+"""The cluster's own words: which events are useful to quote, and what the scheduler said."""
 
 from datetime import datetime
 
@@ -9,7 +9,7 @@ from diagnosis.model.event import Event
 from diagnosis.model.pod import Pod
 
 _MOST_QUOTES = 5
-# These say only that something else failed. They tend to be the newest, too.
+# These say only that something else failed. They are often the newest, too.
 _VAGUE = (
     "timed out waiting for the condition",
     "context deadline exceeded",
@@ -35,7 +35,7 @@ def most_specific_first(events: list[Event]) -> list[Event]:
 
 
 def scheduler_message(situation: Situation, pod: Pod) -> str | None:
-    """Prefer the condition: an event's message goes stale, and Karpenter uses the same reason."""
+    """Prefer the condition: an event gets out of date, and Karpenter uses the same reason."""
     if pod.refusal:
         return pod.refusal.message or None
     if pod.spec.node_name:

@@ -40,7 +40,7 @@ class Holder(NamedTuple):
 
 
 class Shortage(Struct, frozen=True, kw_only=True):
-    """One resource, on the nodes that are short of it."""
+    """One resource, on the nodes that have too little of it."""
 
     resource: str
     by_node: dict[str, Shortfall]

@@ -8,7 +8,7 @@ from diagnosis.model.meta import Object, Slim, Time, scrubbed
 from diagnosis.model.storage import ObjectReference
 
 # Other events say nothing about being Pending, and those of hooks and probes quote commands.
-_TELLING = frozenset({
+_USEFUL_REASONS = frozenset({
     "FailedScheduling", "TriggeredScaleUp", "NotTriggerScaleUp", "FailedScaleUp", "Nominated",
     "FailedCreate", "FailedResourceClaimCreation", "FailedPrepareDynamicResources",
     "Failed", "BackOff", "InspectFailed", "ErrImageNeverPull", "FailedToRetrieveImagePullSecret",
@@ -42,7 +42,7 @@ class Event(Object, frozen=True):
     last_timestamp: Time | None = None
 
     def __post_init__(self) -> None:
-        text = scrubbed(self.message or self.note) if self.reason in _TELLING else ""
+        text = scrubbed(self.message or self.note) if self.reason in _USEFUL_REASONS else ""
         force_setattr(self, "message", text)
         force_setattr(self, "note", "")
 

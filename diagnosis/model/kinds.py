@@ -24,7 +24,7 @@ class Kind:
     namespaced: bool = True
     # An add-on's CRD. Where it is not served there are none; any other kind is then unread.
     optional: bool = False
-    # Whether objects of other namespaces than the target's bear on a diagnosis.
+    # Whether objects outside the target's namespace matter to a diagnosis.
     everywhere: bool = False
 
     @property
@@ -47,7 +47,7 @@ class Kind:
 
     @cached_property
     def decoder(self) -> "msgspec.json.Decoder[Object]":
-        """Decodes one object's JSON. An odd one raises msgspec.ValidationError."""
+        """Decodes one object's JSON. An invalid one raises msgspec.ValidationError."""
         return msgspec.json.Decoder(self.type, dec_hook=decode_quantity)
 
 
@@ -120,7 +120,7 @@ def decode_quantity(_: type, value: object) -> Quantity:
 
 
 def from_builtins(data: Any, type_: type[T]) -> T:
-    """Build a slim value from parsed JSON or YAML. An odd one raises msgspec.ValidationError."""
+    """Build a slim value from parsed JSON or YAML, or raise msgspec.ValidationError."""
     return msgspec.convert(data, type_, dec_hook=decode_quantity)
 
 

@@ -129,7 +129,7 @@ class Object(Slim, frozen=True):
 
 
 class Explained(Slim, frozen=True):
-    """A reason and a message from the cluster, less any command or env value that it quotes."""
+    """A reason and a message from the cluster, without any command or env value that it quotes."""
 
     reason: str = ""
     message: str = ""

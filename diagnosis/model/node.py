@@ -54,7 +54,7 @@ class NodeState:
 
     @cached_property
     def free(self) -> Amounts:
-        """Allocatable less the occupants' requests. Negative on an overcommitted node."""
+        """Allocatable minus its pods' requests. Negative on an overcommitted node."""
         free = dict(self.allocatable)
         for pod in self.pods:
             held = occupied_by(pod) if self._resizes else requests_of(pod.spec)

@@ -264,7 +264,7 @@ class Pod(Object, frozen=True):
 
     @property
     def refusal(self) -> Condition | None:
-        """The scheduler's last word on a pod that it has not placed."""
+        """The scheduler's latest message about a pod that it has not placed."""
         found = condition(self.status.conditions, "PodScheduled")
         return found if found and found.status == "False" else None
 

@@ -1,4 +1,4 @@
-"""What admission adds to a pod, or holds against it."""
+"""What admission adds to a pod, or checks it against."""
 
 from diagnosis.model.meta import Object, Slim
 from diagnosis.model.quantity import Quantity

@@ -79,7 +79,7 @@ class PersistentVolumeClaim(Object, frozen=True):
 
     @property
     def bound(self) -> bool:
-        """The scheduler goes by these two marks, whatever the phase says."""
+        """The scheduler uses these two marks, whatever the phase says."""
         return bool(self.spec.volume_name) and self.metadata.annotations.bind_completed is not None
 
     @property

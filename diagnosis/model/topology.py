@@ -70,7 +70,7 @@ def spread_domains(pod: Pod, snapshot: Snapshot) -> list[Domains]:
         selector = selector and selector.narrowed(rule.match_label_keys, pod.labels, "In")
         others = snapshot.occupants(pod.namespace, selector) if selector else []
         if selector and selector.empty:
-            # It matches the pod itself, yet counts only pods that are nominated and not yet bound.
+            # It matches the pod itself, but counts only pods that are nominated and not yet bound.
             others = [p for p in others if p.status.nominated_node_name and p.refusal]
         for other in others:
             if other.spec.node_name in domain_of and not other.deleting:

@@ -1,4 +1,4 @@
-"""How two pod templates differ in their images and in what bears on scheduling."""
+"""How two pod templates differ in their images and in what affects scheduling."""
 
 from collections.abc import Iterable, Iterator
 from enum import Enum

@@ -53,7 +53,7 @@ def _argocd(snapshot: Snapshot, subject: Object) -> Manager | None:
         if annotated:
             owns = app.name == name and namespace in ("", app.namespace)
         else:
-            # Helm charts set the tracking label too, so only the Application's own list tells.
+            # Helm charts set the tracking label too, so only the Application's own list is proof.
             owns = any((r.kind, r.namespace, r.name) == subject.ref for r in app.status.resources)
         if owns:
             sources = app.spec.sources or ((app.spec.source,) if app.spec.source else ())

@@ -22,7 +22,7 @@ class Revision:
 
     @property
     def label(self) -> str:
-        """The value by which its pods' labels tell them from those of other revisions."""
+        """The value by which its pods' labels show which revision they belong to."""
         key = TEMPLATE_HASH if isinstance(self.source, ReplicaSet) else REVISION_HASH
         return self.source.labels.get(key, self.source.name)
 
@@ -89,7 +89,7 @@ class History:
         return sorted(self.revisions[:-1], key=lambda each: (not self.ran(each), -each.number))
 
     def rolled_out_at(self) -> datetime | None:
-        """Date the current revision. None when it was reused and nothing shows when."""
+        """Return when the current revision began. None if it was reused at an unknown time."""
         if self.current is None:
             return None
         source = self.current.source
@@ -103,7 +103,7 @@ class History:
             # It is written to only when it is given a new number.
             return max(writes)
         # Scaling rewrites a ReplicaSet and evictions renew its pods. Both only make the rollout
-        # look later than it was, so the earlier of the two is nearer the truth.
+        # look later than it was, so the earlier of the two is more accurate.
         births = [p.metadata.creation_timestamp for p in self.pods(self.current)]
         known = [birth for birth in births if birth]
         return min(known + ([max(writes)] if writes else [])) if known else None

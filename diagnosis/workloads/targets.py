@@ -65,7 +65,7 @@ class TargetError(Exception):
 
 
 class BadTarget(TargetError):
-    """The text is no TARGET."""
+    """The text is not a TARGET."""
 
 
 class UnknownTarget(TargetError):
@@ -178,7 +178,7 @@ def _nearest(snapshot: Snapshot, target: Target, visible: Visible) -> list[Ref]:
     scores: dict[Ref, float] = {}
     for obj in heapq.nlargest(_MOST_COMPARED, seen, key=overlap):
         chain = [each.ref for each in lineage(snapshot, obj)]
-        # One suggestion for a workload is enough: itself, unless a part has the very name.
+        # One suggestion for a workload is enough: itself, unless a part has exactly that name.
         choice = obj.ref if obj.name == name else chain[0]
         scores[choice] = max(scores.get(choice, 0), *map(similarity, chain))
     near = [ref for ref, score in scores.items() if score >= _SIMILAR]

@@ -40,7 +40,7 @@ def _sweep_once(lab):
 
 
 def sweep(lab, created):
-    """Delete `created`, and whatever else bears on scheduling or on the bot's state."""
+    """Delete `created`, and whatever else affects scheduling or on the bot's state."""
     for obj in reversed(created):
         if obj["kind"] == "Namespace":
             # Deleting one takes over five seconds, so it stays, bare.

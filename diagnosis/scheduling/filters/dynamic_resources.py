@@ -1,4 +1,4 @@
-"""DynamicResources, short of allocating devices, which takes CEL and a search of the slices."""
+"""DynamicResources, except for allocating devices, which needs CEL and a search of the slices."""
 
 from collections.abc import Iterator
 

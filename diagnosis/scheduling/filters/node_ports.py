@@ -8,7 +8,7 @@ from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.blockers import Blocker, NodeCheck, PortTaken
 
 _SIDECARS_COUNT_SINCE = (1, 34, 0)
-# "::" is no wildcard to the scheduler.
+# "::" is not a wildcard for the scheduler.
 _EVERY_ADDRESS = ("", "0.0.0.0")
 
 

@@ -1,4 +1,4 @@
-"""NodeResourcesFit: requests must fit in what the occupants leave. Usage plays no part."""
+"""NodeResourcesFit: requests must fit in what the node's pods leave. Usage does not matter."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""NodeVolumeLimits: a CSI driver attaches only so many volumes to a node."""
+"""NodeVolumeLimits: a CSI driver can attach a limited number of volumes to a node."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -92,7 +92,7 @@ def _volumes(pod: Pod, snapshot: Snapshot) -> Iterator[_Attachable]:
                 yield _Attachable(csi.driver, csi.volume_handle)
             yield from _in_tree(volume.spec, volume.labels)
         elif kind := class_of(claim, snapshot):
-            # Its volume is yet to be made, so the claim stands in for it.
+            # Its volume does not exist yet, so the claim is counted instead.
             handle = f"claim {claim.namespace}/{claim.name}"
             plugin = _PLUGINS.get(kind.provisioner)
             yield _Attachable(plugin.driver if plugin else kind.provisioner, handle, plugin)

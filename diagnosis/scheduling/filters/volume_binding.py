@@ -26,8 +26,8 @@ from diagnosis.scheduling.blockers import (
     VolumeElsewhere,
 )
 
-# Minor release to its first patch that no longer takes a volume's hostname for a node's name.
-_HOSTNAME_BUG_MENDED_IN = {27: math.inf, 28: math.inf, 29: 11, 30: 7, 31: 3}
+# Minor release to its first patch that no longer compares a volume's hostname with a node's name.
+_HOSTNAME_BUG_FIXED_IN = {27: math.inf, 28: math.inf, 29: 11, 30: 7, 31: 3}
 
 
 def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
@@ -103,7 +103,7 @@ def _prepare_bound(claim: str, volume: PersistentVolume, snapshot: Snapshot) -> 
 
 
 def _takes_hostnames_for_names(version: Version) -> bool:
-    return version[0] == 1 and version[2] < _HOSTNAME_BUG_MENDED_IN.get(version[1], 0)
+    return version[0] == 1 and version[2] < _HOSTNAME_BUG_FIXED_IN.get(version[1], 0)
 
 
 def _hostnames(volume: PersistentVolume) -> set[str]:

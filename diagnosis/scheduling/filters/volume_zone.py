@@ -39,7 +39,7 @@ def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
         return None
 
     def check(node: NodeState) -> Iterator[Blocker]:
-        # A node with no zone label at all is taken to be in a single-zone cluster.
+        # A node with no zone label at all is assumed to be in a single-zone cluster.
         if any(label in node.labels for label in ZONE_LABELS):
             for pin, zones in pins:
                 if node.labels.get(pin.label, node.labels.get(ZONE_LABELS[pin.label])) not in zones:
