@@ -35,6 +35,7 @@ def offer(offered: Offer, value: str) -> list[Block]:
         extent += f" {count(len(plan.objects), 'object')} of {plan.owner} will change."
     if rollback.delete_pods:
         lines.append(f"{count(len(rollback.delete_pods), 'stuck pod')} will be deleted.")
+    lines += (f"⚠️ {escape(warning)}" for warning in rollback.warnings)
     name = blocks.clip(f"{ref.namespace}/{ref.name}", _LONGEST_NAME)
     question = f"Roll {name} back to revision {rollback.to_revision}? {extent}"
     dialog = blocks.confirm(f"{label}?", question, "Roll back")

@@ -53,6 +53,26 @@ class EnvVar(Slim, frozen=True):
     value_from: EnvSource = EnvSource()
 
 
+class Capabilities(Slim, frozen=True):
+    add: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+
+
+class Profile(Slim, frozen=True):
+    type: str = ""
+
+
+class SecurityContext(Slim, frozen=True):
+    """A pod's or a container's. None is unset, which for a container means the pod's value."""
+
+    privileged: bool | None = None
+    allow_privilege_escalation: bool | None = None
+    run_as_non_root: bool | None = None
+    run_as_user: int | None = None
+    capabilities: Capabilities | None = None
+    seccomp_profile: Profile | None = None
+
+
 class Container(Slim, frozen=True):
     name: str
     image: str = ""
@@ -61,6 +81,7 @@ class Container(Slim, frozen=True):
     restart_policy: str = ""
     env: tuple[EnvVar, ...] = ()
     env_from: tuple[EnvSource, ...] = ()
+    security_context: SecurityContext | None = None
 
     def __post_init__(self) -> None:
         if self.env:
@@ -166,6 +187,9 @@ class PodSpec(Slim, frozen=True):
     runtime_class_name: str = ""
     service_account_name: str = ""
     host_network: bool = False
+    host_pid: bool = field(default=False, name="hostPID")
+    host_ipc: bool = field(default=False, name="hostIPC")
+    security_context: SecurityContext | None = None
     active_deadline_seconds: int | None = None
 
     @property

@@ -21,6 +21,7 @@ from diagnosis.remedies.workload_fixes import replace_in_place, scale_down, with
 from diagnosis.scheduling.codes import Code
 from diagnosis.simulation.budget import Budget, Exhausted
 from diagnosis.simulation.edits import RemedyKind
+from diagnosis.wording import continued
 
 MOST_REMEDIES = 5
 # Each of the three parts gets this much: a rollback, the search, and the count of new nodes.
@@ -70,7 +71,7 @@ class _Adviser:
                 " be more."
             )
         if rollback and not rollback.verdict.helps:
-            self._notes.append(f"No rollback is proved to help. {rollback.verdict.reason}")
+            self._notes.append(f"About a rollback: {continued(rollback.verdict.reason)}")
         if step := cause.explain().step:
             self._last.append(inspection(step, situation))
         remedies = self._in_order()

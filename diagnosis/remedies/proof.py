@@ -32,7 +32,7 @@ class Proof:
 
     def doubts(self, outcome: WorkloadOutcome) -> list[Doubt]:
         refused = [MayBeRefused()] if outcome.created and self._is_refused_unpredictably else []
-        return [*self._doubts, *outcome.doubts, *refused]
+        return [*self._doubts, *refused, *outcome.doubts]
 
     @cached_property
     def _is_refused_unpredictably(self) -> bool:

@@ -7,7 +7,7 @@ from diagnosis.remedies.commands import command_for, kubectl
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.simulation.edits import RemedyKind, UndoRollout, by_command
-from diagnosis.wording import continued, joined, sentence
+from diagnosis.wording import continued, count, joined, sentence
 from diagnosis.workloads.managers import Manager
 
 
@@ -28,6 +28,8 @@ def rendered(plan: Plan, doubts: list[Doubt]) -> Remedy:
         kind, first = "pod" if situation.bare_pod else situation.ref.kind, len(plan.node_edits)
         titles[first] = f"Recreate the {kind} with this change: {continued(titles[first])}"
         doubts, commands = [EditRefused(kind), *doubts], commands[:first]
+    elif stopped := stopped_at_once(plan):
+        risks.append(recreate_warning(stopped))
     elif edited.edits_template and situation.rolling and any(p.ready for p in situation.pods):
         risks.append("This starts a rollout, which replaces the running pods too.")
     if situation.manager and (edited.ops or plan.of(UndoRollout)):
@@ -40,6 +42,21 @@ def rendered(plan: Plan, doubts: list[Doubt]) -> Remedy:
         risk=joined(*dict.fromkeys(risks)),
         unproved=sentence(doubts[0].message) if doubts else "",
         edits=edits,
+    )
+
+
+def stopped_at_once(plan: Plan) -> int:
+    """Count the serving pods that the Recreate strategy would stop before any new one exists."""
+    situation = plan.situation
+    if not (situation.recreates and (plan.edited.edits_template or plan.of(UndoRollout))):
+        return 0
+    return sum(pod.ready for pod in situation.pods)
+
+
+def recreate_warning(pods: int) -> str:
+    return (
+        f"Its strategy is Recreate, so this first stops its {count(pods, 'serving pod')}. Nothing"
+        " serves until a new pod is ready."
     )
 
 

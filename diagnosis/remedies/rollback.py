@@ -18,8 +18,10 @@ from diagnosis.model.meta import Ref
 from diagnosis.remedies.plan import Cost, Plan, Proposal
 from diagnosis.remedies.proof import MayBeRefused, Proof
 from diagnosis.remedies.remedy import Remedy
-from diagnosis.remedies.rendering import rendered
+from diagnosis.remedies.rendering import recreate_warning, rendered, stopped_at_once
 from diagnosis.remedies.workload_fixes import with_stale_pods_deleted
+from diagnosis.scheduling.admission.factory import AccountUnread
+from diagnosis.scheduling.admission.pod_security import LevelNotMet
 from diagnosis.scheduling.admission.refusals import MissingClass, PodSecurityViolation
 from diagnosis.simulation.budget import Budget, Exhausted
 from diagnosis.simulation.edits import DeletePods, UndoRollout
@@ -51,6 +53,8 @@ class RollbackVerdict(Struct, frozen=True):
     rolled_out_at: datetime | None
     # A StatefulSet's or DaemonSet's stuck pods, which must be deleted after the undo.
     delete_pods: list[str] = []
+    # What to know before confirming it: that it is not proved, or that it stops every pod.
+    warnings: list[str] = []
 
 
 class RollbackOption(NamedTuple):
@@ -102,6 +106,9 @@ def _consider(
         outcome = plan.simulate(budget)
     doubts: list[Doubt] = proof.doubts(outcome) if outcome else [TooLarge()]
     helps, reason = _decide(situation, assessment, revision, outcome, doubts)
+    warnings = [f"This is not proved: {doubts[0].message}."] if doubts else []
+    if stopped := stopped_at_once(plan):
+        warnings.append(recreate_warning(stopped))
     verdict = RollbackVerdict(
         from_revision=history.current.number,
         to_revision=revision.number,
@@ -112,6 +119,7 @@ def _consider(
         changes=list(map(str, undone)),
         rolled_out_at=history.rolled_out_at(),
         delete_pods=[pod for each in plan.of(DeletePods) for pod in each.pods],
+        warnings=warnings,
     )
     return RollbackOption(verdict, None if helps is False else rendered(plan, doubts), cost)
 
@@ -130,6 +138,8 @@ def _decide(
         return False, "the Deployment is paused, so it cannot be rolled back"
     if outcome and not outcome.fits:
         return False, f"{name} would not fit either{_why_not(outcome)}"
+    if refusal := next((each for each in doubts if isinstance(each, LevelNotMet)), None):
+        return None, f"{name} is not proved to work: {refusal.message}"
     if assessment.stage == "not-started":
         if not related_to(cause, changes(history.current.template, revision.template)):
             return False, (
@@ -139,11 +149,12 @@ def _decide(
         if history.ran(revision):
             return True, f"{name} ran, and has different settings for the part that is failing"
         return None, f"nothing shows that {name} ever ran"
-    if doubts == [MayBeRefused()] and history.ran(revision) and _avoids(revision, cause):
-        # Its own account probably still exists, but ServiceAccounts are not read.
+    about_accounts = all(isinstance(each, MayBeRefused | AccountUnread) for each in doubts)
+    if doubts and about_accounts and history.ran(revision) and _avoids(revision, cause):
+        # Its own account may be gone too. But no pod can be created now, so nothing is lost.
         return True, f"{name} ran, and uses another ServiceAccount"
     if doubts:
-        return None, f"{name} could not be proved to fit: {doubts[0].message}"
+        return None, f"{name} is not proved to work: {doubts[0].message}"
     return True, f"{name} fits in simulation"
 
 

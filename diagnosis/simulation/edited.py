@@ -58,7 +58,7 @@ class EditedWorkload:
         )
 
     @cached_property
-    def _factory(self) -> PodFactory:
+    def factory(self) -> PodFactory:
         return PodFactory.of(self.state)
 
     def make(
@@ -67,7 +67,7 @@ class EditedWorkload:
         """Return a pod as it would be admitted, and why that is not certain, if it is not."""
         if bare_pod := self.state.bare_pod:
             return replace(bare_pod, spec=template.spec), None
-        return self._factory.make(template, name, revision, node)
+        return self.factory.make(template, name, revision, node)
 
     def remake(self, like: Pod) -> Pod:
         """Return the pod that would take this one's place."""

@@ -113,6 +113,8 @@ class SimulatedWorkload:
         if faults or _exceeds_its_limits(pod):
             return False
         self.doubt(doubt)
+        if revision == self.revision and not self.created[revision]:
+            self.doubts |= dict.fromkeys(self.edited.factory.admission_doubts(pod))
         if pod.spec.resource_claims:
             self.doubt(DevicesNotSimulated())
             pod = replace(pod, spec=replace(pod.spec, resource_claims=()))

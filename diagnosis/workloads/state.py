@@ -35,6 +35,12 @@ class WorkloadState:
         strategy = self.adapter.strategy(self.workload)
         return bool(self.history.current and strategy and strategy.type == "RollingUpdate")
 
+    @property
+    def recreates(self) -> bool:
+        """Whether it stops all its old pods before it creates a new one."""
+        strategy = self.adapter.strategy(self.workload)
+        return bool(strategy and strategy.type == "Recreate")
+
     @cached_property
     def last_good(self) -> Revision | None:
         return next(iter(self.history.earlier()), None)

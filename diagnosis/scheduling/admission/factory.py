@@ -1,5 +1,6 @@
 """Makes the pods that a workload would make from a template, as admission would leave them."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from diagnosis.model.selectors import NODE_NAME, NodeSelector, NodeSelectorTerm,
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.workload import Workload
 from diagnosis.scheduling.admission.defaults import with_defaults, with_label_keys
+from diagnosis.scheduling.admission.pod_security import LevelNotMet, enforced_level, unmet_settings
 from diagnosis.workloads.adapters import adapter_for
 from diagnosis.workloads.state import WorkloadState
 
@@ -36,6 +38,14 @@ class RequestRewritten(Doubt, frozen=True):
     @property
     def message(self) -> str:
         return f"something rewrites the {self.resource} request of {self.container} at admission"
+
+
+class AccountUnread(Doubt, frozen=True):
+    account: str
+
+    @property
+    def message(self) -> str:
+        return f"ServiceAccount {self.account} may no longer exist"
 
 
 class Sample(NamedTuple):
@@ -69,6 +79,20 @@ class PodFactory:
             return self._make(template, name, revision, node, self._sample), None
         except Unknowable as gap:
             return self._make(template, name, revision, node, None), gap.doubt
+
+    def admission_doubts(self, pod: Pod) -> Iterator[Doubt]:
+        """Yield why admission may refuse a pod that was made here, where no fault is certain."""
+        if level := enforced_level(pod.namespace, self._snapshot):
+            unmet = unmet_settings(pod.spec, level)
+            if sample := self._sample:
+                stated, admitted = sample.template.spec, sample.pod.spec
+                unmet -= unmet_settings(stated, level) - unmet_settings(admitted, level)
+            if unmet:
+                yield LevelNotMet(level, unmet)
+        # Accounts are not read. Helm, or a prune, deletes the one that an earlier revision used.
+        in_use = self._workload.spec.template.spec.service_account_name
+        if (account := pod.spec.service_account_name) not in ("", "default", in_use):
+            yield AccountUnread(account)
 
     def _make(
         self, template: Template, name: str, revision: str, node: str, sample: Sample | None

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from diagnosis.model.pod import PodSpec
-from diagnosis.model.policy import Namespace, PriorityClass, RuntimeClass
+from diagnosis.model.policy import PriorityClass, RuntimeClass
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.admission.limit_range import OutOfRange, out_of_range
+from diagnosis.scheduling.admission.pod_security import enforced_level
 from diagnosis.scheduling.admission.quota import OverQuota, QuotaUsage
 
 
@@ -16,7 +17,7 @@ class MissingClass(NamedTuple):
 
 
 class PodSecurityViolation(NamedTuple):
-    """The model has few of the fields that PodSecurity checks, so there may be more."""
+    """Its use of the host. The other settings that a level checks only raise a doubt."""
 
     level: str
     host_path: bool
@@ -51,9 +52,7 @@ def _missing_classes(spec: PodSpec, snapshot: Snapshot) -> Iterator[MissingClass
 def _pod_security(
     spec: PodSpec, namespace: str, snapshot: Snapshot
 ) -> Iterator[PodSecurityViolation]:
-    found = snapshot.get(Namespace, "", namespace)
-    level = found.labels.get("pod-security.kubernetes.io/enforce", "") if found else ""
-    if level in ("baseline", "restricted"):
+    if level := enforced_level(namespace, snapshot):
         host_path = any(volume.host_path for volume in spec.volumes)
         host_port = any(port.host_port for c in spec.all_containers for port in c.ports)
         if host_path or spec.host_network or host_port:

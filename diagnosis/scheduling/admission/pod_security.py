@@ -1,0 +1,76 @@
+"""The Pod Security Standards, as far as the model has the fields that they check."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.pod import Capabilities, PodSpec, SecurityContext
+from diagnosis.model.policy import Namespace
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.wording import listing
+
+# The capabilities that a container may add, by level.
+_CAPABILITIES = {
+    "restricted": {"NET_BIND_SERVICE"},
+    "baseline": {
+        "AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD",
+        "NET_BIND_SERVICE", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT",
+    },
+}  # fmt: skip
+
+
+class Setting(StrEnum):
+    HOST_PID = "hostPID"
+    HOST_IPC = "hostIPC"
+    PRIVILEGED = "privileged"
+    CAPABILITIES = "capabilities"
+    SECCOMP = "seccompProfile"
+    ESCALATION = "allowPrivilegeEscalation"
+    NON_ROOT = "runAsNonRoot"
+    USER = "runAsUser"
+
+
+class LevelNotMet(Doubt, frozen=True):
+    """Only a doubt: the namespace may be exempt, and an older snapshot lacks these fields."""
+
+    level: str
+    settings: frozenset[Setting]
+
+    @property
+    def message(self) -> str:
+        return (
+            f"its namespace enforces the PodSecurity level {self.level}, and the new pods do not"
+            f" seem to meet it in {listing(sorted(self.settings))}"
+        )
+
+
+def enforced_level(namespace: str, snapshot: Snapshot) -> str:
+    """Return "baseline" or "restricted". Empty if the namespace's label forbids nothing."""
+    found = snapshot.get(Namespace, "", namespace)
+    level = found.labels.get("pod-security.kubernetes.io/enforce", "") if found else ""
+    return level if level in _CAPABILITIES else ""
+
+
+def unmet_settings(spec: PodSpec, level: str) -> frozenset[Setting]:
+    return frozenset(setting for setting, unmet in _checks(spec, level) if unmet)
+
+
+def _checks(spec: PodSpec, level: str) -> Iterator[tuple[Setting, bool]]:
+    yield Setting.HOST_PID, spec.host_pid
+    yield Setting.HOST_IPC, spec.host_ipc
+    shared = spec.security_context or SecurityContext()
+    for container in spec.all_containers:
+        own = container.security_context or SecurityContext()
+        capabilities = own.capabilities or Capabilities()
+        # A forbidden value on the pod counts, even where every container overrides it.
+        profiles = {each.seccomp_profile.type for each in (own, shared) if each.seccomp_profile}
+        yield Setting.PRIVILEGED, bool(own.privileged)
+        yield Setting.CAPABILITIES, not _CAPABILITIES[level].issuperset(capabilities.add)
+        yield Setting.SECCOMP, "Unconfined" in profiles
+        if level == "restricted":
+            non_root = {own.run_as_non_root, shared.run_as_non_root} - {None}
+            yield Setting.CAPABILITIES, "ALL" not in capabilities.drop
+            yield Setting.SECCOMP, not profiles
+            yield Setting.ESCALATION, own.allow_privilege_escalation is not False
+            yield Setting.NON_ROOT, non_root != {True}
+            yield Setting.USER, 0 in (own.run_as_user, shared.run_as_user)
