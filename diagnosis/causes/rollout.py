@@ -1,6 +1,7 @@
 """What the workload's own history adds: a change, an outdated pod, old pods in the way."""
 
 from datetime import timedelta
+from itertools import takewhile
 from typing import assert_never
 
 from msgspec import Struct
@@ -73,6 +74,8 @@ def _possible_codes(change: Change) -> set[Code]:
             return {Code.QUOTA, Code.ADMISSION}
         case Field.SERVICE_ACCOUNT:
             return {Code.IMAGE_PULL, Code.ADMISSION}
+        case Field.RESTART:
+            return set()
         case _:
             assert_never(change.field)
 
@@ -83,7 +86,7 @@ def related_to(cause: Cause, found: list[Change]) -> list[Change]:
 
 
 class ChangedByRollout(Struct, frozen=True):
-    """The latest rollout made changes that could be the cause."""
+    """A rollout since the last good revision made changes that could be the cause."""
 
     revision: int
     changes: list[Change]
@@ -104,7 +107,18 @@ def changed_by_rollout(
     recent = began and created and created - began < _ROLLOUT_SPAN
     unfinished = any(map(history.is_old, situation.pods)) or not history.ran(history.current)
     suspects = related_to(cause, situation.changes) if recent or unfinished else []
-    return ChangedByRollout(history.current.number, suspects) if suspects else None
+    return ChangedByRollout(_first_with(suspects, situation), suspects) if suspects else None
+
+
+def _first_with(suspects: list[Change], situation: Situation) -> int:
+    """Return the revision since which these changes have stood. A restart often follows it."""
+    good, newest_first = situation.last_good, reversed(situation.history.revisions)
+    assert good
+    same = takewhile(
+        lambda each: all(map(changes(good.template, each.template).__contains__, suspects)),
+        newest_first,
+    )
+    return min(each.number for each in same)
 
 
 class PodOutdated(Struct, frozen=True):

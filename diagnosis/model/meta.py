@@ -52,6 +52,7 @@ class Annotations(Slim, frozen=True):
     storage_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
     default_class: str = field(default="", name="storageclass.kubernetes.io/is-default-class")
     migrated_plugins: str = field(default="", name="storage.alpha.kubernetes.io/migrated-plugins")
+    restarted_at: str = field(default="", name="kubectl.kubernetes.io/restartedAt")
     limit_ranger: str = field(default="", name="kubernetes.io/limit-ranger")
     argocd_tracking: str = field(default="", name="argocd.argoproj.io/tracking-id")
     helm_release: str = field(default="", name="meta.helm.sh/release-name")

@@ -8,6 +8,7 @@ from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.simulation.edits import RemedyKind, UndoRollout, by_command
 from diagnosis.wording import continued, count, joined, sentence
+from diagnosis.workloads.changes import Field, changes
 from diagnosis.workloads.managers import Manager
 
 
@@ -32,7 +33,12 @@ def rendered(plan: Plan, doubts: list[Doubt]) -> Remedy:
         risks.append(recreate_warning(stopped))
     elif edited.edits_template and situation.rolling and any(p.ready for p in situation.pods):
         risks.append("This starts a rollout, which replaces the running pods too.")
-    if situation.manager and (edited.ops or plan.of(UndoRollout)):
+    if situation.manager and _seems_to_undo_only_a_restart(plan):
+        risks.append(
+            "If the restart is the only change, the source needs no change. If not, revert the"
+            " other change there too."
+        )
+    elif situation.manager and (edited.ops or plan.of(UndoRollout)):
         risks.append(_at_the_source(situation.manager, undo=bool(plan.of(UndoRollout))))
     return Remedy(
         title="; ".join([titles[0], *map(continued, titles[1:])]),
@@ -63,6 +69,12 @@ def recreate_warning(pods: int) -> str:
 def inspection(step: NextStep, situation: Situation) -> Remedy:
     command = kubectl(step.command, situation)
     return Remedy(step.title, [RemedyKind.INSPECT], [command], False, step.advice)
+
+
+def _seems_to_undo_only_a_restart(plan: Plan) -> bool:
+    """Not certain, because env values, commands and args are not read."""
+    before, after = (each.workload.spec.template for each in (plan.situation, plan.edited))
+    return [each.field for each in changes(before, after)] == [Field.RESTART]
 
 
 def _at_the_source(manager: Manager, *, undo: bool) -> str:

@@ -1,6 +1,7 @@
 """Whether returning to an earlier revision would help. A rollback is simulated like any edit."""
 
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -21,13 +22,15 @@ from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rendering import recreate_warning, rendered, stopped_at_once
 from diagnosis.remedies.workload_fixes import with_stale_pods_deleted
 from diagnosis.scheduling.admission.factory import AccountUnread
+from diagnosis.scheduling.admission.limit_range import OutOfRange
 from diagnosis.scheduling.admission.pod_security import LevelNotMet
+from diagnosis.scheduling.admission.quota import OverQuota
 from diagnosis.scheduling.admission.refusals import MissingClass, PodSecurityViolation
 from diagnosis.simulation.budget import Budget, Exhausted
 from diagnosis.simulation.edits import DeletePods, UndoRollout
 from diagnosis.simulation.outcome import WorkloadOutcome
-from diagnosis.wording import listing, sentence
-from diagnosis.workloads.changes import changes
+from diagnosis.wording import joined, listing, sentence
+from diagnosis.workloads.changes import Field, changes
 from diagnosis.workloads.revisions import Revision
 
 # Further back than this, too much else has changed for a rollback to be safe advice.
@@ -55,6 +58,8 @@ class RollbackVerdict(Struct, frozen=True):
     delete_pods: list[str] = []
     # What to know before confirming it: that it is not proved, or that it stops every pod.
     warnings: list[str] = []
+    # Whether it also helps if a later `kubectl rollout restart` is not undone, as under Argo CD.
+    helps_with_restart_kept: bool = True
 
 
 class RollbackOption(NamedTuple):
@@ -95,8 +100,11 @@ def _consider(
         situation, assessment.pod, cause
     )
     cost = Cost.UNDO if suspected else Cost.UNRELATED_UNDO
-    shown = f": {listing(map(str, undone))}" if undone else ""
-    risk = f"It undoes every change to the template since {name}, including env and args{shown}."
+    restarted = any(each.field is Field.RESTART for each in undone)
+    risk = joined(
+        f"It undoes every change to the template since {name}, including any to env and args.",
+        f"Among them: {listing(map(str, undone))}." if undone else "",
+    )
     proposal = Proposal(
         UndoRollout(situation.ref, revision), "", cost, f"Roll back to {name}", risk
     )
@@ -120,8 +128,21 @@ def _consider(
         rolled_out_at=history.rolled_out_at(),
         delete_pods=[pod for each in plan.of(DeletePods) for pod in each.pods],
         warnings=warnings,
+        helps_with_restart_kept=helps is True
+        and (not restarted or _fits_with_restart_kept(situation, proposal, doubts, proof, budget)),
     )
     return RollbackOption(verdict, None if helps is False else rendered(plan, doubts), cost)
+
+
+def _fits_with_restart_kept(
+    situation: Situation, undo: Proposal, accepted: list[Doubt], proof: Proof, budget: Budget
+) -> bool:
+    assert isinstance(undo.edit, UndoRollout)
+    kept = undo._replace(edit=replace(undo.edit, keeps_restart=True))
+    with suppress(Exhausted):
+        outcome = with_stale_pods_deleted(Plan(situation, (kept,))).simulate(budget)
+        return outcome.fits and set(proof.doubts(outcome)) <= set(accepted)
+    return False
 
 
 def _decide(
@@ -137,7 +158,7 @@ def _decide(
     if situation.workload.spec.paused:
         return False, "the Deployment is paused, so it cannot be rolled back"
     if outcome and not outcome.fits:
-        return False, f"{name} would not fit either{_why_not(outcome)}"
+        return False, f"{name} {_why_not(outcome)}"
     if refusal := next((each for each in doubts if isinstance(each, LevelNotMet)), None):
         return None, f"{name} is not proved to work: {refusal.message}"
     if assessment.stage == "not-started":
@@ -167,11 +188,13 @@ def _avoids(revision: Revision, cause: Cause) -> bool:
 def _why_not(outcome: WorkloadOutcome) -> str:
     match outcome.faults:
         case [MissingClass() | PodSecurityViolation() as fault, *_]:
-            return f": {refusal_clause(fault)}"
-        case [_, *_]:
-            return ": a quota or LimitRange refuses its pods"
+            return f"would be refused: {refusal_clause(fault)}"
+        case [OverQuota() as over, *_]:
+            return f"would be refused by ResourceQuota {over.quota}"
+        case [OutOfRange() as outside, *_]:
+            return f"would be refused by LimitRange {outside.limit_range}"
     verdicts = NodeVerdicts(outcome.stuck, outcome.snapshot) if outcome.stuck else None
     if not verdicts or not verdicts.ranks or verdicts.fitting:
-        return ""
+        return "would not fit either"
     nearest = verdicts.ranks[0].name
-    return f" ({nearest}: {listing(short_labels(verdicts.blockers[nearest]))})"
+    return f"would not fit either ({nearest}: {listing(short_labels(verdicts.blockers[nearest]))})"

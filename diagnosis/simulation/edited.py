@@ -33,10 +33,8 @@ class EditedWorkload:
         # The label of the revision that it then rolls out.
         self.revision = _NEW_REVISION if self.edits_template else current.label if current else ""
         for undo in (edit for edit in self.edits if isinstance(edit, UndoRollout)):
-            spec, self.revision = (
-                replace(spec, template=undo.revision.template),
-                undo.revision.label,
-            )
+            spec = replace(spec, template=undo.revision.template)
+            self.revision = _NEW_REVISION if undo.keeps_restart else undo.revision.label
         self.workload = replace(state.workload, spec=spec)
 
     def _patched(self) -> WorkloadSpec:

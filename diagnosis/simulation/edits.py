@@ -193,6 +193,8 @@ class Scale(SpecEdit):
 class UndoRollout(WorkloadEdit):
     kind = RemedyKind.ROLLBACK
     revision: Revision = field(hash=False)
+    # The template returns with another restart time, so every pod is replaced, its own too.
+    keeps_restart: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How two pod templates differ in their images and in what affects scheduling."""
+"""How two pod templates differ in their images, restarts and what affects scheduling."""
 
 from collections.abc import Iterable, Iterator
 from enum import Enum
@@ -35,6 +35,7 @@ class Field(Enum):
     RUNTIME_CLASS = "runtimeClassName"
     PRIORITY_CLASS = "priorityClassName"
     SERVICE_ACCOUNT = "serviceAccountName"
+    RESTART = "restart time"
 
 
 class Change(NamedTuple):
@@ -136,6 +137,7 @@ def _settings(template: Template) -> Iterator[_Setting]:
     yield _Setting(Field.RUNTIME_CLASS, spec.runtime_class_name)
     yield _Setting(Field.PRIORITY_CLASS, spec.priority_class_name)
     yield _Setting(Field.SERVICE_ACCOUNT, spec.service_account_name)
+    yield _Setting(Field.RESTART, template.metadata.annotations.restarted_at)
 
 
 def _container_settings(container: Container, spec: PodSpec) -> Iterator[_Setting]:

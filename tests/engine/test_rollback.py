@@ -77,3 +77,31 @@ def test_a_rollback_too_large_to_simulate_is_shown_unproved(monkeypatch):
     report = explain(WEB, node("a"), deployment({**GOOD, "on": ["a"]}, {**BAD, "on": [None]}))
     assert not report.rollback.helps
     assert "stopped early" in report.remedies[0].unproved
+
+
+def restarted(objects):
+    """Make the last revision a `kubectl rollout restart`."""
+    top, *rest = objects
+    for each in (top, [each for each in rest if each["kind"] == "ReplicaSet"][-1]):
+        stamp = {"kubectl.kubernetes.io/restartedAt": ago(11)}
+        each["spec"]["template"]["metadata"]["annotations"] = stamp
+    return objects
+
+
+@pytest.mark.parametrize(("cpu", "room_to_surge"), [(1, True), (3, False)])
+def test_a_restart_on_top_of_a_bad_change(cpu, room_to_surge):
+    good = {"requests": {"cpu": cpu}, "on": ["a"]}
+    web = restarted(deployment(good, {**BAD, "on": []}, {**BAD, "on": [None]}))
+    report = explain(WEB, node("a"), web)
+    assert report.summary.startswith("Revision 2 raised the cpu request")
+    assert (report.rollback.to_revision, report.rollback.verified) == (1, True)
+    assert report.rollback.helps_with_restart_kept == room_to_surge
+
+
+def test_undoing_only_a_restart_is_not_said_to_be_reverted():
+    web = restarted(deployment({"on": ["a"]}, {"on": [None]}, requests={"cpu": 3}))
+    web[0]["metadata"]["labels"] = {"app.kubernetes.io/managed-by": "Helm"}
+    web[0]["metadata"]["annotations"] = {"meta.helm.sh/release-name": "shop"}
+    risks = {each.kinds[0]: each.risk for each in explain(WEB, node("a"), web).remedies}
+    assert "restart time" in risks["rollback"] and "will be reverted" not in risks["rollback"]
+    assert "will be reverted" in risks["rollout-strategy"]

@@ -188,6 +188,30 @@ def test_a_stuck_restart_gets_its_evidence_and_the_command_that_undoes_it(stage,
         stage.lab.delete(app)
 
 
+def test_a_restart_that_would_keep_the_rollback_stuck_gets_no_button(stage, argo):
+    obj = shop_workload("both", MOST_OF_THE_NODE)
+    first = argo.commit("both", obj)
+    app = stage.lab.create(argo.application("both", "shop", syncPolicy=POLICY))
+    argo.wait_until_deployed(app, first)
+    stage.wait_until_running(obj)
+    argo.wait_until_deployed(app, argo.commit("both", shop_workload("both", BAD)))
+    stage.wait_until_stuck(obj)
+    stage.lab.shell("kubectl -n shop rollout restart deployment/both")
+    try:
+        thread = stage.ask(obj)
+        assert "keeps the restart" in thread.text
+        assert not thread.offer
+        command = stage.slack.replies(thread.head)[-1].code_blocks[-1]
+
+        argo.wait_until_deployed(app, argo.commit("both", obj))
+        stage.lab.shell(command)
+
+        thread.wait_for("recovered")
+    finally:
+        stage.lab.delete(app)
+        stage.lab.delete(obj)
+
+
 def test_an_answer_from_argo_cd_that_makes_no_sense_costs_only_the_button(stage, argo, break_app):
     incident = break_app("garbled")
 

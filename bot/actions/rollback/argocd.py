@@ -32,14 +32,7 @@ async def plan(
 ) -> RollbackPlan:
     app = App.of(argo, application)
     owner = f"Argo CD app {app.name}"
-    if target.is_of_a_restart:
-        ref, revision = target.workload.ref, target.rollback.to_revision
-        command = ["kubectl", "rollout", "undo", str(ref), f"--to-revision={revision}"]
-        raise Refused(
-            f"It differs from revision {revision} only by a restart, and {owner} keeps no history "
-            "of restarts. Run this. Argo CD will not revert it, unless the restart is in Git:",
-            join([*command, "-n", ref.namespace]),
-        )
+    _require_no_restart_in_the_way(target, owner)
     require_unpaused(owner, application)
     if dig(application, "metadata", "deletionTimestamp"):
         raise Refused(f"{owner} is being deleted.")
@@ -98,6 +91,26 @@ async def plan(
         deployed_at=found.deployed_at,
         act=act,
     )
+
+
+def _require_no_restart_in_the_way(target: RollbackTarget, owner: str) -> None:
+    """Argo CD's rollback leaves the time of a restart as it is, because that is not in Git."""
+    ref, revision = target.workload.ref, target.rollback.to_revision
+    undo = ["kubectl", "rollout", "undo", str(ref), f"--to-revision={revision}"]
+    command = join([*undo, "-n", ref.namespace])
+    if target.is_of_a_restart:
+        raise Refused(
+            f"It differs from revision {revision} only by a restart, and {owner} keeps no history "
+            "of restarts. Run this. Argo CD will not revert it, unless the restart is in Git:",
+            command,
+        )
+    if not target.rollback.helps_with_restart_kept:
+        raise Refused(
+            f"It was also restarted after revision {revision}. A rollback of {owner} keeps the "
+            "restart, so it must replace every pod, and that is not proved to work. First revert "
+            "the bad commit in Git. If a pod is still Pending after the sync, run this:",
+            command,
+        )
 
 
 @dataclass(frozen=True)
