@@ -8,6 +8,8 @@ from diagnosis.causes.node_table import short_label, short_labels
 from diagnosis.causes.rollout import changed_by_rollout, outdated_pod, rollout_deadlock
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
+from diagnosis.model.quantity import is_countable
+from diagnosis.scheduling.blockers import Blocker, Shortfall
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.taints import is_control_plane
 from diagnosis.wording import count, joined, listing
@@ -19,6 +21,7 @@ _NOT_SCHEDULING = {
 }
 _RESTRICTIONS = {
     Code.VOLUME_NODE_CONFLICT: "its volume",
+    Code.NO_MATCHING_VOLUME: "its volume",
     Code.NODE_SELECTOR: "its nodeSelector",
     Code.NODE_AFFINITY: "its node affinity",
     Code.TAINT: "taints",
@@ -70,19 +73,28 @@ def _why_few_nodes(verdicts: NodeVerdicts, code: Code) -> str:
     """Say why only a few nodes count, so that the reader does not wonder about the idle ones."""
     intended, nodes = {node.name for node in verdicts.intended}, verdicts.snapshot.nodes
     elsewhere = [
-        {blocker.code for blocker in blockers}
+        blockers
         for name, blockers in verdicts.blockers.items()
         if name not in intended and not is_control_plane(nodes[name])
     ]
     # Where the cause blocks the tainted nodes as well, a toleration would gain nothing.
-    if not intended or all(codes == {Code.TAINT, code} for codes in elsewhere):
+    if not intended or all({b.code for b in each} == {Code.TAINT, code} for each in elsewhere):
         return ""
     if pinned := verdicts.pod.spec.pinned_to:
         return f"This pod can run only on node {pinned}."
-    decisive = [each for each in _RESTRICTIONS if all(each in codes for codes in elsewhere)]
-    reason = _RESTRICTIONS[decisive[0]] if decisive else "its rules"
+    by_node = [{b.code for b in each if _is_restriction(b)} for each in elsewhere]
+    decisive = [each for each in _RESTRICTIONS if all(each in codes for codes in by_node)]
+    involved = [each for each in _RESTRICTIONS if any(each in codes for codes in by_node)]
+    reason = listing(_RESTRICTIONS[each] for each in decisive[:1] or involved) or "its rules"
     names = f": {listing(sorted(intended))}" if len(intended) <= _MOST_NAMED else ""
     return f"Because of {reason}, it can use only {len(intended)} of {len(nodes)} nodes{names}."
+
+
+def _is_restriction(blocker: Blocker) -> bool:
+    """A node that is short of cpu, or whose devices are taken, is still the right kind of node."""
+    if isinstance(blocker, Shortfall):
+        return is_countable(blocker.resource) and not blocker.allocatable
+    return blocker.code in _RESTRICTIONS
 
 
 def _next_obstacle(verdicts: NodeVerdicts, code: Code) -> str:

@@ -18,8 +18,9 @@ from diagnosis.model.volumes import node_requirements
 from diagnosis.remedies.node_fixes import pool_of
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.scheduling.blockers import Blocker, NotAdvertised, Shortfall
+from diagnosis.scheduling.filters.run import Checks
 from diagnosis.scheduling.taints import CONTROL_PLANE
-from diagnosis.simulation.budget import Budget
+from diagnosis.simulation.budget import Budget, Exhausted
 from diagnosis.simulation.edits import AddNode, NodeModel, RemedyKind
 from diagnosis.simulation.new_nodes import new_node
 from diagnosis.simulation.simulator import nodes_needed
@@ -30,6 +31,7 @@ _MOST_MODELS = 6
 _RISK = (
     "New nodes cost money and take minutes. The count assumes that no other waiting pod takes them."
 )
+_UNCOUNTED = "New nodes cost money and take minutes. There were too many pods to count the nodes."
 
 
 def more_nodes(situation: Situation, verdicts: NodeVerdicts, budget: Budget) -> Remedy | str:
@@ -45,11 +47,17 @@ def more_nodes(situation: Situation, verdicts: NodeVerdicts, budget: Budget) -> 
     models = _models(verdicts, needs)
     if not models or any(correction(need, snapshot) for need in needs):
         return ""
-    added, outcome = nodes_needed(snapshot, models, budget, [situation])
+    try:
+        added, outcome = nodes_needed(snapshot, models, budget, [situation])
+    except Exhausted:
+        useful = next((each for each in models if not _blockers_on(each, pod, snapshot)), None)
+        return (
+            _remedy(f"Add nodes {_describe(useful, snapshot, pod)}", _UNCOUNTED) if useful else ""
+        )
     rest = outcome.workloads[situation.ref]
     # What admission refuses needs another remedy, and does not make these nodes useless.
     if rest.stuck and not rest.faults:
-        return _other_domain(rest.stuck, outcome.snapshot, models[0], budget)
+        return _other_domain(rest.stuck, outcome.snapshot, models[0])
     return _remedy(f"Add {_describe_all(added, snapshot, pod)}", _RISK, added) if added else ""
 
 
@@ -105,15 +113,15 @@ def _models(verdicts: NodeVerdicts, needs: list[Requirement]) -> list[NodeModel]
     return list(models.values())[:_MOST_MODELS]
 
 
-def _other_domain(pod: Pod, snapshot: Snapshot, model: NodeModel, budget: Budget) -> Remedy | str:
+def _blockers_on(model: NodeModel, pod: Pod, snapshot: Snapshot) -> list[Blocker]:
+    edit = AddNode("new-node", model)
+    grown = new_node(edit, snapshot)
+    return [each.blocker for each in Checks(pod, grown).findings(grown.nodes[edit.name])]
+
+
+def _other_domain(pod: Pod, snapshot: Snapshot, model: NodeModel) -> Remedy | str:
     """No model takes the pod. See whether one would in a new zone or rack, or else say why not."""
-
-    def blockers(of: NodeModel) -> list[Blocker]:
-        edit = AddNode("new-node", of)
-        grown = new_node(edit, snapshot)
-        return [each.blocker for each in budget.checks(pod, grown).findings(grown.nodes[edit.name])]
-
-    found = blockers(model)
+    found = _blockers_on(model, pod, snapshot)
     if not found:
         return ""
     if all(isinstance(blocker, Shortfall | NotAdvertised) for blocker in found):
@@ -122,7 +130,7 @@ def _other_domain(pod: Pod, snapshot: Snapshot, model: NodeModel, budget: Budget
     keys = [term.topology_key for term in pod.spec.affinity.pod_anti_affinity.required]
     keys += [rule.topology_key for rule in pod.spec.topology_spread_constraints]
     for key in filter(snapshot.nodes[model.like].labels.__contains__, keys):
-        if not blockers(NodeModel(model.like, model.labels | {key: "new"})):
+        if not _blockers_on(NodeModel(model.like, model.labels | {key: "new"}), pod, snapshot):
             title = f"Add a node {_describe(model, snapshot, pod)}, in a {key} that has no node yet"
             return _remedy(title, "Each further replica may need another one.")
     why = listing(short_labels(found))

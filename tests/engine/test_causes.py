@@ -212,3 +212,10 @@ def test_a_daemon_set_pod_is_explained_from_its_own_node():
     report = explain("DaemonSet/agent", FULL, node("idle"), daemons, stuck)
     assert [cause.code for cause in report.causes] == ["insufficient-resource", "node-affinity"]
     assert "More nodes cannot help: the pod can run only on a." in report.notes
+
+
+def test_nodes_that_are_only_too_small_are_not_said_to_lack_a_device():
+    pool = {"pool": "shop"}
+    nodes = [node("a", labels=pool), node("b", labels=pool, taints=["t:NoSchedule"]), node("c")]
+    report = explain("Pod/p", nodes, pending("p", requests={"cpu": 9}, spec={"nodeSelector": pool}))
+    assert "Because of its nodeSelector and taints, it can use only 1 of 3" in report.summary

@@ -266,3 +266,10 @@ def test_waiting_comes_first_while_a_node_is_on_its_way():
     coming = event("web-h1-0", "TriggeredScaleUp", "pod triggered scale-up")
     report = explain(WEB, node("a"), stuck(requests={"cpu": 5}), coming)
     assert report.remedies[0].commands == ["kubectl get pod web-h1-0 --watch -n default"]
+
+
+def test_too_many_pods_to_count_the_nodes_still_gets_the_advice(monkeypatch):
+    monkeypatch.setattr(advice, "WORK", 2_000)
+    web = deployment({"on": ["a"] + [None] * 300}, requests={"cpu": 3})
+    added = remedy(explain("Deployment/web", node("a"), web), "add-capacity")
+    assert added.title.startswith("Add nodes of 4 cpu") and "too many pods" in added.risk
