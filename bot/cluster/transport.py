@@ -47,16 +47,18 @@ class Status(msgspec.Struct):
     details: _StatusDetails | None = None
 
     def error(self) -> errors.ClusterError:
-        said = " ".join(self.message.split())[:_LONGEST_MESSAGE] or f"HTTP {self.code}"
+        line = " ".join(self.message.split())[:_LONGEST_MESSAGE] or f"HTTP {self.code}"
+        # Callers add more sentences after it.
+        said = f"{line.removesuffix('.')}."
         match self.code:
             case 401:
                 return errors.Unauthorized("The cluster does not accept the credentials.")
             case 403:
-                return errors.Forbidden(f"The cluster forbids it: {said}")
+                return errors.Forbidden(f"The cluster forbids this request: {said}")
             case 404 if self.details and self.details.name:
                 return errors.NotFound(f"Not found in the cluster: {said}")
             case 404:
-                return errors.NotServed(f"The cluster does not serve this request: {said}.")
+                return errors.NotServed(f"The cluster does not serve this request: {said}")
             case 409:
                 return errors.Conflict(f"Someone else changed the object first: {said}")
             case 410:
@@ -69,7 +71,7 @@ class Status(msgspec.Struct):
                 return errors.Unreachable(f"The cluster's API server is unavailable: {said}")
         # A validation error quotes the invalid value, which may be a secret.
         fields = [cause.field for cause in (self.details or _StatusDetails()).causes if cause.field]
-        reason = f"invalid {', '.join(fields[:_MOST_FIELDS])}" if fields else said
+        reason = f"invalid {', '.join(fields[:_MOST_FIELDS])}." if fields else said
         return errors.Rejected(f"The cluster rejected the request: {reason}")
 
 

@@ -25,13 +25,16 @@ def _bullets(lines: Sequence[object]) -> list[str]:
 def offer(offered: Offer, value: str) -> list[Block]:
     plan, ref, rollback = offered.plan, offered.target.workload.ref, offered.target.rollback
     label = f"Roll back to revision {rollback.to_revision}"
-    lines = [f"{bold(label)} changes, in {escape(str(ref))}:", *_bullets(plan.changes)]
+    lines = [
+        f"{bold(label)} will make these changes to {escape(str(ref))}:",
+        *_bullets(plan.changes),
+    ]
     extent = f"{count(len(plan.changes), 'change')} to its pod template."
     if plan.annotation_changes:
         lines += [f"On the {escape(ref.kind)} itself:", *_bullets(plan.annotation_changes)]
         extent += f" {count(len(plan.annotation_changes), 'change')} to its own annotations."
     if plan.objects:
-        lines += [f"In all of {escape(plan.owner)}:", *_bullets(plan.objects)]
+        lines += [f"In the whole of {escape(plan.owner)}:", *_bullets(plan.objects)]
         extent += f" {count(len(plan.objects), 'object')} of {plan.owner} will change."
     if rollback.delete_pods:
         lines.append(f"{count(len(rollback.delete_pods), 'stuck pod')} will be deleted.")

@@ -125,7 +125,9 @@ class LabelsMismatch(Cause, frozen=True, kw_only=True):
             return Explanation(f"{requires}, but no single node has them all: {where}.", (), step)
         only = f"only {listing(matching)} {agree(len(matching), 'has', 'have')}"
         key, actual = self.missed_key, self.actual
-        instead = f"{key}={listing(actual, last='or')}" if actual else f"no label {key}"
+        instead = f"{key}={actual[0]}" if actual else f"no label {key}"
+        if len(actual) > 1:
+            instead = f"other values of {key}: {listing(actual)}"
         others = f"{nodes_that(self.nodes, 'has', 'have')} {instead}."
         return Explanation(f"{requires}, which {only}.", [others], step)
 

@@ -72,9 +72,9 @@ def short_label(blocker: Blocker) -> str:
         case facts.NoPodSlot(limit):
             return f"at its limit of {limit} pods"
         case facts.ClaimMissing(claim):
-            return f"claim {claim} missing"
+            return f"claim {claim} is missing"
         case facts.ClaimUnbound(claim):
-            return f"claim {claim} unbound"
+            return f"claim {claim} is unbound"
         case facts.ClaimInUse(name) | facts.DiskInUse(name):
             return f"{name} in use"
         case facts.AttachLimit(_, limit):
@@ -86,7 +86,7 @@ def short_label(blocker: Blocker) -> str:
         case facts.SpreadKeyMissing(key=key):
             return f"no label {key}"
         case facts.SpreadSkew(key=key):
-            return f"spread over {key}"
+            return f"would break the spread over {key}"
         case facts.DeviceProblem(claim):
             return f"ResourceClaim {claim} unusable"
     return blocker.code.replace("-", " ", 1)

@@ -133,7 +133,7 @@ class QuotedRefusal(Cause, frozen=True):
         return self.refused_by
 
     def explain(self) -> Explanation:
-        advice = "The controller keeps trying by itself, with a longer delay each time."
+        advice = "Fix what the error describes. The controller then tries again by itself."
         if "PodSecurity" in self.error:
             advice = (
                 "Change the template to meet the level. A lower level would make the whole"

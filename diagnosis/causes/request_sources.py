@@ -52,7 +52,7 @@ class RequestSources(NamedTuple):
     def message(self) -> str:
         several = len(self.parts) > 1
         parts = listing((each.text(with_amount=several) for each in self.parts), 4)
-        return f"That {'adds up' if several else 'comes'} from {parts}."
+        return f"The request {'adds up' if several else 'comes'} from {parts}."
 
 
 def request_sources(situation: Situation, pod: Pod, resource: str) -> RequestSources:

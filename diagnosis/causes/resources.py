@@ -71,12 +71,12 @@ class Shortage(Struct, frozen=True, kw_only=True):
             anywhere = self._spell(self.largest_in_cluster)
             return f"{asks}, more than any node has: the largest has {anywhere}."
         if wanted > largest:
-            have = agree(len(lacks), "has only", "have at most")
-            return f"{asks}, but {listing(lacks, 2)} {have} {self._spell(largest)} in total."
+            have = agree(len(lacks), "has only", "each have at most")
+            return f"{asks}, but {listing(lacks, 2)} {have} {self._spell(largest)}, even if empty."
         node, free = self.most_free
         if len(lacks) == 1:
             return f"{asks}, but node {node} has {free} of {self._spell(largest)} free."
-        return f"{asks}, but the most free {among} is {free}, on node {node}."
+        return f"{asks}, but the most free {self.resource} {among} is {free}, on node {node}."
 
     def unit_question(self) -> str:
         if not self.intended:

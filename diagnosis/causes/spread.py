@@ -7,6 +7,7 @@ from diagnosis.causes.cause import Cause, Explanation, NextStep, in_cluster
 from diagnosis.causes.label_typos import MissingKey, missing_key
 from diagnosis.causes.node_table import short_labels
 from diagnosis.model.pod import Spread
+from diagnosis.model.selectors import HOSTNAME, ZONE
 from diagnosis.model.topology import Domains, spread_domains
 from diagnosis.scheduling.blockers import Blocker, SpreadKeyMissing, SpreadSkew
 from diagnosis.scheduling.codes import Code
@@ -25,7 +26,8 @@ class Skew(Struct, frozen=True):
     @property
     def message(self) -> str:
         rule, emptiest = self.rule, self.emptiest
-        full = listing((f"{each.domain} has {each.count}" for each in self.too_full), 2)
+        noun = {ZONE: "zone", HOSTNAME: "node"}.get(rule.topology_key, "domain")
+        full = listing((f"{noun} {each.domain} has {each.count}" for each in self.too_full), 2)
         allows = f"Its topology spread over {rule.topology_key} allows a skew of {rule.max_skew}"
         if self.domains < (rule.min_domains or 1):
             there_are = f"there {agree(self.domains, 'is', 'are')} {count(self.domains, 'domain')}"
@@ -34,14 +36,14 @@ class Skew(Struct, frozen=True):
                 f" as 0, while {full}."
             )
         lowest = (
-            f"{listing(emptiest, 2)} {agree(len(emptiest), 'has', 'have')} the fewest pods,"
-            f" {self.too_full[0].minimum}"
+            f"{agree(len(emptiest), noun, f'{noun}s')} {listing(emptiest, 2)}"
+            f" {agree(len(emptiest), 'has', 'have')} the fewest pods ({self.too_full[0].minimum})"
         )
         if not self.blockers:
             return f"{allows}: {lowest}, while {full}."
         place = "there" if self.node in emptiest else f"there, for example to {self.node}"
         why = listing(short_labels(self.blockers))
-        return f"{allows}: {lowest}, and the pod cannot go {place} ({why}). Elsewhere {full}."
+        return f"{allows}: {lowest}, and the pod cannot go {place} ({why}). Elsewhere, {full}."
 
 
 class UnmetSpread(Struct, frozen=True):

@@ -69,7 +69,7 @@ def fix_selector(plan: Plan, key: str, node: NodeState) -> Iterator[Proposal]:
 
 
 def _relaxing(key: str, node: NodeState) -> str:
-    has = f"{key}={node.labels[key]}" if key in node.labels else f"no {key}"
+    has = f"the label {key}={node.labels[key]}" if key in node.labels else f"no label {key}"
     risk = f"Its pods may then run on nodes such as {node.name}, which has {has}"
     if key.endswith(("/arch", "/os")):
         return f"{risk}: the image must be built for that."

@@ -46,7 +46,7 @@ def lasting_fix(history: SyncHistory) -> Paragraph:
         elif commits:
             commands.append(join(["git", "revert", *commits]))
             text.append(
-                f"Revert what was synced. If one sync had several commits, the bad one "
-                f"is in {short(good)}..{short(commits[0])}."
+                "Revert it with the command below. If a sync brought several commits, the bad "
+                f"one may be an earlier one: see git log {short(good)}..{short(commits[0])}."
             )
     return Paragraph(" ".join(dict.fromkeys(text)), tuple(dict.fromkeys(commands)))

@@ -28,7 +28,8 @@ _AFTER_A_CHANGE = Paragraph(
     "git revert that commit before the next deploy."
 )
 _AFTER_A_RESTART = Paragraph(
-    "This undoes only the restart, so Git needs no change. Restart again when a new pod can run."
+    "This undoes only the restart, so Git needs no change. Before you restart it again, fix what "
+    "blocked the new pod."
 )
 
 
