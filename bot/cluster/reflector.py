@@ -46,7 +46,7 @@ class CacheTimings(NamedTuple):
     silence: float = 6
     # Between retries: short, so that the cache is current soon after an outage.
     longest_pause: float = 5
-    # A right or an add-on that is missing will usually stay missing.
+    # A right or an add-on that was always missing will usually stay missing.
     longest_pause_when_refused: float = 60
     refusal_grace: float = REFUSAL_GRACE_SECONDS
 
@@ -98,6 +98,7 @@ class Reflector(threading.Thread):
         self._deduplicator = PodDeduplicator()
         self._version = ""
         self._has_listed = False
+        self._longest_pause_when_refused = timings.longest_pause_when_refused
         self._last_contact = time.monotonic()
         self._behind_since: float | None = None
         self._refused_since: float | None = None
@@ -137,6 +138,8 @@ class Reflector(threading.Thread):
             refs.update(objects)
             self._report(self._kind, Changed(objects))
         self._version, self._has_listed = page.metadata.version, True
+        # If this kind is refused later, that is more likely an outage than a decision.
+        self._longest_pause_when_refused = self._timings.longest_pause
         self._report(self._kind, Listed(refs))
         self._made_contact()
 
@@ -190,7 +193,7 @@ class Reflector(threading.Thread):
         self._version, self._has_listed = "", False
         self._report(self._kind, Listed(set(), error, brief))
         self._made_contact()
-        return _backoff(self._refused_since, self._timings.longest_pause_when_refused)
+        return _backoff(self._refused_since, self._longest_pause_when_refused)
 
 
 def _backoff(failing_since: float, longest: float) -> float:

@@ -205,6 +205,18 @@ async def test_a_forbidden_kind_is_unread_until_it_is_granted(lab):
         assert list(cache.snapshot.nodes) == ["a"]
 
 
+async def test_a_right_that_was_lost_is_tried_more_often_than_one_never_held(lab):
+    kubeconfig, role = account(lab, ["pods", "nodes"])
+    cluster = Spied.connect(str(kubeconfig))
+    timings = BRISK._replace(watch=1, longest_pause=0.02, longest_pause_when_refused=60)
+    async with running(cluster, timings) as cache:
+        lab.patch(role, {"rules": reading("pods")})
+        await until(lambda: "Node" in cache.snapshot.unread)
+        del cluster.lists[:]
+        await until(lambda: cluster.lists.count("/api/v1/nodes") >= 20)
+        assert cluster.lists.count("/api/v1/namespaces") < 10
+
+
 async def test_an_add_on_is_empty_until_installed_and_its_odd_objects_are_set_aside(lab, cluster):
     group = "kustomize.toolkit.fluxcd.io"
     anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
