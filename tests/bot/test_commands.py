@@ -86,7 +86,10 @@ def test_hidden_namespaces_are_counted_and_never_named(cluster, slack, bot, chan
     too_big(cluster, "salaries", "payroll")
 
     assert "salaries" not in private_reply(slack, "salarie-x", channel).text
-    assert "may be asked about" in private_reply(slack, "payroll/salaries", channel).text
+    assert (
+        "You cannot ask about namespace payroll"
+        in private_reply(slack, "payroll/salaries", channel).text
+    )
     slack.command("", channel=channel)
     (listed,) = wait_for("the list", lambda: slack.heads(channel))
     assert "shop/web" in listed.text and "1 workload is stuck in namespaces hidden" in listed.text

@@ -32,7 +32,7 @@ def test_version_and_help():
         (["explain", "-o", "xml"], 2, "xml"),
         (["explain", "a/b/c/d"], 2, "not a target"),
         (["explain", ""], 2, "not a target"),
-        (["explain", "-n", "a/b"], 2, "not a namespace"),
+        (["explain", "-n", "a/b"], 2, "not a valid namespace"),
         (["explain", "-f", "absent.yaml"], 2, "absent.yaml: No such file"),
         (["explain", "-f", "-"], 2, "standard input: holds no Kubernetes objects"),
         (["explain", "chekcout", "-f", ROLLOUT], 2, "Did you mean shop/deployment/checkout?"),
