@@ -4,11 +4,19 @@ from collections import Counter
 
 import pytest
 
+from diagnosis.model.quantity import quantity
+from diagnosis.remedies.advice import WORK
+from diagnosis.simulation.budget import Budget
+from diagnosis.simulation.edits import SetResources
+from diagnosis.simulation.simulator import simulate
+from tests.lab import resource
 from tests.scheduler.judge import load
+from tests.scheduler.reading import snapshot_of
 from tests.scheduler.remedy_trials import try_incident
 from tests.scheduler.staging import staged
 
-SEEDS = range(8, 16)
+# In 2299, a full quota stops a Parallel StatefulSet from replacing its pods.
+SEEDS = [*range(8, 16), 2299]
 EDITS = [
     ("label-node", "selector-label-missing"),
     ("remove-taint", "taint"),
@@ -42,3 +50,26 @@ def test_every_verified_remedy_cures_a_random_incident(session_lab):
     tally = Counter()
     assert [fault for seed in SEEDS for fault in try_incident(session_lab, seed, tally)] == []
     assert tally["remedies"] >= 4
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec"),
+    [("DaemonSet", {}), ("StatefulSet", {"podManagementPolicy": "Parallel", "replicas": 3})],
+)
+def test_a_controller_replaces_no_pod_while_another_is_refused(session_lab, kind, spec):
+    """Three small pods would fit in the quota, but the two large ones never make way."""
+    hard = {"hard": {"requests.cpu": "2"}}
+    steps = [
+        *({"node": {"name": name}} for name in "abc"),
+        {"create": resource("v1", "ResourceQuota", "budget", "default", spec=hard)},
+        {"workload": {"kind": kind, "name": "web", "requests": {"cpu": 1}, "workload": spec}},
+    ]
+    with staged(session_lab, {"steps": steps, "target": f"{kind.lower()}/web"}) as target:
+        smaller = SetResources(target.ref, "cpu", {("app", "requests"): quantity("500m")})
+        assert not simulate(snapshot_of(session_lab), [smaller], Budget(WORK)).fits
+
+        session_lab.shell(f"kubectl set resources {target.ref} --requests=cpu=500m")
+        session_lab.settle()
+
+        asked = [pod["spec"]["containers"][0]["resources"]["requests"] for pod in target.pods()]
+        assert asked == [{"cpu": "1"}] * 2

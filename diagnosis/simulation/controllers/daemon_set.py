@@ -47,7 +47,11 @@ class DaemonSetController(Controller):
             del replicas[1:]
         for replica in unwanted:
             self.workload.delete(replica)
-        return self._roll(by_node, self._sped_up(limits, by_node)) or bool(unwanted)
+        empty = [name for name, replicas in by_node.items() if not replicas]
+        created = [self.workload.create(self.workload.revision, node=name) for name in empty]
+        # A refused pod ends the sync, so no old pod is replaced to free its quota.
+        rolled = all(created) and self._roll(by_node, self._sped_up(limits, by_node))
+        return rolled or any(created) or bool(unwanted)
 
     def _may_stay(self, name: str) -> bool:
         """A NoSchedule taint stops new pods, but not the one that is there or is waiting."""
@@ -78,7 +82,7 @@ class DaemonSetController(Controller):
             new = [replica for replica in replicas if not self.is_outdated(replica)]
             may_begin = old and not new and (not old[0].ready or busy < most_busy)
             busy += bool(may_begin and old[0].ready)
-            if not replicas or (may_begin and limits.surge):
+            if may_begin and limits.surge:
                 changed |= workload.create(workload.revision, node=name)
             elif old and (may_begin or (new and new[0].ready) or not old[0].ready):
                 workload.delete(old[0])

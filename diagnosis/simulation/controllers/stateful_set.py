@@ -48,6 +48,9 @@ class StatefulSetController(Controller):
                 changed |= workload.create(self._revision_for(ordinal), name)
             if ordered and not (name in workload.replicas and workload.replicas[name].ready):
                 return changed
+        if any(pod_name(workload.current, n) not in workload.replicas for n in range(self.wanted)):
+            # A refused pod ends the sync, so no old pod is replaced to free its quota.
+            return changed
         last_first = sorted(self.replicas, key=lambda r: self._ordinal(r.pod.name), reverse=True)
         for replica in [] if changed else last_first:
             ordinal = self._ordinal(replica.pod.name)
