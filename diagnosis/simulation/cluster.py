@@ -21,7 +21,7 @@ class SimulatedCluster:
         self.order, self.budget = order, budget
         self._followed = {workload.ref for workload in workloads}
         own = [pod for workload in workloads for pod in workload.pods]
-        self.other_pods = OtherPods(snapshot, own, budget)
+        self.other_pods = OtherPods(snapshot, own, order, budget)
         # The workloads keep their own waiting pods, and store each one when it gets a node.
         self.snapshot = snapshot.updated(delete=[p.ref for p in own if not p.spec.node_name])
         self.quotas = {each.namespace: QuotaUsage(each.namespace, snapshot) for each in workloads}

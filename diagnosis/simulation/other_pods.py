@@ -1,8 +1,10 @@
 """The waiting pods of other workloads. They compete for any room that an edit opens."""
 
+from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.simulation.budget import Budget
+from diagnosis.simulation.orders import Order
 
 
 def others_waiting(snapshot: Snapshot, own: list[Pod]) -> list[Pod]:
@@ -19,8 +21,8 @@ def others_waiting(snapshot: Snapshot, own: list[Pod]) -> list[Pod]:
 class OtherPods:
     """They were refused before, so they try only the nodes on which something has changed."""
 
-    def __init__(self, snapshot: Snapshot, own: list[Pod], budget: Budget) -> None:
-        self._budget = budget
+    def __init__(self, snapshot: Snapshot, own: list[Pod], order: Order, budget: Budget) -> None:
+        self._order, self._position, self._budget = order, order.offset, budget
         # Pods of a lower priority would simply be preempted.
         preempting = [pod.spec.priority for pod in own if pod.spec.preemption_policy != "Never"]
         lowest = min(preempting, default=None)
@@ -50,11 +52,16 @@ class OtherPods:
             names = [] if group in refused else list(places)
             self._budget.spend(len(names))
             nodes = [snapshot.nodes[n] for n in names if snapshot.nodes[n].is_open_to(pod.spec)]
-            if nodes and (
-                node := next(filter(self._budget.checks(pod, snapshot).fits, nodes), None)
-            ):
+            if nodes and (node := self._choose(pod, snapshot, nodes)):
                 snapshot = snapshot.updated([pod.on(node.name)])
             else:
                 refused.add(group)
                 self._waiting.append(pod)
         return snapshot
+
+    def _choose(self, pod: Pod, snapshot: Snapshot, nodes: list[NodeState]) -> NodeState | None:
+        """Where these pods land decides which room is left, so it varies with the order too."""
+        start = self._position % len(nodes)
+        self._position += not self._order.packs
+        fits = self._budget.checks(pod, snapshot).fits
+        return next(filter(fits, nodes[start:] + nodes[:start]), None)

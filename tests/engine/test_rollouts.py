@@ -131,3 +131,24 @@ def test_an_old_pod_that_beats_a_daemon_to_the_opened_node_needs_a_deeper_cut():
     web = deployment({"requests": {"cpu": 3}, "on": [None]})
     report = explain(WEB, node("a", taints=["t:NoSchedule"]), web, agent)
     assert "--requests=cpu=1 " in remedy(report, "remove-taint").commands[1]
+
+
+def test_a_proof_holds_wherever_other_waiting_pods_land():
+    """With one rival on each node, the small node fills and the spread then blocks the large."""
+    nodes = [
+        node(name, cpu=cpu, labels={ZONE: name}, taints=["spot:NoSchedule"])
+        for name, cpu in (("a", 8), ("b", 4))
+    ]
+    rule = {
+        "maxSkew": 1,
+        "minDomains": 4,
+        "topologyKey": ZONE,
+        "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"app": "web"}},
+    }
+    shared = {"requests": {"cpu": 1}, "spec": {"topologySpreadConstraints": [rule]}}
+    web = deployment({"on": [None] * 3}, {"image": "app:2", "on": [None]}, **shared)
+    rivals = [pending(f"rival-{number}", requests={"cpu": 3}) for number in range(2)]
+    remedies = explain(WEB, nodes, web, rivals).remedies
+    untainting = [each.title for each in remedies if each.verified and "remove-taint" in each.kinds]
+    assert untainting and not any("minDomains" in title for title in untainting)

@@ -15,8 +15,8 @@ from tests.scheduler.reading import snapshot_of
 from tests.scheduler.remedy_trials import try_incident
 from tests.scheduler.staging import staged
 
-# In 2299, a full quota stops a Parallel StatefulSet from replacing its pods.
-SEEDS = [*range(8, 16), 2299]
+# In 2299 a full quota stops a StatefulSet's rollout, and in 3064 its old pods stop a DaemonSet's.
+SEEDS = [*range(8, 16), 2299, 3064]
 EDITS = [
     ("label-node", "selector-label-missing"),
     ("remove-taint", "taint"),

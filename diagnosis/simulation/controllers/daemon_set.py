@@ -63,8 +63,9 @@ class DaemonSetController(Controller):
 
     def _sped_up(self, limits: RolloutLimits, by_node: _ByNode) -> RolloutLimits:
         """Where nodes are independent, updating all at once ends the same way with less work."""
-        affinity = self._spec.affinity
-        if affinity.pod_affinity.required or affinity.pod_anti_affinity.required:
+        # An old pod's anti-affinity repels the new pods on other nodes too.
+        affinities = (spec.affinity for spec in (self._spec, *(r.pod.spec for r in self.replicas)))
+        if any(a.pod_affinity.required or a.pod_anti_affinity.required for a in affinities):
             return limits
         stalled = sum(
             any(each.node and not each.ready and not self.is_outdated(each) for each in replicas)
