@@ -28,9 +28,8 @@ def _measure(version, nodes, churn_seconds):
         _progress(f"{nodes:,} nodes: kube-scheduler, downloads and kubectl")
         figures = baselines.measure(lab)
         _progress(f"{nodes:,} nodes: the engine and the command line")
-        figures |= engine.measure(
-            read_cluster(ApiClient.connect(str(lab.kubeconfig)), "default", len)
-        )
+        read = read_cluster(ApiClient.connect(str(lab.kubeconfig)), "default", len)
+        figures |= engine.measure(read.snapshot)
         explain = (PROGRAM, "explain", cluster.STUCK_POD, "-n", "default")
         figures["explain"] = median_seconds(lambda: baselines.run_quietly(lab, *explain), 3)
         _progress(f"{nodes:,} nodes: the bot, with {churn_seconds} s of churn")
