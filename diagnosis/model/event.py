@@ -15,6 +15,7 @@ _USEFUL_REASONS = frozenset({
     "Pulling", "FailedMount", "FailedMapVolume", "FailedAttachVolume",
     "FailedCreatePodSandBox", "FailedCreatePodContainer", "NetworkNotReady",
     "ProvisioningFailed", "ExternalProvisioning", "FailedBinding", "VolumeMismatch",
+    "ScalingReplicaSet",
 })  # fmt: skip
 
 
