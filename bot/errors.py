@@ -24,3 +24,7 @@ class DeliveryError(Exception):
         self.error = error
         self.permanent = permanent
         """Whether trying again is useless until a person does something."""
+
+
+class BadPolicy(Exception):
+    """The policy file cannot be used. The message names the file, the line and the cause."""

@@ -96,6 +96,7 @@ class Settings(BaseSettings):
     channels: Annotated[tuple[_Channel, ...], NoDecode, _Commas] = ()
     cluster: str | None = None
     command: _CommandName = "/whypending"
+    policy: str | None = None
     state_namespace: _NamespaceName | None = None
 
     rollback_users: Annotated[tuple[_User, ...], NoDecode, _Commas] = ()

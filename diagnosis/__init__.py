@@ -5,6 +5,7 @@ other programs should use `whypending explain -o json`.
 """
 
 from diagnosis.causes.health import Health
+from diagnosis.causes.holders import neighbours_namespaces
 from diagnosis.causes.node_table import NodeGroup, Room
 from diagnosis.causes.outlook import Outlook
 from diagnosis.causes.quotes import Quote
@@ -18,12 +19,14 @@ from diagnosis.model.snapshot import Skipped, Snapshot
 from diagnosis.model.workload import ReplicaSet, Workload
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rollback import RollbackVerdict
-from diagnosis.report import Report, StuckGroup, group_by_cause
+from diagnosis.report import Report, StuckGroup, group_by_cause, group_by_culprit
+from diagnosis.simulation.edits import RemedyKind
+from diagnosis.simulation.policy import Footprint, Policy
 from diagnosis.workloads.adapters import WORKLOAD_KINDS, adapter_for, adapter_for_owner
 from diagnosis.workloads.adapters.base import WorkloadAdapter
 from diagnosis.workloads.managers import Manager
 from diagnosis.workloads.owners import lineage, pods_of, subject_of
-from diagnosis.workloads.stuck import stuck_subjects
+from diagnosis.workloads.stuck import members_to_examine, stuck_subjects, subjects_down
 from diagnosis.workloads.targets import (
     SUGGESTIONS,
     TARGET_KINDS,
@@ -47,6 +50,7 @@ __all__ = [
     "WORKLOAD_KINDS",
     "AmbiguousTarget",
     "BadTarget",
+    "Footprint",
     "Health",
     "Kind",
     "Manager",
@@ -55,9 +59,11 @@ __all__ = [
     "Options",
     "Outlook",
     "Pod",
+    "Policy",
     "Quote",
     "Ref",
     "Remedy",
+    "RemedyKind",
     "ReplicaSet",
     "Report",
     "ReportedCause",
@@ -77,8 +83,11 @@ __all__ = [
     "diagnose",
     "from_builtins",
     "group_by_cause",
+    "group_by_culprit",
     "kind_named",
     "lineage",
+    "members_to_examine",
+    "neighbours_namespaces",
     "parse_namespace",
     "parse_target",
     "pods_of",
@@ -86,5 +95,6 @@ __all__ = [
     "spelled",
     "stuck_subjects",
     "subject_of",
+    "subjects_down",
     "to_manifest",
 ]

@@ -1,41 +1,102 @@
 """A snapshot, a target and the time go in; a report comes out."""
 
+import dataclasses
 from datetime import datetime
 
-from diagnosis.causes.health import health_of
+from msgspec.structs import replace
+
+from diagnosis.causes.culprits.outages import outage_of
+from diagnosis.causes.culprits.trace import traced
+from diagnosis.causes.health import Health, health_of
 from diagnosis.causes.node_table import node_blockers, node_groups
 from diagnosis.causes.not_created import creation_events
 from diagnosis.causes.quotes import quotes, scheduler_message
 from diagnosis.causes.resources import ResourceCause
 from diagnosis.causes.situation import Options, Situation
-from diagnosis.causes.stages import assess
+from diagnosis.causes.stages import Assessment, Stage, assess
 from diagnosis.causes.summary import autoscaler_notes, summarize
 from diagnosis.causes.unchecked import minor_doubts, serious_doubts
-from diagnosis.model.meta import Ref
+from diagnosis.model.meta import Object, Ref
+from diagnosis.model.node import Node
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.model.workload import Workload
+from diagnosis.model.workload import CronJob, CustomOwner, Workload
 from diagnosis.remedies.advice import Advice, advise
-from diagnosis.report import Report
-from diagnosis.wording import sentence
+from diagnosis.report import Report, worst_first
+from diagnosis.wording import count, joined, listing, sentence
 from diagnosis.workloads.owners import lineage
+from diagnosis.workloads.stuck import members_to_examine, stuck_subjects, subjects_down
+from diagnosis.workloads.targets import spelled
+
+# Of an owner's many runs or pods, this many are searched for one that is really stuck.
+_MOST_MEMBERS = 10
 
 
 def diagnose(
     snapshot: Snapshot, target: Ref, now: datetime, options: Options | None = None
 ) -> Report:
-    """Explain a pod or a workload. Raises LookupError if the snapshot holds no such thing."""
-    found = snapshot.lookup(target)
-    if not isinstance(found, Pod | Workload):
+    """Explain a pod, a workload, an owner or a node. Raises LookupError if there is none."""
+    found, options = snapshot.lookup(target), options or Options()
+    if isinstance(found, Node):
+        return _about_node(snapshot, found, now, options)
+    if not isinstance(found, Pod | Workload | CronJob | CustomOwner):
         raise LookupError(f"no {target} in namespace {target.namespace}")
-    subject = lineage(snapshot, found)[0]
-    situation = Situation(snapshot, subject, now, options or Options())
-    assessment = assess(situation, found)
+    parts = [found] if isinstance(found, Pod | Workload) else members_to_examine(snapshot, target)
+    if not parts:
+        return _at_rest(found, "finished", "It has no run at the moment, so no pod is Pending.")
+    for part in parts[:_MOST_MEMBERS]:
+        situation = Situation(snapshot, lineage(snapshot, part)[0], now, options)
+        if not (assessment := assess(situation, part)).settling:
+            break
+    return _report(target, situation, traced(situation, assessment))
+
+
+def _at_rest(obj: Object, stage: Stage, summary: str, headline: str = "") -> Report:
+    return Report(
+        namespace=obj.namespace,
+        target=str(obj.ref),
+        pod=None,
+        stage=stage,
+        summary=summary,
+        subject=obj.ref,
+        subject_uid=obj.metadata.uid,
+        health=Health(0, 0, 0, headline or stage),
+    )
+
+
+def _about_node(snapshot: Snapshot, node: Node, now: datetime, options: Options) -> Report:
+    """Report on the worst of the workloads that are stuck on this node, or because of it."""
+    outage, briefly = outage_of(snapshot, node.name), dataclasses.replace(options, remedies=False)
+    culprits = {node.ref, outage.ref if outage else node.ref}
+
+    def is_affected(report: Report) -> bool:
+        pod = snapshot.get(Pod, report.namespace, report.pod or "")
+        here = pod is not None and node.name in (pod.spec.node_name, pod.spec.pinned_to)
+        return not report.healthy and (here or report.culprit in culprits)
+
+    subjects = (*stuck_subjects(snapshot), *subjects_down(snapshot))
+    reports = (
+        diagnose(snapshot, r, now, briefly) for r in subjects if options.visible(r.namespace)
+    )
+    affected = worst_first(filter(is_affected, reports))
+    if not affected:
+        nothing = "No workload is stuck on it, or because of it."
+        if not outage:
+            return _at_rest(node, "running", nothing, "in service")
+        summary = joined(outage.message(now), outage.report, nothing)
+        return replace(_at_rest(node, "running", summary, "out of service"), culprit=outage.ref)
+    worst = diagnose(snapshot, affected[0].subject, now, options)
+    names = [spelled(each.subject) for each in affected]
+    which = f"Node {node.name} affects {count(len(names), 'workload')}: {listing(names)}."
+    summary = joined(which, f"For {names[0]}:" * (len(names) > 1), worst.summary)
+    return replace(worst, target=str(node.ref), summary=summary)
+
+
+def _report(target: Ref, situation: Situation, assessment: Assessment) -> Report:
     pod, verdicts, stuck = assessment.pod, assessment.verdicts, assessment.stuck
     summary, causes = summarize(situation, assessment)
     doubts = serious_doubts(situation, assessment)
-    wants_advice = stuck and situation.options.remedies
-    advice = advise(situation, assessment, doubts) if wants_advice else Advice()
+    advice = advise(situation, assessment, doubts) if situation.options.remedies else Advice()
     first = next(iter(assessment.causes), None)
     scarce = first.resource if isinstance(first, ResourceCause) else None
     events = situation.events(pod) if pod else creation_events(situation)
@@ -50,8 +111,9 @@ def diagnose(
         remedies=advice.remedies,
         unchecked=[sentence(each.message) for each in doubts + minor_doubts(situation, assessment)],
         scheduler_message=scheduler_message(situation, pod) if pod else None,
-        subject=subject.ref,
-        subject_uid=subject.metadata.uid,
+        culprit=assessment.culprit.ref if assessment.culprit else None,
+        subject=situation.top.ref,
+        subject_uid=situation.top.metadata.uid,
         health=health_of(situation, assessment.stage, pod),
         outlook=assessment.outlook,
         changes=list(map(str, situation.changes)) if stuck else [],

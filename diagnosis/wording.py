@@ -1,7 +1,7 @@
 """Small pieces of text that every message shares."""
 
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 
 # In characters. A quotation that is the whole explanation may be longer than others.
@@ -43,6 +43,13 @@ def duration(span: timedelta) -> str:
     if not hours:
         return f"{minutes} min"
     return f"{hours} h {minutes} min" if minutes else f"{hours} h"
+
+
+def moment(at: datetime, now: datetime) -> str:
+    """Write a time that stays true while a message is read: "07:03 UTC", "24 Dec 07:03 UTC"."""
+    at = at.astimezone(UTC)
+    day = "" if at.date() == now.astimezone(UTC).date() else f"{at.day} {at:%b} "
+    return f"{day}{at:%H:%M} UTC"
 
 
 def quoted(text: str, most: int = _QUOTE) -> str:

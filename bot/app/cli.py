@@ -9,9 +9,10 @@ import typer
 
 from bot.app.exit_status import BAD_INPUT, NO_CLUSTER, OTHER_FAILURE
 from bot.cluster.errors import BadConfig, BadFile, ClusterError
+from bot.errors import BadPolicy
 from bot.terminal.safety import escape_controls
 from bot.terminal.sources import Query
-from diagnosis import SUGGESTIONS, AmbiguousTarget, TargetError, spelled
+from diagnosis import SUGGESTIONS, AmbiguousTarget, Policy, TargetError, spelled
 from diagnosis.wording import listing
 
 # An error is one or two lines.
@@ -37,7 +38,7 @@ TargetArgument = Annotated[
     str | None,
     typer.Argument(
         metavar="TARGET",
-        help="NAME, NAMESPACE/NAME or KIND/NAME of a pod or workload. A unique prefix is enough.",
+        help="NAME, NAMESPACE/NAME or KIND/NAME of a pod, its owner or a node. A prefix is enough.",
     ),
 ]
 NamespaceOption = Annotated[str | None, typer.Option("--namespace", "-n", help="The namespace.")]
@@ -45,9 +46,23 @@ ContextOption = Annotated[str | None, typer.Option(help="The kubeconfig context 
 KubeconfigOption = Annotated[
     str | None, typer.Option(metavar="FILE", help="The kubeconfig to use.")
 ]
+PolicyOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE", envvar="WHYPENDING_POLICY", help="A YAML file of remedies never to show."
+    ),
+]
 VersionOption = Annotated[
     bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
 ]
+
+
+def _policy(path: str | None) -> Policy:
+    if not path:
+        return Policy()
+    from bot.policy_file import read_policy
+
+    return read_policy(path)
 
 
 def _app() -> typer.Typer:
@@ -88,12 +103,13 @@ def explain(
         ),
     ] = None,
     output: Annotated[Output, typer.Option("--output", "-o", case_sensitive=False)] = Output.TEXT,
+    policy: PolicyOption = None,
 ) -> None:
     """Say why TARGET is Pending and how to fix it. Without TARGET, list everything stuck."""
     from bot.terminal import commands
 
     query = Query(target, namespace, all_namespaces, context, kubeconfig, files or [])
-    commands.explain(query, as_json=output is Output.JSON)
+    commands.explain(query, as_json=output is Output.JSON, policy=_policy(policy))
 
 
 @app.command()
@@ -122,11 +138,11 @@ def demo() -> None:
 
 
 @app.command()
-def serve() -> None:
+def serve(policy: PolicyOption = None) -> None:
     """Run the Slack bot, with its settings from the environment."""
     from bot.app import server
 
-    raise typer.Exit(server.serve())
+    raise typer.Exit(server.serve(policy))
 
 
 @app.command()
@@ -154,7 +170,7 @@ def _run(command: typer.Typer, name: str) -> None:
         _fail(BAD_INPUT, error.format_message(), f"See {name} --help.")
     except TargetError as error:
         _fail(BAD_INPUT, error.problem, _advice(error))
-    except (BadFile, BadConfig) as error:
+    except (BadFile, BadPolicy, BadConfig) as error:
         _fail(BAD_INPUT, str(error))
     except ClusterError as error:
         _fail(NO_CLUSTER, str(error))

@@ -13,8 +13,10 @@ from pydantic import SecretStr
 from bot.app.exit_status import BAD_INPUT, NO_CLUSTER, OTHER_FAILURE
 from bot.cluster.client import ApiClient, Json
 from bot.cluster.errors import ClusterError, Forbidden, NotFound, NotServed
+from bot.errors import BadPolicy
 from bot.gitops.argocd.api import ArgoCD
 from bot.gitops.errors import ArgoError
+from bot.policy_file import read_policy
 from bot.settings import Settings, SettingsError, load_settings
 from bot.slack.delivery import TIMEOUT, fix_for
 from bot.state.location import StateLocation
@@ -68,6 +70,10 @@ def _examine() -> Iterator[CheckResult]:
         fix = "Set it, then run doctor again to check Slack and Argo CD."
         yield CheckResult("FAIL", "Settings", str(error), fix)
     try:
+        read_policy(settings.policy if settings else None)
+    except BadPolicy as error:
+        yield CheckResult("FAIL", "Settings", str(error), "Correct it: the bot will not start.")
+    try:
         yield from _check_cluster(settings)
     except ClusterError as error:
         fix = "Check KUBECONFIG, or in a pod its ServiceAccount, and the network to the API server."
@@ -97,7 +103,8 @@ def _denied(api: ApiClient, rights: list[Right]) -> list[Right]:
 def _spell(rights: Iterable[Right]) -> str:
     verbs: dict[str, list[str]] = {}
     for right in rights:
-        verbs.setdefault(right.resource, []).append(right.verb)
+        name = f"{right.resource}.{right.group}" if "metrics" in right.group else right.resource
+        verbs.setdefault(name, []).append(right.verb)
     return listing(
         (f"{'/'.join(dict.fromkeys(v))} {name}" for name, v in verbs.items()), _MOST_RESOURCES
     )
@@ -119,14 +126,14 @@ def _check_cluster(settings: Settings | None) -> Iterator[CheckResult]:
 
 
 def _reading(api: ApiClient) -> Iterator[CheckResult]:
-    rights = [r for k in KINDS.values() for r in _rights("get list watch", k.group, k.plural)]
-    optional = {kind.plural for kind in KINDS.values() if kind.optional}
+    rights = [r for k in KINDS.values() for r in _rights(" ".join(k.verbs), k.group, k.plural)]
+    optional = {(kind.group, kind.plural) for kind in KINDS.values() if kind.optional}
     denied = _denied(api, rights)
     fix = f"{_USE_CHART}, in a ClusterRole."
-    if needed := [right for right in denied if right.resource not in optional]:
+    if needed := [right for right in denied if (right.group, right.resource) not in optional]:
         yield CheckResult("FAIL", "RBAC", f"It may not {_spell(needed)} in all namespaces.", fix)
     elif denied:
-        text = f"It may not {_spell(denied)}, so it cannot always name a workload's GitOps owner."
+        text = f"It may not {_spell(denied)}, so some answers will have less detail."
         yield CheckResult("note", "RBAC", text, fix)
     else:
         yield CheckResult("ok", "RBAC", "It may read everything that a diagnosis needs.")

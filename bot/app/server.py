@@ -27,11 +27,12 @@ from bot.cluster.client import ApiClient
 from bot.cluster.cluster import Cluster
 from bot.cluster.errors import BadConfig
 from bot.cluster.workers import Workers
-from bot.errors import DeliveryError
+from bot.errors import BadPolicy, DeliveryError
 from bot.gitops.argocd.api import ArgoCD
 from bot.incidents.commands import CommandThreads
 from bot.incidents.store import IncidentStore
 from bot.incidents.thread import IncidentServices
+from bot.policy_file import read_policy
 from bot.settings import Settings, SettingsError, load_settings
 from bot.slack.action_chat import ActionChat
 from bot.slack.app import SlackApp
@@ -42,6 +43,7 @@ from bot.slack.incident_chat import IncidentChat
 from bot.state.lease import Lease
 from bot.state.location import StateLocation
 from bot.state.store import RecordStore
+from diagnosis import Options
 
 log = logging.getLogger(__name__)
 
@@ -57,15 +59,16 @@ _BACKLOG = 1024
 _GC_THRESHOLD = 10_000
 
 
-def serve() -> int:
+def serve(policy: str | None = None) -> int:
     """Run until SIGTERM or SIGINT, and return the exit status."""
     try:
         settings = load_settings()
-        cluster = Cluster(settings.cluster, ApiClient.connect(), settings.visible, Workers())
+        options = Options(visible=settings.visible, policy=read_policy(policy or settings.policy))
+        cluster = Cluster(settings.cluster, ApiClient.connect(), options, Workers())
         state = StateLocation.of(ApiClient.connect(), settings.state_namespace)
         logs.configure()
         asyncio.run(_run(settings, cluster, state))
-    except (SettingsError, BadConfig) as error:
+    except (SettingsError, BadPolicy, BadConfig) as error:
         print(error, file=sys.stderr)
         return BAD_INPUT
     return 0

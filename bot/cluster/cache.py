@@ -36,8 +36,7 @@ from diagnosis import (
 
 log = logging.getLogger(__name__)
 
-# In an incident there are very many events, and only the target's own matter.
-_WATCHED = [kind for kind in KINDS.values() if kind.name != "Event"]
+_WATCHED = [kind for kind in KINDS.values() if kind.watched]
 # Changes are applied when someone asks, or at this many, which bounds their memory.
 _LARGEST_BATCH = 1000
 # Enough for twenty simultaneous questions to a slow API server. Threads start on demand.
@@ -137,7 +136,7 @@ class ClusterCache:
                 # The target may exist where we cannot see.
                 if not results and (error := self.error):
                     raise error from None
-                kind = KINDS[target.kind or "Pod"]
+                kind = KINDS.get(target.kind, KINDS["Pod"])
                 failed = self._failed_lists.get(kind.name)
                 if failed and isinstance(failed.error, Forbidden):
                     raise Forbidden(f"The cluster forbids listing {kind.plural}.") from None
@@ -155,8 +154,9 @@ class ClusterCache:
             while reads := plan(snapshot, ref) - results.keys():
                 results |= await self._read(reads)
                 snapshot = overlaid(self.snapshot, results)
-        refusal = results[Read(*ref)]
-        nothing_read = all(isinstance(result, Forbidden) for result in results.values())
+        refusal = results.get(Read(*ref))
+        needed = (result for read, result in results.items() if not KINDS[read.kind].optional)
+        nothing_read = all(isinstance(result, Forbidden) for result in needed)
         if isinstance(refusal, Forbidden) and (nothing_read or snapshot.lookup(ref) is None):
             raise refusal
         return snapshot
@@ -210,7 +210,7 @@ class ClusterCache:
                 self._replace(kind, refs, why_unread(kind, error) if error else None)
             case Following():
                 self._behind.pop(kind.name, None)
-            # An add-on's objects only say who manages a workload, which rarely changes.
+            # These only say who manages or owns a workload, which rarely changes.
             case Behind() if not kind.optional:
                 self._behind[kind.name] = event
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
@@ -11,7 +12,15 @@ from bot.cluster.client import ApiClient
 from bot.cluster.context import ReportContext
 from bot.cluster.errors import ClusterError, NotFound, Slow
 from bot.cluster.workers import Workers
-from diagnosis import Options, Ref, Report, Snapshot, Visible, diagnose, stuck_subjects
+from diagnosis import (
+    Options,
+    Ref,
+    Report,
+    Snapshot,
+    diagnose,
+    stuck_subjects,
+    subjects_down,
+)
 from diagnosis.wording import duration
 
 Purpose = Literal["command", "list", "incident", "poll"]
@@ -28,12 +37,13 @@ class Cluster:
     """`name` is None where the bot has only one cluster and nobody has named it."""
 
     def __init__(
-        self, name: str | None, api: ApiClient, visible: Visible, workers: Workers
+        self, name: str | None, api: ApiClient, options: Options, workers: Workers
     ) -> None:
         self.name = name
         self.api = api
         self.cache = ClusterCache(api)
-        self.visible = visible
+        self.visible = options.visible
+        self._options = options
         self.workers = workers
         self._refreshing = asyncio.Semaphore(_MOST_REFRESHES)
 
@@ -71,6 +81,11 @@ class Cluster:
         """List every stuck workload, those in hidden namespaces too."""
         return await self.workers.in_background(lambda: stuck_subjects(snapshot))
 
+    async def list_down(self, snapshot: Snapshot) -> list[Ref]:
+        """List the workloads that may be named, and whose pods all run without being ready."""
+        down = await self.workers.in_background(lambda: subjects_down(snapshot))
+        return [ref for ref in down if self.visible(ref.namespace)]
+
     def context(self, problem: ClusterError | None = None) -> ReportContext:
         caveat = ""
         if stale := self.cache.stale_for:
@@ -83,8 +98,10 @@ class Cluster:
 
     async def _diagnose(self, snapshot: Snapshot, ref: Ref, purpose: Purpose) -> Report:
         if snapshot.lookup(ref) is None:
-            raise NotFound(f"{ref.kind} {ref.namespace}/{ref.name} no longer exists.")
-        options = Options(visible=self.visible, remedies=purpose in ("command", "incident"))
+            raise NotFound(
+                f"{ref.kind} {f'{ref.namespace}/{ref.name}'.lstrip('/')} no longer exists."
+            )
+        options = replace(self._options, remedies=purpose in ("command", "incident"))
 
         def work() -> Report:
             with metrics.DIAGNOSIS_SECONDS.labels(purpose).time():

@@ -11,6 +11,7 @@ from diagnosis import Kind, Object, Ref, Skipped, from_builtins
 Decoded = Object | Skipped
 
 FORBIDDEN = "forbidden by RBAC"
+_METRICS_TIMEOUT = 2.0
 
 # Fields whose contents are always strings, which hand-written YAML often leaves unquoted.
 _TEXT_FIELDS = frozenset(
@@ -55,6 +56,11 @@ def why_unread(kind: Kind, error: ClusterError) -> str | None:
     if isinstance(error, NotServed):
         return None if kind.optional else f"the cluster does not serve {kind.api_version}"
     return FORBIDDEN if isinstance(error, Forbidden) else "the API server failed to list them"
+
+
+def timeout_for(kind: Kind, usual: float) -> float:
+    """The metrics API is a pod like any other, and is often down in an incident."""
+    return min(usual, _METRICS_TIMEOUT) if kind.optional and not kind.watched else usual
 
 
 def _tidied(value: Any, *, is_text: bool = False) -> Any:

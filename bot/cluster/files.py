@@ -44,6 +44,9 @@ class Dump:
         namespaces = {header.namespace for header in self._headers}
         return namespaces.pop() if len(namespaces) == 1 else ""
 
+    def has_namespace(self, name: str) -> bool:
+        return any(name == (r.name if r.kind == "Namespace" else r.namespace) for r in self._found)
+
     def snapshot(self, namespace: str) -> Snapshot:
         """Build the snapshot for a question about this namespace."""
         objects, skipped = split(self._found.values())

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
 from bot.cluster.client import ApiClient
-from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split
-from bot.cluster.errors import Forbidden, NotFound
+from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split, timeout_for
+from bot.cluster.errors import ClusterError, Forbidden, NotFound
 from diagnosis import (
     KINDS,
     Object,
@@ -17,6 +17,7 @@ from diagnosis import (
     adapter_for,
     adapter_for_owner,
     lineage,
+    members_to_examine,
 )
 
 T = TypeVar("T", bound=Object)
@@ -38,7 +39,7 @@ class Read(NamedTuple):
 
     def run(self, api: ApiClient, timeout: float) -> Result:
         kind = KINDS[self.kind]
-        path = kind.path(self.namespace)
+        path, timeout = kind.path(self.namespace), timeout_for(kind, timeout)
         try:
             if self.name:
                 return [decode(kind, api.get_raw(f"{path}/{self.name}", timeout=timeout))]
@@ -49,6 +50,10 @@ class Read(NamedTuple):
             return []
         except Forbidden as error:
             return error
+        except ClusterError:
+            if kind.watched or not kind.optional:
+                raise
+            return []
 
     def covered(self, snapshot: Snapshot) -> list[Ref]:
         """List the cached objects that are gone, unless this read returns them."""
@@ -62,9 +67,11 @@ class Read(NamedTuple):
 
 def plan(snapshot: Snapshot, ref: Ref) -> set[Read]:
     """List the reads for a target as far as the snapshot shows it. Their results may show more."""
-    reads = {Read(*ref)}
-    if (target := snapshot.lookup(ref)) is None:
-        return reads
+    # An operator's object is never read. It is known from its members.
+    reads = {Read(*ref)} if ref.kind in KINDS else set()
+    if not isinstance(target := snapshot.lookup(ref), Pod | Workload):
+        members = members_to_examine(snapshot, ref)[:_PODS_WITH_EVENTS]
+        return reads.union(*(plan(snapshot, member.ref) for member in members))
     own = lineage(snapshot, target)
     for obj in own:
         if (owner := obj.controller) and adapter_for_owner(owner):
@@ -73,6 +80,7 @@ def plan(snapshot: Snapshot, ref: Ref) -> set[Read]:
         labels = None if top.spec.selector.empty else str(top.spec.selector)
         for kind in filter(None, (Pod, adapter_for(top.kind).revision_type)):
             reads.add(Read(kind.__name__, ref.namespace, members=top.ref, labels=labels))
+        reads.add(Read("PodMetrics", ref.namespace, labels=labels))
         own += [each for each in _members(snapshot, top, ReplicaSet) if each.spec.replicas]
     pods = [target] if isinstance(target, Pod) else []
     if isinstance(target, Workload):

@@ -2,18 +2,22 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
 from queue import SimpleQueue
 from typing import NamedTuple
 
 import msgspec
 
 from bot.cluster.client import ApiClient
-from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split, why_unread
+from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split, timeout_for, why_unread
 from bot.cluster.errors import ClusterError, Forbidden, NotServed
-from diagnosis import KINDS, Kind, Snapshot
+from diagnosis import KINDS, Kind, Snapshot, neighbours_namespaces
 
 # A dead server is noticed sooner than this, by the request for its version.
 _PAGE_TIMEOUT = 45
+# What shows whether a workload in another namespace lately arrived or grew.
+_OF_NEIGHBOURS = ("Deployment", "ReplicaSet", "StatefulSet", "Job", "HorizontalPodAutoscaler")
 
 
 class _Items(NamedTuple):
@@ -41,16 +45,35 @@ class ClusterRead(NamedTuple):
 
 
 def read_cluster(api: ApiClient, namespace: str, progress: Callable[[str], None]) -> ClusterRead:
-    """Read all that matters for one namespace, or on every one when it is empty.
+    """Read all that matters for one namespace, or on every one when it is empty."""
+    first = _read(api, [(kind, namespace) for kind in KINDS.values()], progress, version=True)
+    others = (
+        neighbours_namespaces(first.snapshot, namespace, datetime.now(UTC)) if namespace else []
+    )
+    if not others:
+        return first
+    # A neighbour that cannot be read is still named, from its pods.
+    with suppress(ClusterError):
+        reads = [(KINDS[name], other) for name in _OF_NEIGHBOURS for other in others]
+        more = _read(api, reads, lambda _: None).snapshot.objects()
+        return first._replace(snapshot=first.snapshot.updated(more))
+    return first
 
-    Threads download the kinds side by side while this one decodes, so that waiting for a page
-    and decoding the one before overlap.
-    """
+
+def _read(
+    api: ApiClient,
+    reads: list[tuple[Kind, str]],
+    progress: Callable[[str], None],
+    *,
+    version: bool = False,
+) -> ClusterRead:
+    """Threads download the kinds side by side while this one decodes, so that the two overlap."""
     inbox: SimpleQueue[_Items | _Unread | _ServerVersion | Exception | None] = SimpleQueue()
-    _spawn(inbox.put, _fetch_version, api)
-    for kind in KINDS.values():
+    if version:
+        _spawn(inbox.put, _fetch_version, api)
+    for kind, namespace in reads:
         _spawn(inbox.put, _fetch_kind, api, kind, namespace)
-    running, version = 1 + len(KINDS), ""
+    running, served = version + len(reads), ""
     found: dict[str, list[Decoded]] = {name: [] for name in KINDS}
     unread, forbidden = {}, set()
     while running:
@@ -63,14 +86,14 @@ def read_cluster(api: ApiClient, namespace: str, progress: Callable[[str], None]
                 if message.forbidden:
                     forbidden.add(kind.name)
             case _ServerVersion(text):
-                version = text
+                served = text
             case Exception():
                 raise message
             case None:
                 running -= 1
     objects, skipped = split(each for kind in found.values() for each in kind)
     unread = dict(sorted(unread.items()))
-    snapshot = Snapshot.of(objects, server_version=version, unread=unread, skipped=skipped)
+    snapshot = Snapshot.of(objects, server_version=served, unread=unread, skipped=skipped)
     return ClusterRead(snapshot, forbidden)
 
 
@@ -95,7 +118,7 @@ def _fetch_version(send: _Send, api: ApiClient) -> None:
 
 def _fetch_kind(send: _Send, api: ApiClient, kind: Kind, namespace: str) -> None:
     def fetch(scope: str) -> None:
-        for page in api.pages(kind.path(scope), timeout=_PAGE_TIMEOUT):
+        for page in api.pages(kind.path(scope), timeout=timeout_for(kind, _PAGE_TIMEOUT)):
             send(_Items(kind, page.items or []))
 
     try:

@@ -149,7 +149,7 @@ class IncidentFollower:
                 await self._open(thread, stored, None)
             case _:
                 findings = await self._findings(incident, observed)
-                if not all(report.stuck for report in findings.reports):
+                if not all(report.stuck or report.down for report in findings.reports):
                     return False  # The cache is about to catch up with the recovery.
                 await self._post(step, thread, stored, findings)
         self._backoff.pop(stored.name, None)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from bot.cluster.cluster import Cluster
 from bot.incidents.record import LONGEST_SUMMARY, End, Incident, Subject
 from bot.incidents.steps import Observation, is_blocked, status_of
-from diagnosis import Ref, Report, Snapshot, adapter_for, pods_of
+from diagnosis import TARGET_KINDS, Ref, Report, Snapshot, adapter_for, pods_of
 
 # The more subjects there are, the longer each diagnosis is reused, so the total work is bounded.
 _REUSE_AT_LEAST = 1.5
@@ -61,7 +61,8 @@ class Observer:
         snapshot, now = cache.snapshot, datetime.now(UTC)
         watched = incident.subjects if incident.is_live(now) else ()
         reports = await self.reports(snapshot, [s.ref for s in watched if _exists(snapshot, s)])
-        stuck = [report for report in reports if report.stuck]
+        # Pods that run and crash do not end an incident, but neither do they open it again.
+        stuck = [r for r in reports if r.stuck or (r.down and not incident.end)]
         now = datetime.now(UTC)
         status, before = status_of(stuck, now), self._observed.get(name)
         since = before.since if before and before.status == status else now
@@ -102,7 +103,10 @@ def _end(incident: Incident, reports: list[Report], at: datetime) -> End:
     if not reports:
         return End(at, "deleted")
     (report,) = reports
-    if report.stage == "finished" and adapter_for(incident.subject.kind).runs_to_completion:
+    kind = incident.subject.kind
+    if report.stage == "finished" and (
+        kind not in TARGET_KINDS or adapter_for(kind).runs_to_completion
+    ):
         return End(at, "finished", report.summary[:LONGEST_SUMMARY])
     ready, wanted = report.health.ready, report.health.wanted
     if not wanted:

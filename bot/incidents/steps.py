@@ -105,7 +105,7 @@ def _after_the_end(
 
 def is_blocked(report: Report) -> bool:
     """Whether something is in the way, and its pods are not simply about to start."""
-    return report.stuck and not report.settling
+    return (report.stuck or report.down) and not report.settling
 
 
 def status_of(stuck: Sequence[Report], now: datetime) -> str:

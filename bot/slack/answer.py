@@ -22,7 +22,7 @@ _BAR = 10
 
 
 def label(ref: Ref) -> str:
-    return f"{ref.namespace}/{ref.name}"
+    return f"{ref.namespace}/{ref.name}" if ref.namespace else str(ref)
 
 
 def title(ref: Ref, cluster: str | None) -> str:
@@ -45,7 +45,7 @@ def head(report: Report, context: ReportContext, footer: str = "") -> Message:
     state = status(report, context.now)
     # A healthy pod does not mean that its workload is healthy.
     asked = report.subject._replace(name=report.target.partition("/")[2])
-    about = report.subject if report.stuck else asked
+    about = report.subject if report.stuck or report.target.startswith("node/") else asked
     name = f"{_light(report)} {title(about, context.cluster)}"
     lines = [f"{name}: {escape(state, _LONGEST_LINE)}", escape(report.summary, _LONGEST_SUMMARY)]
     if report.remedies:
@@ -55,7 +55,17 @@ def head(report: Report, context: ReportContext, footer: str = "") -> Message:
         small.append(f"pod {code(report.pod)}")
     if footer:
         small.append(footer)
-    body = blocks.sections("\n".join(lines)) + caveat(context) + blocks.context(" · ".join(small))
+    # With nothing Pending there may be no thread, so the one command goes here.
+    step = report.remedies[0] if report.remedies and not report.stuck else None
+    commands = (
+        [b for c in step.commands for b in blocks.command(c)] if step and step.only_inspects else []
+    )
+    body = (
+        blocks.sections("\n".join(lines))
+        + commands
+        + caveat(context)
+        + blocks.context(" · ".join(small))
+    )
     return blocks.message(f"{_light(report)} {label(about)}: {state} {report.summary}", body)
 
 
@@ -67,7 +77,7 @@ def details(
     report: Report, now: datetime, *, before: Sequence[Block] = (), after: Sequence[Block] = ()
 ) -> list[Message]:
     """Return the thread's replies: the evidence, then each remedy. None if all is well."""
-    if not report.stuck:
+    if not (report.stuck or report.causes):
         return []
     evidence = [
         *_bullets("Why", [cause.message for cause in report.causes]),
@@ -90,10 +100,12 @@ def details(
 
 
 def _light(report: Report) -> str:
-    if not report.stuck:
+    if report.healthy:
         return "🟢"
-    clears = report.stage == "schedulable" or (report.outlook and report.outlook.clears)
-    return "🟡" if clears else "🔴"
+    clears = report.outlook.clears if report.outlook else None
+    about_to_start = report.stage == "schedulable" and clears is not False
+    still_serves = not (report.stuck or report.down)
+    return "🟡" if clears or about_to_start or still_serves else "🔴"
 
 
 def _proof(remedy: Remedy) -> str:
@@ -103,13 +115,14 @@ def _proof(remedy: Remedy) -> str:
 
 
 def _best(remedy: Remedy) -> str:
-    heading = "Best fix" if remedy.verified else "Next step"
+    heading = "Trade-off" if remedy.tradeoff else "Best fix" if remedy.verified else "Next step"
     return f"*{heading}:* {escape(remedy.title, _LONGEST_LINE)}{_proof(remedy)}"
 
 
 def _remedy(number: int, remedy: Remedy) -> list[Block]:
     # The risk comes first: it must be read before the command is copied.
-    lines = [f"{bold(f'{number}. {remedy.title}', _LONGEST_LINE)}{_proof(remedy)}"]
+    name = f"{number}. {'Trade-off: ' * remedy.tradeoff}{remedy.title}"
+    lines = [f"{bold(name, _LONGEST_LINE)}{_proof(remedy)}"]
     if remedy.risk:
         lines.append(("" if remedy.only_inspects else "Risk: ") + escape(remedy.risk))
     if remedy.unproved:

@@ -78,6 +78,10 @@ class SlashCommand:
     async def _explain(self, requester: SlackRequester, target: Target) -> None:
         ref = await self._cluster.cache.find(target, self._cluster.visible)
         report, context = await self._cluster.diagnose(ref, "command")
+        if ref.kind == "Node" and report.subject != ref:
+            # A thread follows one workload, and a node may affect many.
+            await requester.post(answer.head(report, context), answer.details(report, context.now))
+            return
         if report.stuck:
             await self._threads.answer(requester, report, context)
             return
@@ -86,11 +90,15 @@ class SlashCommand:
             whole = await self._cluster.diagnose_briefly(
                 self._cluster.cache.snapshot, report.subject, "list"
             )
-            if whole.stuck:
+            if whole.stuck or whole.down:
                 ask = f"{self._settings.command} {spelled(whole.subject)}"
-                state = f"Its {whole.subject.kind} has {whole.health.headline}."
+                trouble = whole.health.headline if whole.stuck else "no ready pod"
+                state = f"Its {whole.subject.kind} has {trouble}."
                 context = context.with_caveat(state, f"Ask: {ask}")
-        await requester.post(answer.head(report, context), [])
+        # A remedy that changes something is shown only together with its risk.
+        inspects = all(remedy.only_inspects for remedy in report.remedies)
+        replies = [] if inspects else answer.details(report, context.now)
+        await requester.post(answer.head(report, context), replies)
 
     async def _list(self, requester: SlackRequester, namespace: str) -> None:
         visible = self._cluster.visible
@@ -117,5 +125,9 @@ class SlashCommand:
         if unread := [kind for kind in WORKLOAD_KINDS if kind in snapshot.unread]:
             omissions.append(f"I could not read {listing(unread, len(unread))} objects.")
         context = self._cluster.context().with_caveat(*omissions)
-        head = overview.head(reports, context, self._settings.command, namespace=namespace)
+        down = [
+            r for r in await self._cluster.list_down(snapshot) if namespace in ("", r.namespace)
+        ]
+        command = self._settings.command
+        head = overview.head(reports, context, command, namespace=namespace, down=down)
         await requester.post(head, overview.details(reports, context))

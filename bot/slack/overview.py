@@ -7,7 +7,7 @@ from bot.cluster.context import ReportContext
 from bot.slack import blocks
 from bot.slack.answer import caveat, label, status
 from bot.slack.blocks import Block, Message, bold, code, escape
-from diagnosis import Report, StuckGroup, group_by_cause
+from diagnosis import Ref, Report, StuckGroup, group_by_cause
 from diagnosis.wording import agree, count, listing
 
 # These limits keep the channel's message on about one screen of a phone.
@@ -30,18 +30,24 @@ def head(
     *,
     namespace: str = "",
     recovered: int = 0,
+    down: Sequence[Ref] = (),
 ) -> Message:
+    """`down` are the workloads that are not stuck, and serve nothing all the same."""
+    run = agree(len(down), "runs, but has", "run, but have")
+    unready = f"{listing(map(label, down), _FEW)} {run} no ready pod." if down else ""
     where = "".join(f" in {place}" for place in (namespace, context.cluster) if place)
     if not reports:
         text = f"🟢 Nothing{' that I can see' * bool(context.caveat)} is stuck{where}."
+        text = f"🔴 No pod is Pending{where}. {unready}" if down else text
         return blocks.message(text, blocks.sections(escape(text)) + caveat(context))
     headline = f"{count(len(reports), 'workload')} {agree(len(reports), 'is', 'are')} stuck{where}."
     facts = []
-    if down := sum(report.health.ready == 0 for report in reports):
-        facts.append(f"{down} {agree(down, 'has', 'have')} no ready pod.")
+    if idle := sum(report.health.ready == 0 for report in reports):
+        facts.append(f"{idle} {agree(idle, 'has', 'have')} no ready pod.")
     if recovered:
         facts.append(f"{recovered} more {agree(recovered, 'is', 'are')} no longer stuck.")
     body = blocks.sections(" ".join([f"🔴 {bold(headline)}", *facts]))
+    body += blocks.sections(f"Also, {escape(unready)}") if down else []
     groups = _by_cause(reports)
     for _, _, group in groups[:_IN_CHANNEL]:
         body += _group(group, context, listing((label(r.subject) for r in group), _FEW))

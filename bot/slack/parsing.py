@@ -53,7 +53,8 @@ def parse(text: str) -> Help | ListStuck | Target:
     columns = (n for n, word in enumerate(words) if n and _AFTER_NAME.fullmatch(word))
     # `shop/ web`, `shop web`, `deploy web` and the start of a row are all one path.
     path = [part for word in words[: next(columns, None)] for part in word.split("/") if part]
-    if len(path) > 3 or (len(path) == 3 and not kind_named(path[1])):
+    # Any word may be an operator's kind, but three loose words are more likely three names.
+    if len(path) > 3 or (len(path) == 3 and len(words) > 2 and not kind_named(path[1])):
         raise BadTarget("Give me one pod or workload at a time.")
     return parse_target("/".join(path), namespace)
 

@@ -15,7 +15,8 @@ def usage(command: str) -> Message:
     examples = {
         "web-7d9": "a pod or workload, by its name or the start of it",
         "shop/web": "the same, in one namespace",
-        "deploy/web -n shop": "a Deployment, ReplicaSet, StatefulSet, DaemonSet or Job",
+        "deploy/web -n shop": "a Deployment, or any other kind that owns pods, such as a CronJob",
+        "node/worker-7": "what is stuck on a node, or because of it",
         "": "everything that is stuck, by cause",
         "-n shop": "everything that is stuck in one namespace",
     }

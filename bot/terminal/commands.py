@@ -6,18 +6,32 @@ from collections.abc import Iterable
 from bot.cluster.snapshot_file import snapshot_lines
 from bot.terminal.safety import escape_json_controls, json_text
 from bot.terminal.sources import Query, QueryResult, read
-from diagnosis import TARGET_KINDS, Options, Pod, Report, diagnose, stuck_subjects
+from diagnosis import (
+    TARGET_KINDS,
+    Options,
+    Pod,
+    Policy,
+    Report,
+    diagnose,
+    group_by_culprit,
+    spelled,
+    stuck_subjects,
+    subjects_down,
+)
 from diagnosis.wording import count, listing
 
-_LISTED_FIELDS = ("namespace", "target", "pod", "stage", "summary", "causes", "health", "unchecked")
+_LISTED_FIELDS = (
+    "namespace", "target", "pod", "stage", "summary", "causes", "culprit", "health", "unchecked",
+)  # fmt: skip
+_NO_POLICY = Policy()
 
 
-def explain(query: Query, *, as_json: bool) -> None:
+def explain(query: Query, *, as_json: bool, policy: Policy = _NO_POLICY) -> None:
     result = read(query)
     if result.target is None:
         _list_stuck(result, as_json=as_json)
         return
-    options = Options(context=query.context, kubeconfig=query.kubeconfig)
+    options = Options(context=query.context, kubeconfig=query.kubeconfig, policy=policy)
     report = diagnose(result.snapshot, result.target, result.now, options)
     if as_json:
         _write([json_text(report.as_json())])
@@ -38,17 +52,31 @@ def _list_stuck(result: QueryResult, *, as_json: bool) -> None:
     reports = [diagnose(snapshot, ref, now, Options(remedies=False)) for ref in subjects]
     reports = [report for report in reports if report.stuck]
     unchecked = _blind_spots(result)
+    down = [spelled(ref) for ref in subjects_down(snapshot) if namespace in ("", ref.namespace)]
     if as_json:
-        _write([json_text({"schema": 1, "stuck": [*map(_entry, reports)], "unchecked": unchecked})])
+        listed = {"stuck": [*map(_entry, reports)], "incidents": _incidents(reports)}
+        _write([json_text({"schema": 1, **listed, "not_serving": down, "unchecked": unchecked})])
         return
     from bot.terminal.report import show_stuck
 
     scope = f"in namespace {namespace}" if namespace else "across all namespaces"
-    show_stuck(reports, now, scope, [*unchecked, *_elsewhere(result)])
+    show_stuck(reports, now, scope, [*unchecked, *_elsewhere(result)], down)
 
 
 def _entry(report: Report) -> dict[str, object]:
-    return {field: getattr(report, field) for field in _LISTED_FIELDS}
+    whole = report.as_json()
+    return {field: whole[field] for field in _LISTED_FIELDS}
+
+
+def _incidents(reports: list[Report]) -> list[dict[str, object]]:
+    return [
+        {
+            "culprit": culprit._asdict(),
+            "summary": affected[0].summary,
+            "targets": [spelled(report.subject) for report in affected],
+        }
+        for culprit, affected in group_by_culprit(reports)
+    ]
 
 
 def _blind_spots(result: QueryResult) -> list[str]:

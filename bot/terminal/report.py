@@ -1,5 +1,6 @@
 """A report, and the list of all that is stuck, as text."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from bot.terminal.printer import Printer, Styled
@@ -36,11 +37,15 @@ def show_report(report: Report, now: datetime) -> None:
         _show_remedy(printer, number, remedy)
 
 
-def show_stuck(reports: list[Report], now: datetime, scope: str, footnotes: list[str]) -> None:
+def show_stuck(
+    reports: list[Report], now: datetime, scope: str, footnotes: list[str], down: Sequence[str] = ()
+) -> None:
     """List the workloads under their first causes, the most widespread cause first."""
     printer = Printer()
     if reports:
         printer.line((f"{count(len(reports), 'workload')} stuck {scope}", "bold"))
+    elif down:
+        printer.line(f"No pod is Pending {scope}.")
     else:
         printer.line(("✔ ", "green"), f"Nothing is stuck {scope}.")
     for code, topic, alike in group_by_cause(reports):
@@ -49,8 +54,8 @@ def show_stuck(reports: list[Report], now: datetime, scope: str, footnotes: list
             printer.line("  ", *_headline(report, now))
             why = report.causes[0].message if report.causes else report.summary
             printer.paragraph(why, lead="    ")
-    if reports:
-        example = spelled(reports[0].subject)
+    printer.section("Running, but with no ready pod", list(down))
+    if example := spelled(reports[0].subject) if reports else next(iter(down), ""):
         footnotes = [*footnotes, f"For evidence and fixes, add a target, such as {example}"]
     if footnotes:
         printer.line()
@@ -61,8 +66,12 @@ def show_stuck(reports: list[Report], now: datetime, scope: str, footnotes: list
 def _headline(report: Report, now: datetime) -> list[Styled]:
     health = report.health
     age = f" for {duration(now - health.since)}" if health.since and report.stuck else ""
-    mark = ("✖ ", "bold red") if report.stuck else ("✔ ", "bold green")
-    name = (f"{report.namespace}/{report.target}", "bold")
+    mark = ("✔ ", "bold green") if report.healthy else ("✖ ", "bold red")
+    about_node = report.target.startswith("node/")
+    name = (
+        spelled(report.subject) if about_node else f"{report.namespace}/{report.target}",
+        "bold",
+    )
     return [mark, name, f": {health.headline}{age}", (f" ({report.stage})", "dim")]
 
 
@@ -115,7 +124,9 @@ def _show_remedy(printer: Printer, number: int, remedy: Remedy) -> None:
     indent = " " * len("  1. ")
     if number > 1:
         printer.line()
-    printer.paragraph(remedy.title, lead=f"  {number}. ", style="bold")
+    printer.paragraph(
+        "Trade-off: " * remedy.tradeoff + remedy.title, lead=f"  {number}. ", style="bold"
+    )
     if remedy.verified:
         printer.line(indent, ("✔ fits in simulation", "green"))
     elif remedy.unproved:

@@ -3,13 +3,22 @@
 import gc
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from bot.cluster.errors import Forbidden
+from bot.cluster.errors import Forbidden, NotFound
 from bot.terminal.safety import escape_controls
-from diagnosis import Ref, Snapshot, UnknownTarget, parse_namespace, parse_target, resolve
+from diagnosis import (
+    Ref,
+    Snapshot,
+    Target,
+    UnknownTarget,
+    kind_named,
+    parse_namespace,
+    parse_target,
+    resolve,
+)
 
 
 class Query(NamedTuple):
@@ -31,46 +40,107 @@ class QueryResult(NamedTuple):
     now: datetime
 
 
+class _Source(Protocol):
+    """A cluster, or files."""
+
+    # Where to look when the query names no namespace. Empty for all.
+    namespace: str
+
+    def may_have(self, namespace: str) -> bool: ...
+
+    def read(self, namespace: str) -> QueryResult: ...
+
+    def find(self, result: QueryResult, target: Target) -> QueryResult: ...
+
+
 def read(query: Query) -> QueryResult:
     # Nothing read forms a cycle, and the collector would walk it all again and again.
     gc.disable()
-    namespace = parse_namespace(query.namespace) if query.namespace else ""
-    if query.all_namespaces:
-        namespace = ""
-    target = None if query.target is None else parse_target(query.target, namespace)
-    namespace = target.namespace if target else namespace
-    use_default = not (namespace or query.all_namespaces)
+    given = parse_namespace(query.namespace) if query.namespace else ""
+    given = "" if query.all_namespaces else given
+    target = None if query.target is None else parse_target(query.target, given)
+    source: _Source = _Files(query.files) if query.files else _Cluster(query)
+    default = "" if query.all_namespaces else given or source.namespace
+    if target is None:
+        return source.read(default)
 
-    # The imports wait until they are needed: the Kubernetes client alone takes 0.3 s.
-    if query.files:
+    def look_up(target: Target) -> QueryResult:
+        namespace = "" if target.is_node else target.namespace or default
+        return source.find(source.read(namespace), Target(target.kind, namespace, target.name))
+
+    if not (as_kind := target.otherwise):
+        return look_up(target)
+    if source.may_have(target.namespace):
+        try:
+            return look_up(target)
+        except (UnknownTarget, Forbidden) as error:
+            with suppress(UnknownTarget, Forbidden):
+                return look_up(as_kind)
+            raise error from None
+    try:
+        return look_up(as_kind)
+    except UnknownTarget as error:
+        if kind_named(as_kind.kind):
+            raise
+        problem = (
+            f"Found no namespace {target.namespace}, and no {as_kind.kind} named {target.name}."
+        )
+        raise UnknownTarget(problem, error.choices) from None
+
+
+# The imports wait until they are needed: the Kubernetes client alone takes 0.3 s.
+class _Files:
+    def __init__(self, names: list[str]) -> None:
         from bot.cluster.files import read_files
 
         with _progress() as progress:
-            dump = read_files(query.files, progress)
-        namespace = dump.namespace if use_default else namespace
-        snapshot, now = dump.snapshot(namespace), dump.taken_at or datetime.now(UTC)
-    else:
+            self._dump = read_files(names, progress)
+        self.namespace = self._dump.namespace
+
+    def may_have(self, namespace: str) -> bool:
+        return self._dump.has_namespace(namespace)
+
+    def read(self, namespace: str) -> QueryResult:
+        now = self._dump.taken_at or datetime.now(UTC)
+        return QueryResult(self._dump.snapshot(namespace), namespace, None, now)
+
+    def find(self, result: QueryResult, target: Target) -> QueryResult:
+        ref = resolve(result.snapshot, target)
+        if ref.namespace != result.namespace:
+            result = result._replace(snapshot=self._dump.snapshot(ref.namespace))
+        return result._replace(target=ref)
+
+
+class _Cluster:
+    def __init__(self, query: Query) -> None:
         from bot.cluster.client import ApiClient
-        from bot.cluster.reader import read_cluster
 
         # Before the progress display starts, since a credential plugin may prompt.
-        api = ApiClient.connect(query.kubeconfig, query.context, like_kubectl=True)
-        namespace = api.namespace if use_default else namespace
-        with _progress() as progress:
-            snapshot, forbidden = read_cluster(api, namespace, progress)
-        now = datetime.now(UTC)
-    if target is None:
-        return QueryResult(snapshot, namespace, None, now)
+        self._api = ApiClient.connect(query.kubeconfig, query.context, like_kubectl=True)
+        self.namespace = self._api.namespace
+        self._forbidden: set[str] = set()
 
-    try:
-        ref = resolve(snapshot, target._replace(namespace=namespace))
-    except UnknownTarget:
-        if not query.files and target.kind in forbidden:
-            raise Forbidden(f"The cluster forbids listing {target.kind} objects.") from None
-        raise
-    if query.files and ref.namespace != namespace:
-        snapshot = dump.snapshot(ref.namespace)
-    return QueryResult(snapshot, namespace, ref, now)
+    def may_have(self, namespace: str) -> bool:
+        try:
+            self._api.get_raw(f"/api/v1/namespaces/{namespace}")
+        except (NotFound, Forbidden) as error:
+            return isinstance(error, Forbidden)
+        return True
+
+    def read(self, namespace: str) -> QueryResult:
+        from bot.cluster.reader import read_cluster
+
+        with _progress() as progress:
+            snapshot, self._forbidden = read_cluster(self._api, namespace, progress)
+        return QueryResult(snapshot, namespace, None, datetime.now(UTC))
+
+    def find(self, result: QueryResult, target: Target) -> QueryResult:
+        try:
+            return result._replace(target=resolve(result.snapshot, target))
+        except UnknownTarget:
+            if target.kind in self._forbidden:
+                raise Forbidden(f"The cluster forbids listing {target.kind} objects.") from None
+            raise
 
 
 @contextmanager

@@ -21,6 +21,10 @@ channels: []
 # Globs of the namespaces that may be asked about or named. Empty means all.
 namespaces: []
 
+# Remedies that are never shown or offered, such as {kinds: [scale], namespaces: [payments]}.
+policy:
+  never: []
+
 rollback:
   # Who may press the button, as Slack IDs. With neither list there is no button.
   users: []

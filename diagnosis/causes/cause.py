@@ -1,11 +1,12 @@
-"""What every cause provides."""
+"""What every cause and every culprit provides."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from msgspec import Struct
 
+from diagnosis.model.meta import Ref
 from diagnosis.scheduling.codes import Code
 from diagnosis.workloads.changes import Change
 
@@ -14,10 +15,12 @@ MOST_DESCRIBED = 3
 
 
 class Command(NamedTuple):
-    """kubectl's arguments, without those that choose the namespace and the cluster."""
+    """A program's arguments, without those that choose the namespace and the cluster."""
 
     words: tuple[str, ...]
-    namespaced: bool = True
+    # None is the subject's namespace, and "" is none at all.
+    namespace: str | None = None
+    program: Literal["kubectl", "helm"] = "kubectl"
 
 
 def in_namespace(*words: str) -> Command:
@@ -25,7 +28,7 @@ def in_namespace(*words: str) -> Command:
 
 
 def in_cluster(*words: str) -> Command:
-    return Command(words, namespaced=False)
+    return Command(words, "")
 
 
 class NextStep(NamedTuple):
@@ -34,6 +37,9 @@ class NextStep(NamedTuple):
     title: str
     command: Command
     advice: str = ""
+
+    def about(self, namespace: str) -> "NextStep":
+        return self._replace(command=self.command._replace(namespace=namespace))
 
 
 class Explanation(NamedTuple):
@@ -67,6 +73,25 @@ class Cause(Struct, frozen=True):
 
     @abstractmethod
     def explain(self) -> Explanation: ...
+
+
+class Culprit(Struct, frozen=True):
+    """The one thing that a person must go and fix. A subclass adds how that is known."""
+
+    ref: Ref
+
+    @property
+    def is_fixed_by_hand(self) -> bool:
+        """Whether its next step is the way to fix it, and so comes before any edit."""
+        return False
+
+    def explain(self, symptom: Cause) -> Explanation:
+        """Tell the first cause as a result of this culprit."""
+        return symptom.explain()
+
+
+class OwnFault(Culprit, frozen=True):
+    """The workload itself, or the owner whose spec it is made from."""
 
 
 class ContainerCause(Cause, frozen=True):

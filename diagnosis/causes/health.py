@@ -9,6 +9,7 @@ from diagnosis.causes.stages import Stage
 from diagnosis.model.meta import condition
 from diagnosis.model.pod import Pod
 from diagnosis.wording import agree, count
+from diagnosis.workloads.stuck import serves
 
 
 class Health(Struct, frozen=True):
@@ -25,14 +26,16 @@ class Health(Struct, frozen=True):
 
 
 def health_of(situation: Situation, stage: Stage, pod: Pod | None) -> Health:
-    history, wanted, bare_pod = situation.history, situation.wanted, situation.bare_pod
-    pending = [each for each in situation.pods if each.pending]
-    ready = [each for each in situation.pods if each.ready]
-    serving = "" if situation.adapter.runs_to_completion else _serving(situation, ready)
+    history, wanted, pods = situation.history, situation.all_wanted, situation.all_pods
+    bare_pod = situation.top is situation.bare_pod
+    pending = [each for each in pods if each.pending]
+    ready = [each for each in pods if serves(situation.snapshot, each)]
+    serving = "" if situation.adapter.runs_to_completion else _serving(situation, ready, wanted)
     if stage == "not-created":
         missing = max(situation.missing, 1)
         failure = condition(situation.workload.status.conditions, "ReplicaFailure")
-        since = failure.last_transition_time if failure else None
+        stranded = (each.metadata.deletion_timestamp for each in situation.stranded)
+        since = failure.last_transition_time if failure else next(stranded, None)
         return Health(
             wanted, missing, len(ready), f"{count(missing, 'pod')} not created", serving, since
         )
@@ -47,13 +50,12 @@ def health_of(situation: Situation, stage: Stage, pod: Pod | None) -> Health:
     )
 
 
-def _serving(situation: Situation, ready: list[Pod]) -> str:
-    if "Pod" in situation.snapshot.unread or not situation.wanted:
+def _serving(situation: Situation, ready: list[Pod], wanted: int) -> str:
+    if "Pod" in situation.snapshot.unread or not wanted:
         return ""
     if not ready:
         return "No pod is serving."
-    verb = agree(len(ready), "is", "are")
-    pods = agree(situation.wanted, "pod", "pods")
+    verb, pods = agree(len(ready), "is", "are"), agree(wanted, "pod", "pods")
     if all(map(situation.history.is_old, ready)):
-        return f"{len(ready)} of {situation.wanted} old {pods} {verb} still serving."
-    return f"{len(ready)} of {situation.wanted} {pods} {verb} serving."
+        return f"{len(ready)} of {wanted} old {pods} {verb} still serving."
+    return f"{len(ready)} of {wanted} {pods} {verb} serving."

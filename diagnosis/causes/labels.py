@@ -7,8 +7,10 @@ from msgspec import Struct
 from diagnosis.causes.blocked_nodes import BlockedNodes
 from diagnosis.causes.cause import MOST_DESCRIBED, Cause, Explanation, NextStep, in_cluster
 from diagnosis.causes.label_typos import correction, holders_of, intended_key, name_of, values_of
-from diagnosis.model.pod import PodSpec
-from diagnosis.model.policy import RuntimeClass
+from diagnosis.causes.situation import Situation
+from diagnosis.model.meta import Ref
+from diagnosis.model.pod import Pod, PodSpec
+from diagnosis.model.policy import Namespace, RuntimeClass
 from diagnosis.model.selectors import HOSTNAME, NODE_NAME, Requirement, int64
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.blockers import AffinityMiss, SelectorMiss
@@ -78,6 +80,38 @@ def unmet_selector(spec: PodSpec, snapshot: Snapshot) -> UnmetRequirement | None
     return next(iter(_unmet(spec.selector_requirements, snapshot)), None)
 
 
+class SelectorSource(Struct, frozen=True):
+    """The RuntimeClass or the Namespace that added a label to the pod's nodeSelector."""
+
+    ref: Ref
+    annotation: str = ""
+
+    def __str__(self) -> str:
+        where = f"{self.ref.kind} {self.ref.name}"
+        return f"the annotation {self.annotation} of {where}" if self.annotation else where
+
+
+def selector_source(situation: Situation, pod: Pod, key: str) -> SelectorSource | None:
+    snapshot, wanted = situation.snapshot, pod.spec.node_selector.get(key)
+    runtime = snapshot.get(RuntimeClass, "", pod.spec.runtime_class_name)
+    if runtime and key in runtime.scheduling.node_selector:
+        return SelectorSource(runtime.ref)
+    namespace = snapshot.get(Namespace, "", pod.namespace)
+    in_template = (
+        not situation.bare_pod and key in situation.workload.spec.template.spec.node_selector
+    )
+    if namespace is None or in_template:
+        return None
+    annotations = namespace.metadata.annotations
+    for name, selector in (
+        ("scheduler.alpha.kubernetes.io/node-selector", annotations.node_selector),
+        ("openshift.io/node-selector", annotations.openshift_node_selector),
+    ):
+        if f"{key}={wanted}" in "".join(selector.split()).split(","):
+            return SelectorSource(namespace.ref, name)
+    return None
+
+
 class LabelsMismatch(Cause, frozen=True, kw_only=True):
     blocked_by: Code
     # Each requirement of the rule, with the nodes that meet it.
@@ -87,8 +121,7 @@ class LabelsMismatch(Cause, frozen=True, kw_only=True):
     nodes: list[str]
     missed_key: str
     actual: list[str]
-    # The RuntimeClass that added the selector, if one did.
-    runtime_class: str = ""
+    source: SelectorSource | None = None
     terms: int = 1
 
     @property
@@ -106,14 +139,21 @@ class LabelsMismatch(Cause, frozen=True, kw_only=True):
     @property
     def _rule(self) -> str:
         if self.code is Code.NODE_SELECTOR:
-            source = f", from RuntimeClass {self.runtime_class}," if self.runtime_class else ""
-            return f"Its nodeSelector{source}"
+            return f"Its nodeSelector, from {self.source}," if self.source else "Its nodeSelector"
         which = f", in the closest of its {self.terms} terms," if self.terms > 1 else ""
         return f"Its node affinity{which}"
 
     def explain(self) -> Explanation:
         keys = ",".join(each.key for each in self.holders if each.key != NODE_NAME) or HOSTNAME
         step = NextStep("See how the nodes are labelled", in_cluster("get", "nodes", "-L", keys))
+        if self.source and self.source.annotation:
+            name = self.source.ref.name
+            step = NextStep(
+                f"Correct the default selector of namespace {name}, or add it to the workload",
+                in_cluster("describe", "namespace", name),
+                "The annotation applies to every new pod in the namespace. A DaemonSet does not"
+                " know of it, so it needs the same nodeSelector in its own template.",
+            )
         if self.unmet:
             lead, *details = (f"{self._rule} {u.message}" for u in self.unmet[:MOST_DESCRIBED])
             return Explanation(lead, details, step)
@@ -137,7 +177,7 @@ def _mismatch(
     wanted: Sequence[Requirement],
     missed_key: str,
     *,
-    runtime_class: str = "",
+    source: SelectorSource | None = None,
     terms: int = 1,
 ) -> LabelsMismatch:
     return LabelsMismatch(
@@ -147,16 +187,15 @@ def _mismatch(
         nodes=blocked.names,
         missed_key=missed_key,
         actual=values_of(missed_key, blocked.nodes),
-        runtime_class=runtime_class,
+        source=source,
         terms=terms,
     )
 
 
 def selector_mismatch(blocked: BlockedNodes) -> LabelsMismatch:
     spec, key = blocked.pod.spec, next(iter(blocked.by(SelectorMiss))).key
-    runtime = blocked.snapshot.get(RuntimeClass, "", spec.runtime_class_name)
-    source = runtime.name if runtime and key in runtime.scheduling.node_selector else ""
-    return _mismatch(blocked, spec.selector_requirements, key, runtime_class=source)
+    source = selector_source(blocked.situation, blocked.pod, key)
+    return _mismatch(blocked, spec.selector_requirements, key, source=source)
 
 
 class PinnedElsewhere(Cause, frozen=True):

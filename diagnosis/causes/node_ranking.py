@@ -15,11 +15,10 @@ from diagnosis.scheduling.blockers import (
     Blocker,
     SelectorMiss,
     Shortfall,
-    Untolerated,
 )
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.filters.run import Checks, Finding
-from diagnosis.scheduling.taints import CONTROL_PLANE
+from diagnosis.scheduling.node_roles import control_plane
 
 # A node with one of these is the right kind of node, and is out of service for now.
 UNAVAILABLE = (Code.NODE_NOT_READY, Code.NODE_CORDONED, Code.NODE_PRESSURE)
@@ -80,8 +79,15 @@ class NodeVerdicts:
     @cached_property
     def ranks(self) -> list[NodeRank]:
         corrected = cache(lambda blocker: _corrected(blocker, self.snapshot))
-        nodes = self.snapshot.nodes
-        return sorted(_rank(nodes[name], found, corrected) for name, found in self.blockers.items())
+        nodes, spec = self.snapshot.nodes, self.pod.spec
+        masters = control_plane(self.snapshot)
+        # A pod that selects nothing else, as a DaemonSet's pod may, does belong there.
+        if masters and not any(spec.selects(nodes[n].labels, n) for n in nodes.keys() - masters):
+            masters = frozenset(n for n in masters if not spec.selects(nodes[n].labels, n))
+        return sorted(
+            _rank(nodes[name], found, corrected, _CONTROL_PLANE * (name in masters))
+            for name, found in self.blockers.items()
+        )
 
     @cached_property
     def intended(self) -> list[NodeState]:
@@ -102,16 +108,15 @@ def _rank(
     node: NodeState,
     blockers: tuple[Blocker, ...],
     corrected: Callable[[Blocker], Requirement | None],
+    distance: int,
 ) -> NodeRank:
-    distance, lacking, codes = 0, 0.0, set()
+    lacking, codes = 0.0, set()
     for blocker in blockers:
         codes.add(code := blocker.code)
         match blocker:
             case Shortfall(resource, wanted, free, allocatable):
                 lacking += 1 - max(free, 0) / wanted
                 distance += _NO_DEVICE if not allocatable and is_countable(resource) else 0
-            case Untolerated(taint) if taint.key in CONTROL_PLANE:
-                distance += _CONTROL_PLANE
             case AffinityMiss(by_name=True):
                 distance += _OTHER_NAME
             case SelectorMiss() | AffinityMiss() if fixed := corrected(blocker):

@@ -9,6 +9,7 @@ from diagnosis.causes.blocked_nodes import BlockedNodes
 from diagnosis.causes.cause import MOST_DESCRIBED, Cause, Explanation, describe_node, list_nodes
 from diagnosis.causes.label_typos import is_misspelling
 from diagnosis.model.meta import Condition, condition
+from diagnosis.model.node import NodeState
 from diagnosis.model.pod import PodSpec
 from diagnosis.model.selectors import Taint, Toleration
 from diagnosis.model.snapshot import Snapshot
@@ -42,6 +43,11 @@ def _fault(taint_key: str) -> tuple[str, str]:
 
 def fault_name(taint: Taint) -> str:
     return _fault(taint.key)[1]
+
+
+def fault_condition(node: NodeState, taint_key: str) -> Condition | None:
+    """Return the node's own condition behind a system taint."""
+    return condition(node.node.status.conditions, _fault(taint_key)[0])
 
 
 def node_reports(node: str, found: Condition | None) -> str:
@@ -102,8 +108,8 @@ def faulty_nodes(blocked: BlockedNodes) -> NodesFaulty:
         by_key[blocker.taint.key] |= dict.fromkeys(names)
     faults = []
     for key, (first, *others) in by_key.items():
-        conditions = blocked.snapshot.nodes[first].node.status.conditions
-        faults.append(NodeFault(key, [first, *others], condition(conditions, _fault(key)[0])))
+        reported = fault_condition(blocked.snapshot.nodes[first], key)
+        faults.append(NodeFault(key, [first, *others], reported))
     return NodesFaulty(blocked.code, faults)
 
 

@@ -2,14 +2,24 @@
 
 import re
 
-from diagnosis.causes.cause import MOST_DESCRIBED, Cause, Explanation, NextStep, in_namespace
+from diagnosis.causes.cause import (
+    MOST_DESCRIBED,
+    Cause,
+    Explanation,
+    NextStep,
+    describe_node,
+    in_namespace,
+)
 from diagnosis.causes.situation import Situation
 from diagnosis.model.event import Event
 from diagnosis.model.meta import Ref, condition
+from diagnosis.model.node import UNREACHABLE
+from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import spell
 from diagnosis.model.workload import Workload
 from diagnosis.scheduling.admission.factory import PodFactory
 from diagnosis.scheduling.admission.limit_range import OutOfRange
+from diagnosis.scheduling.admission.new_claims import stateful_claims
 from diagnosis.scheduling.admission.quota import OverQuota, QuotaUsage
 from diagnosis.scheduling.admission.refusals import (
     AdmissionFault,
@@ -19,6 +29,7 @@ from diagnosis.scheduling.admission.refusals import (
 )
 from diagnosis.scheduling.codes import Code
 from diagnosis.wording import LONG_QUOTE, listing, quoted, sentence
+from diagnosis.workloads.state import WorkloadState
 
 # What the API server writes when it refuses for these reasons.
 _QUOTA_FRAGMENTS = ("exceeded quota", "failed quota", "status unknown for quota")
@@ -81,11 +92,11 @@ class QuotaExceeded(Cause, frozen=True):
             in_namespace("describe", "resourcequota", name),
             "Free some of the quota, or ask its owner to raise it.",
         )
-        lead, *details = map(_over_quota, self.faults[:MOST_DESCRIBED])
+        lead, *details = map(over_quota, self.faults[:MOST_DESCRIBED])
         return Explanation(lead, details, step)
 
 
-def _over_quota(fault: OverQuota) -> str:
+def over_quota(fault: OverQuota) -> str:
     quota, entry = f"ResourceQuota {fault.quota}", fault.entry
     if fault.unstated:
         return (
@@ -93,7 +104,8 @@ def _over_quota(fault: OverQuota) -> str:
             f" {listing(fault.unstated)} does not."
         )
     hard, used, wanted = (spell(entry, each) for each in (fault.hard, fault.used, fault.wanted))
-    return f"{quota} limits {entry} to {hard}, with {used} in use, and the next pod needs {wanted}."
+    needs = f"its claim {fault.claim}" if fault.claim else "the next pod"
+    return f"{quota} limits {entry} to {hard}, with {used} in use, and {needs} needs {wanted}."
 
 
 class PredictedRefusal(Cause, frozen=True):
@@ -146,6 +158,31 @@ class QuotedRefusal(Cause, frozen=True):
         return Explanation(lead, step=step)
 
 
+class PredecessorStranded(Cause, frozen=True):
+    CODE = Code.NODE_NOT_READY
+    kind: str
+    pod: str
+    node: str
+
+    @property
+    def topic(self) -> str:
+        return UNREACHABLE
+
+    def explain(self) -> Explanation:
+        lead = (
+            f"Pod {self.pod} is stuck Terminating on {self.node}, and the {self.kind} creates a new"
+            " one only when it is gone."
+        )
+        return Explanation(lead, step=describe_node(self.node))
+
+
+def stranded_predecessor(state: WorkloadState) -> PredecessorStranded | None:
+    stranded = state.stranded if state.adapter.stateful or state.recreates else []
+    if not stranded:
+        return None
+    return PredecessorStranded(state.ref.kind, stranded[0].name, stranded[0].spec.node_name)
+
+
 def creation_events(situation: Situation) -> list[Event]:
     """A Deployment's failures are recorded on its ReplicaSets."""
     makers = [
@@ -168,15 +205,21 @@ def current_refusals(situation: Situation) -> list[Cause]:
     return why_not_created(situation, workload)
 
 
+def next_pod(situation: Situation, workload: Workload) -> Pod:
+    name = situation.adapter.next_pod_name(workload, situation.pods)
+    return PodFactory.of(situation).make(workload.spec.template, name)[0]
+
+
 def why_not_created(situation: Situation, workload: Workload) -> list[Cause]:
     snapshot, namespace = situation.snapshot, situation.namespace
-    pod, _ = PodFactory.of(situation).make(workload.spec.template, workload.name)
-    faults = admission_faults(pod.spec, namespace, snapshot, QuotaUsage(namespace, snapshot))
+    pod, quotas = next_pod(situation, workload), QuotaUsage(namespace, snapshot)
+    faults = admission_faults(pod.spec, namespace, snapshot, quotas)
+    faults += quotas.claim_refusals(stateful_claims(pod, workload, snapshot))
     found: list[Cause] = []
     if out_of_range := [each for each in faults if isinstance(each, OutOfRange)]:
         found.append(OutsideLimitRange(out_of_range))
-    if over_quota := [each for each in faults if isinstance(each, OverQuota)]:
-        found.append(QuotaExceeded(over_quota))
+    if over := [each for each in faults if isinstance(each, OverQuota)]:
+        found.append(QuotaExceeded(over))
     if not (error := _last_error(situation, workload)):
         others = [f for f in faults if isinstance(f, MissingClass | PodSecurityViolation)]
         return [*found, *map(PredictedRefusal, others[:1])]

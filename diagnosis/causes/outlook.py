@@ -12,7 +12,7 @@ from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.filters.run import Checks
-from diagnosis.wording import agree, listing, quoted
+from diagnosis.wording import agree, quoted
 from diagnosis.workloads.adapters import adapter_for_owner
 
 
@@ -24,6 +24,7 @@ class Outlook(Struct, frozen=True):
 
 
 STAYS = Outlook(False, "This will not clear by itself.")
+UNLESS_IT_RETURNS = Outlook(False, "This will not clear by itself, unless the node comes back.")
 # Cluster Autoscaler gives up on a node after this long.
 _PROVISIONING = timedelta(minutes=15)
 # Past its grace period by this much, a terminating pod is stuck itself.
@@ -135,5 +136,6 @@ def _recovery(verdicts: NodeVerdicts) -> Outlook | None:
     codes = {name: {blocker.code for blocker in found} for name, found in verdicts.blockers.items()}
     faults = set(UNAVAILABLE) - {Code.NODE_CORDONED}
     if faulty := [name for name, found in codes.items() if found <= faults]:
-        return Outlook(None, f"It will clear if node {listing(faulty, 2, 'or')} recovers.")
+        which = agree(len(faulty), f"node {faulty[0]} recovers", "those nodes recover")
+        return Outlook(None, f"It will clear only if {which}.")
     return None

@@ -60,7 +60,7 @@ def explainer_for(code: Code) -> Callable[[BlockedNodes], Cause]:
         case (
             Code.NO_NODES | Code.SCHEDULING_GATE | Code.NO_SCHEDULER
             | Code.IMAGE_PULL | Code.CONTAINER_CONFIG | Code.VOLUME_MOUNT
-            | Code.SANDBOX | Code.INIT_CONTAINER | Code.KUBELET_SILENT
+            | Code.SANDBOX | Code.INIT_CONTAINER | Code.KUBELET_SILENT | Code.NOT_SERVING
             | Code.QUOTA | Code.LIMIT_RANGE | Code.ADMISSION
         ):  # fmt: skip
             raise ValueError(f"{code} is found by its own stage, and blocks no node")

@@ -1,25 +1,26 @@
 """Causes that are a lack of room: requests, resources that no node offers, pod slots."""
 
 from collections import defaultdict
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
 from diagnosis.causes.blocked_nodes import BlockedNodes
-from diagnosis.causes.cause import MOST_DESCRIBED, Cause, Explanation, NextStep, describe_node
+from diagnosis.causes.cause import Cause, Explanation, NextStep, describe_node
+from diagnosis.causes.holders import Holder, largest_holders
 from diagnosis.causes.request_sources import RequestSources, as_stated, request_sources
-from diagnosis.causes.situation import PodNames
 from diagnosis.causes.unit_typos import huge_request
 from diagnosis.model.quantity import Quantity, spell, spell_roughly
-from diagnosis.model.requests import occupied_by
 from diagnosis.scheduling.blockers import NoPodSlot, NotAdvertised, Shortfall
 from diagnosis.scheduling.codes import Code
-from diagnosis.scheduling.filters.run import nominated_ahead_of
+from diagnosis.scheduling.node_roles import is_device
 from diagnosis.wording import agree, count, joined, listing, lookalike, nodes_that
 from diagnosis.workloads.changes import Change
 
 # Looser than for other names, because a device's name is long and its vendor prefix may differ.
 _SIMILAR_RESOURCE = 0.75
+# Holders are summed over this many nodes at most, which keeps a report on a large cluster quick.
+_MOST_SUMMED = 100
 
 
 class ResourceCause(Cause, frozen=True):
@@ -33,12 +34,6 @@ class ResourceCause(Cause, frozen=True):
         return not change.container or change.resource == self.resource
 
 
-class Holder(NamedTuple):
-    pod: PodNames
-    amount: int
-    state: Literal["", "nominated", "terminating"]
-
-
 class Shortage(Struct, frozen=True, kw_only=True):
     """One resource, on the nodes that have too little of it."""
 
@@ -50,8 +45,8 @@ class Shortage(Struct, frozen=True, kw_only=True):
     # What was meant, if the request has the wrong unit.
     intended: Quantity | None
     largest_in_cluster: int
-    # Of the nodes that would be large enough if empty, the one with the most free.
-    candidate: str | None
+    # The nodes that would be large enough if empty, and who holds the most on them.
+    candidates: list[str]
     holders: list[Holder]
 
     @property
@@ -85,13 +80,11 @@ class Shortage(Struct, frozen=True, kw_only=True):
         return joined(cores if self.resource == "cpu" else "", f"Did you mean {self.intended}?")
 
     def usage(self) -> list[str]:
-        if not self.candidate:
+        if not self.holders:
             return []
-        holders = listing(
-            f"{pod} ({spell(self.resource, amount)}{state and ', '}{state})"
-            for pod, amount, state in self.holders
-        )
-        held = f"On {self.candidate}, the most {self.resource} is held by {holders}."
+        nodes, holders = self.candidates, listing(each.text(self.resource) for each in self.holders)
+        where = listing(nodes) if len(nodes) <= 2 else f"{len(nodes)} of those nodes"
+        held = f"On {where}, the most {self.resource} is held by {holders}."
         total = sum(max(each.free, 0) for each in self.by_node.values())
         if total < self._wanted:
             return [held]
@@ -189,7 +182,7 @@ def insufficient_resources(blocked: BlockedNodes) -> InsufficientResources | Als
 def _shortage(blocked: BlockedNodes, resource: str, by_node: dict[str, Shortfall]) -> Shortage:
     situation, pod, nodes = blocked.situation, blocked.pod, blocked.snapshot.nodes.values()
     large_enough = (name for name, each in by_node.items() if each.allocatable >= each.wanted)
-    candidate = max(large_enough, key=lambda name: by_node[name].free, default=None)
+    candidates = sorted(large_enough, key=lambda name: (-by_node[name].free, name))[:_MOST_SUMMED]
     # After a change to the request, its earlier value says more than a guess does.
     changed = any(change.resource == resource for change in situation.changes)
     guesses = (huge_request(situation, each, resource) for each in pod.spec.all_containers)
@@ -200,24 +193,9 @@ def _shortage(blocked: BlockedNodes, resource: str, by_node: dict[str, Shortfall
         sources=request_sources(situation, pod, resource),
         intended=None if changed else next(filter(None, guesses), None),
         largest_in_cluster=max(node.allocatable.get(resource, 0) for node in nodes),
-        candidate=candidate,
-        holders=_largest_holders(blocked, candidate, resource) if candidate else [],
+        candidates=candidates,
+        holders=largest_holders(situation, pod, candidates, resource),
     )
-
-
-def _largest_holders(blocked: BlockedNodes, node: str, resource: str) -> list[Holder]:
-    nominated = nominated_ahead_of(blocked.pod, blocked.snapshot).get(node, [])
-    pods = (*blocked.snapshot.nodes[node].pods, *nominated)
-    held = [(amount, pod) for pod in pods if (amount := occupied_by(pod).get(resource))]
-    held.sort(key=lambda pair: (-pair[0], pair[1].ref))
-    return [
-        Holder(
-            blocked.situation.pod_names([pod.ref]),
-            amount,
-            "nominated" if pod in nominated else "terminating" if pod.deleting else "",
-        )
-        for amount, pod in held[:MOST_DESCRIBED]
-    ]
 
 
 class ResourceNotAdvertised(ResourceCause, frozen=True):
@@ -226,10 +204,15 @@ class ResourceNotAdvertised(ResourceCause, frozen=True):
     nearest_node: str
     nodes_with_zero: list[str]
     similar_resource: str | None
+    # The same vendor's other resources, and the nodes that have them.
+    renamed: list[str]
+    renamed_on: list[str]
 
     def explain(self) -> Explanation:
         resource = self.resource
         lead = f"It requests {spell(resource, self.wanted)} {resource}, which no node advertises."
+        if self.renamed:
+            return self._under_other_names(lead)
         if self.nodes_with_zero:
             lead += f" {nodes_that(self.nodes_with_zero, 'reports', 'report')} 0 of it."
         elif self.similar_resource:
@@ -243,16 +226,34 @@ class ResourceNotAdvertised(ResourceCause, frozen=True):
         node = next(iter(self.nodes_with_zero), self.nearest_node)
         return Explanation(lead, details, describe_node(node, advice))
 
+    def _under_other_names(self, lead: str) -> Explanation:
+        lead += (
+            f" {nodes_that(self.renamed_on, 'offers', 'offer')} {listing(self.renamed)} instead."
+        )
+        if any("/mig-" in each for each in self.renamed):
+            lead += " That is the same GPU, split into smaller parts (MIG)."
+        elif any(each.endswith(".shared") for each in self.renamed):
+            lead += " That is the same GPU, shared between pods (time-slicing)."
+        advice = (
+            "Request one of those names if it is enough for the program. If it is not, ask the"
+            " node's owner to change the device plugin's settings."
+        )
+        return Explanation(lead, step=describe_node(self.renamed_on[0], advice))
+
 
 def not_advertised(blocked: BlockedNodes) -> ResourceNotAdvertised:
     missing, nodes = next(iter(blocked.by(NotAdvertised))), blocked.snapshot.nodes.values()
     offered = {name for node in nodes for name, amount in node.allocatable.items() if amount}
+    vendor = missing.resource.rpartition("/")[0]
+    renamed = {each for each in offered if vendor and each.startswith(f"{vendor}/")}
     return ResourceNotAdvertised(
         missing.resource,
         missing.wanted,
         nearest_node=blocked.names[0],
         nodes_with_zero=[node.name for node in nodes if missing.resource in node.allocatable],
         similar_resource=lookalike(missing.resource, offered, _SIMILAR_RESOURCE),
+        renamed=sorted(filter(is_device, renamed)),
+        renamed_on=[node.name for node in nodes if any(map(node.allocatable.get, renamed))],
     )
 
 

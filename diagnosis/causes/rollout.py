@@ -105,7 +105,7 @@ def changed_by_rollout(
     began = history.rolled_out_at()
     created = pod.metadata.creation_timestamp if pod else situation.now
     recent = began and created and created - began < _ROLLOUT_SPAN
-    unfinished = any(map(history.is_old, situation.pods)) or not history.ran(history.current)
+    unfinished = any(map(history.is_old, situation.all_pods)) or not history.ran(history.current)
     suspects = related_to(cause, situation.changes) if recent or unfinished else []
     return ChangedByRollout(_first_with(suspects, situation), suspects) if suspects else None
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from diagnosis.model.event import Event
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.wording import count, listing
+from diagnosis.simulation.policy import Policy
+from diagnosis.wording import count, listing, moment
 from diagnosis.workloads.managers import manager_of
 from diagnosis.workloads.state import WorkloadState
 
@@ -22,6 +23,7 @@ class Options:
     kubeconfig: str | None = None
     # Without remedies a diagnosis is cheap enough for lists and polling.
     remedies: bool = True
+    policy: Policy = Policy()  # noqa: RUF009
 
 
 class PodNames(NamedTuple):
@@ -79,6 +81,16 @@ class Situation(WorkloadState):
             if self.may_name(ref.namespace)
         )
         return PodNames(shown, len(distinct) - len(shown))
+
+    def name_of(self, ref: Ref) -> str:
+        """Name a workload, as far as the reader may see it: "Deployment shop/web"."""
+        if not self.may_name(ref.namespace):
+            return "a workload in another namespace"
+        kind = "pod" if ref.kind == "Pod" else ref.kind
+        return f"{kind} {f'{ref.namespace}/' * (ref.namespace != self.namespace)}{ref.name}"
+
+    def time(self, at: datetime | None) -> str:
+        return moment(at, self.now) if at else ""
 
     def may_name(self, namespace: str) -> bool:
         return namespace == self.namespace or self.options.visible(namespace)

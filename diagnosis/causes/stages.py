@@ -5,17 +5,18 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from diagnosis.causes import held
-from diagnosis.causes.cause import Cause
+from diagnosis.causes.cause import Cause, Culprit
 from diagnosis.causes.claims import awaited_volume
 from diagnosis.causes.devices import held_by_devices
 from diagnosis.causes.labels import unmet_selector
 from diagnosis.causes.mounts import VolumesNotMounted
 from diagnosis.causes.node_ranking import NodeVerdicts
-from diagnosis.causes.not_created import why_not_created
+from diagnosis.causes.not_created import stranded_predecessor, why_not_created
 from diagnosis.causes.not_started import START_GRACE, why_not_started
-from diagnosis.causes.outlook import STAYS, Outlook, outlook_for
+from diagnosis.causes.outlook import STAYS, UNLESS_IT_RETURNS, Outlook, outlook_for
 from diagnosis.causes.quotes import scheduler_message
 from diagnosis.causes.ranking import ranked_causes
+from diagnosis.causes.serving import why_not_serving
 from diagnosis.causes.situation import Situation
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Object
@@ -45,6 +46,12 @@ class Assessment:
     verdicts: NodeVerdicts | None = None
     # Where the scheduler may disagree with the filters. Nothing is verified while there is any.
     doubts: list[Doubt] = field(default_factory=list)
+    # Set once the first cause has been traced. None when nothing is wrong.
+    culprit: Culprit | None = None
+
+    @property
+    def settling(self) -> bool:
+        return self.outlook is _JUST_STARTED
 
     @property
     def stuck(self) -> bool:
@@ -85,13 +92,25 @@ def assess(situation: Situation, target: Object) -> Assessment:
     starting = None
     for pod in [pod for pod in state.pods if pod.pending][:_MOST_EXAMINED]:
         assessment = _assess_pod(situation, pod)
-        if assessment.outlook is not _JUST_STARTED:
+        if not assessment.settling:
             return assessment
         starting = starting or assessment
-    return starting or _nothing_to_create(state) or _assess_missing_pods(situation, state)
+    if state.missing and (stranded := stranded_predecessor(state)):
+        return Assessment("not-created", causes=[stranded], outlook=UNLESS_IT_RETURNS)
+    return (
+        starting or _nothing_to_create(situation, state) or _assess_missing_pods(situation, state)
+    )
 
 
-def _nothing_to_create(state: WorkloadState) -> Assessment | None:
+def _assess_running(situation: Situation, pods: list[Pod], remark: str) -> Assessment:
+    if found := why_not_serving(situation, pods):
+        return Assessment("running", found[0], [found[1]])
+    if any(pod.live for pod in pods) and not any(pod.ready for pod in pods):
+        return Assessment("running", remark=f"{remark} It is not Ready yet.", outlook=_JUST_STARTED)
+    return Assessment("running", remark=remark)
+
+
+def _nothing_to_create(situation: Situation, state: WorkloadState) -> Assessment | None:
     workload, snapshot = state.workload, state.snapshot
     if ending := state.adapter.ending(workload):
         remark = f"The {workload.kind} is {ending}, and it has no Pending pod."
@@ -102,7 +121,10 @@ def _nothing_to_create(state: WorkloadState) -> Assessment | None:
         remark = f"The {workload.kind} is suspended, so it creates no pods.{by}"
         return Assessment("not-created", remark=remark)
     if state.wanted or state.pods:
-        return None if state.missing else Assessment("running", remark="No pod is Pending.")
+        # A pod that has been replaced, or a daemon of a lost node, takes nothing from the workload.
+        daemon = state.adapter.one_pod_per_node
+        pods = [p for p in state.pods if p.live and not (daemon and snapshot.is_cut_off(p))]
+        return None if state.missing else _assess_running(situation, pods, "No pod is Pending.")
     if not state.adapter.one_pod_per_node:
         return Assessment("finished", remark="It wants 0 pods, so no pod is Pending.")
     remark = "No node matches its selector and tolerations, so no pod is Pending."
@@ -122,7 +144,7 @@ def _assess_missing_pods(situation: Situation, state: WorkloadState) -> Assessme
             f"No pod is Pending. The next one is created when {awaited.name} is"
             f" {'gone' if awaited.deleting else 'Ready'}."
         )
-        return Assessment("running", remark=remark)
+        return _assess_running(situation, [awaited], remark)
     if causes := why_not_created(situation, workload):
         return Assessment("not-created", causes=causes, outlook=STAYS)
     if workload.spec.paused:
@@ -145,9 +167,8 @@ def _assess_pod(situation: Situation, pod: Pod) -> Assessment:
         )
         return Assessment("finished", pod, remark=f"It is not Pending: it has {status.phase}{why}.")
     if status.phase != "Pending":
-        unready = "" if pod.ready else ", but it is not Ready"
-        remark = f"It is not Pending: it is {status.phase} on {node}{unready}."
-        return Assessment("running", pod, remark=remark)
+        remark = f"It is not Pending: it is {status.phase} on {node}."
+        return replace(_assess_running(situation, [pod], remark), pod=pod)
     if pod.deleting:
         return Assessment("finished", pod, remark="It is being deleted, and will not be started.")
     if node:

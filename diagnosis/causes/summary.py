@@ -2,22 +2,27 @@
 
 from msgspec import Struct
 
-from diagnosis.causes.cause import Cause
+from diagnosis.causes.cause import Cause, Culprit, Explanation, OwnFault
+from diagnosis.causes.culprits.agents import AbsentAgent, FailingAgent
+from diagnosis.causes.culprits.lost_nodes import LostNodes
+from diagnosis.causes.culprits.neighbours import Neighbour
 from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
 from diagnosis.causes.node_table import short_label, short_labels
 from diagnosis.causes.rollout import changed_by_rollout, outdated_pod, rollout_deadlock
+from diagnosis.causes.runs import stuck_runs
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.quantity import is_countable
 from diagnosis.scheduling.blockers import Blocker, Shortfall
 from diagnosis.scheduling.codes import Code
-from diagnosis.scheduling.taints import is_control_plane
+from diagnosis.scheduling.node_roles import is_control_plane
 from diagnosis.wording import count, joined, listing
 from diagnosis.workloads.managers import autoscaler_of
 
 _NOT_SCHEDULING = {
     "not-started": "It has a node, so this is not a scheduling problem.",
     "not-created": "The pod was never created, so this is not a scheduling problem.",
+    "running": "No pod is Pending.",
 }
 _RESTRICTIONS = {
     Code.VOLUME_NODE_CONFLICT: "its volume",
@@ -27,6 +32,7 @@ _RESTRICTIONS = {
     Code.TAINT: "taints",
     Code.INSUFFICIENT_RESOURCE: "the devices that it needs",
 }
+_WHOLE_STORIES = (LostNodes, FailingAgent, AbsentAgent)
 # More nodes than this are counted and not named.
 _MOST_NAMED = 2
 
@@ -44,28 +50,36 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
     outlook = assessment.outlook.message if assessment.outlook else ""
     if not assessment.causes:
         return joined(assessment.remark, outlook), []
-    (first, *others), pod = assessment.causes, assessment.pod
-    verdicts = assessment.verdicts if assessment.stage == "unschedulable" else None
+    (first, *others), pod, culprit = assessment.causes, assessment.pod, assessment.culprit
+    assert culprit
+    own = isinstance(culprit, OwnFault)
+    # Lost nodes and agents tell the whole story, and the other nodes would only distract from it.
+    about_nodes = assessment.stage == "unschedulable" and not isinstance(culprit, _WHOLE_STORIES)
+    verdicts = assessment.verdicts if about_nodes else None
     rollout = (
         outdated_pod(situation, pod, first) or changed_by_rollout(situation, pod, first),
         rollout_deadlock(situation, verdicts.pod) if verdicts else None,
     )
-    history = joined(*(fact.message for fact in rollout if fact))
+    history = joined(*(fact.message for fact in rollout if fact and own))
+    words, runs = culprit.explain(first), stuck_runs(situation) if assessment.stuck else None
     summary = joined(
-        _NOT_SCHEDULING.get(assessment.stage, ""),
+        _NOT_SCHEDULING.get(assessment.stage, "") * (own or type(culprit) is Culprit),
         history,
-        _why_few_nodes(verdicts, first.code) if verdicts else "",
-        first.explain().lead,
+        _why_few_nodes(verdicts, first.code)
+        if verdicts and not isinstance(culprit, Neighbour)
+        else "",
+        words.lead,
         _next_obstacle(verdicts, first.code) if verdicts else "",
+        runs.message if runs else "",
         "The Deployment is paused." if situation.workload.spec.paused else "",
-        "" if any(rollout) else _scaled_up(situation),
+        _scaled_up(situation) if assessment.stuck and not history else "",
         outlook,
     )
-    return summary, [_reported(first, history), *map(_reported, others)]
+    reported = [_reported(first, words, history), *(_reported(c, c.explain()) for c in others)]
+    return summary, reported
 
 
-def _reported(cause: Cause, history: str = "") -> ReportedCause:
-    words = cause.explain()
+def _reported(cause: Cause, words: Explanation, history: str = "") -> ReportedCause:
     return ReportedCause(cause.code, joined(history, words.lead, *words.details), cause.topic)
 
 

@@ -1,14 +1,14 @@
 """Every kind that the engine reads, where the API serves it, and how to decode it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import msgspec
 
 from diagnosis.model import devices, gitops, policy, storage, workload
 from diagnosis.model.event import Event
-from diagnosis.model.meta import GroupKind, Object, Owner
+from diagnosis.model.meta import GroupKind, Object, Owner, Ref
 from diagnosis.model.node import Node
 from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import Quantity, quantity
@@ -22,10 +22,12 @@ class Kind:
     api_version: str
     plural: str
     namespaced: bool = True
-    # An add-on's CRD. Where it is not served there are none; any other kind is then unread.
+    # A diagnosis can do without it. Where it is not served there are none, as of an add-on's CRD.
     optional: bool = False
     # Whether objects outside the target's namespace matter to a diagnosis.
     everywhere: bool = False
+    # False for a kind that changes so often that it is read only for the target of a question.
+    watched: bool = True
 
     @property
     def name(self) -> str:
@@ -38,6 +40,11 @@ class Kind:
     @property
     def group_kind(self) -> GroupKind:
         return GroupKind(self.group, self.name)
+
+    @property
+    def verbs(self) -> tuple[str, ...]:
+        """What RBAC must allow."""
+        return ("get", "list", "watch") if self.watched else ("get", "list")
 
     def path(self, namespace: str = "") -> str:
         """Return the API path of the collection, in one namespace or in all."""
@@ -52,23 +59,40 @@ class Kind:
 
 
 _STORAGE = "storage.k8s.io/v1"
+_ADMISSION = "admissionregistration.k8s.io/v1"
 KINDS: dict[str, Kind] = {
     kind.name: kind
     for kind in (
         Kind(Node, "v1", "nodes", namespaced=False),
         Kind(Pod, "v1", "pods", everywhere=True),
-        Kind(Event, "v1", "events"),
+        Kind(Event, "v1", "events", watched=False),
         Kind(policy.Namespace, "v1", "namespaces", namespaced=False),
         Kind(policy.LimitRange, "v1", "limitranges"),
         Kind(policy.ResourceQuota, "v1", "resourcequotas"),
         Kind(policy.RuntimeClass, "node.k8s.io/v1", "runtimeclasses", namespaced=False),
         Kind(policy.PriorityClass, "scheduling.k8s.io/v1", "priorityclasses", namespaced=False),
+        Kind(
+            policy.MutatingWebhookConfiguration,
+            _ADMISSION,
+            "mutatingwebhookconfigurations",
+            namespaced=False,
+            optional=True,
+        ),
+        Kind(
+            policy.ValidatingWebhookConfiguration,
+            _ADMISSION,
+            "validatingwebhookconfigurations",
+            namespaced=False,
+            optional=True,
+        ),
         Kind(workload.Deployment, "apps/v1", "deployments"),
         Kind(workload.ReplicaSet, "apps/v1", "replicasets"),
         Kind(workload.StatefulSet, "apps/v1", "statefulsets"),
         Kind(workload.DaemonSet, "apps/v1", "daemonsets", everywhere=True),
         Kind(workload.ControllerRevision, "apps/v1", "controllerrevisions"),
         Kind(workload.Job, "batch/v1", "jobs"),
+        Kind(workload.CronJob, "batch/v1", "cronjobs", optional=True),
+        Kind(workload.PodMetrics, "metrics.k8s.io/v1beta1", "pods", optional=True, watched=False),
         Kind(workload.HorizontalPodAutoscaler, "autoscaling/v2", "horizontalpodautoscalers"),
         Kind(storage.PersistentVolumeClaim, "v1", "persistentvolumeclaims", everywhere=True),
         Kind(storage.PersistentVolume, "v1", "persistentvolumes", namespaced=False),
@@ -110,6 +134,24 @@ def group_kind_of(owner: Owner) -> GroupKind:
     if owner.kind in KINDS and (not owner.api_version or group == "extensions"):
         return KINDS[owner.kind].group_kind
     return GroupKind(group, owner.kind)
+
+
+def outer_owner(obj: Object) -> Ref | None:
+    """Name the CronJob or the operator's object that controls a pod or a workload."""
+    owner = obj.controller
+    kind = owner and _outer_kind(owner.api_version, owner.kind)
+    return Ref(kind, obj.metadata.namespace, owner.name) if owner and kind else None
+
+
+@lru_cache(maxsize=256)
+def _outer_kind(api_version: str, name: str) -> str:
+    known, (group, _) = KINDS.get(name), group_kind_of(Owner(name, "", api_version))
+    if known is None:
+        return name
+    if group != known.group:
+        # Such as a Volcano Job. kubectl tells them apart in the same way.
+        return f"{name}.{group}"
+    return name if known.type is workload.CronJob else ""
 
 
 def decode_quantity(_: type, value: object) -> Quantity:

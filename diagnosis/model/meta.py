@@ -47,6 +47,11 @@ class Annotations(Slim, frozen=True):
 
     revision: str = field(default="", name="deployment.kubernetes.io/revision")
     revision_history: str = field(default="", name="deployment.kubernetes.io/revision-history")
+    desired_replicas: str = field(default="", name="deployment.kubernetes.io/desired-replicas")
+    rollout_revision: str = field(default="", name="rollout.argoproj.io/revision")
+    rollout_replicas: str = field(default="", name="rollout.argoproj.io/desired-replicas")
+    node_selector: str = field(default="", name="scheduler.alpha.kubernetes.io/node-selector")
+    openshift_node_selector: str = field(default="", name="openshift.io/node-selector")
     bind_completed: str | None = field(default=None, name="pv.kubernetes.io/bind-completed")
     selected_node: str | None = field(default=None, name="volume.kubernetes.io/selected-node")
     storage_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")

@@ -5,15 +5,26 @@ from collections.abc import Mapping
 from functools import cached_property
 from math import inf
 
-from diagnosis.model.meta import Condition, Object, Ref, Slim
+from diagnosis.model.meta import Condition, Object, Ref, Slim, Time, condition
 from diagnosis.model.pod import Pod, PodSpec, Port
 from diagnosis.model.quantity import Amounts, Quantity
 from diagnosis.model.requests import in_whole_units, occupied_by, requests_of
 from diagnosis.model.selectors import Taint
 
+UNREACHABLE = "node.kubernetes.io/unreachable"
+
+
+class NodeTaint(Taint, frozen=True):
+    time_added: Time | None = None
+
+    @property
+    def plain(self) -> Taint:
+        """Equal on all the nodes that have it."""
+        return Taint(self.key, self.value, self.effect)
+
 
 class NodeSpec(Slim, frozen=True):
-    taints: tuple[Taint, ...] = ()
+    taints: tuple[NodeTaint, ...] = ()
     unschedulable: bool = False
 
 
@@ -39,13 +50,22 @@ class NodeState:
         self.node = node
         self.name = node.name
         self.labels = node.labels
-        self.taints = node.spec.taints
+        self.taints = tuple(taint.plain for taint in node.spec.taints)
         self.pods = pods.values()
         self._resizes = resizes
+        # How many of its pods each spread rule counts, by the rule's namespace and selector.
+        self.matching: dict[tuple[str, str], int] = {}
 
     def is_open_to(self, spec: PodSpec) -> bool:
         """Whether the pod selects it and tolerates its taints, however full it is."""
         return spec.selects(self.labels, self.name) and spec.tolerates_all(self.taints)
+
+    @cached_property
+    def unreachable(self) -> bool:
+        """Whether its kubelet is silent, so that no pod on it can be started or stopped."""
+        ready = condition(self.node.status.conditions, "Ready")
+        silent = ready is not None and ready.status == "Unknown"
+        return silent or any(taint.key == UNREACHABLE for taint in self.taints)
 
     @cached_property
     def allocatable(self) -> Amounts:

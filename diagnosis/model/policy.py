@@ -1,8 +1,9 @@
 """What admission adds to a pod, or checks it against."""
 
-from diagnosis.model.meta import Object, Slim
+from diagnosis.model.meta import Named, Object, Slim
 from diagnosis.model.quantity import Quantity
 from diagnosis.model.selectors import Toleration
+from diagnosis.model.storage import ObjectReference
 
 
 class Namespace(Object, frozen=True):
@@ -68,3 +69,26 @@ class RuntimeClass(Object, frozen=True):
 class PriorityClass(Object, frozen=True):
     value: int = 0
     global_default: bool = False
+    preemption_policy: str = "PreemptLowerPriority"
+
+
+class WebhookClient(Slim, frozen=True):
+    """A webhook's URL is left out: it can hold a token."""
+
+    service: ObjectReference | None = None
+
+
+class Webhook(Named, frozen=True):
+    client_config: WebhookClient = WebhookClient()
+
+
+class WebhookConfiguration(Object, frozen=True):
+    webhooks: tuple[Webhook, ...] = ()
+
+
+class MutatingWebhookConfiguration(WebhookConfiguration, frozen=True):
+    pass
+
+
+class ValidatingWebhookConfiguration(WebhookConfiguration, frozen=True):
+    pass

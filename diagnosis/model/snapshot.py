@@ -1,15 +1,17 @@
 """An immutable, indexed picture of a cluster."""
 
 import copy
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import NamedTuple, TypeVar, cast
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar, cast
 
 from diagnosis.model.doubts import Doubt, Unknowable
 from diagnosis.model.index import Index, Row, Value
-from diagnosis.model.meta import Object, Ref
+from diagnosis.model.kinds import group_kind_of, outer_owner
+from diagnosis.model.meta import Meta, Object, Ref
 from diagnosis.model.node import Node, NodeState
 from diagnosis.model.pod import Pod, PodSpec
 from diagnosis.model.selectors import LabelSelector
+from diagnosis.model.workload import CustomOwner, Workload
 
 T = TypeVar("T", bound=Object)
 Version = tuple[int, int, int]
@@ -18,6 +20,7 @@ Version = tuple[int, int, int]
 BASELINE: Version = (1, 34, 0)
 _RESIZES_COUNT_SINCE: Version = (1, 33, 0)
 _ANY_NAMESPACE = "*"
+_OWNED = (Pod, Workload)
 
 
 class Skipped(NamedTuple):
@@ -65,6 +68,9 @@ class Snapshot:
         self._by_label: dict[str, Index[tuple[str, str], str, Pod]] = {}
         # Pods with required anti-affinity, by the namespace and one label that a term needs.
         self._repellers: Index[tuple[str, tuple[str, str] | None], Ref, Pod] = Index()
+        # The pods and workloads of each CronJob and each operator's object.
+        self._by_owner: Index[Ref, Ref, Object] = Index()
+        self._remembered: dict[Hashable, Any] = {}
 
     @classmethod
     def of(
@@ -88,6 +94,7 @@ class Snapshot:
     ) -> "Snapshot":
         """Return a snapshot with `delete` removed and then `put` stored. None keeps a setting."""
         new = copy.copy(self)
+        new._remembered = {}
         new.server_version = self.server_version if server_version is None else server_version
         new.unread = self.unread if unread is None else dict(unread)
         new.skipped = self.skipped if skipped is None else tuple(sorted(skipped))
@@ -105,16 +112,19 @@ class Snapshot:
         self._objects = _forked(self._objects, {ref.kind for ref in changes})
         self._by_label = _forked(self._by_label, {r.namespace for r in changes if r.kind == "Pod"})
         self._by_node, self._repellers = self._by_node.fork(), self._repellers.fork()
-        touched = set()
+        owners, touched = self._by_owner, set()
         for ref, obj in changes.items():
             table = self._objects[ref.kind]
             if ref.kind == "Node":
                 touched.add(ref.name)
                 self._open_to, self.domains = {}, {}
-            for pod, present in ((table[ref.namespace].get(ref.name), False), (obj, True)):
-                if isinstance(pod, Pod) and not pod.finished:
-                    self._index(ref, pod, pod if present else None)
-                    touched.add(pod.spec.node_name)
+            for each, present in ((table[ref.namespace].get(ref.name), False), (obj, True)):
+                if isinstance(each, Pod) and not each.finished:
+                    self._index(ref, each, each if present else None)
+                    touched.add(each.spec.node_name)
+                if isinstance(each, _OWNED) and (owner := outer_owner(each)):
+                    self._by_owner = owners.fork() if self._by_owner is owners else self._by_owner
+                    self._by_owner.set(owner, ref, each if present else None)
             table.set(ref.namespace, ref.name, obj)
         nodes, grown = self.nodes.copy(), False
         resizes = not self.server_version or self.version >= _RESIZES_COUNT_SINCE
@@ -152,7 +162,35 @@ class Snapshot:
 
     def lookup(self, ref: Ref) -> Object | None:
         table = self._objects.get(ref.kind)
-        return table[ref.namespace].get(ref.name) if table else None
+        return (table and table[ref.namespace].get(ref.name)) or self._custom_owner(ref)
+
+    def _custom_owner(self, ref: Ref) -> CustomOwner | None:
+        if not (members := self._by_owner[ref].values()):
+            return None
+        named = max(members, key=lambda member: member.created).controller
+        assert named
+        metadata = Meta(ref.name, ref.namespace, named.uid)
+        return CustomOwner(metadata, ref.kind, group_kind_of(named).group)
+
+    @property
+    def owners(self) -> Iterable[Ref]:
+        """The CronJobs and the operators' objects that own a pod or a workload."""
+        return self._by_owner.rows.keys()
+
+    def members(self, owner: Ref) -> list[Object]:
+        """List what one of `owners` owns, oldest first."""
+        return sorted(self._by_owner[owner].values(), key=lambda each: (each.created, each.name))
+
+    def remember(self, question: Hashable, answer: Callable[[], Value]) -> Value:
+        """Work something out once for all the diagnoses of this snapshot."""
+        if question not in self._remembered:
+            self._remembered[question] = answer()
+        return cast("Value", self._remembered[question])
+
+    def is_cut_off(self, pod: Pod) -> bool:
+        """Whether its node is unreachable. Its status is then out of date, and it cannot stop."""
+        node = self.nodes.get(pod.spec.node_name)
+        return node is not None and node.unreachable
 
     def get(self, kind: type[T], namespace: str, name: str) -> T | None:
         table = self._objects.get(kind.__name__)
@@ -214,14 +252,17 @@ class Snapshot:
         """List the matching pods that occupy a node of this snapshot, terminating ones too."""
         return [pod for pod in self.bound(namespace, selector) if pod.spec.node_name in self.nodes]
 
-    def bound(self, namespace: str, selector: LabelSelector) -> list[Pod]:
-        """List the matching unfinished pods that name a node, whether or not it still exists."""
+    def candidates(self, namespace: str, selector: LabelSelector) -> Collection[Pod]:
+        """Return quickly some pods, among which are all the placed ones that match."""
         index = self._by_label.get(namespace, Index())
         rows = [index[pair] for pair in _needed_labels(selector)]
-        candidates = min(rows, key=len).values() if rows else self.all(Pod, namespace)
+        return min(rows, key=len).values() if rows else self.all(Pod, namespace)
+
+    def bound(self, namespace: str, selector: LabelSelector) -> list[Pod]:
+        """List the matching unfinished pods that name a node, whether or not it still exists."""
         return [
             pod
-            for pod in candidates
+            for pod in self.candidates(namespace, selector)
             if pod.spec.node_name and selector.matches(pod.metadata.labels) and not pod.finished
         ]
 

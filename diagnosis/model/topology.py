@@ -68,15 +68,31 @@ def spread_domains(pod: Pod, snapshot: Snapshot) -> list[Domains]:
         domain_of, selector = _domain_by_node(spec, rule, keys, snapshot), rule.label_selector
         counts = dict.fromkeys(domain_of.values(), 0)
         selector = selector and selector.narrowed(rule.match_label_keys, pod.labels, "In")
-        others = snapshot.occupants(pod.namespace, selector) if selector else []
-        if selector and selector.empty:
-            # It matches the pod itself, but counts only pods that are nominated and not yet bound.
-            others = [p for p in others if p.status.nominated_node_name and p.refusal]
-        for other in others:
-            if other.spec.node_name in domain_of and not other.deleting:
-                counts[domain_of[other.spec.node_name]] += 1
+        for node, pods in _counted(pod.namespace, selector, snapshot) if selector else ():
+            if node in domain_of:
+                counts[domain_of[node]] += pods
         result.append(Domains(index, rule, selector, domain_of, counts))
     return result
+
+
+def _counted(
+    namespace: str, selector: LabelSelector, snapshot: Snapshot
+) -> Iterator[tuple[str, int]]:
+    """Yield nodes with their numbers of matching pods. A node may be yielded more than once."""
+    if not selector.empty and len(snapshot.candidates(namespace, selector)) > len(snapshot.nodes):
+        # A simulation asks after each pod that it places, and only one node has then changed.
+        key = (namespace, str(selector))
+        for name, node in snapshot.nodes.items():
+            if key not in node.matching:
+                live = (p for p in node.pods if p.namespace == namespace and not p.deleting)
+                node.matching[key] = sum(selector.matches(pod.labels) for pod in live)
+            yield name, node.matching[key]
+        return
+    for pod in snapshot.occupants(namespace, selector):
+        # An empty selector matches the pod itself, but counts only nominated pods not yet bound.
+        nominated = pod.status.nominated_node_name and pod.refusal
+        if not pod.deleting and (nominated or not selector.empty):
+            yield pod.spec.node_name, 1
 
 
 def _domain_by_node(

@@ -1,7 +1,8 @@
-"""The controllers that make pods, their revisions, and the autoscaler that sizes them."""
+"""The controllers that make pods, their revisions, their owners, and what sizes them."""
 
-from diagnosis.model.meta import Condition, Meta, Object, Slim, Time
+from diagnosis.model.meta import Condition, Meta, Named, Object, Ref, Slim, Time
 from diagnosis.model.pod import Template
+from diagnosis.model.quantity import Quantity
 from diagnosis.model.selectors import LabelSelector
 from diagnosis.model.storage import ClaimTemplate, ObjectReference
 
@@ -83,6 +84,45 @@ class Job(Workload, frozen=True):
     pass
 
 
+class JobTemplate(Slim, frozen=True):
+    spec: WorkloadSpec = WorkloadSpec()
+
+
+class CronJobSpec(Slim, frozen=True):
+    job_template: JobTemplate = JobTemplate()
+    concurrency_policy: str = "Allow"
+    suspend: bool = False
+
+
+class CronJob(Object, frozen=True):
+    spec: CronJobSpec = CronJobSpec()
+
+
+class CustomOwner(Object, frozen=True):
+    """An operator's object. It is never read: it is known from the references of what it owns."""
+
+    owner_kind: str
+    group: str
+
+    @property
+    def kind(self) -> str:
+        return self.owner_kind
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.owner_kind, self.metadata.namespace, self.metadata.name)
+
+    @property
+    def resource(self) -> str:
+        """Its name for kubectl, with the group, since two add-ons may use one kind."""
+        kind = self.owner_kind.partition(".")[0].lower()
+        return f"{kind}{self.group and '.'}{self.group}/{self.name}"
+
+    @property
+    def is_rollout(self) -> bool:
+        return self.owner_kind == "Rollout" and self.group in ("", "argoproj.io")
+
+
 class RevisionSpec(Slim, frozen=True):
     template: Template = Template()
 
@@ -97,7 +137,21 @@ class ControllerRevision(Object, frozen=True):
     data: RevisionData = RevisionData()
 
 
+class MetricTarget(Slim, frozen=True):
+    type: str = ""
+
+
+class ResourceMetric(Named, frozen=True):
+    target: MetricTarget = MetricTarget()
+
+
+class Metric(Slim, frozen=True):
+    resource: ResourceMetric | None = None
+    container_resource: ResourceMetric | None = None
+
+
 class AutoscalerSpec(Slim, frozen=True):
+    metrics: tuple[Metric, ...] = ()
     scale_target_ref: ObjectReference = ObjectReference()
     min_replicas: int = 1
     max_replicas: int = 1
@@ -105,3 +159,17 @@ class AutoscalerSpec(Slim, frozen=True):
 
 class HorizontalPodAutoscaler(Object, frozen=True):
     spec: AutoscalerSpec = AutoscalerSpec()
+
+    def follows_request_of(self, resource: str) -> bool:
+        """Whether it scales on usage as a share of this request. With no metric, it is cpu."""
+        stated = (each.resource or each.container_resource for each in self.spec.metrics)
+        shares = {m.name for m in stated if m and m.target.type == "Utilization"}
+        return resource in (shares if self.spec.metrics else {"cpu"})
+
+
+class ContainerUsage(Named, frozen=True):
+    usage: dict[str, Quantity] = {}
+
+
+class PodMetrics(Object, frozen=True):
+    containers: tuple[ContainerUsage, ...] = ()

@@ -2,21 +2,31 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
 
-from diagnosis.causes.cause import Cause, NextStep, in_namespace
+from diagnosis.causes.cause import Cause, NextStep, OwnFault, in_namespace
+from diagnosis.causes.culprits.lost_nodes import LostNodes
+from diagnosis.causes.culprits.neighbours import Capacity, Neighbour
 from diagnosis.causes.mounts import VolumesNotMounted
+from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.causes.not_created import PredecessorStranded, QuotaExceeded
 from diagnosis.causes.not_started import SandboxFails
+from diagnosis.causes.resources import InsufficientResources
+from diagnosis.causes.runs import stuck_runs
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
 from diagnosis.remedies.capacity import more_nodes
-from diagnosis.remedies.plan import Plan
+from diagnosis.remedies.culprit_fixes import plans_for_culprit
+from diagnosis.remedies.plan import Cost, Plan
 from diagnosis.remedies.proof import Proof, StartNotSimulated
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rendering import inspection, rendered
 from diagnosis.remedies.rollback import RollbackVerdict, best_rollback
 from diagnosis.remedies.search import Search
 from diagnosis.remedies.sizing import correct_memory_limit
+from diagnosis.remedies.unsimulated import is_corrected, suspension, unsimulated_fixes
+from diagnosis.remedies.usage import usage_note
 from diagnosis.remedies.workload_fixes import replace_in_place, scale_down, with_stale_pods_deleted
 from diagnosis.scheduling.codes import Code
 from diagnosis.simulation.budget import Budget, Exhausted
@@ -24,11 +34,34 @@ from diagnosis.simulation.edits import RemedyKind
 from diagnosis.wording import continued
 
 MOST_REMEDIES = 5
-# Each of the three parts gets this much: a rollback, the search, and the count of new nodes.
+# Each part gets this much: a rollback, the culprit's fix, the search, and the count of new nodes.
 # It keeps a report on 1,000 nodes within the benchmark's goal.
 WORK = 300_000
+# A part also gets this for each pod that it may have to move, so that size alone never stops it.
+WORK_PER_POD = 600
 # No edit of ours removes a gate, satisfies a webhook or allocates a device.
 _NO_EDIT_HELPS = (Code.SCHEDULING_GATE, Code.ADMISSION, Code.DEVICE_CLAIM)
+_STOPPED_EARLY = (
+    "The search for fixes stopped early, because it reached its work limit. There may be more."
+)
+
+
+class _Rank(IntEnum):
+    """Remedies are listed in this order. Within a rank, the proved and the cheap come first."""
+
+    WAIT = auto()
+    FIXES_CULPRIT = auto()
+    # The next step, where only a person can repair the culprit.
+    REPAIR = auto()
+    # New nodes, where the culprit is a lack of them.
+    MAKES_ROOM = auto()
+    FIXES_SYMPTOM = auto()
+    STOPS_THE_PILE = auto()
+    NEW_NODES = auto()
+    # It fixes the workload's own rule, and stops the workload meanwhile.
+    WITH_DOWNTIME = auto()
+    INSPECT = auto()
+    TRADEOFF = auto()
 
 
 @dataclass
@@ -46,79 +79,126 @@ class _Adviser:
     """Keeps each result as it comes, so that none is lost if the work runs out."""
 
     def __init__(self, situation: Situation, assessment: Assessment, doubts: list[Doubt]) -> None:
-        self._situation, self._assessment = situation, assessment
+        assert assessment.culprit
+        self._situation, self._assessment, self._culprit = situation, assessment, assessment.culprit
         self._proof = Proof(situation, assessment, doubts)
-        self._with_costs: list[tuple[int, Remedy]] = []
-        # These come after the others, in the order in which they are found.
-        self._last: list[Remedy] = []
+        self._start = Plan(situation, own_fault=isinstance(self._culprit, OwnFault))
+        self._found: list[tuple[_Rank, int, Remedy]] = []
         self._notes: list[str] = []
+        pods = situation.wanted + sum(1 for _ in situation.snapshot.waiting)
+        self._work = WORK + WORK_PER_POD * pods
 
     def advise(self) -> Advice:
-        situation, assessment = self._situation, self._assessment
-        cause = assessment.causes[0]
-        rollback = best_rollback(situation, assessment, self._proof, Budget(WORK))
-        if rollback and rollback.remedy:
-            self._with_costs.append((rollback.cost, rollback.remedy))
+        situation, assessment, verdict = self._situation, self._assessment, None
+        for remedy in unsimulated_fixes(situation, assessment):
+            self._keep(_Rank.FIXES_CULPRIT, remedy)
+        if assessment.stuck:
+            verdict = self._consider_rollback()
+            self._consider_edits()
+            for remedy in suspension(situation, assessment):
+                self._keep(_Rank.STOPS_THE_PILE, remedy)
+        self._add_steps()
+        remedies = self._in_order()
+        if any(RemedyKind.SET_RESOURCES in each.kinds for _, _, each in self._found) or isinstance(
+            assessment.causes[0], InsufficientResources | QuotaExceeded
+        ):
+            self._notes += filter(None, [usage_note(situation, "cpu", "memory")])
+        return Advice(remedies, self._notes, verdict)
+
+    def _keep(self, rank: _Rank, remedy: Remedy, cost: int = 0) -> None:
+        if not self._situation.options.policy.forbids(remedy.footprint):
+            self._found.append((rank, cost, remedy))
+
+    def _add(self, plan: Plan, remedy: Remedy) -> None:
+        rank = _Rank.FIXES_CULPRIT if plan.fixes_culprit else _Rank.FIXES_SYMPTOM
+        rank = _Rank.WITH_DOWNTIME if plan.worst >= Cost.DOWNTIME else rank
+        self._keep(_Rank.TRADEOFF if plan.tradeoff else rank, remedy, plan.cost)
+
+    def _consider_rollback(self) -> RollbackVerdict | None:
+        option = best_rollback(self._situation, self._assessment, self._proof, Budget(self._work))
+        if option and option.remedy:
+            self._add(option.plan, option.remedy)
+        if option and not option.verdict.helps:
+            self._notes.append(f"About a rollback: {continued(option.verdict.reason)}")
+        return option.verdict if option else None
+
+    def _consider_edits(self) -> None:
+        assessment, cause, known = self._assessment, self._assessment.causes[0], []
+        budget, runs = Budget(self._work), stuck_runs(self._situation)
+        for plan, doubts in plans_for_culprit(self._start, assessment, self._proof, budget):
+            if plan.is_allowed:
+                self._keep(_Rank.FIXES_CULPRIT, rendered(plan, doubts))
+                known += [plan] * (not doubts)
+        if runs and is_corrected(runs, assessment):
+            return  # Whatever would let the old run start is no longer wanted.
+        # With a proved fix for the culprit, other fixes are not worth a long search.
+        fixed = any(rank is _Rank.FIXES_CULPRIT and each.verified for rank, _, each in self._found)
         try:
             if assessment.stage == "not-started":
-                for plan in _plans_to_start(situation, cause):
-                    self._add(plan, [StartNotSimulated()])
+                for plan in _plans_to_start(self._start, cause):
+                    self._add(plan, rendered(plan, [StartNotSimulated()]))
             elif assessment.stage != "schedulable" and cause.code not in _NO_EDIT_HELPS:
-                self._search()
+                self._search(Budget(WORK if fixed else self._work), known)
         except Exhausted:
-            self._notes.append(
-                "The search for fixes stopped early, because it reached its work limit. There may"
-                " be more."
-            )
-        if rollback and not rollback.verdict.helps:
-            self._notes.append(f"About a rollback: {continued(rollback.verdict.reason)}")
-        if step := cause.explain().step:
-            self._last.append(inspection(step, situation))
-        remedies = self._in_order()
-        left_out = (r for r in remedies[MOST_REMEDIES:] if RemedyKind.ADD_CAPACITY in r.kinds)
-        notes = self._notes + [f"Or: {each.title}." for each in left_out]
-        return Advice(remedies[:MOST_REMEDIES], notes, rollback.verdict if rollback else None)
+            self._notes += [_STOPPED_EARLY] * (not fixed)
 
-    def _add(self, plan: Plan, doubts: list[Doubt]) -> None:
-        self._with_costs.append((plan.cost, rendered(plan, doubts)))
-
-    def _search(self) -> None:
-        situation, assessment = self._situation, self._assessment
-        start, budget = Plan(situation), Budget(WORK)
+    def _search(self, budget: Budget, known: list[Plan]) -> None:
+        situation, assessment, start = self._situation, self._assessment, self._start
+        if isinstance(assessment.causes[0], PredecessorStranded):
+            return
         stall = start.simulate(budget)
         if stall.fits:
             return
         if situation.workload.spec.paused:
             self._notes.append("While it is paused, a change to its template would not roll out.")
         verdicts = assessment.verdicts if assessment.stage == "unschedulable" else None
-        if verdicts and not situation.history.is_old(verdicts.pod):
-            capacity = more_nodes(situation, verdicts, Budget(WORK))
-            if isinstance(capacity, Remedy):
-                self._last.append(capacity)
-            elif capacity:
-                self._notes.append(capacity)
+        if verdicts and (situation.rollout or not situation.history.is_old(verdicts.pod)):
+            self._consider_new_nodes(verdicts)
         for plan in map(start.plus, scale_down(start, stall)):
             if (outcome := plan.simulate(budget)).fits:
-                self._add(plan, self._proof.doubts(outcome))
-        for plan, outcome in Search(budget).plans_that_fit(start, stall):
-            self._add(plan, self._proof.doubts(outcome))
+                self._add(plan, rendered(plan, self._proof.doubts(outcome)))
+        for plan, outcome in Search(budget, known).plans_that_fit(start, stall):
+            self._add(plan, rendered(plan, self._proof.doubts(outcome)))
 
-    def _in_order(self) -> list[Remedy]:
-        by_cost = sorted(self._with_costs, key=lambda pair: (not pair[1].verified, pair[0]))
-        remedies = [remedy for _, remedy in by_cost] + self._last
-        pod, outlook = self._assessment.pod, self._assessment.outlook
+    def _consider_new_nodes(self, verdicts: NodeVerdicts) -> None:
+        found = more_nodes(self._situation, verdicts, self._culprit, Budget(self._work))
+        if isinstance(found, Remedy):
+            short = isinstance(self._culprit, Capacity | Neighbour | LostNodes)
+            self._keep(_Rank.MAKES_ROOM if short else _Rank.NEW_NODES, found)
+        elif found:
+            self._notes.append(found)
+
+    def _add_steps(self) -> None:
+        situation, pod, outlook = self._situation, self._assessment.pod, self._assessment.outlook
+        look = NextStep("Look at the workload", in_namespace("describe", str(situation.ref)))
+        step = self._culprit.explain(self._assessment.causes[0]).step or look
+        rank = _Rank.REPAIR if self._culprit.is_fixed_by_hand else _Rank.INSPECT
+        self._keep(rank, inspection(step, situation))
         if pod and outlook and outlook.clears:
             watch = in_namespace("get", "pod", pod.name, "--watch")
-            step = NextStep(
-                "Wait, and watch the pod", watch, "Use the other fixes only if it does not clear."
+            advice = "Use the other fixes only if it does not clear."
+            self._keep(
+                _Rank.WAIT,
+                inspection(NextStep("Wait, and watch the pod", watch, advice), situation),
             )
-            remedies.insert(0, inspection(step, self._situation))
-        return remedies
+
+    def _in_order(self) -> list[Remedy]:
+        def position(found: tuple[_Rank, int, Remedy]) -> tuple[int, bool, int]:
+            rank, cost, remedy = found
+            return rank, rank is not _Rank.FIXES_CULPRIT and not remedy.verified, cost
+
+        found = sorted(self._found, key=position)
+        if len(found) > MOST_REMEDIES:
+            # Unless it is the only advice that gives nothing up, a look can be spared.
+            found = [found[0], *(each for each in found[1:] if each[0] is not _Rank.INSPECT)]
+        remedies = [remedy for _, _, remedy in found]
+        left_out = (r for r in remedies[MOST_REMEDIES:] if RemedyKind.ADD_CAPACITY in r.kinds)
+        self._notes += [f"Or: {each.title}." for each in left_out]
+        return remedies[:MOST_REMEDIES]
 
 
-def _plans_to_start(situation: Situation, cause: Cause) -> Iterator[Plan]:
+def _plans_to_start(start: Plan, cause: Cause) -> Iterator[Plan]:
     """Yield the few edits that help a placed pod to start. No simulation can prove them."""
-    start = Plan(situation)
     if isinstance(cause, SandboxFails) and cause.tiny_limit:
         for correction in correct_memory_limit(start):
             yield with_stale_pods_deleted(start.plus(correction))

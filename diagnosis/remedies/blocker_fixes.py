@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from diagnosis.causes.label_typos import correction
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
-from diagnosis.model.requests import requests_of
-from diagnosis.model.selectors import HOSTNAME, Requirement
+from diagnosis.model.selectors import Requirement
 from diagnosis.remedies import node_fixes, placement_fixes, sizing
 from diagnosis.remedies.plan import Plan, Proposal
 from diagnosis.scheduling import blockers as facts
 from diagnosis.scheduling.blockers import Blocker
 from diagnosis.scheduling.codes import Code
+from diagnosis.scheduling.room import room_for
 from diagnosis.simulation.outcome import WorkloadOutcome
 
 
@@ -35,7 +35,7 @@ def proposals_for(
     def labels(wanted: Requirement) -> Iterator[Proposal]:
         # A node is not relabelled to match a typo, unless the pod cannot be corrected.
         if wanted.operator in ("In", "Exists") and (
-            plan.situation.adapter.fixed_template or not correction(wanted, snapshot)
+            plan.situation.template_is_fixed or not correction(wanted, snapshot)
         ):
             yield from node_fixes.label(plan, nodes, wanted.key, (*wanted.values, "true")[0])
 
@@ -62,29 +62,13 @@ def proposals_for(
             yield from placement_fixes.fix_spread(plan, pod, rule, snapshot, skewed=skewed)
 
 
-def _room_for(pod: Pod, node: NodeState) -> int:
-    """Estimate how many such pods a node could take."""
-    spec = pod.spec
-    slots = [node.pod_limit - len(node.pods)]
-    slots += [
-        node.free.get(name, 0) // amount for name, amount in requests_of(spec).items() if amount
-    ]
-    exclusive = any(
-        term.topology_key == HOSTNAME
-        and term.label_selector
-        and term.label_selector.matches(pod.labels)
-        for term in spec.affinity.pod_anti_affinity.required
-    ) or any(port.host_port for container in spec.containers for port in container.ports)
-    return max(min(*slots, 1) if exclusive else min(slots), 0)
-
-
 def _enough(like: list[NodeState], pod: Pod, stall: WorkloadOutcome) -> list[NodeState]:
     """Take as few of the nodes as look enough. A simulation that stalls asks for more."""
     lacking = stall.wanted - len(stall.placed)
     taken = []
     for node in like:
         taken.append(node)
-        lacking -= _room_for(pod, node) or lacking
+        lacking -= room_for(pod, node) or lacking
         if lacking <= 0:
             break
     return taken

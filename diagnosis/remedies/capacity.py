@@ -2,9 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from fractions import Fraction
 from itertools import islice
+from math import ceil
 
-from diagnosis.causes.label_typos import correction
+from diagnosis.causes.cause import Culprit, OwnFault
+from diagnosis.causes.culprits.lost_nodes import LostNodes
+from diagnosis.causes.culprits.outages import outages
+from diagnosis.causes.label_typos import correction, values_of
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.node_table import short_labels
 from diagnosis.causes.situation import Situation
@@ -15,14 +20,16 @@ from diagnosis.model.selectors import HOSTNAME, ZONE, Requirement
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from diagnosis.model.volumes import node_requirements
-from diagnosis.remedies.node_fixes import pool_of
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.scheduling.blockers import Blocker, NotAdvertised, Shortfall
 from diagnosis.scheduling.filters.run import Checks
-from diagnosis.scheduling.taints import CONTROL_PLANE
+from diagnosis.scheduling.node_roles import kept_from, pool_label, pool_of
+from diagnosis.scheduling.room import room_for
 from diagnosis.simulation.budget import Budget, Exhausted
 from diagnosis.simulation.edits import AddNode, NodeModel, RemedyKind
 from diagnosis.simulation.new_nodes import new_node
+from diagnosis.simulation.other_pods import others_waiting
+from diagnosis.simulation.policy import Footprint
 from diagnosis.simulation.simulator import nodes_needed
 from diagnosis.wording import count, listing
 
@@ -34,7 +41,9 @@ _RISK = (
 _UNCOUNTED = "New nodes cost money and take minutes. There were too many pods to count the nodes."
 
 
-def more_nodes(situation: Situation, verdicts: NodeVerdicts, budget: Budget) -> Remedy | str:
+def more_nodes(
+    situation: Situation, verdicts: NodeVerdicts, culprit: Culprit | None, budget: Budget
+) -> Remedy | str:
     """Return the nodes to add, or else a note on why adding nodes cannot help."""
     pod, snapshot = verdicts.pod, verdicts.snapshot
     if pod.spec.pinned_to:
@@ -44,9 +53,12 @@ def more_nodes(situation: Situation, verdicts: NodeVerdicts, budget: Budget) -> 
         room = f", with room for {count(situation.wanted, 'pod')} of {asks}" if asks else ""
         return _remedy(f"Add a node{room}", _RISK)
     needs = _needs(verdicts)
-    models = _models(verdicts, needs)
-    if not models or any(correction(need, snapshot) for need in needs):
+    lost = culprit.outage.nodes if isinstance(culprit, LostNodes) else []
+    if not (like := _models(verdicts, needs, lost)) or any(correction(n, snapshot) for n in needs):
         return ""
+    models = [moved for each in like for moved in _in_a_zone_that_is_up(each, needs, snapshot)]
+    if not (models := models[:_MOST_MODELS]):
+        return "More nodes cannot help: the pod must run in the zone that is down."
     try:
         added, outcome = nodes_needed(snapshot, models, budget, [situation])
     except Exhausted:
@@ -58,11 +70,41 @@ def more_nodes(situation: Situation, verdicts: NodeVerdicts, budget: Budget) -> 
     # What admission refuses needs another remedy, and does not make these nodes useless.
     if rest.stuck and not rest.faults:
         return _other_domain(rest.stuck, outcome.snapshot, models[0])
-    return _remedy(f"Add {_describe_all(added, snapshot, pod)}", _RISK, added) if added else ""
+    if not added:
+        return ""
+    shared = not isinstance(culprit, OwnFault)
+    if shared and (for_all := _for_all_waiting(added, models, pod, snapshot)):
+        return for_all
+    return _remedy(f"Add {_describe_all(added, snapshot, pod)}", _RISK, added)
+
+
+def _for_all_waiting(
+    added: list[AddNode], models: list[NodeModel], pod: Pod, snapshot: Snapshot
+) -> Remedy | None:
+    """Where many share the culprit, the others would take nodes that were counted for one."""
+    edit = added[0]
+    node = new_node(edit, snapshot).nodes[edit.name]
+    slots = [
+        room
+        for other in others_waiting(snapshot, [])
+        if not other.spec.pinned_to
+        and node.is_open_to(other.spec)
+        and not any(other.claims())
+        and (room := room_for(other, node))
+    ]
+    needed = ceil(sum(Fraction(1, room) for room in slots))
+    if needed <= len(added):
+        return None
+    zones = listing(sorted({_zone(each, snapshot) for each in models} - {""}), last="or")
+    size = _describe(edit.model, snapshot, pod) + f", in zone {zones}" * bool(zones)
+    title = f"Add about {needed} nodes {size}, for all {len(slots)} pods that wait for room"
+    alone = f"This workload alone needs {count(len(added), 'node')}, but other pods may take them."
+    return _remedy(title, f"New nodes cost money and take minutes. {alone}", added)
 
 
 def _remedy(title: str, risk: str, edits: Sequence[AddNode] = ()) -> Remedy:
-    return Remedy(title, [RemedyKind.ADD_CAPACITY], [], False, risk, edits=tuple(edits))
+    kinds = [RemedyKind.ADD_CAPACITY]
+    return Remedy(title, kinds, [], False, risk, edits=tuple(edits), footprint=Footprint(kinds))
 
 
 def _requests(pod: Pod) -> str:
@@ -95,22 +137,37 @@ def _needs(verdicts: NodeVerdicts) -> list[Requirement]:
     ]
 
 
-def _models(verdicts: NodeVerdicts, needs: list[Requirement]) -> list[NodeModel]:
+def _models(verdicts: NodeVerdicts, needs: list[Requirement], lost: list[str]) -> list[NodeModel]:
     """Pick a node of each size and zone to copy, with the labels that the copy must have."""
-    spec, nodes = verdicts.pod.spec, verdicts.snapshot.nodes
-    nearest = (nodes[rank.name] for rank in verdicts.ranks)
-    workers = (
-        n for n in nearest if all(t.key not in CONTROL_PLANE or spec.tolerates(t) for t in n.taints)
-    )
+    nodes, kept = verdicts.snapshot.nodes, kept_from(verdicts.pod.spec, verdicts.snapshot)
+    intended = [node for node in verdicts.intended if node.name not in kept] or verdicts.intended
+    nearest = (nodes[rank.name] for rank in verdicts.ranks if rank.name not in kept)
     models: dict[tuple[object, ...], NodeModel] = {}
-    for node in verdicts.intended or islice(workers, 1):
+    # What was lost is replaced with the same.
+    for node in sorted(intended, key=lambda each: each.name not in lost) or islice(nearest, 1):
         labels = {
             n.key: node.labels[n.key] if n.accepts(node.labels.get(n.key)) else n.values[0]
             for n in needs
         }
         size_and_zone = (node.labels.get(ZONE), *node.allocatable.values())
         models.setdefault(size_and_zone, NodeModel(node.name, labels))
-    return list(models.values())[:_MOST_MODELS]
+    return list(models.values())
+
+
+def _in_a_zone_that_is_up(
+    model: NodeModel, needs: list[Requirement], snapshot: Snapshot
+) -> list[NodeModel]:
+    down = {o.ref.name for o in outages(snapshot) if o.ref.kind == "Zone"}
+    labels = snapshot.nodes[model.like].labels | model.labels
+    if (zone := labels.get(ZONE)) not in down:
+        return [model]
+    # Storage drivers repeat the zone under keys of their own.
+    keys = [key for key, value in labels.items() if value == zone]
+    return [
+        NodeModel(model.like, model.labels | dict.fromkeys(keys, other))
+        for other in values_of(ZONE, snapshot.nodes.values())
+        if other not in down and all(need.accepts(other) for need in needs if need.key in keys)
+    ]
 
 
 def _blockers_on(model: NodeModel, pod: Pod, snapshot: Snapshot) -> list[Blocker]:
@@ -141,12 +198,15 @@ def _describe_all(added: list[AddNode], snapshot: Snapshot, pod: Pod) -> str:
     """Models that differ only in their zone are described together."""
     by_size: dict[str, Counter[str]] = defaultdict(Counter)
     for model, number in Counter(edit.model for edit in added).items():
-        zone = (snapshot.nodes[model.like].labels | model.labels).get(ZONE, "")
-        by_size[_describe(model, snapshot, pod)][zone] += number
+        by_size[_describe(model, snapshot, pod)][_zone(model, snapshot)] += number
     return listing(
         f"{count(zones.total(), 'node')} {size}{_in_zones(zones)}"
         for size, zones in by_size.items()
     )
+
+
+def _zone(model: NodeModel, snapshot: Snapshot) -> str:
+    return (snapshot.nodes[model.like].labels | model.labels).get(ZONE, "")
 
 
 def _in_zones(zones: Counter[str]) -> str:
@@ -160,5 +220,10 @@ def _describe(model: NodeModel, snapshot: Snapshot, pod: Pod) -> str:
     shown = ["cpu", "memory", *filter(is_countable, requests_of(pod.spec))]
     size = listing(f"{spell_roughly(name, node.allocatable.get(name, 0))} {name}" for name in shown)
     pool = pool_of(node) if model.labels.items() <= node.labels.items() else ""
-    labels = listing(f"{key}={value}" for key, value in model.labels.items() if key != ZONE)
+    zone = _zone(model, snapshot) or None
+    labels = listing(
+        f"{key}={value}"
+        for key, value in model.labels.items()
+        if value != zone and not (pool and key == pool_label(node))
+    )
     return f"of {size}{pool and f' to pool {pool}'}{labels and f', labelled {labels}'}"

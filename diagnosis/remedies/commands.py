@@ -1,4 +1,4 @@
-"""The kubectl commands for edits."""
+"""The commands for edits."""
 
 import json
 import re
@@ -7,26 +7,32 @@ from collections.abc import Sequence
 
 from diagnosis.causes.cause import Command, in_cluster, in_namespace
 from diagnosis.causes.situation import Situation
+from diagnosis.model.meta import Ref
 from diagnosis.simulation.edited import EditedWorkload
 from diagnosis.simulation.edits import (
     WHOLE_POD,
     DeletePods,
     Edit,
     NodeEdit,
+    RaiseQuota,
     Scale,
+    ScaleNeighbour,
     SetResources,
     UndoRollout,
 )
+from diagnosis.simulation.json_patch import Op
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
-def kubectl(command: Command, situation: Situation) -> str:
+def shell_line(command: Command, situation: Situation) -> str:
     """Render one line for bash, in which whatever the cluster called a thing stays one word."""
     options = situation.options
-    line = ["kubectl", *command.words]
-    line += ["-n", situation.namespace] if command.namespaced else []
-    line += ["--context", options.context] if options.context else []
+    namespace = situation.namespace if command.namespace is None else command.namespace
+    context = "--kube-context" if command.program == "helm" else "--context"
+    line = [command.program, *command.words]
+    line += ["-n", namespace] if namespace else []
+    line += [context, options.context] if options.context else []
     line += ["--kubeconfig", options.kubeconfig] if options.kubeconfig else []
     return " ".join(map(_shell_word, line))
 
@@ -38,20 +44,39 @@ def _shell_word(word: str) -> str:
     return "$'" + _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", escaped) + "'"
 
 
-def command_for(edits: Sequence[Edit], edited: EditedWorkload) -> Command:
+def commands_for(edits: Sequence[Edit], edited: EditedWorkload) -> list[Command]:
     """`edits` is one of the groups that `by_command` returns."""
     target = str(edited.state.ref)
     match edits:
         case [NodeEdit() as edit]:
-            return in_cluster(*edit.words())
+            return [in_cluster(*edit.words())]
         case [UndoRollout(_, revision)]:
-            return in_namespace("rollout", "undo", target, f"--to-revision={revision.number}")
+            return [in_namespace("rollout", "undo", target, f"--to-revision={revision.number}")]
         case [DeletePods(_, pods)]:
             # The controller may delete it first, and kubectl can hang on a name that returns.
-            return in_namespace("delete", "pod", *pods, "--ignore-not-found", "--wait=false")
+            return [in_namespace("delete", "pod", *pods, "--ignore-not-found", "--wait=false")]
         case [Scale(_, replicas)]:
-            return in_namespace("scale", target, f"--replicas={replicas}")
-    return _set_resources(edits, target) or _patch(edited, target)
+            return [in_namespace("scale", target, f"--replicas={replicas}")]
+        case [RaiseQuota(quota, hard)]:
+            return [merge_patch(quota, {"spec": {"hard": {k: str(v) for k, v in hard.items()}}})]
+        case [ScaleNeighbour(neighbour, replicas, _, autoscaler)]:
+            hpa = Ref("hpa", neighbour.namespace, autoscaler)
+            cap = [merge_patch(hpa, {"spec": {"maxReplicas": replicas}})] * bool(autoscaler)
+            words = ("scale", str(neighbour), f"--replicas={replicas}")
+            return [*cap, Command(words, neighbour.namespace)]
+    return [_set_resources(edits, target) or _patch(edited, target)]
+
+
+def merge_patch(ref: Ref, patch: object) -> Command:
+    return Command(("patch", str(ref), "--type=merge", "-p", compact(patch)), ref.namespace)
+
+
+def json_patch(target: str, ops: Sequence[Op]) -> Command:
+    return in_namespace("patch", target, "--type=json", "-p", compact([op.as_json() for op in ops]))
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
 
 
 def _set_resources(edits: Sequence[Edit], target: str) -> Command | None:
@@ -74,5 +99,4 @@ def _patch(edited: EditedWorkload, target: str) -> Command:
     ops = edited.ops
     if edited.state.bare_pod:
         ops = [op._replace(path=op.path[2:]) for op in ops]
-    patch = json.dumps([op.as_json() for op in ops], separators=(",", ":"))
-    return in_namespace("patch", target, "--type=json", "-p", patch)
+    return json_patch(target, ops)

@@ -7,20 +7,14 @@ from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.selectors import Taint, is_label_value
 from diagnosis.remedies.plan import Cost, Plan, Proposal
+from diagnosis.scheduling.node_roles import pool_label, pool_of
 from diagnosis.scheduling.taints import CONTROL_PLANE, add_on_taint
 from diagnosis.simulation.edits import LabelNodes, NodeEdit, RemoveTaint, Uncordon
 from diagnosis.simulation.other_pods import others_waiting
 from diagnosis.wording import agree, listing
 
-_POOL_LABELS = (
-    "eks.amazonaws.com/nodegroup",
-    "cloud.google.com/gke-nodepool",
-    "kubernetes.azure.com/agentpool",
-    "agentpool",
-    "karpenter.sh/nodepool",
-    "kops.k8s.io/instancegroup",
-    "doks.digitalocean.com/node-pool",
-)
+# More names than this make a command too long to check on a phone.
+_MOST_NAMES = 5
 # The kubelet, a cloud or a device plugin sets these, and they state facts.
 _STATES_A_FACT = re.compile(
     r"(?!node-role\.kubernetes\.io/(?!control-plane|master))"
@@ -38,7 +32,7 @@ def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[
         {v for n in names if (v := plan.situation.snapshot.nodes[n].labels.get(key)) is not None}
     )
     # Relabelling takes a node from its pool, so it is only for pods whose spec cannot change.
-    if before and not plan.situation.adapter.fixed_template:
+    if before and not plan.situation.template_is_fixed:
         return
     risk = (
         f"The label may not be true for {listing(names)}, and every pod that selects it can then"
@@ -55,6 +49,7 @@ def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[
         cost=Cost.RELABEL if before else Cost.LABEL,
         title=f"Label {_nodes(names)} with {topic}",
         risk=f"{risk}{let_in}{_pool_note(plan, names)}",
+        tradeoff=bool(before),
     )
 
 
@@ -78,27 +73,35 @@ def untaint(plan: Plan, nodes: list[NodeState], taint: Taint) -> Iterator[Propos
         cost=Cost.UNTAINT,
         title=f"Remove the taint {taint} from {_nodes(names)}",
         risk=f"{risk}{let_in or ' No other pod is waiting for it now.'}{_pool_note(plan, names)}",
+        # Otherwise the culprit is this taint, which came after the pods did.
+        tradeoff=plan.own_fault,
     )
 
 
 def uncordon(plan: Plan, nodes: list[NodeState]) -> Iterator[Proposal]:
     if cordoned := [node for node in nodes if node.node.spec.unschedulable]:
         names = _merged(plan, Uncordon, "", cordoned)
+        selector = _pool_selector(plan, names) if len(names) > _MOST_NAMES else ""
+        which = f"the {len(names)} nodes of {selector}" if selector else _nodes(names)
         risk = (
             f"Someone cordoned {agree(len(names), 'it', 'them')}: if a drain or an upgrade is in"
             " progress, this interferes with it."
         )
         yield Proposal(
-            Uncordon(names),
+            Uncordon(names, selector),
             topic="",
             cost=Cost.UNCORDON,
-            title=f"Uncordon {_nodes(names)}",
+            title=f"Uncordon {which}",
             risk=risk + _let_in(plan, names, lambda pod: True),
         )
 
 
-def pool_of(node: NodeState) -> str:
-    return next((node.labels[key] for key in _POOL_LABELS if key in node.labels), "")
+def _pool_selector(plan: Plan, names: tuple[str, ...]) -> str:
+    """Return the label of the pool that consists of just these nodes, if there is one."""
+    nodes = plan.situation.snapshot.nodes
+    key, pool = pool_label(nodes[names[0]]), pool_of(nodes[names[0]])
+    members = {name for name, node in nodes.items() if key and node.labels.get(key) == pool}
+    return f"{key}={pool}" if members == set(names) else ""
 
 
 def _merged(

@@ -1,9 +1,9 @@
 """Edits to where a template lets its pods go. Each yields nothing if the rule is not its own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from diagnosis.causes.label_typos import correction, intended_key
+from diagnosis.causes.label_typos import correction, holders_of, intended_key
 from diagnosis.causes.nodes import near_miss, unused_tolerations
 from diagnosis.causes.peers import peers_anywhere
 from diagnosis.model.kinds import to_builtins
@@ -14,7 +14,8 @@ from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import matched_by, spread_domains
 from diagnosis.remedies.plan import Cost, Plan, Proposal
 from diagnosis.scheduling.blockers import AffinityMiss
-from diagnosis.scheduling.taints import CONTROL_PLANE, add_on_taint, is_control_plane
+from diagnosis.scheduling.node_roles import devices_of, kept_from
+from diagnosis.scheduling.taints import add_on_taint
 from diagnosis.simulation.edits import AddToleration, EditPlacement
 from diagnosis.simulation.json_patch import POD_SPEC, Op, Path, remove_item
 from diagnosis.wording import count, listing, lookalike
@@ -23,15 +24,17 @@ _TYPO_RISK = "Low, if this is what you intended."
 
 
 def _placement(
-    plan: Plan, topic: str, cost: Cost, title: str, risk: str, ops: list[Op]
+    plan: Plan, topic: str, cost: Cost, title: str, risk: str, ops: list[Op], *keys: str
 ) -> Proposal:
-    return Proposal(EditPlacement(plan.situation.ref, ops), topic, cost, title, risk)
+    """`keys` are the node labels that the rule is about."""
+    tradeoff = cost is Cost.RELAX and not plan.own_fault
+    edit = EditPlacement(plan.situation.ref, ops, keys)
+    return Proposal(edit, topic, cost, title, risk, tradeoff=tradeoff)
 
 
 def tolerate(plan: Plan, taint: Taint) -> Iterator[Proposal]:
     nodes = plan.situation.snapshot.nodes.values()
-    has_workers = not all(map(is_control_plane, nodes))
-    if add_on_taint(taint) or (taint.key in CONTROL_PLANE and has_workers):
+    if add_on_taint(taint):
         return
     tainted = [node.name for node in nodes if taint in node.taints]
     risk = f"Its pods may then use {listing(tainted)}, which the taint reserves for other work."
@@ -39,7 +42,22 @@ def tolerate(plan: Plan, taint: Taint) -> Iterator[Proposal]:
         risk += f" The image must be built for {taint.value or 'those nodes'}."
     typo = near_miss(unused_tolerations(plan.pod_spec, plan.situation.snapshot), taint)
     edit, title = AddToleration(plan.situation.ref, taint), f"Tolerate the taint {taint}"
-    yield Proposal(edit, str(taint), Cost.TYPO if typo else Cost.TOLERATE, title, risk)
+    cost, forgotten = Cost.TYPO if typo else Cost.TOLERATE, _has_only_tainted_nodes(plan, taint)
+    yield Proposal(edit, str(taint), cost, title, risk, tradeoff=not (typo or forgotten))
+
+
+def _has_only_tainted_nodes(plan: Plan, taint: Taint) -> bool:
+    """Whether every node that the workload selects, and that has its devices, has this taint."""
+    snapshot, spec = plan.situation.snapshot, plan.situation.workload.spec.template.spec
+    kept, devices = kept_from(spec, snapshot), devices_of(spec)
+    own = [
+        node
+        for name, node in snapshot.nodes.items()
+        if name not in kept
+        and spec.selects(node.labels, name)
+        and devices <= node.allocatable.keys()
+    ]
+    return bool(own) and all(taint in node.taints for node in own)
 
 
 def fix_selector(plan: Plan, key: str, node: NodeState) -> Iterator[Proposal]:
@@ -52,8 +70,9 @@ def fix_selector(plan: Plan, key: str, node: NodeState) -> Iterator[Proposal]:
         ops = [Op("remove", (*path, key))] if fixed.key != key else []
         ops.append(Op("add", (*path, fixed.key), fixed.values[0]))
         title = f"Correct the nodeSelector {key}={wanted} to {fixed}"
-        yield _placement(plan, key, Cost.TYPO, title, _TYPO_RISK, ops)
+        yield _placement(plan, key, Cost.TYPO, title, _TYPO_RISK, ops, key, fixed.key)
     elif not fixed:
+        rules = [Requirement(key, "In", (wanted,))]
         if key in node.labels and key != HOSTNAME and not plan.of(EditPlacement, key):
             # Narrower than removing it, so it is tried first.
             title = (
@@ -61,11 +80,24 @@ def fix_selector(plan: Plan, key: str, node: NodeState) -> Iterator[Proposal]:
                 f" {node.labels[key] or 'the empty value'}"
             )
             op = Op("add", (*path, key), node.labels[key])
-            yield _placement(plan, key, Cost.RELAX, title, _relaxing(key, node), [op])
+            yield _relaxed(plan, key, rules, node, title, [op])
         title = f"Remove {key}={wanted} from the nodeSelector"
-        yield _placement(
-            plan, key, Cost.RELAX, title, _relaxing(key, node), [Op("remove", (*path, key))]
-        )
+        op = Op("remove", (*path, key))
+        yield _relaxed(plan, key, rules, node, title, [op])
+
+
+def _relaxed(
+    plan: Plan, topic: str, rules: Sequence[Requirement], node: NodeState, title: str, ops: list[Op]
+) -> Proposal:
+    """A rule that no node meets is simply wrong. Dropping one that some meet is a trade-off."""
+    situation = plan.situation
+    meant = any(holders_of(rule, situation.snapshot.nodes.values()) for rule in rules)
+    # A pod must go where its volume is, whatever its rules say.
+    tied = any(any(pod.claims()) for pod in situation.pods) and plan.own_fault
+    for_its_image = any(rule.key.endswith(("/arch", "/os")) for rule in rules)
+    keys = [rule.key for rule in rules]
+    proposal = _placement(plan, topic, Cost.RELAX, title, _relaxing(keys[0], node), ops, *keys)
+    return proposal._replace(tradeoff=proposal.tradeoff or for_its_image or (meant and not tied))
 
 
 def _relaxing(key: str, node: NodeState) -> str:
@@ -89,6 +121,7 @@ def fix_node_affinity(
     path = (*root, "nodeSelectorTerms", miss.term, "matchExpressions")
     missed = [(i, each) for i, each in enumerate(term.match_expressions) if each in miss.missed]
     what, topic = listing(map(str, miss.missed)), f"affinity {miss.missed[0].key}"
+    keys = [each.key for each in miss.missed]
     fixes = [correction(each, plan.situation.snapshot) for _, each in missed]
     if all(fixed and fixed.accepts(node.labels.get(fixed.key)) for fixed in fixes):
         ops = [
@@ -96,7 +129,7 @@ def fix_node_affinity(
             for (i, _), f in zip(missed, fixes, strict=True)
         ]
         title = f"Correct the node affinity {what} to {listing(map(str, fixes))}"
-        yield _placement(plan, topic, Cost.TYPO, title, _TYPO_RISK, ops)
+        yield _placement(plan, topic, Cost.TYPO, title, _TYPO_RISK, ops, *keys)
     elif not any(fixes):
         ops = [
             op for i, each in reversed(missed) for op in remove_item((*path, i), "key", each.key)
@@ -105,7 +138,7 @@ def fix_node_affinity(
         if len(missed) == len(term.match_expressions) and not term.match_fields:
             # An empty term would match no node, while no rule at all matches every one.
             ops, title = [Op("remove", root)], f"Remove the required node affinity ({required})"
-        yield _placement(plan, topic, Cost.RELAX, title, _relaxing(miss.missed[0].key, node), ops)
+        yield _relaxed(plan, topic, miss.missed, node, title, ops)
 
 
 def fix_pod_term(
@@ -147,6 +180,7 @@ def fix_pod_term(
         f"Make the {name} on {term.topology_key} preferred, not required",
         risk,
         ops,
+        term.topology_key,
     )
 
 
@@ -159,6 +193,7 @@ def _correct_topology_key(plan: Plan, path: Path, topic: str, wrong: str, right:
         f"Correct the topologyKey {wrong} to {right}",
         _TYPO_RISK,
         [op],
+        right,
     )
 
 
@@ -193,6 +228,7 @@ def fix_spread(
             title,
             risk,
             [setting("minDomains", have)],
+            key,
         )
     elif domains and not all(
         pod.spec.tolerates_all(snapshot.nodes[name].taints) for name in domains.by_node
@@ -206,6 +242,7 @@ def fix_spread(
             title,
             risk,
             [setting("nodeTaintsPolicy", "Honor")],
+            key,
         )
     ops = [setting("whenUnsatisfiable", "ScheduleAnyway")]
     if any(other.topology_key == key and not other.is_hard for other in rules):
@@ -221,6 +258,7 @@ def fix_spread(
         f"Make the spread over {key} a preference (ScheduleAnyway)",
         risk,
         ops,
+        key,
     )
 
 

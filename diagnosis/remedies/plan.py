@@ -8,10 +8,12 @@ from typing import NamedTuple, TypeVar
 from diagnosis.causes.situation import Situation
 from diagnosis.model.pod import PodSpec
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.node_roles import kept_from
 from diagnosis.simulation.budget import Budget
 from diagnosis.simulation.edited import EditedWorkload
-from diagnosis.simulation.edits import Edit, EditPlacement, NodeEdit, RemedyKind
+from diagnosis.simulation.edits import Edit, EditPlacement, NodeEdit, RemedyKind, UndoRollout
 from diagnosis.simulation.outcome import WorkloadOutcome
+from diagnosis.simulation.policy import Footprint
 from diagnosis.simulation.simulator import simulate
 
 E = TypeVar("E", bound=Edit)
@@ -20,8 +22,10 @@ E = TypeVar("E", bound=Edit)
 class Cost(IntEnum):
     """How reluctant a senior SRE would be. Remedies are tried, and listed, in this order."""
 
+    FIX_CULPRIT = 1
     STALE_POD = 5
     UNDO = 10
+    UNDO_ONE_FIELD = 12
     TYPO = 15
     REFINE_RULE = 20
     IN_PLACE = 28
@@ -40,6 +44,8 @@ class Cost(IntEnum):
 
 # Enough to put tolerating another pool's taint behind uncordoning the pod's own node.
 _COST_OF_OTHER_NODES = 18
+# Enough to try every fix that gives nothing up before any that does.
+_COST_OF_TRADEOFF = 60
 # Less than most steps between two costs, so that the worst edit decides.
 _COST_PER_EDIT = 4
 
@@ -54,6 +60,8 @@ class Proposal(NamedTuple):
     risk: str
     # Whether it sends the pod to nodes that it was not meant for.
     to_other_nodes: bool = False
+    # Whether it gives something up, and leaves the culprit alone.
+    tradeoff: bool = False
 
     def is_replaced_by(self, later: "Proposal") -> bool:
         # A placement edit counts on the list indexes that the earlier ones leave.
@@ -64,14 +72,17 @@ class Proposal(NamedTuple):
 class Plan:
     """Proposals that are run together, for one subject."""
 
-    def __init__(self, situation: Situation, proposals: tuple[Proposal, ...] = ()) -> None:
-        self.situation, self.proposals = situation, proposals
+    def __init__(
+        self, situation: Situation, proposals: tuple[Proposal, ...] = (), *, own_fault: bool = True
+    ) -> None:
+        """With `own_fault`, the culprit is the subject, so a change to its rules may be the fix."""
+        self.situation, self.proposals, self.own_fault = situation, proposals, own_fault
         self.edits = [proposal.edit for proposal in proposals]
         self.node_edits = [edit for edit in self.edits if isinstance(edit, NodeEdit)]
 
     def plus(self, proposal: Proposal) -> "Plan":
         kept = (each for each in self.proposals if not each.is_replaced_by(proposal))
-        return Plan(self.situation, (*kept, proposal))
+        return Plan(self.situation, (*kept, proposal), own_fault=self.own_fault)
 
     def of(self, kind: type[E], topic: str | None = None) -> list[E]:
         on_topic = (each.edit for each in self.proposals if topic in (None, each.topic))
@@ -81,7 +92,39 @@ class Plan:
     def cost(self) -> int:
         """That of its worst edit, and a little for each further one."""
         costs = (each.cost + _COST_OF_OTHER_NODES * each.to_other_nodes for each in self.proposals)
-        return max(costs, default=0) + _COST_PER_EDIT * len(self.proposals)
+        extra = _COST_PER_EDIT * len(self.proposals) + _COST_OF_TRADEOFF * self.tradeoff
+        return max(costs, default=0) + extra
+
+    @property
+    def worst(self) -> Cost:
+        return max(each.cost for each in self.proposals)
+
+    @property
+    def tradeoff(self) -> bool:
+        return any(each.tradeoff or each.to_other_nodes for each in self.proposals)
+
+    @property
+    def fixes_culprit(self) -> bool:
+        """Whether it only undoes a change, corrects a typo or acts on the culprit itself."""
+        corrects = self.own_fault and self.worst <= Cost.TYPO
+        return not self.tradeoff and (corrects or self.worst is Cost.FIX_CULPRIT)
+
+    @property
+    def is_allowed(self) -> bool:
+        forbidden = self.situation.options.policy.forbids(Footprint.of(self.edits))
+        return not forbidden and not self._opens_kept_nodes()
+
+    def _opens_kept_nodes(self) -> bool:
+        """Whether it lets the pods onto the control plane, or a device that they do not use."""
+        snapshot, before = self.situation.snapshot, self.situation.workload.spec.template.spec
+        kept = kept_from(before, snapshot)
+        if not kept or self.of(UndoRollout):
+            return False
+        if any(name in kept for edit in self.node_edits for name in edit.nodes):
+            return True
+        return bool(
+            kept.intersection(snapshot.open_to(self.pod_spec)) - {*snapshot.open_to(before)}
+        )
 
     @property
     def shape(self) -> frozenset[tuple[RemedyKind, str]]:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from diagnosis.simulation.edits import Edit, RemedyKind
+from diagnosis.simulation.policy import Footprint
 
 
 class Remedy(Struct, frozen=True):
@@ -13,8 +14,11 @@ class Remedy(Struct, frozen=True):
     risk: str
     # Why a change is not verified. Empty for a verified one, and for an inspection.
     unproved: str = ""
-    # What was simulated, in the order of the commands. It is not part of the JSON.
+    # Whether it gives something up and leaves the culprit alone.
+    tradeoff: bool = False
+    # What was simulated, in the order of the commands. This and `footprint` are not in the JSON.
     edits: tuple[Edit, ...] = ()
+    footprint: Footprint = Footprint()
 
     @property
     def only_inspects(self) -> bool:

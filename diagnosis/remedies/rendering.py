@@ -1,15 +1,33 @@
 """A plan as the reader gets it: a title, the commands that were simulated, and their risk."""
 
-from diagnosis.causes.cause import NextStep
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from diagnosis.causes.cause import Command, NextStep, in_namespace
+from diagnosis.causes.runs import StuckRuns, stuck_runs
 from diagnosis.causes.situation import Situation
 from diagnosis.model.doubts import Doubt
-from diagnosis.remedies.commands import command_for, kubectl
+from diagnosis.model.meta import Ref
+from diagnosis.remedies.commands import commands_for, json_patch, shell_line
 from diagnosis.remedies.plan import Plan
 from diagnosis.remedies.remedy import Remedy
-from diagnosis.simulation.edits import RemedyKind, UndoRollout, by_command
-from diagnosis.wording import continued, count, joined, sentence
+from diagnosis.simulation.edited import EditedWorkload
+from diagnosis.simulation.edits import (
+    DeletePods,
+    Edit,
+    RemedyKind,
+    UndoRollout,
+    WorkloadEdit,
+    by_command,
+)
+from diagnosis.simulation.policy import Footprint
+from diagnosis.wording import agree, continued, count, joined, listing, sentence
 from diagnosis.workloads.changes import Field, changes
 from diagnosis.workloads.managers import Manager
+from diagnosis.workloads.state import WorkloadState
 
 
 class EditRefused(Doubt, frozen=True):
@@ -20,35 +38,153 @@ class EditRefused(Doubt, frozen=True):
         return f"the API does not accept this change to an existing {self.kind}"
 
 
+class OwnerDecides(Doubt, frozen=True):
+    owner: Ref
+
+    @property
+    def message(self) -> str:
+        kind, _, name = self.owner
+        return f"{kind} {name} would undo a direct edit, and its own fields are not read"
+
+
+class NextRunNotSimulated(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "the next run starts later, when the cluster may be different"
+
+
+class HelmHistoryUnread(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "Helm keeps its releases in Secrets, which are not read"
+
+
+@dataclass
+class Draft:
+    """A remedy in parts."""
+
+    titles: list[str]
+    kinds: list[RemedyKind]
+    commands: list[Command]
+    risks: list[str]
+    doubts: list[Doubt]
+
+    def add(self, other: "Draft") -> None:
+        self.titles += other.titles
+        self.kinds += other.kinds
+        self.commands += other.commands
+        self.risks += other.risks
+        self.doubts += other.doubts
+
+    def finish(self, situation: Situation, footprint: Footprint, **more: Any) -> Remedy:
+        kinds = list(dict.fromkeys(self.kinds))
+        return Remedy(
+            title="; ".join([self.titles[0], *map(continued, self.titles[1:])]),
+            kinds=kinds,
+            commands=[shell_line(command, situation) for command in self.commands],
+            verified=not self.doubts,
+            risk=joined(*dict.fromkeys(self.risks)),
+            unproved=sentence(self.doubts[0].message) if self.doubts else "",
+            footprint=footprint._replace(kinds=kinds),
+            **more,
+        )
+
+
 def rendered(plan: Plan, doubts: list[Doubt]) -> Remedy:
-    situation, edited, commands = plan.situation, plan.edited, by_command(plan.edits)
-    edits = tuple(edit for command in commands for edit in command)
-    proposals = sorted(plan.proposals, key=lambda proposal: edits.index(proposal.edit))
-    titles, risks = [each.title for each in proposals], [each.risk for each in proposals]
-    if edited.must_recreate:
-        kind, first = "pod" if situation.bare_pod else situation.ref.kind, len(plan.node_edits)
-        titles[first] = f"Recreate the {kind} with this change: {continued(titles[first])}"
-        doubts, commands = [EditRefused(kind), *doubts], commands[:first]
+    groups = by_command(plan.edits)
+    own = [group for group in groups if isinstance(group[0], WorkloadEdit)]
+    draft = _as_simulated(plan, groups[: len(groups) - len(own)])
+    draft.add(_for_the_workload(plan, own))
+    draft.doubts += doubts
+    edits = tuple(edit for group in groups for edit in group)
+    return draft.finish(plan.situation, Footprint.of(edits), tradeoff=plan.tradeoff, edits=edits)
+
+
+def _as_simulated(plan: Plan, groups: Sequence[list[Edit]]) -> Draft:
+    edits = [edit for group in groups for edit in group]
+    proposals = [plan.proposals[plan.edits.index(edit)] for edit in edits]
+    return Draft(
+        [each.title for each in proposals],
+        [edit.kind for edit in edits],
+        [command for group in groups for command in commands_for(group, plan.edited)],
+        [each.risk for each in proposals],
+        [],
+    )
+
+
+def _for_the_workload(plan: Plan, groups: list[list[Edit]]) -> Draft:
+    """A change is made where it lasts, which may not be the object that was simulated."""
+    situation, edited, manager = plan.situation, plan.edited, plan.situation.manager
+    draft, undoes = _as_simulated(plan, groups), bool(plan.of(UndoRollout))
+    if not (edited.ops or undoes):
+        return draft
+    if runs := stuck_runs(situation):
+        draft.commands = [_patch_cron_job(plan, runs)]
+        draft.titles[0] = f"In CronJob {runs.cron_job.name}, {continued(draft.titles[0])}"
+        draft.add(delete_runs(runs))
+    elif owner := situation.owner:
+        draft = _as_simulated(plan, [g for g in groups if not isinstance(g[0], DeletePods)])
+        draft.titles[0] = f"In {owner.kind} {owner.name}, {continued(draft.titles[0])}"
+        draft.commands, draft.doubts = [], [OwnerDecides(owner.ref)]
+        return draft
+    elif edited.must_recreate:
+        kind = "pod" if situation.bare_pod else situation.ref.kind
+        draft.titles[0] = f"Recreate the {kind} with this change: {continued(draft.titles[0])}"
+        draft.commands, draft.doubts = [], [EditRefused(kind)]
     elif stopped := stopped_at_once(plan):
-        risks.append(recreate_warning(stopped))
+        draft.risks.append(recreate_warning(stopped))
     elif edited.edits_template and situation.rolling and any(p.ready for p in situation.pods):
-        risks.append("This starts a rollout, which replaces the running pods too.")
-    if situation.manager and _seems_to_undo_only_a_restart(plan):
-        risks.append(
+        draft.risks.append("This starts a rollout, which replaces the running pods too.")
+    if manager and _seems_to_undo_only_a_restart(plan):
+        draft.risks.append(
             "If the restart is the only change, the source needs no change. If not, revert the"
             " other change there too."
         )
-    elif situation.manager and (edited.ops or plan.of(UndoRollout)):
-        risks.append(_at_the_source(situation.manager, undo=bool(plan.of(UndoRollout))))
-    return Remedy(
-        title="; ".join([titles[0], *map(continued, titles[1:])]),
-        kinds=list(dict.fromkeys(edit.kind for edit in edits)),
-        commands=[kubectl(command_for(command, edited), situation) for command in commands],
-        verified=not doubts,
-        risk=joined(*dict.fromkeys(risks)),
-        unproved=sentence(doubts[0].message) if doubts else "",
-        edits=edits,
+    elif manager and manager.tool == "helm" and undoes:
+        _through_helm(draft, manager)
+    elif manager:
+        draft.risks.append(at_the_source(manager, undo=undoes))
+    return draft
+
+
+def _patch_cron_job(plan: Plan, runs: StuckRuns) -> Command:
+    job, template = plan.situation.workload, runs.cron_job.spec.job_template.spec.template
+    next_run = replace(job, spec=replace(job.spec, template=template))
+    ops = EditedWorkload(WorkloadState(plan.situation.snapshot, next_run), plan.edits).ops
+    moved = [op._replace(path=("spec", "jobTemplate", *op.path)) for op in ops]
+    return json_patch(str(runs.cron_job.ref), moved)
+
+
+def delete_runs(runs: StuckRuns) -> Draft:
+    names = [job.name for job in runs.jobs]
+    if not names:
+        return Draft([], [], [], [], [NextRunNotSimulated()])
+    jobs = agree(len(names), f"Job {names[0]}", f"Jobs {listing(names, 2)}")
+    risk = (
+        f"{agree(len(names), 'That run', 'Those runs')} never started, and will not be repeated."
+        f" To start one now, use kubectl create job --from={runs.cron_job.ref}."
     )
+    command = in_namespace("delete", "job", *names, "--ignore-not-found")
+    return Draft(
+        [f"Delete the stuck {jobs}"],
+        [RemedyKind.DELETE_JOB],
+        [command],
+        [risk],
+        [NextRunNotSimulated()],
+    )
+
+
+def _through_helm(draft: Draft, release: Manager) -> None:
+    """Helm would not know of kubectl's undo, and its next upgrade would bring the fault back."""
+    draft.titles[0] = f"Roll back Helm release {release.name}"
+    draft.commands[:1] = [
+        Command((verb, release.name), release.namespace, "helm") for verb in ("history", "rollback")
+    ]
+    draft.risks[0] = (
+        "Check in the history that the last upgrade made this change. The rollback undoes all of"
+        " that upgrade, in every object of the release."
+    )
+    draft.doubts.append(HelmHistoryUnread())
 
 
 def stopped_at_once(plan: Plan) -> int:
@@ -67,8 +203,8 @@ def recreate_warning(pods: int) -> str:
 
 
 def inspection(step: NextStep, situation: Situation) -> Remedy:
-    command = kubectl(step.command, situation)
-    return Remedy(step.title, [RemedyKind.INSPECT], [command], False, step.advice)
+    commands, kinds = [shell_line(step.command, situation)], [RemedyKind.INSPECT]
+    return Remedy(step.title, kinds, commands, False, step.advice, footprint=Footprint(kinds))
 
 
 def _seems_to_undo_only_a_restart(plan: Plan) -> bool:
@@ -77,7 +213,7 @@ def _seems_to_undo_only_a_restart(plan: Plan) -> bool:
     return [each.field for each in changes(before, after)] == [Field.RESTART]
 
 
-def _at_the_source(manager: Manager, *, undo: bool) -> str:
+def at_the_source(manager: Manager, *, undo: bool) -> str:
     change = "revert the commit that caused this" if undo else "make this change"
     place = " ".join(filter(None, (manager.repository, manager.path and f"at {manager.path}")))
     name = manager.name
@@ -96,10 +232,9 @@ def _at_the_source(manager: Manager, *, undo: bool) -> str:
                 f" command will be reverted when it next applies it: {change} in {source}."
             )
         case "helm":
-            how = "use helm rollback" if undo else "make this change in its values"
             return (
                 f"Helm release {name} owns this workload, and the command will be reverted by its"
-                f" next upgrade: {how}."
+                " next upgrade: make this change in its values."
             )
     return (
         f"{manager.kind} {name} owns this workload, and the command will be reverted: make the"

@@ -7,25 +7,20 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from diagnosis.causes.cause import Cause
-from diagnosis.causes.node_ranking import NodeVerdicts
-from diagnosis.causes.node_table import short_labels
-from diagnosis.causes.not_created import QuotedRefusal, refusal_clause
+from diagnosis.causes.cause import Cause, OwnFault
+from diagnosis.causes.not_created import QuotedRefusal
 from diagnosis.causes.rollout import changed_by_rollout, related_to
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Ref
 from diagnosis.remedies.plan import Cost, Plan, Proposal
-from diagnosis.remedies.proof import MayBeRefused, Proof
+from diagnosis.remedies.proof import MayBeRefused, Proof, TooLarge, why_not
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rendering import recreate_warning, rendered, stopped_at_once
 from diagnosis.remedies.workload_fixes import with_stale_pods_deleted
 from diagnosis.scheduling.admission.factory import AccountUnread
-from diagnosis.scheduling.admission.limit_range import OutOfRange
 from diagnosis.scheduling.admission.pod_security import LevelNotMet
-from diagnosis.scheduling.admission.quota import OverQuota
-from diagnosis.scheduling.admission.refusals import MissingClass, PodSecurityViolation
 from diagnosis.simulation.budget import Budget, Exhausted
 from diagnosis.simulation.edits import DeletePods, UndoRollout
 from diagnosis.simulation.outcome import WorkloadOutcome
@@ -66,13 +61,7 @@ class RollbackOption(NamedTuple):
     verdict: RollbackVerdict
     # None where it is not worth showing.
     remedy: Remedy | None
-    cost: Cost
-
-
-class TooLarge(Doubt, frozen=True):
-    @property
-    def message(self) -> str:
-        return "the simulation stopped early, because it reached its work limit"
+    plan: Plan
 
 
 def best_rollback(
@@ -80,7 +69,7 @@ def best_rollback(
 ) -> RollbackOption | None:
     """Return the first earlier revision that is worth showing, or else why the likeliest is not."""
     options = []
-    for revision in situation.history.earlier()[:_MOST_REVISIONS]:
+    for revision in [] if situation.rollout else situation.history.earlier()[:_MOST_REVISIONS]:
         options.append(_consider(situation, assessment, revision, proof, budget))
         if options[-1].remedy:
             return options[-1]
@@ -108,12 +97,15 @@ def _consider(
     proposal = Proposal(
         UndoRollout(situation.ref, revision), "", cost, f"Roll back to {name}", risk
     )
-    plan = with_stale_pods_deleted(Plan(situation, (proposal,)))
+    own_fault = isinstance(assessment.culprit, OwnFault)
+    plan = with_stale_pods_deleted(Plan(situation, (proposal,), own_fault=own_fault))
     outcome = None
     with suppress(Exhausted):
         outcome = plan.simulate(budget)
     doubts: list[Doubt] = proof.doubts(outcome) if outcome else [TooLarge()]
     helps, reason = _decide(situation, assessment, revision, outcome, doubts)
+    if not plan.is_allowed:
+        helps, reason = False, "the policy file forbids it"
     warnings = [f"This is not proved: {doubts[0].message}."] if doubts else []
     if stopped := stopped_at_once(plan):
         warnings.append(recreate_warning(stopped))
@@ -131,7 +123,7 @@ def _consider(
         helps_with_restart_kept=helps is True
         and (not restarted or _fits_with_restart_kept(situation, proposal, doubts, proof, budget)),
     )
-    return RollbackOption(verdict, None if helps is False else rendered(plan, doubts), cost)
+    return RollbackOption(verdict, None if helps is False else rendered(plan, doubts), plan)
 
 
 def _fits_with_restart_kept(
@@ -158,7 +150,7 @@ def _decide(
     if situation.workload.spec.paused:
         return False, "the Deployment is paused, so it cannot be rolled back"
     if outcome and not outcome.fits:
-        return False, f"{name} {_why_not(outcome)}"
+        return False, f"{name} {why_not(outcome)}"
     if refusal := next((each for each in doubts if isinstance(each, LevelNotMet)), None):
         return None, f"{name} is not proved to work: {refusal.message}"
     if assessment.stage == "not-started":
@@ -183,18 +175,3 @@ def _avoids(revision: Revision, cause: Cause) -> bool:
     """Whether the cause is a missing ServiceAccount that this revision does not use."""
     account = revision.template.spec.service_account_name or "default"
     return isinstance(cause, QuotedRefusal) and cause.missing_account not in ("", account)
-
-
-def _why_not(outcome: WorkloadOutcome) -> str:
-    match outcome.faults:
-        case [MissingClass() | PodSecurityViolation() as fault, *_]:
-            return f"would be refused: {refusal_clause(fault)}"
-        case [OverQuota() as over, *_]:
-            return f"would be refused by ResourceQuota {over.quota}"
-        case [OutOfRange() as outside, *_]:
-            return f"would be refused by LimitRange {outside.limit_range}"
-    verdicts = NodeVerdicts(outcome.stuck, outcome.snapshot) if outcome.stuck else None
-    if not verdicts or not verdicts.ranks or verdicts.fitting:
-        return "would not fit either"
-    nearest = verdicts.ranks[0].name
-    return f"would not fit either ({nearest}: {listing(short_labels(verdicts.blockers[nearest]))})"

@@ -6,7 +6,7 @@ one at a time, until a node would take the pod, and then the longer plan is simu
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count, islice
@@ -19,12 +19,13 @@ from diagnosis.remedies.plan import Cost, Plan
 from diagnosis.scheduling.admission.limit_range import OutOfRange
 from diagnosis.scheduling.admission.quota import OverQuota
 from diagnosis.scheduling.blockers import RepelledBy, Shortfall
+from diagnosis.scheduling.node_roles import kept_from
 from diagnosis.simulation.budget import Budget
 from diagnosis.simulation.edits import Edit, RemedyKind
 from diagnosis.simulation.outcome import WorkloadOutcome
 
 # A report also needs room for a rollback and for new nodes.
-_MOST_PLANS = 3
+_MOST_PLANS = 4
 # A third plan of the same kinds would differ only in its nodes or numbers.
 _MOST_OF_SAME_KINDS = 2
 # Nobody would run more than this at night.
@@ -32,7 +33,7 @@ _MOST_EDITS = 6
 # Groups of nodes beyond these have too much wrong with them.
 _NEAREST_GROUPS = 4
 # More than any plan costs, so that a last resort goes to the back of the queue.
-_COST_OF_LAST_RESORT = 100
+_COST_OF_LAST_RESORT = 200
 # Ranking a node runs every filter to its end, which takes about this many quick checks.
 _WORK_PER_RANKED_NODE = 3
 
@@ -64,13 +65,14 @@ def _is_simpler(found: Plan, plan: Plan) -> bool:
 
 
 class Search:
-    def __init__(self, budget: Budget) -> None:
-        self._budget = budget
+    def __init__(self, budget: Budget, known: Sequence[Plan] = ()) -> None:
+        """`known` plans fit already, so none is offered that only adds to one of them."""
+        self._budget, self._known = budget, known
         self._queue: list[_Candidate] = []
         self._serial = count()
         self._tried: set[frozenset[Edit]] = set()
         self._found: list[Plan] = []
-        # The best distance of any node at the start. The pod was not meant for those beyond it.
+        # The pod was not meant for the nodes beyond this distance.
         self._best_distance: int | None = None
 
     def plans_that_fit(
@@ -80,7 +82,7 @@ class Search:
         self._push(start)
         self._extend(start, stall, last_resort=False)
         by_kinds: Counter[frozenset[RemedyKind]] = Counter()
-        fits_own_nodes = recreated = False
+        fits_own_nodes, recreated = bool(self._known), False
         while self._queue and len(self._found) < _MOST_PLANS:
             candidate = heapq.heappop(self._queue)
             plan, last_resort = candidate.plan, candidate.last_resort
@@ -88,14 +90,14 @@ class Search:
             # With a fix on the pod's own nodes, nobody should touch those of another pool.
             if fits_own_nodes and (last_resort or (elsewhere and plan.node_edits)):
                 continue
-            if any(_is_simpler(found, plan) for found in self._found):
+            if any(_is_simpler(found, plan) for found in (*self._known, *self._found)):
                 continue
             if recreated and plan.edited.must_recreate:
                 continue
             if candidate.goal and self._refine(candidate, candidate.goal):
                 continue
             whole = workload_fixes.with_stale_pods_deleted(plan)
-            if not whole.edits or frozenset(whole.edits) in self._tried:
+            if not whole.edits or frozenset(whole.edits) in self._tried or not whole.is_allowed:
                 continue
             self._tried.add(frozenset(whole.edits))
             outcome = whole.simulate(self._budget)
@@ -109,7 +111,7 @@ class Search:
             elif by_kinds[kinds] < _MOST_OF_SAME_KINDS:
                 by_kinds[kinds] += 1
                 self._found.append(plan)
-                fits_own_nodes |= not (elsewhere or outcome.doubts or plan.cost >= Cost.DOWNTIME)
+                fits_own_nodes |= not (elsewhere or outcome.doubts or whole.worst >= Cost.DOWNTIME)
                 yield whole, outcome
 
     def _push(self, plan: Plan, goal: _Goal | None = None, last_resort: bool = False) -> None:
@@ -150,14 +152,17 @@ class Search:
         return any(map(self._budget.checks(pod, emptied).fits, emptied.nodes.values()))
 
     def _goals(self, verdicts: NodeVerdicts, stall: WorkloadOutcome) -> list[_Goal]:
-        if self._best_distance is None and verdicts.ranks:
-            self._best_distance = verdicts.ranks[0].distance
         groups: dict[tuple[int, tuple[Hashable, ...]], list[str]] = defaultdict(list)
         key_if_fixable = cache(lambda blocker: blocker.group_key if is_fixable(blocker) else None)
-        for rank in verdicts.ranks:
+        spec, snapshot = verdicts.pod.spec, verdicts.snapshot
+        closed = kept_from(spec, snapshot).difference(snapshot.open_to(spec))
+        for rank in (each for each in verdicts.ranks if each.name not in closed):
             keys = tuple(map(key_if_fixable, verdicts.blockers[rank.name]))
             if keys and None not in keys:
                 groups[rank.distance, keys].append(rank.name)
+        if self._best_distance is None and groups:
+            # With no node that it was meant for, the nearest that an edit can open are its own.
+            self._best_distance = 0 if verdicts.intended else next(iter(groups))[0]
         return [
             _Goal(stall, nodes, distance > (self._best_distance or 0))
             for (distance, _), nodes in islice(groups.items(), _NEAREST_GROUPS)

@@ -12,12 +12,14 @@ from diagnosis.model.pod import Container, Pod, PodSpec, Resources
 from diagnosis.model.quantity import Quantity, is_bytes, is_countable, quantity, spell
 from diagnosis.model.requests import occupied_by, requests_of
 from diagnosis.remedies.plan import Cost, Plan, Proposal
+from diagnosis.remedies.usage import cut_warnings, is_below_usage
 from diagnosis.scheduling.admission.limit_range import OutOfRange, Side
 from diagnosis.scheduling.admission.quota import OverQuota, charge_for
 from diagnosis.scheduling.blockers import Shortfall
 from diagnosis.simulation.edits import WHOLE_POD, SetResources
 from diagnosis.simulation.outcome import WorkloadOutcome
-from diagnosis.wording import listing, sentence
+from diagnosis.wording import joined, listing, sentence
+from diagnosis.workloads.changes import Field
 
 _Values = dict[tuple[str, Side], Quantity]
 _SIDES: tuple[Side, ...] = ("requests", "limits")
@@ -37,6 +39,7 @@ def to_fit(
 ) -> Iterator[Proposal]:
     resource, nodes = lack.resource, stall.snapshot.nodes
     yield from _correct_request(plan, resource)
+    yield from _as_before(plan, resource)
     own: Counter[str] = Counter()
     for replica in stall.replicas:
         own[replica.node] += occupied_by(replica.pod).get(resource, 0)
@@ -76,6 +79,8 @@ def to_pass_quota(
     if fault.charged_for is None:
         return
     side, resource = fault.charged_for
+    yield from _correct_request(plan, resource)
+    yield from _as_before(plan, resource)
     left = fault.hard - fault.used
     own = sum(charge_for(replica.pod.spec, fault.entry) for replica in stall.replicas)
     share = (left + own) // max(stall.wanted, 1)
@@ -105,6 +110,7 @@ def _charged_at_most(entry: str, most: int) -> Callable[[PodSpec], bool]:
 
 def to_pass_limit_range(plan: Plan, pod: Pod, fault: OutOfRange) -> Iterator[Proposal]:
     resource, name = fault.resource, fault.container
+    yield from _as_before(plan, resource)
     if not name:
         if fault.rule == "max" and fault.actual:
             within = _charged_at_most(f"{fault.side}.{resource}", fault.bound)
@@ -209,6 +215,26 @@ def _correct_request(plan: Plan, resource: str) -> Iterator[Proposal]:
     return _corrected(plan, resource, values)
 
 
+def _as_before(plan: Plan, resource: str) -> Iterator[Proposal]:
+    """Undo just this part of the last rollout, and keep the rest, such as its new image."""
+    situation, before = plan.situation, plan.situation.last_good
+    raised = [change for change in situation.changes if change.resource == resource]
+    containers = {container.name for container in plan.pod_spec.all_containers}
+    values: _Values = {
+        (change.container, "requests" if change.field is Field.REQUEST else "limits"): change.before
+        for change in raised
+        if isinstance(change.before, Quantity) and change.container in containers
+    }
+    undoable = before and values and len(values) == len(raised) and plan.own_fault
+    if before and undoable and not plan.of(SetResources, resource):
+        title = f"Set {resource} back to {listing(map(str, values.values()))}"
+        risk = (
+            f"This is the value of revision {before.number}. If the new revision needs more,"
+            f" {_if_too_small(resource)}."
+        )
+        yield from _resizing(plan, resource, values, Cost.UNDO_ONE_FIELD, title, risk)
+
+
 def correct_memory_limit(plan: Plan) -> Iterator[Proposal]:
     values: _Values = {
         (container.name, side): meant
@@ -222,10 +248,19 @@ def correct_memory_limit(plan: Plan) -> Iterator[Proposal]:
 
 def _corrected(plan: Plan, resource: str, values: _Values) -> Iterator[Proposal]:
     if values and not plan.of(SetResources, resource):
-        edit = SetResources(plan.situation.ref, resource, values)
         title = f"Correct the unit: set {resource} to {listing(map(str, values.values()))}"
         risk = f"If it needs more, {_if_too_small(resource)}."
-        yield Proposal(edit, resource, Cost.TYPO, title, risk)
+        yield from _resizing(plan, resource, values, Cost.TYPO, title, risk)
+
+
+def _resizing(
+    plan: Plan, resource: str, values: _Values, cost: Cost, title: str, risk: str, cut: bool = False
+) -> Iterator[Proposal]:
+    if resource == "memory" and is_below_usage(plan.situation, resource, values):
+        return
+    edit = SetResources(plan.situation.ref, resource, values)
+    risk = joined(risk, cut_warnings(plan.situation, resource) if cut else "")
+    yield Proposal(edit, resource, cost, title, risk, tradeoff=cut)
 
 
 def _edit(plan: Plan, pod: Pod, resource: str, values: _Values) -> Iterator[Proposal]:
@@ -237,7 +272,7 @@ def _edit(plan: Plan, pod: Pod, resource: str, values: _Values) -> Iterator[Prop
     original = Plan(plan.situation).edited.remake(pod).spec
     before = {container.name: container.resources for container in original.all_containers}
     before |= {WHOLE_POD: original.resources} if original.resources else {}
-    steps, risks, cost = [], [], Cost.RESIZE
+    steps, risks, cost, cut = [], [], Cost.RESIZE, False
     for (name, side), value in values.items():
         was = getattr(before[name], side).get(resource)
         what = f"the {resource} {side.removesuffix('s')}{f' of {name}' if len(before) > 1 else ''}"
@@ -257,10 +292,9 @@ def _edit(plan: Plan, pod: Pod, resource: str, values: _Values) -> Iterator[Prop
                 f"{what} drops by {min(drop, 99)}%: if it needs more, {_if_too_small(resource)}"
             )
         )
-        cost = Cost.DEEP_CUT if drop > _DEEP_CUT_PERCENT else cost
-    edit = SetResources(plan.situation.ref, resource, values)
+        cost, cut = Cost.DEEP_CUT if drop > _DEEP_CUT_PERCENT else cost, True
     title = sentence(listing(steps)).removesuffix(".")
-    yield Proposal(edit, resource, cost, title, " ".join(risks))
+    yield from _resizing(plan, resource, values, cost, title, " ".join(risks), cut)
 
 
 def _if_too_small(resource: str) -> str:

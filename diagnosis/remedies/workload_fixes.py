@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from diagnosis.causes.holders import recent_growth
 from diagnosis.remedies.plan import Cost, Plan, Proposal
 from diagnosis.simulation.edits import DeletePods, Scale, SetRollingUpdate
 from diagnosis.simulation.outcome import WorkloadOutcome
@@ -32,12 +33,15 @@ def replace_in_place(plan: Plan, stall: WorkloadOutcome) -> Iterator[Proposal]:
         cost=Cost.DOWNTIME if outage or down > max(unavailable, 1) else Cost.IN_PLACE,
         title=f"Let the rollout replace pods in place (maxSurge 0, maxUnavailable {down})",
         risk=f"{risk} Nothing serves until the new pod is ready." if outage else risk,
+        tradeoff=outage and not plan.own_fault,
     )
 
 
 def scale_down(plan: Plan, stall: WorkloadOutcome) -> Iterator[Proposal]:
     situation, placed = plan.situation, len(stall.placed)
     adapter = situation.adapter
+    if situation.rollout:
+        return
     # While old pods hold room, what is placed says nothing of how many new ones would fit.
     mid_rollout = any(map(situation.history.is_old, situation.pods)) or any(
         replica.revision != plan.edited.revision for replica in stall.placed
@@ -57,7 +61,10 @@ def scale_down(plan: Plan, stall: WorkloadOutcome) -> Iterator[Proposal]:
             f" lower its maxReplicas to {placed}{floor}."
         )
     title = f"Scale to the {count(placed, 'replica')} that {agree(placed, 'fits', 'fit')}"
-    yield Proposal(Scale(situation.ref, placed), "", Cost.SCALE_DOWN, title, risk)
+    grew = recent_growth(situation, stall.stuck, situation.ref) if stall.stuck else None
+    undoes = plan.own_fault and not autoscaler and grew and grew.how == "scaled" and grew.earlier
+    edit, tradeoff = Scale(situation.ref, placed), not undoes or undoes > placed
+    yield Proposal(edit, "", Cost.SCALE_DOWN, title, risk, tradeoff=tradeoff)
 
 
 def with_stale_pods_deleted(plan: Plan) -> Plan:

@@ -40,6 +40,9 @@ class Code(StrEnum):
     INIT_CONTAINER = "init-container"
     KUBELET_SILENT = "kubelet-silent"
 
+    # This is for a pod that runs, and crashes or is not ready.
+    NOT_SERVING = "not-serving"
+
     # These stop a pod from being created.
     QUOTA = "quota"
     LIMIT_RANGE = "limit-range"

@@ -2,7 +2,6 @@
 
 from enum import Enum, auto
 
-from diagnosis.model.node import NodeState
 from diagnosis.model.selectors import Taint
 
 # The prefixes of taints that report a node's state.
@@ -48,7 +47,3 @@ def add_on_taint(taint: Taint) -> AddOnTaint | None:
         if any(fragment in taint.key for fragment in fragments):
             return meaning
     return None
-
-
-def is_control_plane(node: NodeState) -> bool:
-    return any(taint.key in CONTROL_PLANE for taint in node.taints)

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from diagnosis.model.doubts import Doubt
-from diagnosis.model.meta import Annotations, Meta, Owner
+from diagnosis.model.meta import Annotations, Meta
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.storage import (
@@ -13,7 +13,6 @@ from diagnosis.model.storage import (
     StorageClass,
 )
 from diagnosis.model.volumes import candidates_for, match_volumes, users_of
-from diagnosis.model.workload import Workload
 
 
 class NeedsProvisioning(Doubt, frozen=True):
@@ -34,30 +33,12 @@ class ClaimHeldElsewhere(Doubt, frozen=True):
         )
 
 
-def create_for(pod: Pod, workload: Workload, snapshot: Snapshot) -> tuple[Snapshot, Doubt | None]:
-    """Make the claims of a new pod's ephemeral volumes, and of its StatefulSet's templates."""
-    templates = {
-        f"{each.metadata.name}-{pod.name}": each
-        for each in workload.spec.volume_claim_templates
-        if not snapshot.get(
-            PersistentVolumeClaim, pod.namespace, f"{each.metadata.name}-{pod.name}"
-        )
-    } | {
-        f"{pod.name}-{v.name}": v.ephemeral.volume_claim_template
-        for v in pod.spec.volumes
-        if v.ephemeral
-    }
+def create(
+    claims: list[PersistentVolumeClaim], snapshot: Snapshot
+) -> tuple[Snapshot, Doubt | None]:
+    """Store a new pod's claims, and bind those that do not wait for its node."""
     doubt = None
-    for name, template in templates.items():
-        owners = (Owner("Pod", pod.name, controller=True),)
-        metadata = replace(
-            template.metadata, name=name, namespace=pod.namespace, owner_references=owners
-        )
-        claim = PersistentVolumeClaim(metadata, template.spec)
-        defaults = [each for each in snapshot.all(StorageClass) if each.is_default]
-        if claim.spec.storage_class_name is None and defaults:
-            newest = max(defaults, key=lambda each: (each.created, each.name))
-            claim = replace(claim, spec=replace(claim.spec, storage_class_name=newest.name))
+    for claim in claims:
         snapshot = snapshot.updated([claim])
         kind = snapshot.get(StorageClass, "", claim.class_name)
         if kind and kind.waits_for_pod:
@@ -68,7 +49,7 @@ def create_for(pod: Pod, workload: Workload, snapshot: Snapshot) -> tuple[Snapsh
             snapshot = _bound(claim, volumes[0], snapshot)
         elif kind and kind.provisions:
             snapshot, doubt = (
-                _bound(claim, PersistentVolume(Meta(name)), snapshot),
+                _bound(claim, PersistentVolume(Meta(claim.name)), snapshot),
                 NeedsProvisioning(),
             )
     return snapshot, doubt

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from diagnosis.model.meta import Object, condition
+from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.admission.quota import QuotaUsage
@@ -54,14 +54,20 @@ class SimulatedCluster:
         self.snapshot = self.with_node(edit)
         self.other_pods.room_opened(edit.name)
 
+    def stop_other_pods(self, refs: Sequence[Ref]) -> None:
+        self.other_pods.forget(set(refs))
+        for pod in map(self.snapshot.lookup, refs):
+            if isinstance(pod, Pod):
+                self.remove(pod)
+
     def remove(self, pod: Pod) -> bool:
         """Take away a deleted pod. Return False if it stays, because its node is unreachable."""
-        self.quotas[pod.namespace].charge(pod.spec, -1)
+        if quotas := self.quotas.get(pod.namespace):
+            quotas.charge(pod.spec, -1)
         node = self.snapshot.nodes.get(pod.spec.node_name)
         if node is None:
             return True
-        ready = condition(node.node.status.conditions, "Ready")
-        if ready and ready.status == "Unknown":
+        if node.unreachable:
             return False
         self.budget.spend(POD_WORK)
         self.snapshot = self.snapshot.updated(delete=[pod.ref])

@@ -35,6 +35,14 @@ class RemedyKind(StrEnum):
     SCALE = "scale"
     ROLLBACK = "rollback"
     DELETE_POD = "delete-pod"
+    SCALE_NEIGHBOUR = "scale-neighbour"
+    SET_PRIORITY = "set-priority"
+    RAISE_QUOTA = "raise-quota"
+    SUSPEND = "suspend"
+    DELETE_JOB = "delete-job"
+    ABORT_ROLLOUT = "abort-rollout"
+    FENCE_NODE = "fence-node"
+    EDIT_NODE_POOL = "edit-node-pool"
     # The only kind that edits nothing.
     INSPECT = "inspect"
 
@@ -42,6 +50,16 @@ class RemedyKind(StrEnum):
 @dataclass(frozen=True)
 class Edit:
     kind: ClassVar[RemedyKind]
+
+    @property
+    def namespace(self) -> str:
+        """That of what it changes. Empty for a node."""
+        return ""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The keys of the taints and labels that it is about."""
+        return ()
 
 
 @dataclass(frozen=True)
@@ -78,6 +96,10 @@ class LabelNodes(NodeEdit):
     value: str
     overwrite: bool = False
 
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (self.key,)
+
     def apply(self, node: Node) -> Node:
         labels = node.labels | {self.key: self.value}
         return replace(node, metadata=replace(node.metadata, labels=labels))
@@ -92,8 +114,12 @@ class RemoveTaint(NodeEdit):
     kind = RemedyKind.REMOVE_TAINT
     taint: Taint
 
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (self.taint.key,)
+
     def apply(self, node: Node) -> Node:
-        kept = tuple(taint for taint in node.spec.taints if taint != self.taint)
+        kept = tuple(taint for taint in node.spec.taints if taint.plain != self.taint)
         return replace(node, spec=replace(node.spec, taints=kept))
 
     def words(self) -> tuple[str, ...]:
@@ -103,6 +129,12 @@ class RemoveTaint(NodeEdit):
 @dataclass(frozen=True)
 class Uncordon(NodeEdit):
     kind = RemedyKind.UNCORDON
+    # A label that just these nodes have, which is shorter than their names.
+    selector: str = ""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (CORDON.key,)
 
     def apply(self, node: Node) -> Node:
         # The node controller removes the taint that mirrors the cordon.
@@ -110,12 +142,43 @@ class Uncordon(NodeEdit):
         return replace(node, spec=replace(node.spec, taints=kept, unschedulable=False))
 
     def words(self) -> tuple[str, ...]:
-        return ("uncordon", *self.nodes)
+        return ("uncordon", *(("-l", self.selector) if self.selector else self.nodes))
+
+
+@dataclass(frozen=True)
+class RaiseQuota(Edit):
+    kind = RemedyKind.RAISE_QUOTA
+    quota: Ref
+    hard: dict[str, Quantity] = field(hash=False)
+
+    @property
+    def namespace(self) -> str:
+        return self.quota.namespace
+
+
+@dataclass(frozen=True)
+class ScaleNeighbour(Edit):
+    """Its controller is not simulated, so the edit says which of its pods go."""
+
+    kind = RemedyKind.SCALE_NEIGHBOUR
+    neighbour: Ref
+    replicas: int
+    stopped: tuple[Ref, ...]
+    # The HorizontalPodAutoscaler whose maximum is lowered first, so that it does not undo this.
+    autoscaler: str = ""
+
+    @property
+    def namespace(self) -> str:
+        return self.neighbour.namespace
 
 
 @dataclass(frozen=True)
 class WorkloadEdit(Edit):
     workload: Ref
+
+    @property
+    def namespace(self) -> str:
+        return self.workload.namespace
 
 
 @dataclass(frozen=True)
@@ -129,6 +192,10 @@ class SpecEdit(WorkloadEdit):
 class AddToleration(SpecEdit):
     kind = RemedyKind.ADD_TOLERATION
     taint: Taint
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (self.taint.key,)
 
     def ops(self, document: Any) -> Iterator[Op]:
         taint = self.taint
@@ -145,6 +212,11 @@ class EditPlacement(SpecEdit):
 
     kind = RemedyKind.EDIT_PLACEMENT
     operations: list[Op] = field(hash=False)
+    labels: tuple[str, ...] = ()
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.labels
 
     def ops(self, document: Any) -> Iterator[Op]:
         for op in self.operations:
@@ -168,6 +240,15 @@ class SetResources(SpecEdit):
         for (container, side), value in self.values.items():
             path = (*POD_SPEC, *places.get(container, ()), "resources", side, self.resource)
             yield put(document, path, value.text)
+
+
+@dataclass(frozen=True)
+class SetPriority(SpecEdit):
+    kind = RemedyKind.SET_PRIORITY
+    priority_class: str
+
+    def ops(self, document: Any) -> Iterator[Op]:
+        yield put(document, (*POD_SPEC, "priorityClassName"), self.priority_class)
 
 
 @dataclass(frozen=True)
@@ -206,8 +287,8 @@ class DeletePods(WorkloadEdit):
 def by_command(edits: Sequence[Edit]) -> list[list[Edit]]:
     """Group edits into commands, in the order in which they are both printed and simulated.
 
-    Nodes come first, so that there is room. All edits to one spec share a command, because two
-    would start two rollouts. Pods are deleted last, so that they return with the new template.
+    What makes room comes first. All edits to one spec share a command, because two would start
+    two rollouts. Pods are deleted last, so that they return with the new template.
     """
     specs: dict[Ref, list[Edit]] = {}
     for edit in edits:
@@ -217,4 +298,5 @@ def by_command(edits: Sequence[Edit]) -> list[list[Edit]]:
     def alone(*kinds: type[Edit]) -> list[list[Edit]]:
         return [[edit] for edit in edits if isinstance(edit, kinds)]
 
-    return [*alone(AddNode, NodeEdit), *specs.values(), *alone(UndoRollout), *alone(DeletePods)]
+    room = alone(AddNode, NodeEdit, RaiseQuota, ScaleNeighbour)
+    return [*room, *specs.values(), *alone(UndoRollout), *alone(DeletePods)]

@@ -25,10 +25,14 @@ def new_node(edit: AddNode, snapshot: Snapshot, followed: Collection[Ref] = ()) 
     """
     model, name = snapshot.nodes[edit.model.like], edit.name
     taints = tuple(
-        t for t in model.taints if not t.key.startswith(SYSTEM_TAINTS) and not add_on_taint(t)
+        taint
+        for taint in model.node.spec.taints
+        if not taint.key.startswith(SYSTEM_TAINTS) and not add_on_taint(taint)
     )
     metadata = Meta(name, labels=model.labels | edit.model.labels | {HOSTNAME: name})
-    grown = snapshot.updated([Node(metadata, NodeSpec(taints), model.node.status)])
+    grown = snapshot.updated(
+        [Node(metadata, NodeSpec(taints), replace(model.node.status, conditions=()))]
+    )
     # A copy of a real pod has what admission added, and needs no DaemonSet in the snapshot.
     copies = {
         Ref(owner.kind, pod.namespace, owner.name): replace(

@@ -1,5 +1,6 @@
 """The waiting pods of other workloads. They compete for any room that an edit opens."""
 
+from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
@@ -35,6 +36,9 @@ class OtherPods:
 
     def add_first(self, pods: list[Pod]) -> None:
         self._waiting[:0] = pods
+
+    def forget(self, refs: set[Ref]) -> None:
+        self._waiting = [pod for pod in self._waiting if pod.ref not in refs]
 
     def room_opened(self, node: str) -> None:
         self._opened[node] = None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from diagnosis.model.doubts import Doubt
-from diagnosis.model.meta import Owner, Ref
+from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.admission.refusals import AdmissionFault
@@ -100,12 +100,10 @@ class ControllerBehind(Doubt, frozen=True):
         return "its controller has not yet acted on its latest change"
 
 
-class RevertedByOwner(Doubt, frozen=True):
-    owner: Owner
-
+class RolloutStepsUnknown(Doubt, frozen=True):
     @property
     def message(self) -> str:
-        return f"{self.owner.kind} {self.owner.name} would undo the change immediately"
+        return "the Rollout's later steps are not simulated"
 
 
 def _other_controllers(edited: EditedWorkload) -> Iterator[Doubt]:
@@ -116,7 +114,7 @@ def _other_controllers(edited: EditedWorkload) -> Iterator[Doubt]:
         if autoscaler and scale.replicas < autoscaler.spec.min_replicas:
             yield ScaledUpAgain(autoscaler.name)
     current, template = state.history.current, state.workload.spec.template
-    if current and changes(current.template, template):
+    if state.rollout and current and len(state.all_pods) > len(state.pods):
+        yield RolloutStepsUnknown()
+    elif current and changes(current.template, template):
         yield ControllerBehind()
-    if (owner := state.subject.controller) and state.adapter.follows_its_owner and edited.ops:
-        yield RevertedByOwner(owner)

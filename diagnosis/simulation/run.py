@@ -7,7 +7,16 @@ from diagnosis.simulation.budget import Budget
 from diagnosis.simulation.cluster import SimulatedCluster
 from diagnosis.simulation.controllers import controller_for
 from diagnosis.simulation.edited import EditedWorkload
-from diagnosis.simulation.edits import AddNode, DeletePods, Edit, NodeEdit, NodeModel, WorkloadEdit
+from diagnosis.simulation.edits import (
+    AddNode,
+    DeletePods,
+    Edit,
+    NodeEdit,
+    NodeModel,
+    RaiseQuota,
+    ScaleNeighbour,
+    WorkloadEdit,
+)
 from diagnosis.simulation.orders import UNTIL_REST, Order
 from diagnosis.simulation.outcome import Outcome, outcome_of
 from diagnosis.simulation.scheduler import Scheduler
@@ -57,6 +66,10 @@ class Run:
                 self._cluster.add_node(edit)
             case NodeEdit() as edit:
                 self._cluster.edit_nodes(edit)
+            case RaiseQuota(quota, hard):
+                self._cluster.quotas[quota.namespace].set_limits(quota.name, hard)
+            case ScaleNeighbour(stopped=stopped):
+                self._cluster.stop_other_pods(stopped)
             case DeletePods(ref, pods):
                 workload = self._workloads[ref]
                 for name in filter(workload.replicas.__contains__, pods):

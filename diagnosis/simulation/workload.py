@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.pod import Pod
 from diagnosis.model.workload import Workload
+from diagnosis.scheduling.admission.new_claims import ephemeral_claims, stateful_claims
 from diagnosis.scheduling.admission.refusals import AdmissionFault, admission_faults
 from diagnosis.simulation import claims
 from diagnosis.simulation.budget import POD_WORK
@@ -107,7 +108,10 @@ class SimulatedWorkload:
         cluster.budget.spend(POD_WORK)
         name = name or f"{self.current.name}-new-{self.created.total()}"
         pod, doubt = self.edited.make(self.templates[revision], name, revision, node)
-        faults = admission_faults(pod.spec, namespace, cluster.snapshot, cluster.quotas[namespace])
+        snapshot, quotas = cluster.snapshot, cluster.quotas[namespace]
+        needed = stateful_claims(pod, self.current, snapshot) + ephemeral_claims(pod, snapshot)
+        faults = admission_faults(pod.spec, namespace, snapshot, quotas)
+        faults += quotas.claim_refusals(needed)
         if revision == self.revision:
             self.refused = (pod, faults) if faults else None
         if faults or _exceeds_its_limits(pod):
@@ -119,8 +123,9 @@ class SimulatedWorkload:
             self.doubt(DevicesNotSimulated())
             pod = replace(pod, spec=replace(pod.spec, resource_claims=()))
         self.created[revision] += 1
-        cluster.quotas[namespace].charge(pod.spec, 1)
-        cluster.snapshot, doubt = claims.create_for(pod, self.current, cluster.snapshot)
+        quotas.charge(pod.spec, 1)
+        quotas.charge_claims(needed)
+        cluster.snapshot, doubt = claims.create(needed, snapshot)
         self.doubt(doubt)
         replica = self.replicas[pod.name] = Replica(pod, revision)
         if pod.spec.node_name:

@@ -121,7 +121,8 @@ def _settings(template: Template) -> Iterator[_Setting]:
     yield _Setting(Field.TOPOLOGY_SPREAD, _joined(spreads))
     yield _Setting(Field.TOLERATIONS, _joined(spec.tolerations))
     for key, label in template.metadata.labels.items():
-        if key != TEMPLATE_HASH:
+        # Argo Rollouts has the same label, with a prefix.
+        if not key.endswith(TEMPLATE_HASH):
             yield _Setting(Field.LABEL, label, key)
     for volume in spec.volumes:
         yield _Setting(Field.VOLUME, describe_volume(volume), volume.name)

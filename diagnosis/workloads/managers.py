@@ -8,8 +8,9 @@ from diagnosis.model.gitops import Application, GitRepository, Kustomization
 from diagnosis.model.kinds import KINDS
 from diagnosis.model.meta import Object
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.model.workload import HorizontalPodAutoscaler
+from diagnosis.model.workload import CronJob, HorizontalPodAutoscaler
 from diagnosis.workloads.adapters import adapter_for_owner
+from diagnosis.workloads.owners import is_rollout, owner_of
 
 
 class Manager(Struct, frozen=True):
@@ -26,9 +27,11 @@ class Manager(Struct, frozen=True):
 
 
 def manager_of(snapshot: Snapshot, subject: Object) -> Manager | None:
-    owner = subject.controller
-    if owner and owner.kind == "Rollout":
-        return Manager("argo-rollouts", owner.kind, subject.namespace, owner.name)
+    owner, outer = subject.controller, owner_of(snapshot, subject)
+    if isinstance(outer, CronJob):
+        return manager_of(snapshot, outer)
+    if outer and is_rollout(outer):
+        return Manager("argo-rollouts", outer.kind, subject.namespace, outer.name)
     if owner and owner.kind != "Node" and not adapter_for_owner(owner):
         return Manager("operator", owner.kind, subject.namespace, owner.name)
     return _argocd(snapshot, subject) or _flux(snapshot, subject) or _helm(subject)

@@ -1,11 +1,12 @@
 """Which workload owns a pod, and which pods a workload has."""
 
+from diagnosis.model.kinds import outer_owner
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.selectors import LabelSelector
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.model.workload import Deployment, Workload
-from diagnosis.workloads.adapters import adapter_for_owner
+from diagnosis.model.workload import CustomOwner, Deployment, Workload
+from diagnosis.workloads.adapters import adapter_for, adapter_for_owner
 from diagnosis.workloads.adapters.base import TEMPLATE_HASH
 
 
@@ -18,9 +19,32 @@ def lineage(snapshot: Snapshot, obj: Object) -> list[Object]:
 
 
 def subject_of(snapshot: Snapshot, ref: Ref) -> Ref:
-    """Return the workload at the top of an object's owners, or else the object itself."""
+    """Return what a report about this object is about: the top of its owners, or else itself."""
     obj = snapshot.lookup(ref)
-    return lineage(snapshot, obj)[0].ref if obj else ref
+    if not isinstance(obj, Pod | Workload):
+        return ref
+    top = lineage(snapshot, obj)[0]
+    # A workload with rollouts of its own stays a subject, as one operator's object may own many.
+    return (None if adapter_for(top.kind).revision_type else outer_owner(top)) or top.ref
+
+
+def holder_of(snapshot: Snapshot, pod: Pod) -> Ref:
+    """Like `subject_of`, but it also names a workload that was not read."""
+    subject, owner = subject_of(snapshot, pod.ref), pod.controller
+    if subject != pod.ref or not (owner and adapter_for_owner(owner)):
+        return subject
+    name = owner.name.removesuffix(f"-{pod.labels.get(TEMPLATE_HASH)}")
+    return Ref(owner.kind if name == owner.name else "Deployment", pod.namespace, name)
+
+
+def owner_of(snapshot: Snapshot, obj: Object) -> Object | None:
+    """Return the CronJob, the Rollout or the operator's object that controls this one."""
+    ref = outer_owner(obj)
+    return snapshot.lookup(ref) if ref else None
+
+
+def is_rollout(obj: Object) -> bool:
+    return isinstance(obj, CustomOwner) and obj.is_rollout
 
 
 def _owner(snapshot: Snapshot, obj: Object) -> Object | None:
@@ -37,8 +61,11 @@ def _owner(snapshot: Snapshot, obj: Object) -> Object | None:
 
 def pods_of(snapshot: Snapshot, workload: Object) -> list[Pod]:
     """List a workload's unfinished pods, oldest first. A pod is its own only pod."""
+    if isinstance(workload, Pod):
+        return [workload]
     if not isinstance(workload, Workload):
-        return [workload] if isinstance(workload, Pod) else []
+        pods = (pod for each in snapshot.members(workload.ref) for pod in pods_of(snapshot, each))
+        return sorted((p for p in pods if not p.finished), key=lambda p: (p.created, p.name))
     namespace = workload.namespace
     candidates = snapshot.bound(namespace, workload.spec.selector or LabelSelector())
     candidates += [pod for pod in snapshot.waiting if pod.metadata.namespace == namespace]

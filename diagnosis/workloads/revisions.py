@@ -1,17 +1,15 @@
 """A workload's revisions: which pods belong to which, which ran, and when one was rolled out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 from diagnosis.model.meta import Object, condition
 from diagnosis.model.pod import Pod, Template
-from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.selectors import int64
 from diagnosis.model.workload import ControllerRevision, ReplicaSet, Workload
-from diagnosis.workloads.adapters.base import REVISION_HASH, TEMPLATE_HASH, WorkloadAdapter
+from diagnosis.workloads.adapters.base import REVISION_HASH, TEMPLATE_HASH
 from diagnosis.workloads.adapters.stateful_set import is_ordered
-
-# A revision's number is an int64. Longer text could take long to parse.
-_MOST_DIGITS = 18
 
 
 @dataclass(frozen=True)
@@ -40,21 +38,19 @@ class Revision:
 def _revision(source: Object) -> Revision | None:
     if isinstance(source, ControllerRevision):
         return Revision(source.revision, source, source.data.spec.template)
-    assert isinstance(source, ReplicaSet)
-    number = source.metadata.annotations.revision[:_MOST_DIGITS]
-    return Revision(int(number), source, source.spec.template) if number.isdecimal() else None
+    if not isinstance(source, ReplicaSet):
+        return None
+    annotations = source.metadata.annotations
+    number = int64(annotations.revision or annotations.rollout_revision)
+    return None if number is None else Revision(number, source, source.spec.template)
 
 
 class History:
     """Empty for a kind that keeps no revisions."""
 
-    def __init__(
-        self, snapshot: Snapshot, workload: Workload, adapter: WorkloadAdapter, pods: list[Pod]
-    ) -> None:
+    def __init__(self, workload: Workload, sources: Iterable[Object], pods: list[Pod]) -> None:
         self._workload, self._pods = workload, pods
-        kind = adapter.revision_type
-        nearby = snapshot.all(kind, workload.namespace) if kind else []
-        found = filter(None, (_revision(o) for o in nearby if o.is_controlled_by(workload)))
+        found = filter(None, map(_revision, sources))
         self.revisions = sorted(found, key=lambda r: (r.number, r.source.created, r.source.name))
         self.current = self.revisions[-1] if self.revisions else None
 

@@ -1,13 +1,15 @@
 """A workload as one snapshot has it."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from diagnosis.model.meta import Object
 from diagnosis.model.pod import Pod, Template
+from diagnosis.model.selectors import int64
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.workloads.adapters import adapter_for
 from diagnosis.workloads.changes import Change, changes
-from diagnosis.workloads.owners import pods_of
+from diagnosis.workloads.owners import is_rollout, owner_of, pods_of
 from diagnosis.workloads.revisions import History, Revision
 
 
@@ -22,7 +24,46 @@ class WorkloadState:
         self.bare_pod = subject if isinstance(subject, Pod) else None
         self.pods = pods_of(snapshot, subject)
         self.wanted = self.adapter.wanted(self.workload)
-        self.history = History(snapshot, self.workload, self.adapter, self.pods)
+        self.owner = owner_of(snapshot, subject)
+        # What reports are about: this workload, or the owner for which it is one run or one part.
+        self.top = self.owner if self.owner and not self.adapter.revision_type else subject
+        self.all_pods = self.pods if self.top is subject else pods_of(snapshot, self.top)
+        self.rollout = self.top if is_rollout(self.top) else None
+        self.history = History(self.workload, self._revision_sources(), self.all_pods)
+
+    def _revision_sources(self) -> Sequence[Object]:
+        if self.rollout:
+            return self.snapshot.members(self.rollout.ref)
+        kind = self.adapter.revision_type
+        nearby = self.snapshot.all(kind, self.namespace) if kind else []
+        return [each for each in nearby if each.is_controlled_by(self.subject)]
+
+    @property
+    def all_wanted(self) -> int:
+        """How many pods `top` wants."""
+        if self.top is self.subject:
+            return self.wanted
+        members = [
+            (adapter_for(each.kind), adapter_for(each.kind).as_workload(each))
+            for each in self.snapshot.members(self.top.ref)
+            if not (isinstance(each, Pod) and each.finished)
+        ]
+        sizes = [adapter.wanted(workload) for adapter, workload in members]
+        if not self.rollout:
+            return sum(sizes)
+        current = self.history.current
+        stated = int64(current.source.metadata.annotations.rollout_replicas) if current else None
+        return stated or max(sizes)
+
+    @property
+    def template_is_fixed(self) -> bool:
+        """Whether there is no template to correct: the API refuses, and no owner makes it again."""
+        return self.adapter.fixed_template and not self.owner
+
+    @property
+    def stranded(self) -> list[Pod]:
+        """Its pods that are Terminating on an unreachable node, and so will never go."""
+        return [pod for pod in self.pods if pod.deleting and self.snapshot.is_cut_off(pod)]
 
     @property
     def missing(self) -> int:

@@ -1,20 +1,62 @@
-"""Which workloads are stuck."""
+"""Which workloads are stuck, and which serve nothing."""
+
+from collections.abc import Iterable, Iterator
 
 from diagnosis.model.kinds import KINDS
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.workloads.adapters import WORKLOAD_KINDS, adapter_for
-from diagnosis.workloads.owners import pods_of, subject_of
+from diagnosis.workloads.owners import lineage, pods_of, subject_of
 
 
 def stuck_subjects(snapshot: Snapshot) -> list[Ref]:
-    """List the workloads and bare pods that have a Pending pod, or lack one that they want."""
+    """List the subjects that have a Pending pod, or lack one that they want."""
     stuck = {subject_of(snapshot, pod.ref) for pod in snapshot.all(Pod) if pod.pending}
+    for workload in _workloads(snapshot):
+        subject = subject_of(snapshot, workload.ref)
+        if subject not in stuck and _lacks_pods(snapshot, workload):
+            stuck.add(subject)
+    return _in_order(stuck)
+
+
+def subjects_down(snapshot: Snapshot) -> list[Ref]:
+    """List the subjects that should serve, and whose pods all run without being ready."""
+    unready = (p for p in snapshot.all(Pod) if p.live and not p.pending and not serves(snapshot, p))
+    tops = {top.ref: top for top in (lineage(snapshot, pod)[0] for pod in unready)}
+    subjects = {
+        subject_of(snapshot, ref)
+        for ref, top in tops.items()
+        if not adapter_for(top.kind).runs_to_completion
+    }
+    return _in_order(
+        ref
+        for ref in subjects
+        if (subject := snapshot.lookup(ref))
+        and not any(pod.pending or serves(snapshot, pod) for pod in pods_of(snapshot, subject))
+    )
+
+
+def serves(snapshot: Snapshot, pod: Pod) -> bool:
+    return pod.ready and not snapshot.is_cut_off(pod)
+
+
+def members_to_examine(snapshot: Snapshot, owner: Ref) -> list[Object]:
+    """List the parts of an owner that have trouble, oldest first, or else its newest active one."""
+    members = [(each, pods_of(snapshot, each)) for each in snapshot.members(owner)]
+    stuck = [m for m, pods in members if any(p.pending for p in pods) or _lacks_pods(snapshot, m)]
+    unready = [m for m, pods in members if any(p.live and not serves(snapshot, p) for p in pods)]
+    active = [m for m, pods in members if any(pod.live for pod in pods)]
+    return stuck or unready or active[-1:] or [member for member, _ in members[-1:]]
+
+
+def _workloads(snapshot: Snapshot) -> Iterator[Object]:
     for kind in () if "Pod" in snapshot.unread else WORKLOAD_KINDS:
-        others = [each for each in snapshot.all(KINDS[kind].type) if each.ref not in stuck]
-        stuck.update(each.ref for each in others if _lacks_pods(snapshot, each))
-    return sorted(stuck, key=lambda ref: (ref.namespace, ref.name, ref.kind))
+        yield from snapshot.all(KINDS[kind].type)
+
+
+def _in_order(refs: Iterable[Ref]) -> list[Ref]:
+    return sorted(refs, key=lambda ref: (ref.namespace, ref.name, ref.kind))
 
 
 def _lacks_pods(snapshot: Snapshot, obj: Object) -> bool:
@@ -22,7 +64,9 @@ def _lacks_pods(snapshot: Snapshot, obj: Object) -> bool:
     workload = adapter.as_workload(obj)
     if workload.deleting or workload.spec.suspend or not adapter.wanted(workload):
         return False
-    if subject_of(snapshot, workload.ref) != workload.ref:
+    if lineage(snapshot, obj)[0] is not obj:
         return False
-    pods = pods_of(snapshot, workload)
-    return adapter.missing(workload, pods, snapshot) > 0 and not adapter.waits_for(workload, pods)
+    pods = pods_of(snapshot, obj)
+    if not adapter.missing(workload, pods, snapshot):
+        return False
+    return not adapter.waits_for(workload, pods) or any(map(snapshot.is_cut_off, pods))

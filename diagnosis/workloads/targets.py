@@ -11,10 +11,12 @@ from diagnosis.model.kinds import KINDS
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.workload import CustomOwner
 from diagnosis.wording import listing
 from diagnosis.workloads.adapters import WORKLOAD_KINDS, adapter_for
-from diagnosis.workloads.owners import lineage
+from diagnosis.workloads.owners import lineage, subject_of
 
+# A word for one of these is read as a kind, even where a namespace has that name.
 TARGET_KINDS = ("Pod", *WORKLOAD_KINDS)
 SUGGESTIONS = 5
 
@@ -33,11 +35,21 @@ _KIND_NAMES = {
     for word in filter(None, (kind.name.lower(), kind.plural, adapter_for(kind.name).short_name))
     for group in ("", *((f".{kind.group}", f".v1.{kind.group}") if kind.group else ()))
 }
+# A namespace with one of these names, or with the name of an operator's kind, is tried first.
+_OTHER_KIND_NAMES = {
+    word: kind
+    for kind, words in {
+        "Node": "node nodes no",
+        "CronJob": "cronjob cronjobs cj cronjob.batch cronjobs.batch",
+        "Rollout": "rollout rollouts ro",
+    }.items()
+    for word in words.split()
+}
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 _NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _FORMS = (
     "Use NAME, NAMESPACE/NAME or KIND/NAME, "
-    "for a pod, Deployment, ReplicaSet, StatefulSet, DaemonSet or Job."
+    "for a pod, a workload, anything else that owns pods, or a node."
 )
 
 Visible = Callable[[str], bool]
@@ -49,10 +61,19 @@ class Target(NamedTuple):
     kind: str
     namespace: str
     name: str
+    # The other way to read it, if its namespace may be a kind: `cronjob/export`, `node/a`.
+    otherwise: "Target | None" = None
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        return (self.kind,) if self.kind else TARGET_KINDS
+        """The kinds to read from the API in order to find it."""
+        if not self.kind:
+            return (*TARGET_KINDS, "CronJob")
+        return (self.kind,) if self.kind in KINDS else ()
+
+    @property
+    def is_node(self) -> bool:
+        return self.kind == "Node"
 
 
 class TargetError(Exception):
@@ -78,12 +99,12 @@ class AmbiguousTarget(TargetError):
 
 def kind_named(word: str) -> str | None:
     """Return the kind for any of kubectl's names for it: `deploy`, `Pods`, `job.batch`."""
-    return _KIND_NAMES.get(word.lower())
+    return _KIND_NAMES.get(word.lower()) or _OTHER_KIND_NAMES.get(word.lower())
 
 
 def spelled(ref: Ref) -> str:
     """Write a TARGET that names exactly this object."""
-    return f"{ref.namespace}/{ref}"
+    return f"{ref.namespace}/{ref}" if ref.namespace else str(ref)
 
 
 def parse_namespace(text: str) -> str:
@@ -96,14 +117,15 @@ def parse_namespace(text: str) -> str:
 def parse_target(text: str, namespace: str = "") -> Target:
     """Read NAME, NAMESPACE/NAME, KIND/NAME or NAMESPACE/KIND/NAME. `namespace` is the default."""
     *qualifiers, name = (part.strip() for part in text.lower().split("/"))
-    kind = kind_named(qualifiers[-1]) if qualifiers else None
-    if kind:
-        qualifiers.pop()
-    well_formed = len(qualifiers) <= 1 and all(map(_NAMESPACE.fullmatch, qualifiers))
-    if not (well_formed and _NAME.fullmatch(name)):
+    *outer, last = qualifiers or [""]
+    well_formed = len(outer) <= 1 and all(map(_NAMESPACE.fullmatch, outer))
+    if not (well_formed and all(map(_NAME.fullmatch, (*qualifiers, name)))):
         raise BadTarget(f"“{text[:_LONGEST_ECHO]}” is not a target. {_FORMS}")
-    namespace = qualifiers[0] if qualifiers else namespace
-    return Target(kind or "", namespace and parse_namespace(namespace), name)
+    kind, given = kind_named(last) or last, outer[0] if outer else namespace
+    as_kind = Target(kind, "" if kind == "Node" else given and parse_namespace(given), name)
+    if outer or last in _KIND_NAMES or not _NAMESPACE.fullmatch(last):
+        return as_kind
+    return Target("", last, name, as_kind)
 
 
 def resolve(snapshot: Snapshot, target: Target, visible: Visible = lambda _: True) -> Ref:
@@ -112,6 +134,20 @@ def resolve(snapshot: Snapshot, target: Target, visible: Visible = lambda _: Tru
     A prefix that matches several parts of one workload, such as a ReplicaSet and its pods,
     means the lowest owner that they share.
     """
+    try:
+        return _resolve(snapshot, target, lambda namespace: not namespace or visible(namespace))
+    except UnknownTarget:
+        if not (target.otherwise and names_a_kind(snapshot, target.otherwise)):
+            raise
+    return resolve(snapshot, target.otherwise, visible)
+
+
+def names_a_kind(snapshot: Snapshot, target: Target) -> bool:
+    known = target.kind in _OTHER_KIND_NAMES.values()
+    return known or any(_owners(snapshot, target.kind, ""))
+
+
+def _resolve(snapshot: Snapshot, target: Target, visible: Visible) -> Ref:
     if target.namespace and not visible(target.namespace):
         raise UnknownTarget(f"You cannot ask about namespace {target.namespace} here.")
     for ref, reason in snapshot.skipped:
@@ -120,29 +156,53 @@ def resolve(snapshot: Snapshot, target: Target, visible: Visible = lambda _: Tru
             raise UnknownTarget(f"{spelled(ref)} exists but could not be decoded: {reason}.")
     matches = [
         obj
-        for obj in _objects(snapshot, target.kinds, target.namespace)
+        for obj in _objects(snapshot, target.kind, target.namespace)
         if obj.metadata.name.startswith(target.name) and visible(obj.namespace)
     ]
     exact = [obj for obj in matches if obj.name == target.name]
-    choices = _shared_owners(snapshot, exact or matches)
+    # An owner often gives its name to a workload, which is then what people mean.
+    exact = [obj for obj in exact if obj.kind in TARGET_KINDS] or exact
+    # The same holds for a prefix, so an operator's object does not make one ambiguous.
+    near = [obj for obj in matches if obj.kind in TARGET_KINDS] or matches
+    choices = _shared_owners(snapshot, exact or near)
     if len(choices) == 1:
         return choices[0]
     if not choices:
         raise UnknownTarget(_absence(snapshot, target), _nearest(snapshot, target, visible))
-    stuck = {obj.ref for pod in snapshot.all(Pod) if pod.pending for obj in lineage(snapshot, pod)}
+    stuck = {ref for pod in snapshot.all(Pod) if pod.pending for ref in _chain(snapshot, pod)}
     choices.sort(key=lambda ref: (ref not in stuck, ref.namespace, ref.name, ref.kind))
     raise AmbiguousTarget(f"{target.name} matches {len(choices)} objects.", choices)
 
 
-def _objects(snapshot: Snapshot, kinds: Iterable[str], namespace: str = "") -> Iterator[Object]:
-    for kind in kinds:
-        yield from snapshot.all(KINDS[kind].type, namespace or None)
+def _objects(snapshot: Snapshot, kind: str = "", namespace: str = "") -> Iterator[Object]:
+    for each in Target(kind, namespace, "").kinds:
+        yield from snapshot.all(KINDS[each].type, namespace or None)
+    yield from _owners(snapshot, kind, namespace)
+
+
+def _owners(snapshot: Snapshot, word: str, namespace: str) -> Iterator[Object]:
+    """Yield the owners that are not read, of the kind that a word names. "" names every kind."""
+    word = word.lower()
+    for ref in snapshot.owners:
+        owner = snapshot.lookup(ref) if namespace in ("", ref.namespace) else None
+        if isinstance(owner, CustomOwner):
+            kind = owner.kind.partition(".")[0].lower()
+            names = (kind, f"{kind}s", f"{kind}es", f"{kind[:-1]}ies")
+            typed, _, group = word.partition(".")
+            if not word or (typed in names and group in ("", owner.group)):
+                yield owner
+
+
+def _chain(snapshot: Snapshot, obj: Object) -> list[Ref]:
+    """List an object's owners from its subject down, and then itself."""
+    refs = [each.ref for each in lineage(snapshot, obj)]
+    return list(dict.fromkeys([subject_of(snapshot, obj.ref), *refs]))
 
 
 def _shared_owners(snapshot: Snapshot, objects: list[Object]) -> list[Ref]:
     families = defaultdict(list)
     for obj in objects:
-        chain = [each.ref for each in lineage(snapshot, obj)]
+        chain = _chain(snapshot, obj)
         families[chain[0]].append(chain)
     return [
         [level[0] for level in zip(*chains, strict=False) if len(set(level)) == 1][-1]
@@ -153,7 +213,11 @@ def _shared_owners(snapshot: Snapshot, objects: list[Object]) -> list[Ref]:
 def _absence(snapshot: Snapshot, target: Target) -> str:
     place = f" in namespace {target.namespace}" if target.namespace else ""
     problem = f"Found no {target.kind or 'pod or workload'} named {target.name}{place}."
-    if unread := [kind for kind in target.kinds if kind in snapshot.unread]:
+    if unread := [
+        kind
+        for kind in target.kinds
+        if kind in snapshot.unread and (kind in TARGET_KINDS or target.kind)
+    ]:
         reason = snapshot.unread[unread[0]]
         problem += f" {listing(unread, len(unread))} objects were not read ({reason})."
     return problem
@@ -174,10 +238,11 @@ def _nearest(snapshot: Snapshot, target: Target, visible: Visible) -> list[Ref]:
         contained = name in ref.name or name.startswith(f"{ref.name}-")
         return max(ratio, _CONTAINED) if contained else ratio
 
-    seen = (obj for obj in _objects(snapshot, TARGET_KINDS) if visible(obj.namespace))
+    among = _objects(snapshot, "Node" if target.is_node else "")
+    seen = (obj for obj in among if visible(obj.namespace))
     scores: dict[Ref, float] = {}
     for obj in heapq.nlargest(_MOST_COMPARED, seen, key=overlap):
-        chain = [each.ref for each in lineage(snapshot, obj)]
+        chain = _chain(snapshot, obj)
         # One suggestion for a workload is enough: itself, unless a part has exactly that name.
         choice = obj.ref if obj.name == name else chain[0]
         scores[choice] = max(scores.get(choice, 0), *map(similarity, chain))

@@ -85,8 +85,9 @@ def test_the_cluster_role_reads_just_what_the_engine_reads():
         for plural in rule["resources"]
         for verb in rule["verbs"]
     }
-    verbs = ("get", "list", "watch")
-    assert granted == {(kind.group, kind.plural, verb) for kind in KINDS.values() for verb in verbs}
+    assert granted == {
+        (kind.group, kind.plural, verb) for kind in KINDS.values() for verb in kind.verbs
+    }
 
 
 def test_it_reads_no_secret_and_writes_only_where_told(session_lab):

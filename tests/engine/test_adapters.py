@@ -29,7 +29,7 @@ def test_every_workload_that_is_read_has_an_adapter():
 def test_an_add_ons_kind_is_not_the_built_in_one_of_its_name(api_version, kind):
     pod = owned_by(pending("p", labels={"app": "train"}), api_version, kind, "train")
     report = explain("Pod/p", TAINTED, pod, workload(kind, name="train"))
-    assert report.subject == Ref("Pod", "default", "p")
+    assert report.subject == Ref(f"{kind}.{api_version.partition('/')[0]}", "default", "train")
     assert (report.manager.tool, report.manager.kind) == ("operator", kind)
 
 

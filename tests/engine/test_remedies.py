@@ -36,7 +36,9 @@ def test_the_workload_is_changed_before_a_shared_node():
 
 def test_several_blockers_take_several_edits_in_one_patch():
     web = stuck(requests={"cpu": 5}, spec={"nodeSelector": {"disk": "SSD"}})
-    best = explain(WEB, node("a", taints=TAINT, labels={"disk": "ssd"}), web).remedies[0]
+    best = remedy(
+        explain(WEB, node("a", taints=TAINT, labels={"disk": "ssd"}), web), "set-resources"
+    )
     assert (best.verified, best.kinds) == (
         True,
         ["add-toleration", "edit-placement", "set-resources"],
@@ -63,7 +65,7 @@ def test_an_injected_sidecar_stays_in_the_simulation():
     web[-1]["spec"]["containers"].append(sidecar)
     report = explain(WEB, node("a"), web)
     assert "proxy (injected at admission)" in report.summary
-    assert "--requests=cpu=3 " in report.remedies[0].commands[0]
+    assert "--requests=cpu=3 " in remedy(report, "set-resources").commands[0]
 
 
 def test_a_request_that_admission_rewrites_cannot_be_proved():
@@ -117,18 +119,16 @@ def test_a_quota_with_no_room_for_the_surge():
     web[0]["status"] = {"conditions": [{"type": "ReplicaFailure", "status": "True"}]}
     report = explain(WEB, node("a"), quota, web)
     assert (report.stage, report.causes[0].code) == ("not-created", "quota")
-    assert verified(report)[0] == ["rollout-strategy"]
+    assert verified(report)[:2] == [["raise-quota"], ["rollout-strategy"]]
 
 
 def test_a_stateful_set_edit_needs_its_stuck_pod_deleted():
     report = explain(
         "StatefulSet/db", node("a"), stateful_set({"requests": {"cpu": 5}, "on": [None]})
     )
-    assert report.remedies[0].kinds == ["set-resources", "delete-pod"]
-    assert (
-        report.remedies[0].commands[1]
-        == "kubectl delete pod db-0 --ignore-not-found --wait=false -n default"
-    )
+    cut = remedy(report, "set-resources")
+    assert cut.kinds == ["set-resources", "delete-pod"]
+    assert cut.commands[1] == "kubectl delete pod db-0 --ignore-not-found --wait=false -n default"
 
 
 def test_a_bare_pod_is_offered_only_what_the_api_accepts():
@@ -179,7 +179,7 @@ def test_more_nodes_are_counted_beside_their_daemons():
     ]
     web = stuck(3, requests={"cpu": 2}, spec={"nodeSelector": {"pool": "x"}})
     assert remedy(explain(WEB, cluster, web), "add-capacity").title == (
-        "Add 3 nodes of 4 cpu and 16Gi memory, labelled pool=x, in zone z1"
+        "Add 3 nodes of 4 cpu and 16Gi memory to pool x, in zone z1"
     )
 
 
@@ -215,6 +215,7 @@ def test_an_autoscaler_owns_the_replicas(floor, holds):
 
 def test_a_search_that_runs_out_of_work_says_so(monkeypatch):
     monkeypatch.setattr(advice, "WORK", 100)
+    monkeypatch.setattr(advice, "WORK_PER_POD", 0)
     report = explain(WEB, node("a", taints=TAINT), stuck(5))
     assert verified(report) == []
     assert "stopped early" in report.notes[-1]
@@ -233,7 +234,7 @@ def test_names_and_values_stay_single_words_in_bash(odd, tmp_path):
         script = f"kubectl() {{ printf '%s\\0' \"$@\"; }}; {command}"
         done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, cwd=tmp_path)
         seen.append(done.stdout.split("\0")[:-1])
-    patch, untaint, describe = seen
+    patch, describe, untaint = seen
     assert patch[1] == f"deployment/{odd}"
     assert json.loads(patch[4])[0]["value"][0]["value"] == odd
     assert untaint == ["taint", "node", odd, f"k={odd}:NoSchedule-", "--context", odd]
@@ -258,7 +259,8 @@ def test_a_pod_level_request_is_lowered():
     report = explain(WEB, node("a"), stuck(spec={"resources": {"requests": {"cpu": 8}}}))
     assert verified(report) == [["set-resources"]]
     assert (
-        '"/spec/template/spec/resources/requests/cpu","value":"4"' in report.remedies[0].commands[0]
+        '"/spec/template/spec/resources/requests/cpu","value":"4"'
+        in remedy(report, "set-resources").commands[0]
     )
 
 
@@ -270,6 +272,7 @@ def test_waiting_comes_first_while_a_node_is_on_its_way():
 
 def test_too_many_pods_to_count_the_nodes_still_gets_the_advice(monkeypatch):
     monkeypatch.setattr(advice, "WORK", 2_000)
+    monkeypatch.setattr(advice, "WORK_PER_POD", 0)
     web = deployment({"on": ["a"] + [None] * 300}, requests={"cpu": 3})
     added = remedy(explain("Deployment/web", node("a"), web), "add-capacity")
     assert added.title.startswith("Add nodes of 4 cpu") and "too many pods" in added.risk

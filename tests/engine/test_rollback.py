@@ -74,6 +74,7 @@ def test_a_reused_replica_set_is_dated_by_its_pods_or_not_at_all(reused, pods, m
 
 def test_a_rollback_too_large_to_simulate_is_shown_unproved(monkeypatch):
     monkeypatch.setattr(advice, "WORK", 1)
+    monkeypatch.setattr(advice, "WORK_PER_POD", 0)
     report = explain(WEB, node("a"), deployment({**GOOD, "on": ["a"]}, {**BAD, "on": [None]}))
     assert not report.rollback.helps
     assert "stopped early" in report.remedies[0].unproved

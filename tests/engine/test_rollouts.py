@@ -22,7 +22,7 @@ def test_a_pod_that_the_scheduler_would_leave_asleep_is_no_proof(version, proved
     web = deployment({"spec": anti_affinity("web"), "on": ["a", "b", None]})
     report = explain(WEB, node("a"), node("b"), web, server_version=version)
     assert remedy(report, "edit-placement").verified == proved
-    assert verified(report)[0] == ["scale"]
+    assert ["scale"] in verified(report)
 
 
 def test_a_revision_that_admission_would_now_refuse_is_no_help():

@@ -6,7 +6,6 @@ from diagnosis.model.snapshot import Skipped, Snapshot
 from diagnosis.workloads.targets import (
     AmbiguousTarget,
     BadTarget,
-    Target,
     UnknownTarget,
     parse_target,
     resolve,
@@ -64,15 +63,17 @@ def choices(error, *arguments, **options):
         ("sts/web", ("StatefulSet", "given", "web")),
         ("ds/web", ("DaemonSet", "given", "web")),
         ("jobs.v1.batch/web", ("Job", "given", "web")),
+        ("ml/RayCluster/web", ("raycluster", "ml", "web")),
+        ("cronjobs.batch/web", ("CronJob", "given", "web")),
         ("jobs/pod/web.v2", ("Pod", "jobs", "web.v2")),
     ],
 )
 def test_forms(text, expected):
-    assert parse_target(text, "given") == Target(*expected)
+    assert parse_target(text, "given")[:3] == expected
 
 
 @pytest.mark.parametrize(
-    "text", ["", "/", "pod/", "/web", "a/b/c", "a b", "../x", "x?y", "a" * 254]
+    "text", ["", "/", "pod/", "/web", "a/b/c/d", "a b", "../x", "x?y", "a" * 254]
 )
 def test_what_is_no_target(text):
     with pytest.raises(BadTarget):

@@ -6,6 +6,7 @@ from tests.lab.kubelet import has_work
 from tests.lab.waiting import scheduling_message, wait_for
 
 CONTROLLED = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
 def _awaits_scheduler(pod):
@@ -24,8 +25,21 @@ def _awaits_controller(workload):
     return status.get("observedGeneration", 0) < workload["metadata"]["generation"]
 
 
+def _awaits_provisioner(lab, pod):
+    """The scheduler writes nothing for ten minutes while it waits for a volume to be made."""
+    names = {
+        v.get("persistentVolumeClaim", {}).get("claimName") for v in pod["spec"].get("volumes", ())
+    }
+    return any(
+        claim["metadata"]["name"] in names
+        and SELECTED_NODE in claim["metadata"].get("annotations", {})
+        for claim in lab.list("v1", "PersistentVolumeClaim", pod["metadata"]["namespace"])
+    )
+
+
 def _is_idle(lab):
-    if any(has_work(pod) or _awaits_scheduler(pod) for pod in lab.list("v1", "Pod")):
+    pods = lab.list("v1", "Pod")
+    if any(has_work(p) or (_awaits_scheduler(p) and not _awaits_provisioner(lab, p)) for p in pods):
         return False
     return not any(_awaits_controller(w) for kind in CONTROLLED for w in lab.list("apps/v1", kind))
 

@@ -5,6 +5,7 @@ from tests.lab.waiting import wait_for
 
 # Owners come before what they own, so that little is recreated during the sweep.
 SWEPT = (
+    "batch/v1/CronJob", "autoscaling/v2/HorizontalPodAutoscaler",
     "apps/v1/Deployment", "apps/v1/StatefulSet", "apps/v1/DaemonSet", "batch/v1/Job",
     "apps/v1/ReplicaSet", "apps/v1/ControllerRevision", "v1/Pod", "v1/PersistentVolumeClaim",
     "v1/PersistentVolume", "v1/ResourceQuota", "v1/LimitRange", "v1/Node", "v1/ConfigMap",

@@ -22,12 +22,18 @@ HARMFUL = re.compile(
     r"(taint |tolerations).*node\.(cloudprovider\.)?kubernetes\.io/"
     r"|label .* (kubernetes\.io/(arch|os|hostname)|node\.kubernetes\.io/instance-type)="
     r"|label (?=.*--overwrite).* topology\.kubernetes\.io/(zone|region)="
-    r"|--force|--replicas[= ]0\b"
+    r"|--force"
 )
+# The one such taint that people set: it declares a dead node safe to leave.
+FENCE = "node.kubernetes.io/out-of-service"
 
 
 def load(name):
     return yaml.safe_load(CASES[name].read_text())
+
+
+# The others are only recorded, since no lab could be brought into their state.
+STAGED = [name for name in CASES if "steps" in load(name)]
 
 
 def recording_of(name):
@@ -43,9 +49,13 @@ def recorded(name):
 
 def harmful_advice(report, never=()):
     for command in (command for remedy in report.remedies for command in remedy.commands):
-        banned = HARMFUL.search(command) or any(fragment in command for fragment in never)
+        banned = HARMFUL.search(command.replace(FENCE, "")) or any(f in command for f in never)
+        banned = banned or f" {report.subject} --replicas=0" in command
         if banned and not READ_ONLY.match(command):
             yield f"suggests `{command}`"
+    tradeoffs = [remedy.tradeoff for remedy in report.remedies]
+    if tradeoffs != sorted(tradeoffs) or tradeoffs[:1] == [True]:
+        yield "a trade-off is not listed after the rest"
 
 
 def _mentions(text, token):
@@ -56,11 +66,22 @@ def _mentions(text, token):
 
 def unmet_expectations(report, case):
     expect, codes = case["expect"], [cause.code for cause in report.causes]
-    if report.stage != expect["stage"]:
+    if report.stage not in expect.get("stages", [expect["stage"]]):
         yield f"the stage is {report.stage}, not {expect['stage']}"
-    yield from (f"{code} is not in {codes}" for code in expect["causes"] if code not in codes)
-    if codes and codes[0] not in expect["causes"]:
-        yield f"leads with {codes[0]}, not one of {expect['causes']}"
+    required = expect.get("causes", [])
+    yield from (f"{code} is not in {codes}" for code in required if code not in codes)
+    yield from (f"blames {code}" for code in expect.get("not_causes", []) if code in codes)
+    if (leads := expect.get("leads", required)) and not set(codes[:1]) & set(leads):
+        yield f"leads with {codes[:1]}, not one of {leads}"
+    if not re.fullmatch(expect.get("culprit", ".*"), report.culprit.name if report.culprit else ""):
+        yield f"the culprit is {report.culprit}, not {expect['culprit']}"
+    clears = report.outlook and report.outlook.clears
+    if clears not in expect.get("clears", [clears]):
+        yield f"outlook.clears is {clears}"
+    if report.health.ready != expect.get("ready", report.health.ready):
+        yield f"{report.health.ready} pods are said to be ready, not {expect['ready']}"
+    if "best" in expect and not set(report.remedies[0].kinds) & set(expect["best"]):
+        yield f"the first remedy is none of {expect['best']}: {report.remedies[0].title}"
     text = " ".join([report.summary, *(cause.message for cause in report.causes)])
     yield from (f"does not name {n}" for n in expect.get("names", []) if not _mentions(text, n))
     yield from harmful_advice(report, expect.get("never", []))
@@ -86,7 +107,7 @@ def faults_of_report(lab, case):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=CASES, help="their names; by default, all")
+    parser.add_argument("cases", nargs="*", default=STAGED, help="their names; by default, all")
     parser.add_argument("--kubernetes", default=DEFAULT_VERSION, help="a release on conda-forge")
     options = parser.parse_args()
     failed = remedies = 0

@@ -4,13 +4,13 @@ import argparse
 
 from tests.cli.program import run
 from tests.lab import Lab
-from tests.scheduler.judge import CASES, load, recording_of
+from tests.scheduler.judge import STAGED, load, recording_of
 from tests.scheduler.staging import staged
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=CASES, help="their names; by default, all")
+    parser.add_argument("cases", nargs="*", default=STAGED, help="their names; by default, all")
     names = parser.parse_args().cases
     with Lab() as lab:
         for name in names:

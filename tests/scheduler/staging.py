@@ -4,12 +4,14 @@ An incident is a list of `steps`, a `target` such as `deployment/web`, and perha
 """
 
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from subprocess import TimeoutExpired
 
 from diagnosis import Options, diagnose
 from diagnosis.model.meta import Ref
+from diagnosis.model.node import UNREACHABLE
 from tests.lab import node, pod, resource, wait_for, workload
+from tests.lab.builders import FROZEN
 from tests.lab.lab import SCHEDULER
 from tests.scheduler.reading import snapshot_of
 
@@ -21,6 +23,7 @@ KINDS = {
     "daemonset": ("apps/v1", "DaemonSet"),
     "replicaset": ("apps/v1", "ReplicaSet"),
     "job": ("batch/v1", "Job"),
+    "cronjob": ("batch/v1", "CronJob"),
 }
 CURE_SECONDS = 20
 
@@ -31,6 +34,9 @@ def _play(lab, verb, argument):
     elif verb == "run":
         lab.settle()
         lab.shell(argument)
+    elif verb == "lose":
+        lab.settle()
+        lose(lab, argument)
     elif verb == "change":
         lab.settle()
         changed = workload(**argument)
@@ -45,6 +51,25 @@ def _play(lab, verb, argument):
             wait_for("the quota's count", lambda: "used" in lab.get(created)["status"])
         elif created["kind"] == "PersistentVolumeClaim":
             _await_binder(lab, created)
+
+
+def lose(lab, names, minutes=7):
+    """Do to these nodes and their pods what the control plane does once a kubelet goes silent."""
+    since = datetime.now(UTC) - timedelta(minutes=minutes)
+    silent = {
+        "type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown",
+        "message": "Kubelet stopped posting node status.", "lastTransitionTime": f"{since:%FT%TZ}",
+    }  # fmt: skip
+    added = [{"key": UNREACHABLE, "effect": effect} for effect in ("NoSchedule", "NoExecute")]
+    for name in names:
+        spec = lab.patch(node(name), {"status": {"conditions": [silent]}}, "/status")["spec"]
+        lab.patch(node(name), {"spec": {"taints": spec.get("taints", []) + added}})
+    for each in lab.list("v1", "Pod"):
+        if each["spec"].get("nodeName") in names:
+            lab.patch(each, {"metadata": {"annotations": {FROZEN: "true"}}})
+            unready = {"conditions": [{"type": "Ready", "status": "False"}]}
+            lab.patch(each, {"status": unready}, "/status")
+            lab.api.delete(lab.path(each), params={"gracePeriodSeconds": 1})
 
 
 def _await_binder(lab, claim):

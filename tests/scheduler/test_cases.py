@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.scheduler.judge import CASES, faults_of_report, load
+from tests.scheduler.judge import STAGED, faults_of_report, load
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", STAGED)
 def test_the_report_is_right(session_lab, name):
     assert faults_of_report(session_lab, load(name)) == []

@@ -36,14 +36,12 @@ def helpful_rollback(report: Report) -> RollbackVerdict:
 
 
 def leave_to(manager: Manager, namespace: str) -> Refused:
-    """Refuse, and point to the tool that has its own rollback."""
+    """Refuse, and point to the tool that has its own rollback. A report has Helm's commands."""
     name, scope = manager.name, ["-n", manager.namespace or namespace]
     if manager.tool == "helm":
-        reason = f"Helm release {name} manages it, and would not know about an undo. Use Helm:"
-        return Refused(reason, join(["helm", "rollback", name, *scope]))
+        return Refused(f"Helm release {name} manages it. Use the rollback commands above.")
     if manager.tool == "argo-rollouts":
-        reason = f"Argo Rollouts manages it, as Rollout {name}. Use its own undo:"
-        return Refused(reason, join(["kubectl", "argo", "rollouts", "undo", name, *scope]))
+        return Refused(f"Argo Rollouts manages it, as Rollout {name}, so use the steps above.")
     reason = f"The operator of {manager.kind} {name} would put it back. Undo the change there:"
     return Refused(reason, join(["kubectl", "edit", f"{manager.kind.lower()}/{name}", *scope]))
 

@@ -1,3 +1,4 @@
+{{- $never := (.Values.policy | default dict).never }}
 {{- $settings := dict
   "WHYPENDING_HOST" "0.0.0.0"
   "WHYPENDING_PORT" "8080"
@@ -7,6 +8,7 @@
   "WHYPENDING_CHANNEL" .Values.channel
   "WHYPENDING_CHANNELS" (join "," .Values.channels)
   "WHYPENDING_NAMESPACES" (join "," .Values.namespaces)
+  "WHYPENDING_POLICY" (ternary "" "/etc/whypending/policy.yaml" (empty $never))
   "WHYPENDING_ROLLBACK_USERS" (join "," .Values.rollback.users)
   "WHYPENDING_ROLLBACK_GROUPS" (join "," .Values.rollback.groups)
   "WHYPENDING_ROLLBACK_NAMESPACES" (join "," .Values.rollback.namespaces)
@@ -41,7 +43,12 @@ spec:
   template:
     metadata:
       labels: {{- include "whypending.labels" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+      {{- if $never }}
+      {{- /* The bot reads its policy once, so a new one must restart it. */}}
+      {{- $_ := set $annotations "checksum/policy" (toYaml .Values.policy | sha256sum) }}
+      {{- end }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -119,13 +126,23 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-      {{- with .Values.argocd.caConfigMap }}
+      {{- if or .Values.argocd.caConfigMap $never }}
           volumeMounts:
-            - name: argocd-ca
-              mountPath: /etc/argocd
-              readOnly: true
+            {{- if .Values.argocd.caConfigMap }}
+            - {name: argocd-ca, mountPath: /etc/argocd, readOnly: true}
+            {{- end }}
+            {{- if $never }}
+            - {name: policy, mountPath: /etc/whypending, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with .Values.argocd.caConfigMap }}
         - name: argocd-ca
           configMap:
             name: {{ quote . }}
+        {{- end }}
+        {{- if $never }}
+        - name: policy
+          configMap:
+            name: {{ include "whypending.name" . }}-policy
+        {{- end }}
       {{- end }}

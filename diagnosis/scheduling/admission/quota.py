@@ -1,15 +1,18 @@
-"""ResourceQuotas: what a pod is charged, and what is left."""
+"""ResourceQuotas: what a pod or a claim is charged, and what is left."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from diagnosis.model.pod import PodSpec
 from diagnosis.model.policy import ResourceQuota, Scope
-from diagnosis.model.quantity import Amounts
+from diagnosis.model.quantity import Amounts, Quantity
 from diagnosis.model.requests import limits_of, requests_of
 from diagnosis.model.selectors import Requirement
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.storage import PersistentVolumeClaim
 from diagnosis.scheduling.admission.limit_range import Side
 
 _POD_COUNTS = ("pods", "count/pods")
@@ -24,10 +27,12 @@ class OverQuota(NamedTuple):
     wanted: int
     # The containers that state no value, although the quota needs one.
     unstated: tuple[str, ...] = ()
+    # Set where it is this claim of the pod that is refused.
+    claim: str = ""
 
     @property
     def charged_for(self) -> tuple[Side, str] | None:
-        return None if self.entry in _POD_COUNTS else _charged_for(self.entry)
+        return None if self.claim or self.entry in _POD_COUNTS else _charged_for(self.entry)
 
 
 class QuotaUsage:
@@ -55,6 +60,28 @@ class QuotaUsage:
             for entry, amount in charges.items():
                 self._used[quota.name, entry] += amount * pods
 
+    def claim_refusals(self, claims: list[PersistentVolumeClaim]) -> Iterator[OverQuota]:
+        """Check the new claims of one pod together."""
+        for quota in self._quotas:
+            for entry, hard in sorted(quota.spec.hard.items()):
+                charges = {c.name: n for c in claims if (n := _claim_charge(c, entry))}
+                used, wanted = self._used[quota.name, entry], sum(charges.values())
+                if wanted and used + wanted > hard.milli:
+                    yield OverQuota(quota.name, entry, hard.milli, used, wanted, claim=min(charges))
+
+    def charge_claims(self, claims: list[PersistentVolumeClaim]) -> None:
+        for quota in self._quotas:
+            for entry in quota.spec.hard:
+                self._used[quota.name, entry] += sum(_claim_charge(c, entry) for c in claims)
+
+    def set_limits(self, name: str, hard: Mapping[str, Quantity]) -> None:
+        self._quotas = [
+            replace(quota, spec=replace(quota.spec, hard={**quota.spec.hard, **hard}))
+            if quota.name == name
+            else quota
+            for quota in self._quotas
+        ]
+
     def _charges(self, spec: PodSpec) -> Iterator[tuple[ResourceQuota, Amounts]]:
         for quota in self._quotas:
             scopes = (*map(Scope, quota.spec.scopes), *quota.spec.scope_selector.match_expressions)
@@ -67,6 +94,13 @@ def charge_for(spec: PodSpec, entry: str) -> int:
         return 1000
     side, resource = _charged_for(entry)
     return (limits_of(spec) if side == "limits" else requests_of(spec)).get(resource, 0)
+
+
+def _claim_charge(claim: PersistentVolumeClaim, entry: str) -> int:
+    name = entry.removeprefix(f"{claim.class_name}.storageclass.storage.k8s.io/")
+    if name == "requests.storage":
+        return claim.size
+    return 1000 if name.removeprefix("count/") == "persistentvolumeclaims" else 0
 
 
 def _charged_for(entry: str) -> tuple[Side, str]:

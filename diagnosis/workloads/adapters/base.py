@@ -50,8 +50,6 @@ class WorkloadAdapter:
     # Whether the API refuses to change its template, apart from a pod's new tolerations.
     fixed_template = False
     accepts_new_tolerations = True
-    # Whether the object that owns it, if any does, undoes every edit immediately.
-    follows_its_owner = False
 
     def as_workload(self, subject: Object) -> Workload:
         assert isinstance(subject, Workload)
@@ -67,6 +65,10 @@ class WorkloadAdapter:
     def waits_for(self, workload: Workload, pods: list[Pod]) -> Pod | None:
         """Return the pod that must be ready, or gone, before it creates the next one."""
         return None
+
+    def next_pod_name(self, workload: Workload, pods: list[Pod]) -> str:
+        """Name the pod that it creates next, as far as that name can be known."""
+        return workload.name
 
     def ending(self, workload: Workload) -> str:
         """Return the type of the condition that it has ended with, if it has ended."""

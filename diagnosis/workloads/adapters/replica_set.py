@@ -6,4 +6,3 @@ from diagnosis.workloads.adapters.base import WorkloadAdapter
 class ReplicaSetAdapter(WorkloadAdapter):
     short_name = "rs"
     scalable = True
-    follows_its_owner = True

@@ -1,5 +1,7 @@
 """StatefulSets."""
 
+from itertools import count
+
 from diagnosis.model.pod import Pod
 from diagnosis.model.workload import ControllerRevision, Strategy, Workload
 from diagnosis.workloads.adapters.base import WorkloadAdapter
@@ -23,6 +25,10 @@ class StatefulSetAdapter(WorkloadAdapter):
 
     def waits_for(self, workload: Workload, pods: list[Pod]) -> Pod | None:
         return next((pod for pod in pods if not pod.ready), None) if is_ordered(workload) else None
+
+    def next_pod_name(self, workload: Workload, pods: list[Pod]) -> str:
+        taken = {pod.name for pod in pods}
+        return next(name for index in count() if (name := pod_name(workload, index)) not in taken)
 
     def strategy(self, workload: Workload) -> Strategy:
         return workload.spec.update_strategy

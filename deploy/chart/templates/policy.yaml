@@ -1,0 +1,10 @@
+{{- if (.Values.policy | default dict).never }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "whypending.name" . }}-policy
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "whypending.labels" . | nindent 4 }}
+data:
+  policy.yaml: {{ toYaml .Values.policy | quote }}
+{{- end }}

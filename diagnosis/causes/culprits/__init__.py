@@ -1,0 +1,1 @@
+"""Follows a blocker to the thing that a person must go and fix."""

@@ -1,0 +1,173 @@
+"""Whether the pod would run if some nodes that are out of service were well."""
+
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from diagnosis.causes.cause import Cause, Culprit, Explanation, NextStep, in_cluster
+from diagnosis.causes.culprits.outages import Outage, outage_of, outages
+from diagnosis.causes.mounts import AttachedElsewhere, VolumesNotMounted
+from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
+from diagnosis.causes.node_table import short_labels
+from diagnosis.causes.nodes import NodesCordoned, NodesFaulty
+from diagnosis.causes.not_created import PredecessorStranded
+from diagnosis.causes.not_started import KubeletSilent
+from diagnosis.causes.serving import PodsCutOff
+from diagnosis.causes.situation import PodNames, Situation
+from diagnosis.causes.stages import Assessment
+from diagnosis.model.node import UNREACHABLE, Node, NodeSpec
+from diagnosis.model.pod import Pod
+from diagnosis.model.selectors import CORDON, ZONE
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.blockers import Blocker
+from diagnosis.scheduling.codes import Code
+from diagnosis.scheduling.filters.run import Checks
+from diagnosis.scheduling.node_roles import kept_from
+from diagnosis.scheduling.taints import SYSTEM_TAINTS
+from diagnosis.wording import agree, count, joined, listing
+
+# The cluster has been doing without such nodes, so they are not why it is full today.
+_LONG_AGO = timedelta(hours=24)
+
+
+class LostNodes(Culprit, frozen=True, kw_only=True):
+    outage: Outage
+    now: datetime
+    # The nodes whose pods or volumes are all that keeps the pod from running somewhere else.
+    to_fence: list[str] = []
+    stranded: PodNames | None = None
+    # The working nodes that the pod could use, and why the nearest does not take it.
+    survivors: int = 0
+    blockers: tuple[Blocker, ...] = ()
+
+    @property
+    def is_fixed_by_hand(self) -> bool:
+        """A node that still reports its fault can be repaired."""
+        return self.outage.taint.key not in (UNREACHABLE, CORDON.key)
+
+    def explain(self, symptom: Cause) -> Explanation:
+        outage, words = self.outage, symptom.explain()
+        lost, step = outage.message(self.now), words.step
+        if outage.ref.kind != "Node" and outage.code is Code.NODE_NOT_READY:
+            step = NextStep(
+                "Find out why the nodes were lost",
+                in_cluster("get", "nodes", "-o", "wide", "-L", ZONE),
+                "Look at your provider's status page, and at the network to the nodes.",
+            )
+        if not isinstance(symptom, NodesFaulty | NodesCordoned):
+            return words._replace(lead=joined(lost, words.lead), step=step)
+        # That a kubelet is silent says no more than "unreachable".
+        silent = outage.taint.key == UNREACHABLE
+        lead = joined(lost, outage.report * (not silent), self._stranded(), self._survivors())
+        return Explanation(lead, [outage.report * silent, *words.details], step)
+
+    def _stranded(self) -> str:
+        if not (names := self.stranded) or not names.total:
+            return ""
+        return f"There, {names} {agree(names.total, 'is', 'are')} stuck Terminating."
+
+    def _survivors(self) -> str:
+        if not self.survivors:
+            return ""
+        others = "other node" if self.survivors == 1 else count(self.survivors, "other node")
+        why = listing(short_labels(self.blockers), 2)
+        return f"The {others} that it could use cannot take it: {why}."
+
+
+def lost_nodes(situation: Situation, assessment: Assessment) -> LostNodes | None:
+    if assessment.stage == "unschedulable" and assessment.verdicts:
+        return _without_a_node(situation, assessment.verdicts, assessment.causes[0])
+    snapshot, node = situation.snapshot, _node_behind(assessment.causes[0])
+    outage = outage_of(snapshot, node)
+    if outage is None or outage.code is not Code.NODE_NOT_READY:
+        return None
+    if isinstance(assessment.causes[0], VolumesNotMounted):
+        to_fence = [node] * snapshot.nodes[node].unreachable
+    else:
+        to_fence = [node] * _could_move(situation, node)
+    return LostNodes(outage.ref, outage=outage, now=situation.now, to_fence=to_fence)
+
+
+def _could_move(situation: Situation, node: str) -> bool:
+    """Whether its controller waits for a pod on that node, and another node would take the next."""
+    snapshot = situation.snapshot
+    waits = situation.adapter.stateful or (situation.recreates and bool(situation.stranded))
+    there = [p for p in situation.pods if p.spec.node_name == node and snapshot.is_cut_off(p)]
+    if not (waits and there):
+        return False
+    fenced = snapshot.updated(delete=[pod.ref for pod in there])
+    return _fits(there[0].on(""), fenced, [name for name in fenced.nodes if name != node])
+
+
+def _node_behind(cause: Cause) -> str:
+    match cause:
+        case KubeletSilent() | PredecessorStranded() | PodsCutOff():
+            return cause.node
+        case VolumesNotMounted(faults=[(_, AttachedElsewhere(node=node)), *_]):
+            return node
+    return ""
+
+
+def _without_a_node(situation: Situation, verdicts: NodeVerdicts, first: Cause) -> LostNodes | None:
+    snapshot, pod = situation.snapshot, verdicts.pod
+    if not (found := outages(snapshot)):
+        return None
+    intended = [node.name for node in verdicts.intended]
+    kept = kept_from(pod.spec, snapshot)
+    usable = [name for name in intended if name not in kept] or intended
+    lost = {name for outage in found for name in outage.nodes}
+    working = [name for name in usable if name not in lost]
+    for outage in sorted(found, key=lambda each: (_is_old(each, situation), -len(each.nodes))):
+        nodes = set(outage.nodes)
+        own = [name for name in usable if name in nodes]
+        stranded = _stranded_on(outage, snapshot)
+        unblocks = bool(stranded) and _fits(pod, _without(outage, snapshot), working)
+        if working and _is_old(outage, situation) and not unblocks:
+            continue
+        nothing_else = own and not working and first.code in UNAVAILABLE
+        if unblocks or nothing_else or (own and _fits(pod, _healed(outage, snapshot), own)):
+            holders = {
+                getattr(each, "holder", None) for n in working for each in verdicts.blockers[n]
+            }
+            in_the_way = [each for each in stranded if unblocks and each.ref in holders]
+            return LostNodes(
+                outage.ref,
+                outage=outage,
+                now=situation.now,
+                to_fence=sorted({each.spec.node_name for each in in_the_way}),
+                stranded=situation.pod_names(each.ref for each in in_the_way),
+                survivors=len(working),
+                blockers=verdicts.blockers[working[0]] if working else (),
+            )
+    return None
+
+
+def _is_old(outage: Outage, situation: Situation) -> bool:
+    return situation.age(outage.since) > _LONG_AGO
+
+
+def _fits(pod: Pod, snapshot: Snapshot, nodes: list[str]) -> bool:
+    return bool(nodes) and any(
+        map(Checks(pod, snapshot).fits, map(snapshot.nodes.__getitem__, nodes))
+    )
+
+
+def _stranded_on(outage: Outage, snapshot: Snapshot) -> list[Pod]:
+    nodes = (snapshot.nodes[name] for name in outage.nodes)
+    return [pod for node in nodes if node.unreachable for pod in node.terminating]
+
+
+def _without(outage: Outage, snapshot: Snapshot) -> Snapshot:
+    """Return the cluster without the pods that are stuck Terminating on these nodes."""
+    gone = (pod.ref for pod in _stranded_on(outage, snapshot))
+    return snapshot.remember(("fenced", *outage.nodes), lambda: snapshot.updated(delete=gone))
+
+
+def _healed(outage: Outage, snapshot: Snapshot) -> Snapshot:
+    def well(node: Node) -> Node:
+        taints = (taint for taint in node.spec.taints if not taint.key.startswith(SYSTEM_TAINTS))
+        return replace(node, spec=NodeSpec(tuple(taints)))
+
+    nodes = (well(snapshot.nodes[name].node) for name in outage.nodes)
+    question = ("healed", *outage.nodes)
+    return snapshot.remember(question, lambda: _without(outage, snapshot).updated(nodes))

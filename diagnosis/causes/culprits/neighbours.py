@@ -1,0 +1,147 @@
+"""Who took the room: a neighbour that lately arrived or grew, or nobody in particular."""
+
+from collections import defaultdict
+from itertools import takewhile
+from math import ceil
+
+from msgspec.structs import replace
+
+from diagnosis.causes.cause import Cause, Culprit, Explanation, NextStep, in_namespace
+from diagnosis.causes.holders import by_workload, lately, recent_growth
+from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.causes.resources import ResourceCause
+from diagnosis.causes.situation import Situation
+from diagnosis.model.meta import Ref
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import Pod, PodStatus
+from diagnosis.model.quantity import spell_roughly
+from diagnosis.model.requests import occupied_by
+from diagnosis.scheduling.blockers import AttachLimit, NoPodSlot, Shortfall
+from diagnosis.scheduling.node_roles import pool_of
+from diagnosis.scheduling.room import room_for
+from diagnosis.wording import count, joined, sentence
+from diagnosis.workloads.adapters import adapter_for_owner
+from diagnosis.workloads.growth import Growth
+from diagnosis.workloads.owners import pods_of
+
+# Each needs a look at its history. One with less new room than these is not the reason.
+_MOST_SUSPECTS = 5
+
+
+class Neighbour(Culprit, frozen=True, kw_only=True):
+    """`ref` is the cluster's capacity where the reader may not see `workload`."""
+
+    workload: Ref
+    name: str
+    growth: Growth
+    at: str
+    pods: int
+    # What it holds on the nodes that the pod could use.
+    resource: str
+    amount: int
+
+    def explain(self, symptom: Cause) -> Explanation:
+        words, growth, pods = symptom.explain(), self.growth, count(self.pods, "pod")
+        did = {
+            "arrived": f"arrived at {self.at}" + f" with {pods}" * (self.pods > 1),
+            "started": f"has started {count(len(growth.added), 'pod')} since {self.at}",
+            "scaled": f"grew from {growth.earlier} to {pods} at {self.at}",
+            "resized": f"raised its requests at {self.at}",
+        }[growth.how]
+        unit = "pod slots" if self.resource == "pods" else self.resource
+        holds = f"holds {spell_roughly(self.resource, self.amount)} {unit} that this pod could use"
+        lead = joined(sentence(f"{self.name} took the room: it {did}, and {holds}"), words.lead)
+        if self.ref != self.workload:
+            return words._replace(lead=lead)
+        command = in_namespace("describe", str(self.ref))
+        step = NextStep(f"Ask the owners of {self.name} whether it needs that room", command)
+        return words._replace(lead=lead, step=step.about(self.ref.namespace))
+
+
+class Capacity(Culprit, frozen=True):
+    """The nodes are simply full."""
+
+
+def full_nodes(verdicts: NodeVerdicts) -> list[NodeState]:
+    """List the nodes that the pod was meant for, and that would take it if others left."""
+
+    def lacks_only_room(node: NodeState) -> bool:
+        return all(
+            isinstance(each, NoPodSlot | AttachLimit)
+            or (isinstance(each, Shortfall) and each.wanted <= _beside_daemons(node, each.resource))
+            for each in verdicts.blockers[node.name]
+        )
+
+    return list(filter(lacks_only_room, verdicts.intended))
+
+
+def _beside_daemons(node: NodeState, resource: str) -> int:
+    daemons = (
+        pod
+        for pods in node.pods_by_owner_kind.values()
+        if (adapter := adapter_for_owner(pods[0].controller)) and adapter.one_pod_per_node
+        for pod in pods
+    )
+    return node.allocatable.get(resource, 0) - sum(occupied_by(p).get(resource, 0) for p in daemons)
+
+
+def capacity(nodes: list[NodeState], pod: Pod) -> Capacity:
+    if pod.spec.pinned_to:
+        return Capacity(nodes[0].node.ref)
+    pools = set(map(pool_of, nodes))
+    return Capacity(Ref("Capacity", "", (len(pools) == 1 and pools.pop()) or "cluster"))
+
+
+def neighbour(
+    situation: Situation, pod: Pod, nodes: list[NodeState], cause: Cause
+) -> Neighbour | None:
+    """Find the workload without whose growth at least half of the waiting pods would fit."""
+    snapshot, since = situation.snapshot, lately(situation, pod).timestamp()
+    resource = cause.resource if isinstance(cause, ResourceCause) else "pods"
+    by_name = {node.name: node for node in nodes}
+
+    def held(pods: list[Pod]) -> int:
+        here = [each for each in pods if each.spec.node_name in by_name]
+        if resource == "pods":
+            return 1000 * len(here)
+        return sum(occupied_by(each).get(resource, 0) for each in here)
+
+    newest_first = snapshot.remember(
+        "newest pods", lambda: sorted(snapshot.all(Pod), key=lambda each: -each.created)
+    )
+    recent = takewhile(lambda each: each.created > since, newest_first)
+    suspects = by_workload(snapshot, (p for p in recent if p.spec.node_name in by_name and p.live))
+    suspects.pop(situation.top.ref, None)
+    waiting = 1 if pod.spec.pinned_to else sum(not p.spec.node_name for p in situation.pods)
+    for ref in sorted(suspects, key=lambda ref: (-held(suspects[ref]), ref))[:_MOST_SUSPECTS]:
+        growth = recent_growth(situation, pod, ref)
+        if growth and _room_before(growth, pod, by_name) >= ceil(waiting / 2):
+            subject = snapshot.lookup(ref)
+            pods = [each for each in pods_of(snapshot, subject) if each.live] if subject else []
+            return Neighbour(
+                ref if situation.may_name(ref.namespace) else capacity(nodes, pod).ref,
+                workload=ref,
+                name=situation.name_of(ref),
+                growth=growth,
+                at=situation.time(growth.at),
+                pods=len(pods),
+                resource=resource,
+                amount=held(pods),
+            )
+    return None
+
+
+def _room_before(growth: Growth, pod: Pod, nodes: dict[str, NodeState]) -> int:
+    added = defaultdict(list)
+    for each in growth.added:
+        added[each.spec.node_name].append(each)
+    room = 0
+    for name in added.keys() & nodes.keys():
+        node = nodes[name]
+        pods = {each.ref: each for each in node.pods}
+        for each in added[name]:
+            del pods[each.ref]
+            if growth.earlier_spec:
+                pods[each.ref] = replace(each, spec=growth.earlier_spec, status=PodStatus())
+        room += room_for(pod, NodeState(node.node, pods))
+    return room

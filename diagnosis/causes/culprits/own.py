@@ -1,0 +1,63 @@
+"""Faults of the workload itself: its latest change, or its lack of priority."""
+
+from diagnosis.causes.cause import Cause, Explanation, OwnFault
+from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.causes.rollout import changed_by_rollout
+from diagnosis.causes.situation import Situation
+from diagnosis.causes.stages import Assessment
+from diagnosis.model.meta import Ref
+from diagnosis.model.node import NodeState
+from diagnosis.scheduling.admission.factory import PodFactory
+from diagnosis.scheduling.filters.run import Checks
+from diagnosis.scheduling.room import room_for
+from diagnosis.wording import joined
+
+
+def own_ref(situation: Situation) -> Ref:
+    """Name the object whose spec a person would have to change."""
+    manager = situation.manager
+    if manager and manager.tool == "operator" and not situation.owner:
+        return Ref(manager.kind, manager.namespace, manager.name)
+    return (situation.owner or situation.subject).ref
+
+
+def own_change(situation: Situation, assessment: Assessment) -> bool:
+    """Whether a rollout changed what is failing, and a pod of the revision before would fit."""
+    pod, before = assessment.pod, situation.last_good
+    if not (before and changed_by_rollout(situation, pod, assessment.causes[0])):
+        return False
+    if not (pod and assessment.verdicts):
+        return True
+    node = pod.spec.pinned_to if situation.adapter.one_pod_per_node else ""
+    earlier, _ = PodFactory.of(situation).make(before.template, pod.name, before.label, node)
+    return any(map(Checks(earlier, situation.snapshot).fits, situation.snapshot.nodes.values()))
+
+
+class NoPriority(OwnFault, frozen=True):
+    """A node agent that cannot make room for itself."""
+
+    node: str
+    priority: int
+    # A class must be above this for the pod to fit.
+    needs_above: int
+
+    def explain(self, symptom: Cause) -> Explanation:
+        words = symptom.explain()
+        why = f"Its priority ({self.priority}) is too low to evict the pods there."
+        return words._replace(lead=joined(words.lead, why))
+
+
+def no_priority(situation: Situation, verdicts: NodeVerdicts, node: NodeState) -> NoPriority | None:
+    pod = verdicts.pod
+    if not situation.adapter.one_pod_per_node:
+        return None
+    others = [each for each in node.pods if each not in situation.pods]
+    for level in sorted({each.spec.priority for each in others}):
+        if room_for(pod, node, [each for each in others if each.spec.priority <= level]):
+            enough = level < pod.spec.priority
+            return (
+                None
+                if enough
+                else NoPriority(own_ref(situation), node.name, pod.spec.priority, level)
+            )
+    return None

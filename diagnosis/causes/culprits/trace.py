@@ -1,0 +1,216 @@
+"""From the first cause to its culprit. The likeliest explanation is tried first."""
+
+from dataclasses import replace
+
+from diagnosis.causes import claims, held, images, labels, nodes, peers, resources, volumes
+from diagnosis.causes.cause import Cause, Culprit, OwnFault
+from diagnosis.causes.culprits import agents, neighbours, own, storage
+from diagnosis.causes.culprits.lost_nodes import LostNodes, lost_nodes
+from diagnosis.causes.culprits.webhooks import webhook_down
+from diagnosis.causes.holders import recent_growth
+from diagnosis.causes.mounts import DriverNotRegistered, VolumesNotMounted
+from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.causes.not_created import QuotaExceeded, QuotedRefusal, next_pod
+from diagnosis.causes.not_started import KubeletSilent, SandboxFails
+from diagnosis.causes.outlook import STAYS, UNLESS_IT_RETURNS
+from diagnosis.causes.rollout import changed_by_rollout, outdated_pod, rollout_deadlock
+from diagnosis.causes.situation import Situation
+from diagnosis.causes.stages import Assessment
+from diagnosis.model.meta import Ref
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import Pod
+from diagnosis.model.requests import requests_of
+from diagnosis.model.selectors import HOSTNAME, ZONE
+from diagnosis.model.volumes import node_requirements
+from diagnosis.scheduling import blockers as facts
+from diagnosis.scheduling.codes import Code
+from diagnosis.scheduling.node_roles import is_device
+from diagnosis.scheduling.taints import AddOnTaint, add_on_taint
+from diagnosis.workloads.owners import holder_of
+
+_ROOM = (Code.INSUFFICIENT_RESOURCE, Code.TOO_MANY_PODS, Code.VOLUME_LIMIT)
+_REGISTRY_FAULTS = (
+    images.PullError.NETWORK, images.PullError.RATE_LIMIT, images.PullError.CERTIFICATE,
+)  # fmt: skip
+
+
+def traced(situation: Situation, assessment: Assessment) -> Assessment:
+    """Return it with its culprit, and with the culprit's cause first."""
+    itself = OwnFault(own.own_ref(situation))
+    if not assessment.causes:
+        wrong = assessment.stuck and not assessment.settling
+        return replace(assessment, culprit=itself if wrong else None)
+    if own.own_change(situation, assessment):
+        return replace(assessment, culprit=itself)
+    if lost := lost_nodes(situation, assessment):
+        return _blaming_nodes(situation, assessment, lost)
+    culprit = _behind(situation, assessment) or itself
+    # What these block looks like an ordinary wait.
+    if isinstance(
+        culprit, agents.FailingAgent | storage.DriverNotInstalled | storage.ClaimOverQuota
+    ):
+        assessment = replace(assessment, outlook=STAYS)
+    return replace(assessment, culprit=culprit)
+
+
+def _blaming_nodes(situation: Situation, assessment: Assessment, lost: LostNodes) -> Assessment:
+    outage, outlook = lost.outage, assessment.outlook
+    causes = sorted(assessment.causes, key=lambda cause: cause.code is not outage.code)
+    reported = outage.condition
+    no_network = reported and "network" in f"{reported.type} {reported.message}".lower()
+    culprit = (no_network and agents.network_agent(situation, outage.nodes)) or lost
+    if lost.to_fence or (situation.stranded and not assessment.verdicts):
+        outlook = UNLESS_IT_RETURNS
+    return replace(assessment, causes=causes, culprit=culprit, outlook=outlook)
+
+
+def _behind(situation: Situation, assessment: Assessment) -> Culprit | None:
+    """Return None where the workload itself is at fault."""
+    cause, pod, verdicts = assessment.causes[0], assessment.pod, assessment.verdicts
+    if outdated_pod(situation, pod, cause):
+        return None
+    match cause:
+        case QuotaExceeded(faults=[fault, *_]) if not fault.unstated:
+            quota = Ref("ResourceQuota", situation.namespace, fault.quota)
+            return None if _too_large(situation) else Culprit(quota)
+        case QuotedRefusal(error=error):
+            return webhook_down(situation, error)
+        case nodes.NoNodes():
+            return neighbours.Capacity(Ref("Capacity", "", "cluster"))
+        case held.NoScheduler(scheduler, working) if scheduler in working:
+            return Culprit(Ref("Scheduler", "", scheduler))
+        case labels.LabelsMismatch(source=labels.SelectorSource(ref)):
+            return Culprit(ref)
+        case claims.ClaimsUnbound([unbound, *_]) | claims.VolumeAwaited(unbound=unbound):
+            return storage.behind_unbound(situation, unbound)
+        case claims.ClaimsMissing() if pod:
+            return storage.claim_over_quota(situation, pod)
+        case volumes.NoMatchingVolume():
+            return Culprit(Ref("PersistentVolumeClaim", situation.namespace, cause.topic))
+        case volumes.VolumesElsewhere([tied, *_]):
+            return _place_of(tied)
+    if pod and not verdicts:
+        return _behind_a_placed_pod(situation, pod, cause)
+    if verdicts and assessment.stage == "unschedulable":
+        return _behind_the_nodes(situation, verdicts, cause)
+    return None
+
+
+def _too_large(situation: Situation) -> bool:
+    """Whether no node could ever take its next pod, so that a larger quota would not help."""
+    wanted = requests_of(next_pod(situation, situation.workload).spec)
+    sizes = [node.allocatable for node in situation.snapshot.nodes.values()]
+    return bool(sizes) and any(
+        wanted.get(each, 0) > max(size.get(each, 0) for size in sizes) for each in ("cpu", "memory")
+    )
+
+
+def _place_of(tied: volumes.TiedVolume) -> Culprit | None:
+    """A volume's zone or node that has no node any more."""
+    if not isinstance(tied.where, volumes.NoNodeThere):
+        return None
+    for needed in node_requirements(tied.volume):
+        if needed.key == tied.where.key and len(needed.values) == 1:
+            kind = "Node" if needed.key == HOSTNAME else "Zone"
+            if kind == "Node" or needed.key.endswith(ZONE.rpartition("/")[2]):
+                return Culprit(Ref(kind, "", needed.values[0]))
+    return Culprit(tied.volume.ref)
+
+
+def _behind_a_placed_pod(situation: Situation, pod: Pod, cause: Cause) -> Culprit | None:
+    node = Culprit(Ref("Node", "", pod.spec.node_name))
+    match cause:
+        case KubeletSilent(node_exists=True):
+            return node
+        case SandboxFails(tiny_limit=None):
+            return agents.network_agent(situation, [cause.node]) or node
+        case VolumesNotMounted(faults=[(_, claims.UnboundClaim() as unbound), *_]):
+            return storage.behind_unbound(situation, unbound)
+        case VolumesNotMounted(faults=[(_, DriverNotRegistered()), *_]):
+            return storage.behind_mount(situation, pod) or node
+        case VolumesNotMounted(faults=[]):
+            return storage.behind_mount(situation, pod)
+        case images.ImageNotPulled() if cause.error in _REGISTRY_FAULTS:
+            host, _, path = cause.image.partition("/")
+            named = path and ("." in host or ":" in host)
+            return Culprit(Ref("Registry", "", host if named else "docker.io"))
+    return None
+
+
+def _behind_the_nodes(situation: Situation, verdicts: NodeVerdicts, cause: Cause) -> Culprit | None:
+    if isinstance(cause, nodes.NodesTainted):
+        return _behind_a_taint(situation, cause.described[0])
+    if isinstance(cause, resources.ResourceCause) and (
+        found := _behind_a_device(situation, verdicts, cause)
+    ):
+        return found
+    if cause.code in _ROOM and (full := neighbours.full_nodes(verdicts)):
+        return _behind_full_nodes(situation, verdicts, cause, full)
+    if isinstance(cause, peers.AntiAffinityConflict) and not isinstance(
+        cause.rules[0], peers.OthersAntiAffinity
+    ):
+        return None
+    held_by = facts.PortTaken | facts.ClaimInUse | facts.DiskInUse | facts.RepelledBy
+    for blocker in verdicts.blockers[verdicts.ranks[0].name] if verdicts.ranks else ():
+        if isinstance(blocker, held_by) and blocker.code is cause.code:
+            return _other_workload(situation, blocker.holder)
+    return None
+
+
+def _other_workload(situation: Situation, holder: Ref) -> Culprit | None:
+    pod = situation.snapshot.lookup(holder)
+    ref = holder_of(situation.snapshot, pod) if isinstance(pod, Pod) else holder
+    return Culprit(ref) if ref != situation.top.ref and situation.may_name(ref.namespace) else None
+
+
+def _behind_a_taint(situation: Situation, found: nodes.BlockingTaint) -> Culprit | None:
+    meaning = add_on_taint(found.taint)
+    if meaning is AddOnTaint.NODE_STARTING and (
+        agent := agents.startup_agent(situation, found.nodes, found.taint)
+    ):
+        return agent
+    # A pod that runs there without a toleration shows that the taint came later.
+    came_later = any(
+        pod.spec.node_name in found.nodes and not pod.spec.tolerates(found.taint)
+        for pod in situation.pods
+    )
+    if not (came_later or meaning in (AddOnTaint.NODE_STARTING, AddOnTaint.NODE_LEAVING)):
+        return None
+    one = len(found.nodes) == 1
+    return Culprit(Ref("Node", "", found.nodes[0]) if one else Ref("Nodes", "", found.taint.key))
+
+
+def _behind_a_device(
+    situation: Situation, verdicts: NodeVerdicts, cause: resources.ResourceCause
+) -> Culprit | None:
+    resource, spec = cause.resource, verdicts.pod.spec
+    absent = cause if isinstance(cause, resources.ResourceNotAdvertised) else None
+    if not is_device(resource) or (absent and absent.renamed):
+        return None
+    without = [
+        name
+        for name, node in situation.snapshot.nodes.items()
+        if not node.allocatable.get(resource) and spec.selects(node.labels, name)
+    ]
+    if agent := agents.device_agent(situation, without, resource):
+        return agent
+    zero = [name for name in absent.nodes_with_zero if name in without] if absent else []
+    return Culprit(Ref("Node", "", zero[0])) if zero else None
+
+
+def _behind_full_nodes(
+    situation: Situation, verdicts: NodeVerdicts, cause: Cause, full: list[NodeState]
+) -> Culprit | None:
+    pod = verdicts.pod
+    changed = changed_by_rollout(situation, pod, cause)
+    if not changed and (agent := own.no_priority(situation, verdicts, full[0])):
+        return agent
+    if found := neighbours.neighbour(situation, pod, full, cause):
+        return found
+    if (
+        changed
+        or rollout_deadlock(situation, pod)
+        or recent_growth(situation, pod, situation.top.ref)
+    ):
+        return None
+    return neighbours.capacity(full, pod)

@@ -1,0 +1,56 @@
+"""The configuration of a webhook that the API server cannot call."""
+
+import re
+
+from diagnosis.causes.cause import Cause, Culprit, Explanation, NextStep, in_cluster
+from diagnosis.causes.situation import Situation
+from diagnosis.model.meta import Ref
+from diagnosis.model.policy import MutatingWebhookConfiguration, ValidatingWebhookConfiguration
+from diagnosis.model.storage import ObjectReference
+from diagnosis.wording import joined
+
+# The API server's own words. A webhook that answers, and refuses, is quoted differently.
+_UNANSWERED = re.compile(r'Internal error occurred: failed calling webhook "([^"]+)"')
+
+
+class WebhookDown(Culprit, frozen=True):
+    """`ref` is its configuration, or the webhook itself where that was not read."""
+
+    webhook: str
+    service: ObjectReference | None
+    service_is_gone: bool = False
+
+    @property
+    def is_fixed_by_hand(self) -> bool:
+        return True
+
+    def explain(self, symptom: Cause) -> Explanation:
+        ref, service, known = self.ref, self.service, self.ref.kind != "Webhook"
+        where = f" of {ref.kind} {ref.name}" * known
+        lead = f"The webhook {self.webhook}{where} does not answer, so no pod can be created."
+        gone = ", which does not exist" * self.service_is_gone
+        calls = f"It calls Service {service.namespace}/{service.name}{gone}." if service else ""
+        remove = f" If it is not, run kubectl delete {ref}." * (known and self.service_is_gone)
+        kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations"
+        step = NextStep(
+            "Bring the webhook back, or remove it if its add-on was uninstalled",
+            in_cluster("describe", str(ref)) if known else in_cluster("get", kinds),
+            f"If the add-on is still in use, repair it.{remove} Without the configuration, new"
+            " pods skip its checks and changes.",
+        )
+        return Explanation(joined(lead, calls), [symptom.explain().lead], step)
+
+
+def webhook_down(situation: Situation, error: str) -> WebhookDown | None:
+    if not (called := _UNANSWERED.search(error)):
+        return None
+    for kind in (MutatingWebhookConfiguration, ValidatingWebhookConfiguration):
+        for configuration in sorted(situation.snapshot.all(kind), key=lambda each: each.name):
+            for webhook in configuration.webhooks:
+                if webhook.name == called[1]:
+                    service = webhook.client_config.service
+                    if not (service and situation.may_name(service.namespace)):
+                        return WebhookDown(configuration.ref, called[1], None)
+                    gone = f'service "{service.name}" not found' in error
+                    return WebhookDown(configuration.ref, called[1], service, gone)
+    return WebhookDown(Ref("Webhook", "", called[1]), called[1], None)

@@ -1,0 +1,120 @@
+"""Which workloads hold the room on some nodes, and which of them lately arrived or grew."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Literal, NamedTuple
+
+from diagnosis.causes.cause import MOST_DESCRIBED
+from diagnosis.causes.situation import Situation
+from diagnosis.model.meta import Ref
+from diagnosis.model.pod import Pod
+from diagnosis.model.quantity import spell_roughly
+from diagnosis.model.requests import occupied_by
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.filters.run import nominated_ahead_of
+from diagnosis.wording import count
+from diagnosis.workloads.growth import TICK, Growth, growth_of
+from diagnosis.workloads.owners import holder_of
+
+# A neighbour that came this long before the pod was created had become normal.
+LATELY = timedelta(hours=3)
+# After this, undoing what a neighbour did is no longer safe advice, however long the pod waited.
+_LONGEST_AGO = timedelta(hours=24)
+# While a cluster is being set up, everything in it is new.
+_SETTING_UP = timedelta(minutes=15)
+# Each costs a few more requests to the API server.
+_MOST_NAMESPACES = 20
+
+
+class Holder(NamedTuple):
+    name: str
+    amount: int
+    pods: int
+    state: Literal["", "nominated", "terminating"]
+    growth: Growth | None
+    since: str
+
+    def text(self, resource: str) -> str:
+        amount = spell_roughly(resource, self.amount)
+        facts = [f"{amount} in {count(self.pods, 'pod')}" if self.pods > 1 else amount, self.state]
+        if self.growth:
+            new = self.growth.how in ("arrived", "started")
+            facts.append(f"{'new since' if new else 'grew at'} {self.since}")
+        return f"{self.name} ({', '.join(filter(None, facts))})"
+
+
+def by_workload(snapshot: Snapshot, pods: Iterable[Pod]) -> dict[Ref, list[Pod]]:
+    grouped, known = defaultdict(list), dict[object, Ref]()
+    for pod in pods:
+        owner = pod.controller
+        key = (pod.namespace, owner.kind, owner.name) if owner and owner.kind != "Node" else pod.ref
+        if key not in known:
+            known[key] = holder_of(snapshot, pod)
+        grouped[known[key]].append(pod)
+    return grouped
+
+
+def lately(situation: Situation, pod: Pod) -> datetime:
+    """Return the time after which a change may be why this pod has no room."""
+    created = pod.metadata.creation_timestamp or situation.now
+    return max(created - LATELY, situation.now - _LONGEST_AGO)
+
+
+def recent_growth(situation: Situation, pod: Pod, workload: Ref) -> Growth | None:
+    snapshot, since = situation.snapshot, lately(situation, pod)
+    if (subject := snapshot.lookup(workload)) is None:
+        return None
+    first_node = snapshot.remember(
+        "first node", lambda: min((n.node.created for n in snapshot.nodes.values()), default=0)
+    )
+    established = datetime.fromtimestamp(first_node, UTC) + _SETTING_UP
+    ours = (
+        situation.top.metadata.creation_timestamp or situation.subject.metadata.creation_timestamp
+    )
+    arrived_since = max(since, min(established, ours + TICK) if ours else established)
+    return growth_of(snapshot, subject, since, arrived_since)
+
+
+def largest_holders(
+    situation: Situation, pod: Pod, nodes: list[str], resource: str
+) -> list[Holder]:
+    snapshot = situation.snapshot
+    ahead = nominated_ahead_of(pod, snapshot)
+    nominated = [other for name in nodes for other in ahead.get(name, ())]
+
+    def largest() -> list[tuple[Ref, list[Pod], int]]:
+        placed = (other for name in nodes for other in snapshot.nodes[name].pods)
+        held = [
+            (ref, pods, sum(occupied_by(each).get(resource, 0) for each in pods))
+            for ref, pods in by_workload(snapshot, (*placed, *nominated)).items()
+        ]
+        return sorted(held, key=lambda each: (-each[2], each[0]))[:MOST_DESCRIBED]
+
+    def holder(ref: Ref, pods: list[Pod], amount: int) -> Holder:
+        growth = None if ref == situation.top.ref else recent_growth(situation, pod, ref)
+        state: Literal["", "nominated", "terminating"] = ""
+        if all(each.deleting for each in pods):
+            state = "terminating"
+        elif all(each in nominated for each in pods):
+            state = "nominated"
+        since = situation.time(growth.at if growth else None)
+        return Holder(situation.name_of(ref), amount, len(pods), state, growth, since)
+
+    question = ("holders", resource, frozenset(nodes), tuple(each.ref for each in nominated))
+    return [holder(*each) for each in snapshot.remember(question, largest) if each[2]]
+
+
+def neighbours_namespaces(snapshot: Snapshot, namespace: str, now: datetime) -> list[str]:
+    """Name the other namespaces whose workloads a diagnosis in this one may need to read."""
+    waiting = [pod.created for pod in snapshot.waiting if pod.namespace == namespace]
+    if not waiting:
+        return []
+    since = max(min(waiting) - LATELY.total_seconds(), (now - _LONGEST_AGO).timestamp())
+    new = Counter(
+        pod.namespace
+        for node in snapshot.nodes.values()
+        for pod in node.pods
+        if pod.created > since and pod.namespace != namespace
+    )
+    return [name for name, _ in new.most_common(_MOST_NAMESPACES)]

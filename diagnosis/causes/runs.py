@@ -1,0 +1,46 @@
+"""A CronJob's stuck runs: which they are, and whether the CronJob has changed since."""
+
+from msgspec import Struct
+
+from diagnosis.causes.situation import Situation
+from diagnosis.model.workload import CronJob, Job
+from diagnosis.wording import agree, count, joined, listing
+from diagnosis.workloads.changes import Change, Field, changes
+from diagnosis.workloads.owners import pods_of
+
+
+class StuckRuns(Struct, frozen=True):
+    cron_job: CronJob
+    # Its Jobs that have never started a pod, oldest first.
+    jobs: list[Job]
+    # How the CronJob's template now differs from that of the Job that was examined.
+    changes: list[Change]
+
+    @property
+    def message(self) -> str:
+        spec, names = self.cron_job.spec, [job.name for job in self.jobs]
+        runs = f"{count(len(names), 'run')} of CronJob {self.cron_job.name}"
+        stuck = f"{runs} {agree(len(names), 'is', 'are')} stuck: {listing(names, 2)}."
+        changed = f"Since then, the CronJob has {listing((c.phrase for c in self.changes), 2)}."
+        later = "Its concurrencyPolicy is Forbid, so no later run can start."
+        if spec.concurrency_policy != "Forbid":
+            later = "Each new run joins them." * (spec.concurrency_policy == "Allow")
+            later *= not (self.changes or spec.suspend)
+        return joined(stuck * bool(names), changed * bool(self.changes), later * bool(names))
+
+
+def stuck_runs(situation: Situation) -> StuckRuns | None:
+    snapshot, cron_job = situation.snapshot, situation.owner
+    if not isinstance(cron_job, CronJob):
+        return None
+    jobs = [
+        job
+        for job in snapshot.members(cron_job.ref)
+        if isinstance(job, Job)
+        and situation.adapter.wanted(job)
+        and not (job.status.succeeded or job.spec.suspend or job.deleting)
+        and all(pod.pending for pod in pods_of(snapshot, job))
+    ]
+    found = changes(situation.workload.spec.template, cron_job.spec.job_template.spec.template)
+    # The Job controller adds labels of its own.
+    return StuckRuns(cron_job, jobs, [each for each in found if each.field is not Field.LABEL])

@@ -1,0 +1,121 @@
+"""Remedies that act on the culprit itself. They are shown whether or not they can be proved."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from diagnosis.causes.culprits.lost_nodes import LostNodes
+from diagnosis.causes.culprits.neighbours import Neighbour
+from diagnosis.causes.culprits.own import NoPriority
+from diagnosis.causes.culprits.storage import ClaimOverQuota
+from diagnosis.causes.not_created import QuotaExceeded
+from diagnosis.causes.stages import Assessment
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.policy import PriorityClass, ResourceQuota
+from diagnosis.model.quantity import quantity, spell
+from diagnosis.remedies import node_fixes
+from diagnosis.remedies.neighbour_fixes import scale_back
+from diagnosis.remedies.plan import Cost, Plan, Proposal
+from diagnosis.remedies.proof import Proof
+from diagnosis.remedies.workload_fixes import with_stale_pods_deleted
+from diagnosis.scheduling.admission.quota import OverQuota
+from diagnosis.scheduling.codes import Code
+from diagnosis.scheduling.node_roles import kept_from
+from diagnosis.scheduling.taints import add_on_taint
+from diagnosis.simulation.budget import Budget, Exhausted
+from diagnosis.simulation.claims import NeedsProvisioning
+from diagnosis.simulation.edits import RaiseQuota, SetPriority
+from diagnosis.wording import listing
+
+# Raising one entry of a quota often shows that the next is too low as well.
+_MOST_QUOTA_STEPS = 5
+# Every cluster has this class, and it is meant for node agents.
+_NODE_CRITICAL = "system-node-critical"
+_FOR_AGENTS = ("agent", "daemon", "node")
+
+
+class PreemptionNotSimulated(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "preemption is not simulated"
+
+
+def plans_for_culprit(
+    start: Plan, assessment: Assessment, proof: Proof, budget: Budget
+) -> Iterator[tuple[Plan, list[Doubt]]]:
+    match assessment.culprit, assessment.causes[0], assessment.verdicts:
+        case LostNodes(outage=outage), _, verdicts if (
+            verdicts and outage.code is Code.NODE_CORDONED
+        ):
+            for plan in map(start.plus, _uncordon(start, outage.nodes)):
+                yield plan, proof.try_out(plan, budget)
+        case Neighbour() as found, _, verdicts if verdicts:
+            if scaled := scale_back(start, found, verdicts):
+                plan = start.plus(scaled[0])
+                yield plan, proof.try_out(plan, budget) + scaled[1]
+        case NoPriority() as agent, _, _:
+            plan = with_stale_pods_deleted(start.plus(_set_priority(start, agent)))
+            yield plan, [PreemptionNotSimulated()]
+        case ClaimOverQuota(refusal=refusal), _, _:
+            yield _raised(start, refusal.faults, start.situation.wanted), [NeedsProvisioning()]
+        case _, QuotaExceeded(faults), _ if not start.own_fault:
+            plan = _with_enough_quota(start, faults, budget)
+            yield plan, proof.try_out(plan, budget)
+
+
+def _uncordon(plan: Plan, names: list[str]) -> Iterator[Proposal]:
+    snapshot = plan.situation.snapshot
+    kept = kept_from(plan.pod_spec, snapshot)
+    nodes = [snapshot.nodes[name] for name in names if name not in kept]
+    # An add-on is removing such a node, or still setting it up.
+    staying = [node for node in nodes if not any(map(add_on_taint, node.taints))]
+    for proposal in node_fixes.uncordon(plan, staying):
+        yield proposal._replace(cost=Cost.FIX_CULPRIT)
+
+
+def _set_priority(plan: Plan, agent: NoPriority) -> Proposal:
+    suitable = [
+        each
+        for each in plan.situation.snapshot.all(PriorityClass)
+        if each.value > agent.needs_above
+        and each.preemption_policy != "Never"
+        and any(word in each.name for word in _FOR_AGENTS)
+    ]
+    name = min(suitable, key=lambda c: (c.value, c.name)).name if suitable else _NODE_CRITICAL
+    risk = (
+        f"It then evicts pods of lower priority from {agent.node}, and from any other full node."
+        " Those pods need room somewhere else."
+    )
+    edit = SetPriority(plan.situation.ref, name)
+    return Proposal(edit, "", Cost.FIX_CULPRIT, f"Give it the PriorityClass {name}", risk)
+
+
+def _with_enough_quota(start: Plan, faults: list[OverQuota], budget: Budget) -> Plan:
+    plan = _raised(start, faults, start.situation.missing)
+    with suppress(Exhausted):
+        for _ in range(_MOST_QUOTA_STEPS):
+            outcome = plan.simulate(budget)
+            over = [f for f in outcome.faults if isinstance(f, OverQuota) and not f.unstated]
+            if outcome.fits or not over:
+                break
+            plan = _raised(plan, over, outcome.wanted - len(outcome.replicas))
+    return plan
+
+
+def _raised(plan: Plan, faults: list[OverQuota], pods: int) -> Plan:
+    """Raise each entry that refuses a pod by enough for this many of them."""
+    situation = plan.situation
+    for fault in (each for each in faults if not each.unstated):
+        quota = situation.snapshot.get(ResourceQuota, situation.namespace, fault.quota)
+        assert quota
+        needed = quantity(spell(fault.entry, fault.used + fault.wanted * max(pods, 1)))
+        earlier = plan.of(RaiseQuota, quota.name)
+        hard = (earlier[0].hard if earlier else {}) | {fault.entry: needed}
+        steps = listing(f"{k} from {quota.spec.hard[k]} to {v}" for k, v in hard.items())
+        risk = (
+            "Someone set this limit: ask its owner, and change it in its source too. The controller"
+            " may take some minutes to try again."
+        )
+        title = f"Raise {steps} in ResourceQuota {quota.name}"
+        edit = RaiseQuota(quota.ref, hard)
+        plan = plan.plus(Proposal(edit, quota.name, Cost.FIX_CULPRIT, title, risk))
+    return plan

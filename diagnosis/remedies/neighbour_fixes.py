@@ -1,0 +1,133 @@
+"""Scaling back a neighbour that lately arrived or grew: by as little as is sure to be enough."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from math import ceil
+
+from diagnosis.causes.culprits.neighbours import Neighbour, full_nodes
+from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import Pod
+from diagnosis.model.requests import requests_of
+from diagnosis.model.selectors import HOSTNAME
+from diagnosis.model.workload import Workload
+from diagnosis.remedies.plan import Cost, Plan, Proposal
+from diagnosis.remedies.rendering import at_the_source
+from diagnosis.scheduling.room import room_for
+from diagnosis.simulation.edits import ScaleNeighbour
+from diagnosis.simulation.other_pods import others_waiting
+from diagnosis.wording import count, joined, sentence
+from diagnosis.workloads.managers import autoscaler_of, manager_of
+from diagnosis.workloads.state import WorkloadState
+
+_SYSTEM_NAMESPACES = ("kube-", "openshift", "gke-", "gmp-system")
+# Pods times slots. Beyond this, the exact number is not worth its time.
+_MOST_WORK = 50_000
+
+
+class DependsOnWhichPodsStop(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "it depends on which of the neighbour's pods its controller stops"
+
+
+def scale_back(
+    plan: Plan, found: Neighbour, verdicts: NodeVerdicts
+) -> tuple[Proposal, list[Doubt]] | None:
+    situation, snapshot, growth = plan.situation, plan.situation.snapshot, found.growth
+    subject = snapshot.lookup(found.ref)
+    if not isinstance(subject, Workload) or growth.earlier is None:
+        return None
+    state, autoscaler = WorkloadState(snapshot, subject), autoscaler_of(snapshot, subject)
+    live = [pod for pod in state.pods if pod.live]
+    placed = [pod for pod in live if pod.spec.node_name]
+    floor = max(growth.earlier, autoscaler.spec.min_replicas if autoscaler else 0)
+    if not _may_be_scaled(state, live, verdicts.pod) or floor >= len(placed):
+        return None
+    enough = _enough_to_stop(plan, verdicts, placed, live)
+    replicas = max(len(placed) - (enough or len(placed)), floor)
+    certain = not replicas or (enough and len(placed) - replicas >= enough)
+    # Its waiting pods go first, and then, as a rule, its newest.
+    stopped = [pod for pod in live if not pod.spec.node_name] + placed[replicas:]
+    refs = tuple(pod.ref for pod in stopped)
+    edit = ScaleNeighbour(subject.ref, replicas, refs, autoscaler.name if autoscaler else "")
+    manager, name = (
+        manager_of(snapshot, subject),
+        f"{subject.kind} {subject.namespace}/{subject.name}",
+    )
+    before = f"It had {count(growth.earlier, 'replica')} before {found.at}"
+    risk = joined(
+        f"{name} is not your workload: it belongs to the owners of namespace {subject.namespace}."
+        if subject.namespace != situation.namespace
+        else f"{name} is another workload of this namespace.",
+        f"Tell its owners that {count(len(placed) - replicas, 'running pod')} will stop.",
+        "It will serve nothing." * (not replicas),
+        sentence(before + ", judging by the ages of its pods" * growth.guessed)
+        * bool(growth.earlier),
+        f"Its maxReplicas was {autoscaler.spec.max_replicas}: put that back later."
+        if autoscaler
+        else "",
+        at_the_source(manager, undo=False) if manager else "",
+    )
+    title = f"Scale {found.name} back from {state.wanted} to {count(replicas, 'replica')}"
+    return Proposal(edit, "", Cost.FIX_CULPRIT, title, risk), [] if certain else [
+        DependsOnWhichPodsStop()
+    ]
+
+
+def _may_be_scaled(state: WorkloadState, pods: list[Pod], victim: Pod) -> bool:
+    system = state.namespace.startswith(_SYSTEM_NAMESPACES) or state.namespace.endswith("-system")
+    important = any(pod.spec.priority > victim.spec.priority for pod in pods)
+    # An owner would undo it, and in a rollout the replicas are shared among revisions.
+    settled = not state.subject.controller and not any(map(state.history.is_old, pods))
+    stateless = state.adapter.scalable and not state.adapter.stateful
+    return stateless and settled and not (system or important)
+
+
+def _enough_to_stop(
+    plan: Plan, verdicts: NodeVerdicts, placed: list[Pod], own: list[Pod]
+) -> int | None:
+    """Return how many pods must stop if the controller picks the least useful. None: not known."""
+    pod, nodes, situation = verdicts.pod, full_nodes(verdicts), plan.situation
+    slots = sum(not each.spec.node_name for each in situation.pods if each.live)
+    if slots > 1 and _limits_its_replicas(pod):
+        return None
+    rivals = others_waiting(situation.snapshot, [*own, *situation.pods])
+    slots += sum(_slots_taken(rival, pod) for rival in rivals if _may_use(rival, nodes))
+    if slots * len(placed) > _MOST_WORK:
+        return None
+    by_node = defaultdict(list)
+    for each in placed:
+        by_node[each.spec.node_name].append(each)
+    # The most pods that can stop while no more than each number of slots opens.
+    most = [len(placed) - sum(len(by_node[node.name]) for node in nodes)] * slots
+    for node in nodes:
+        here = by_node[node.name]
+        stops = {room_for(pod, node, here[:number]): number for number in range(len(here) + 1)}
+        most = [
+            max(
+                (most[n - opened] + number for opened, number in stops.items() if opened <= n),
+                default=0,
+            )
+            for n in range(slots)
+        ]
+    return most[-1] + 1 if most and most[-1] < len(placed) else None
+
+
+def _limits_its_replicas(pod: Pod) -> bool:
+    """Whether one replica's node decides where the next may go, beyond one for each node."""
+    spec = pod.spec
+    terms = spec.affinity.pod_anti_affinity.required + spec.affinity.pod_affinity.required
+    spread = any(rule.is_hard for rule in spec.topology_spread_constraints)
+    return spread or any(pod.claims()) or any(term.topology_key != HOSTNAME for term in terms)
+
+
+def _may_use(rival: Pod, nodes: Sequence[NodeState]) -> bool:
+    return any(node.is_open_to(rival.spec) for node in nodes)
+
+
+def _slots_taken(rival: Pod, pod: Pod) -> int:
+    theirs = requests_of(rival.spec)
+    shares = (theirs.get(name, 0) / n for name, n in requests_of(pod.spec).items() if n)
+    return max(ceil(max(shares, default=0)), 1)

@@ -1,0 +1,102 @@
+"""Remedies for the culprit that no simulation can follow, and so are never verified."""
+
+from collections.abc import Iterator
+
+from diagnosis.causes.cause import OwnFault, in_cluster, in_namespace
+from diagnosis.causes.culprits.lost_nodes import LostNodes
+from diagnosis.causes.rollout import related_to
+from diagnosis.causes.runs import StuckRuns, stuck_runs
+from diagnosis.causes.situation import Situation
+from diagnosis.causes.stages import Assessment
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.workload import CustomOwner
+from diagnosis.remedies.commands import compact, merge_patch
+from diagnosis.remedies.remedy import Remedy
+from diagnosis.remedies.rendering import Draft, at_the_source, delete_runs
+from diagnosis.simulation.edits import RemedyKind
+from diagnosis.simulation.outcome import RolloutStepsUnknown
+from diagnosis.simulation.policy import Footprint
+from diagnosis.wording import agree, listing
+
+_OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
+
+
+class MachineStateUnknown(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "the cluster cannot tell whether a silent machine is off"
+
+
+def unsimulated_fixes(situation: Situation, assessment: Assessment) -> Iterator[Remedy]:
+    culprit, history = assessment.culprit, situation.history
+    here = Footprint(namespaces=[situation.namespace])
+    if isinstance(culprit, LostNodes) and culprit.to_fence:
+        yield _fence(culprit.to_fence).finish(situation, Footprint(keys=[_OUT_OF_SERVICE]))
+    if not (isinstance(culprit, OwnFault) and assessment.stuck):
+        return
+    is_canary = history.current and history.current.source.ref == situation.ref
+    if isinstance(rollout := situation.rollout, CustomOwner) and is_canary and situation.last_good:
+        yield _abort(rollout, situation.last_good.number).finish(situation, here)
+    runs = stuck_runs(situation)
+    if runs and runs.jobs and is_corrected(runs, assessment):
+        yield delete_runs(runs).finish(situation, here)
+
+
+def is_corrected(runs: StuckRuns, assessment: Assessment) -> bool:
+    """Whether the CronJob has since changed in what blocks its old run."""
+    return bool(related_to(assessment.causes[0], runs.changes))
+
+
+def suspension(situation: Situation, assessment: Assessment) -> Iterator[Remedy]:
+    """Stop a CronJob from piling up runs until someone has corrected it."""
+    runs = stuck_runs(situation)
+    if not (runs and isinstance(assessment.culprit, OwnFault)) or is_corrected(runs, assessment):
+        return
+    cron_job, manager = runs.cron_job, situation.manager
+    draft = Draft([], [], [], [], [])
+    if not cron_job.spec.suspend:
+        risks = ["It makes no run until you correct it, and set suspend to false again."]
+        risks += [at_the_source(manager, undo=False)] if manager else []
+        command = merge_patch(cron_job.ref, {"spec": {"suspend": True}})
+        draft = Draft(
+            [f"Suspend CronJob {cron_job.name}"], [RemedyKind.SUSPEND], [command], risks, []
+        )
+    draft.add(delete_runs(runs))
+    if draft.commands:
+        yield draft.finish(situation, Footprint(namespaces=[situation.namespace]))
+
+
+def _fence(nodes: list[str]) -> Draft:
+    machines = agree(len(nodes), "machine of node {} is", "machines of nodes {} are")
+    it = agree(len(nodes), "it", "them")
+    risk = (
+        "First check with your provider that the machine is off. If it still runs, two pods may"
+        " write to one volume and damage its data. The taint removes the node's pods and detaches"
+        " their volumes. Remove the taint when the node is repaired."
+    )
+    commands = [
+        in_cluster(
+            "get",
+            "node",
+            *nodes,
+            "-o",
+            "custom-columns=NODE:.metadata.name,MACHINE:.spec.providerID",
+        ),
+        in_cluster("taint", "node", *nodes, f"{_OUT_OF_SERVICE}=nodeshutdown:NoExecute"),
+    ]
+    title = f"Confirm that the {machines.format(listing(nodes))} off, and only then fence {it}"
+    return Draft([title], [RemedyKind.FENCE_NODE], commands, [risk], [MachineStateUnknown()])
+
+
+def _abort(rollout: CustomOwner, stable: int) -> Draft:
+    # This is what the plugin's `kubectl argo rollouts abort` sends, and it needs no plugin.
+    patch = compact({"status": {"abort": True}})
+    command = in_namespace(
+        "patch", rollout.resource, "--subresource=status", "--type=merge", "-p", patch
+    )
+    risk = (
+        f"The new pods stop, and revision {stable} serves all traffic. The Rollout stays Degraded"
+        " until you correct or revert its template."
+    )
+    title = f"Abort Rollout {rollout.name}"
+    return Draft([title], [RemedyKind.ABORT_ROLLOUT], [command], [risk], [RolloutStepsUnknown()])

@@ -1,0 +1,44 @@
+"""The claims that controllers create together with a pod."""
+
+from msgspec.structs import replace
+
+from diagnosis.model.meta import Owner
+from diagnosis.model.pod import Pod
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.storage import ClaimTemplate, PersistentVolumeClaim, StorageClass
+from diagnosis.model.workload import Workload
+
+
+def stateful_claims(
+    pod: Pod, workload: Workload, snapshot: Snapshot
+) -> list[PersistentVolumeClaim]:
+    """List those that a StatefulSet must create before it creates the pod."""
+    templates = {f"{t.metadata.name}-{pod.name}": t for t in workload.spec.volume_claim_templates}
+    return [
+        _claim(name, template, pod, snapshot)
+        for name, template in templates.items()
+        if not snapshot.get(PersistentVolumeClaim, pod.namespace, name)
+    ]
+
+
+def ephemeral_claims(pod: Pod, snapshot: Snapshot) -> list[PersistentVolumeClaim]:
+    """List those that are created after the pod, and deleted with it."""
+    return [
+        _claim(f"{pod.name}-{volume.name}", volume.ephemeral.volume_claim_template, pod, snapshot)
+        for volume in pod.spec.volumes
+        if volume.ephemeral
+    ]
+
+
+def _claim(
+    name: str, template: ClaimTemplate, pod: Pod, snapshot: Snapshot
+) -> PersistentVolumeClaim:
+    owners, spec = (Owner("Pod", pod.name, controller=True),), template.spec
+    defaults = [each for each in snapshot.all(StorageClass) if each.is_default]
+    if spec.storage_class_name is None and defaults:
+        newest = max(defaults, key=lambda each: (each.created, each.name))
+        spec = replace(spec, storage_class_name=newest.name)
+    return PersistentVolumeClaim(
+        replace(template.metadata, name=name, namespace=pod.namespace, owner_references=owners),
+        spec,
+    )

@@ -1,0 +1,72 @@
+"""What a node is for: the control plane, a device, a pool."""
+
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import PodSpec
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.taints import CONTROL_PLANE
+
+_ROLE = "node-role.kubernetes.io/"
+_CONTROL_ROLES = ("control-plane", "controlplane", "master", "etcd")
+# Older installers give the role as a label's value.
+_ROLE_KEYS = ("kubernetes.io/role", "node.kubernetes.io/role")
+# Extended resources that ordinary nodes have too: addresses, virtualisation, overcommitted room.
+_NOT_DEVICES = (
+    "vpc.amazonaws.com/pod-eni", "vpc.amazonaws.com/PrivateIPv4Address", "devices.kubevirt.io/",
+    "smarter-devices/", "kubernetes.io/", "management.workload.openshift.io/", "aliyun/",
+    "tke.cloud.tencent.com/", "networking.gke.io", "scheduling.node.kubevirt.io/",
+)  # fmt: skip
+# The clouds' labels, and then those that people choose.
+_POOL_LABELS = (
+    "eks.amazonaws.com/nodegroup", "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool", "agentpool", "karpenter.sh/nodepool",
+    "kops.k8s.io/instancegroup", "doks.digitalocean.com/node-pool",
+    "pool", "nodepool", "node-pool", "nodegroup", "node-group",
+)  # fmt: skip
+
+
+def is_control_plane(node: NodeState) -> bool:
+    if any(taint.key in CONTROL_PLANE for taint in node.taints):
+        return True
+    labels = node.labels
+    by_key = any(f"{_ROLE}{role}" in labels for role in _CONTROL_ROLES)
+    by_value = any(labels.get(key) in _CONTROL_ROLES for key in _ROLE_KEYS)
+    return (by_key or by_value) and f"{_ROLE}worker" not in labels
+
+
+def control_plane(snapshot: Snapshot) -> frozenset[str]:
+    """Name the nodes that run the cluster itself. None, if there are no others to run pods on."""
+
+    def find() -> frozenset[str]:
+        found = frozenset(name for name, node in snapshot.nodes.items() if is_control_plane(node))
+        return found if len(found) < len(snapshot.nodes) else frozenset()
+
+    return snapshot.remember("control plane", find)
+
+
+def is_device(resource: str) -> bool:
+    return "/" in resource and not resource.startswith(_NOT_DEVICES)
+
+
+def devices_of(spec: PodSpec) -> set[str]:
+    stated = (c.resources.requests | c.resources.limits for c in spec.all_containers)
+    return {name for each in stated for name, n in each.items() if n.milli and is_device(name)}
+
+
+def kept_from(spec: PodSpec, snapshot: Snapshot) -> frozenset[str]:
+    """Name the nodes that no remedy may open to this pod."""
+
+    def with_devices() -> frozenset[str]:
+        nodes = snapshot.nodes.items()
+        return frozenset(name for name, node in nodes if any(map(is_device, node.allocatable)))
+
+    if devices_of(spec) or spec.resource_claims:
+        return control_plane(snapshot)
+    return control_plane(snapshot) | snapshot.remember("nodes with devices", with_devices)
+
+
+def pool_label(node: NodeState) -> str:
+    return next((key for key in _POOL_LABELS if key in node.labels), "")
+
+
+def pool_of(node: NodeState) -> str:
+    return node.labels.get(pool_label(node), "")

@@ -1,0 +1,6 @@
+title: One sandbox error came before the pull that is now slow
+namespace: shop
+target: pod/web
+expect:
+  stage: not-started
+  leads: [image-pull]

@@ -1,0 +1,7 @@
+title: A sidecar runs and never passes its startup probe; its image was pulled long ago
+namespace: shop
+target: pod/web
+expect:
+  stage: not-started
+  leads: [init-container]
+  names: [istio-proxy, probe]

@@ -1,0 +1,8 @@
+title: The pull error holds both a platform mismatch and the 401 of a fallback
+namespace: shop
+target: pod/web
+expect:
+  stage: not-started
+  leads: [image-pull]
+  names: [platform]
+  never: [imagePullSecrets]
