@@ -188,9 +188,11 @@ class _Adviser:
             return rank, rank is not _Rank.FIXES_CULPRIT and not remedy.verified, cost
 
         found = sorted(self._found, key=position)
-        if len(found) > MOST_REMEDIES:
-            # Unless it is the only advice that gives nothing up, a look can be spared.
-            found = [found[0], *(each for each in found[1:] if each[0] is not _Rank.INSPECT)]
+        # Where there are too many, what is neither proved nor near the top goes first.
+        spare = [each for each in found[1:] if each[0] > _Rank.NEW_NODES and not each[2].verified]
+        spare.sort(key=lambda each: each[0] is _Rank.INSPECT)
+        while len(found) > MOST_REMEDIES and spare:
+            found.remove(spare.pop())
         remedies = [remedy for _, _, remedy in found]
         left_out = (r for r in remedies[MOST_REMEDIES:] if RemedyKind.ADD_CAPACITY in r.kinds)
         self._notes += [f"Or: {each.title}." for each in left_out]

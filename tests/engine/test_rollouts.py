@@ -151,4 +151,4 @@ def test_a_proof_holds_wherever_other_waiting_pods_land():
     rivals = [pending(f"rival-{number}", requests={"cpu": 3}) for number in range(2)]
     remedies = explain(WEB, nodes, web, rivals).remedies
     untainting = [each.title for each in remedies if each.verified and "remove-taint" in each.kinds]
-    assert untainting and not any("minDomains" in title for title in untainting)
+    assert untainting and all("in place" in title for title in untainting if "minDomains" in title)
