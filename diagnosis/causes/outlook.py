@@ -135,7 +135,6 @@ def _autoscaler(situation: Situation, pod: Pod) -> Outlook | None:
 def _recovery(verdicts: NodeVerdicts) -> Outlook | None:
     codes = {name: {blocker.code for blocker in found} for name, found in verdicts.blockers.items()}
     faults = set(UNAVAILABLE) - {Code.NODE_CORDONED}
-    if faulty := [name for name, found in codes.items() if found <= faults]:
-        which = agree(len(faulty), f"node {faulty[0]} recovers", "those nodes recover")
-        return Outlook(None, f"It will clear only if {which}.")
+    if any(found <= faults for found in codes.values()):
+        return Outlook(None, "It will clear by itself only if a node recovers.")
     return None

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import bot.app.demo
 from tests.cli.program import run
-from tests.lab import Lab, namespace, node, pod, resource, workload
-from tests.lab.builders import HOST, ZONE
+from tests.lab import Lab, namespace, node, workload
+from tests.lab.builders import HOST
+from tests.scheduler.staging import lose
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -31,36 +32,24 @@ def missing_m(lab):
     lab.shell("kubectl -n shop set resources deployment/web --requests=cpu=50")
 
 
-def buried_gpus(lab):
-    for name, size in {"web": 20, "batch": 14, "search": 10}.items():
-        pool(lab, name, size)
-    pool(lab, "trainer", 2, cpu=32, resources={"nvidia.com/gpu": 4})
-    for name, gpus, host in (("sweep-lr", 3, "trainer-1"), ("notebook-7", 4, "trainer-2")):
-        lab.create(pod(name, "ml", limits={"nvidia.com/gpu": gpus}, spec={"nodeName": host}))
-    toleration = {"key": "dedicated", "value": "trainer", "effect": "NoSchedule"}
-    spec = {"nodeSelector": {"pool": "trainer"}, "tolerations": [toleration]}
-    lab.create(workload(name="finetune", namespace="ml", limits={"nvidia.com/gpu": 2}, spec=spec))
+def lost_zone(lab):
+    for zone in ("eu-1a", "eu-1b", "eu-1c"):
+        for number in (1, 2):
+            lab.create(node(f"general-{zone[-1]}{number}", labels={"pool": "general"}, zone=zone))
+    for name, replicas in {"cart": 6, "search": 9, "payments": 6}.items():
+        deploy(lab, name, replicas=replicas, requests={"cpu": 1, "memory": "1Gi"})
+    lose(lab, ["general-a1", "general-a2"], minutes=6)
 
 
-def stranded_disk(lab):
-    for name, zone in (("db-a1", "eu-1a"), ("db-b1", "eu-1b"), ("db-b2", "eu-1b")):
-        lab.create(node(name, zone=zone))
-    in_zone = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["eu-1a"]}]}
-    access = {"accessModes": ["ReadWriteOnce"]}
-    disk = {
-        "capacity": {"storage": "200Gi"},
-        "csi": {"driver": "disk.csi.example", "volumeHandle": "vol-0a1b"},
-        "nodeAffinity": {"required": {"nodeSelectorTerms": [in_zone]}},
-    }
-    lab.create(resource("v1", "PersistentVolume", "postgres-disk", spec=access | disk))
-    claim = access | {"storageClassName": "", "resources": {"requests": {"storage": "200Gi"}}}
-    claims = {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}]}
-    lab.create(workload("StatefulSet", name="postgres", namespace="data", workload=claims))
-    lab.shell("""
-        kubectl -n data rollout status statefulset/postgres --timeout=60s
-        kubectl cordon db-a1
-        kubectl -n data delete pod postgres-0
-    """)
+def load_test(lab):
+    pool(lab, "general", 3, tainted=False)
+    gpu = {"resources": {"nvidia.com/gpu": 1}, "taints": ["nvidia.com/gpu=true:NoSchedule"]}
+    lab.create(node("gpu-1", cpu=16, **gpu))
+    deploy(lab, "api", replicas=3, requests={"cpu": 1, "memory": "1Gi"})
+    lab.settle(quiet=2)
+    lab.create(workload(name="loadtest", namespace="perf", replicas=18, requests={"cpu": "500m"}))
+    lab.settle()
+    lab.shell("kubectl -n shop scale deployment/api --replicas=5")
 
 
 def rollout_deadlock(lab):
@@ -73,9 +62,9 @@ def rollout_deadlock(lab):
 def main():
     folder = Path(bot.app.demo.__file__).with_name("incidents")
     with Lab() as lab:
-        for stage in (missing_m, buried_gpus, stranded_disk, rollout_deadlock):
+        for stage in (missing_m, lost_zone, load_test, rollout_deadlock):
             with lab.scratch():
-                for name in ("shop", "ml", "data"):
+                for name in ("shop", "perf"):
                     lab.create(namespace(name))
                 stage(lab)
                 lab.settle(quiet=2)

@@ -1,5 +1,6 @@
 import pytest
 
+from bot.policy_file import read_policy
 from bot.settings import load_settings
 from diagnosis.model.kinds import KINDS
 from tests.deploy.chart import NAMESPACE, RESTRICTED, account, helm, render, settings_of
@@ -17,6 +18,7 @@ EVERYTHING = {
         "fluxNamespaces": ["flux-system"],
         "window": "45m",
     },
+    "policy": {"never": [{"kinds": ["scale"], "namespaces": ["pay*"]}]},
     "argocd": {"url": "https://argocd.example", "caConfigMap": "argocd-ca"},
     "image": {"repository": "registry.example/whypending", "pullSecrets": ["registry"]},
     "tolerations": [{"key": "CriticalAddonsOnly", "operator": "Exists"}],
@@ -68,12 +70,30 @@ def test_its_settings_are_the_bots(monkeypatch):
         ({"rollback": {"users": ["@ada"], "namespaces": ["shop"]}}, "users"),
         ({"rollback": {"namespaces": ["team-*"]}}, "namespaces"),
         ({"rollback": {"window": "an hour"}}, "window"),
+        ({"policy": {"never": [{"kind": ["scale"]}]}}, "kind"),
         ({"existingSecret": ""}, "existingSecret"),
     ],
 )
 def test_the_schema_names_a_bad_value(values, named):
     with pytest.raises(ValueError, match=named):
         render(**values)
+
+
+def test_its_policy_is_mounted_where_the_bot_reads_it_and_a_new_one_restarts_it(tmp_path):
+    def template(objects):
+        return next(o for o in objects if o["kind"] == "Deployment")["spec"]["template"]
+
+    objects = render(**EVERYTHING)
+    (stored,) = (obj for obj in objects if obj["kind"] == "ConfigMap")
+    ((name, text),), spec = stored["data"].items(), template(objects)["spec"]
+    (volume,) = (v for v in spec["volumes"] if v["configMap"]["name"] == stored["metadata"]["name"])
+    (mount,) = (m for m in spec["containers"][0]["volumeMounts"] if m["name"] == volume["name"])
+    (tmp_path / name).write_text(text)
+
+    assert settings_of(objects)["WHYPENDING_POLICY"] == f"{mount['mountPath']}/{name}"
+    assert read_policy(tmp_path / name).never == ((("scale",), ("pay*",), ()),)
+    changed = render(**EVERYTHING | {"policy": {"never": [{"keys": ["a"]}]}})
+    assert template(changed)["metadata"] != template(objects)["metadata"]
 
 
 def test_the_cluster_role_reads_just_what_the_engine_reads():

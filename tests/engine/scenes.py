@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from diagnosis import Options, Ref, Snapshot, diagnose
 from diagnosis.model.kinds import KINDS, from_builtins
-from tests.lab.builders import HOST, pod, resource, workload
+from diagnosis.model.node import UNREACHABLE
+from tests.lab.builders import HOST, node, pod, resource, workload
 
 NOW = datetime(2026, 1, 1, 12, tzinfo=UTC)
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -94,6 +95,48 @@ def stateful_set(*revisions, name="db", **shared):
     return objects
 
 
+def lost(name, minutes=7, **options):
+    """A node whose kubelet went silent."""
+    taints = [f"{UNREACHABLE}:{effect}" for effect in ("NoSchedule", "NoExecute")]
+    built = node(name, ready="Unknown", **options | {"taints": taints + options.get("taints", [])})
+    built["status"]["conditions"][0]["lastTransitionTime"] = ago(minutes)
+    return built
+
+
+def terminating(obj):
+    obj["metadata"]["deletionTimestamp"] = ago(2)
+    return obj
+
+
+def crashing(pod, reason="Error", exit_code=1):
+    status = {
+        "name": "app",
+        "restartCount": 7,
+        "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+        "lastState": {"terminated": {"exitCode": exit_code, "reason": reason}},
+    }
+    pod["status"] = {"phase": "Running", "containerStatuses": [status]}
+    return pod
+
+
+def created(minutes, *objects):
+    for obj in objects:
+        obj["metadata"]["creationTimestamp"] = ago(minutes)
+    return list(objects)
+
+
+def in_namespace(name, objects):
+    for obj in objects:
+        obj["metadata"]["namespace"] = name
+    return objects
+
+
+def controlled(obj, api_version, kind, name):
+    owner = {"apiVersion": api_version, "kind": kind, "name": name, "controller": True}
+    obj["metadata"]["ownerReferences"] = [owner]
+    return obj
+
+
 def event(about, reason, message, minutes=1, source="kubelet"):
     return resource(
         "v1",
@@ -127,6 +170,10 @@ def explain(target, *objects, options=None, **settings):
 
 def verified(report):
     return [remedy.kinds for remedy in report.remedies if remedy.verified]
+
+
+def kinds(report):
+    return [kind for each in report.remedies for kind in each.kinds]
 
 
 def remedy(report, kind):

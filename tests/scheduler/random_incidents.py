@@ -60,7 +60,7 @@ class Scene:
         }  # fmt: skip
         self.spec = self.target["spec"]
         self.earlier = copy.deepcopy(self.target)
-        self.before, self.rivals = [], []
+        self.before, self.after, self.rivals = [], [], []
 
     def some_nodes(self):
         return self.nodes if self.dice.chance(0.5) else self.dice.some(self.nodes, 1, 4)
@@ -224,6 +224,46 @@ def limit_range(scene):
     scene.add("v1", "LimitRange", "bounds", spec={"limits": [{"type": "Container", **rule}]})
 
 
+def lost_nodes(scene):
+    zone = scene.dice.choice(scene.nodes)["zone"]
+    in_zone = [node for node in scene.nodes if node["zone"] == zone]
+    scene.after.append({"lose": [node["name"] for node in scene.dice.pick(in_zone, in_zone[:1])]})
+    scene.target["replicas"] += 2
+
+
+def drained_pool(scene):
+    pool = scene.dice.choice(scene.nodes)["labels"]["pool"]
+    scene.after.append(
+        {"run": f"kubectl cordon -l pool={pool}; kubectl -n {scene.home} delete pod -l app=web"}
+    )
+
+
+def new_neighbour(scene):
+    """It arrives, or grows, until it has all the room, and then the target needs more."""
+    if scene.target["kind"] not in ("Deployment", "StatefulSet"):
+        return
+    home, size = scene.dice.pick("default", scene.home), scene.dice.pick(250, 500, 700, 1000)
+    replicas = min(sum(node["cpu"] for node in scene.nodes) * 1000 // size, 40)
+    load = {"name": "load", "namespace": home, "requests": {"cpu": f"{size}m"}}
+    scale = f"kubectl -n {home} scale deployment/load --replicas={replicas}"
+    if scene.dice.chance(0.5):
+        scene.after += [{"settle": 2}, {"workload": load | {"replicas": replicas}}]
+    else:
+        scene.after += [{"workload": load | {"replicas": 2}}, {"settle": 3}, {"run": scale}]
+    target, more = (
+        f"{scene.target['kind']}/web",
+        scene.target["replicas"] + scene.dice.randint(1, 3),
+    )
+    scene.after.append({"run": f"kubectl -n {scene.home} scale {target} --replicas={more}"})
+
+
+def kept_nodes(scene):
+    """Room that is not for this workload. No remedy may bring its pods there."""
+    gpu = {"resources": {"nvidia.com/gpu": 1}, "taints": ["nvidia.com/gpu=true:NoSchedule"]}
+    master = {"labels": {"kubernetes.io/role": "master"}, "cordoned": True}
+    scene.before.append({"node": {"name": "kept", "cpu": 16, **scene.dice.pick(gpu, master)}})
+
+
 def waiting_rivals(scene):
     """Other pods that wait for the same nodes or quota, and will take what a remedy frees."""
     home = scene.dice.pick("default", scene.home)
@@ -238,8 +278,8 @@ TROUBLES = {
     large_request: 4, large_init_container: 1, many_replicas: 1, selector: 4, node_affinity: 2,
     anti_affinity: 3, affinity_to_a_peer: 1, spread: 3, host_port: 2, taint: 4, cordon: 2,
     broken_node: 1, full_nodes: 3, few_pod_slots: 1, repelling_neighbour: 1, zonal_disk: 1,
-    local_disks: 3,
-    quota: 2, limit_range: 2,
+    local_disks: 3, kept_nodes: 2, new_neighbour: 6, lost_nodes: 3, drained_pool: 2,
+    quota: 4, limit_range: 2,
 }  # fmt: skip
 
 
@@ -250,9 +290,8 @@ def generate(seed):
     kind = scene.target["kind"]
     chosen = dice.choices(list(TROUBLES), list(TROUBLES.values()), k=dice.pick(1, 2, 2, 3))
     # The API answers for a bare pod that it refuses, and there is nothing left to diagnose.
-    troubles = [
-        t for t in TROUBLES if t in chosen and (kind != "Pod" or t not in (quota, limit_range))
-    ]
+    barred = (quota, limit_range, drained_pool) if kind == "Pod" else ()
+    troubles = [t for t in TROUBLES if t in chosen and t not in barred]
     for trouble in troubles:
         trouble(scene)
         # Some troubles were there before the latest rollout.
@@ -271,6 +310,7 @@ def generate(seed):
             *({"node": node} for node in scene.nodes),
             *scene.before,
             *steps,
+            *scene.after,
             *rivals,
         ],
         "target": f"{kind.lower()}/web",

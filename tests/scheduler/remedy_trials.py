@@ -30,6 +30,8 @@ def try_incident(lab, seed, tally):
                 tally.update(["remedies", *verified[index].kinds])
                 if fault := target.cure_with(verified[index].commands):
                     faults.append(f"{report.summary}\n{fault}")
+                elif any(pod["spec"].get("nodeName") == "kept" for pod in target.pods()):
+                    faults.append(f"{verified[index].commands} opened a node that is kept")
                 elif target.needed_retry:
                     tally["late"] += 1
                     print(f"seed {seed}: cured late: {verified[index].title}", flush=True)

@@ -9,14 +9,13 @@ from diagnosis.remedies.advice import WORK
 from diagnosis.simulation.budget import Budget
 from diagnosis.simulation.edits import SetResources
 from diagnosis.simulation.simulator import simulate
-from tests.lab import resource
-from tests.scheduler.judge import load
+from tests.lab import node, resource, wait_for
+from tests.scheduler.judge import FENCE, load
 from tests.scheduler.reading import snapshot_of
 from tests.scheduler.remedy_trials import try_incident
 from tests.scheduler.staging import staged
 
-# In 2299 a full quota stops a StatefulSet's rollout, and in 3064 its old pods stop a DaemonSet's.
-SEEDS = [*range(8, 16), 2299, 3064]
+SEEDS = range(8, 16)
 EDITS = [
     ("label-node", "selector-label-missing"),
     ("remove-taint", "taint"),
@@ -33,6 +32,8 @@ EDITS = [
     ("scale", "anti-affinity-too-many-replicas"),
     ("rollback", "bad-rollout"),
     ("delete-pod", "statefulset-template-fixed-pod-stale"),
+    ("scale-neighbour", "load-test-took-the-room"),
+    ("raise-quota", "quota-is-full"),
     ("add-toleration", "three-blockers-on-one-node"),
 ]
 
@@ -73,3 +74,60 @@ def test_a_controller_replaces_no_pod_while_another_is_refused(session_lab, kind
 
         asked = [pod["spec"]["containers"][0]["resources"]["requests"] for pod in target.pods()]
         assert asked == [{"cpu": "1"}] * 2
+
+
+def run_first(lab, report, kind):
+    assert kind in report.remedies[0].kinds and not report.remedies[0].verified
+    lab.shell("\n".join(report.remedies[0].commands))
+    lab.settle()
+
+
+def test_a_priority_class_lets_a_node_agent_in(session_lab):
+    with staged(session_lab, load("node-agent-without-priority")) as target:
+        run_first(session_lab, target.report(), "set-priority")
+        wait_for("the agent on both nodes", target.is_running)
+
+
+def test_a_cron_job_is_corrected_and_its_stuck_run_deleted(session_lab):
+    case = load("cronjob-fixed-but-old-job-blocks-it")
+    case["steps"][-1] = {"run": "kubectl create job old --from=cronjob/nightly-export"}
+    with staged(session_lab, case | {"target": "cronjob/nightly-export"}) as target:
+        run_first(session_lab, target.report(), "edit-placement")
+        session_lab.shell("kubectl create job new --from=cronjob/nightly-export")
+
+        def pods():
+            return [(p["metadata"]["name"][:3], p["status"]["phase"]) for p in session_lab.pods()]
+
+        assert [job["metadata"]["name"] for job in session_lab.list("batch/v1", "Job")] == ["new"]
+        wait_for("the new run", lambda: ("new", "Running") in pods())
+
+
+def test_a_cron_job_is_suspended(session_lab):
+    with staged(session_lab, load("cronjob-backlog-and-an-idle-gpu-node")) as target:
+        run_first(session_lab, target.report(), "suspend")
+        assert session_lab.list("batch/v1", "CronJob")[0]["spec"]["suspend"]
+        assert session_lab.list("batch/v1", "Job") == []
+
+
+def test_a_dead_node_is_fenced(session_lab):
+    with staged(session_lab, load("statefulset-pod-on-a-dead-node")) as target:
+        run_first(session_lab, target.report(), "fence-node")
+        taints = session_lab.get(node("a"))["spec"]["taints"]
+        assert {"key": FENCE, "value": "nodeshutdown", "effect": "NoExecute"} in taints
+
+
+def test_a_rollout_is_aborted_through_its_status(session_lab):
+    names = {"kind": "Rollout", "plural": "rollouts"}
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": "v1alpha1", "served": True, "storage": True, "schema": schema}
+    spec = {"group": "argoproj.io", "scope": "Namespaced", "names": names}
+    spec["versions"] = [version | {"subresources": {"status": {}}}]
+    kind = resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "rollouts.argoproj.io")
+    rollout = resource("argoproj.io/v1alpha1", "Rollout", "checkout", "default")
+    with staged(session_lab, load("canary-is-stuck-and-stable-serves")) as target:
+        report = target.report()
+        session_lab.create(kind | {"spec": spec})
+        session_lab.shell("kubectl wait crd/rollouts.argoproj.io --for=condition=Established")
+        session_lab.create(rollout)
+        session_lab.shell(report.remedies[0].commands[0])
+        assert session_lab.get(rollout)["status"] == {"abort": True}

@@ -22,8 +22,8 @@ class Example(NamedTuple):
 
 EXAMPLES = (
     Example("missing-m", "A rollout that asks for 50 cores", "shop/web", 12),
-    Example("buried-gpus", "Only 2 of 46 nodes could have worked", "ml/finetune", 34),
-    Example("stranded-disk", "A database whose disk is in another zone", "data/postgres-0", 6),
+    Example("lost-zone", "A zone is down, and the other nodes are full", "shop/search", 2),
+    Example("load-test", "A load test took the room", "shop/api", 9),
     Example("rollout-deadlock", "A rollout that its own old pods block", "shop/checkout", 21),
 )
 

@@ -117,7 +117,11 @@ def _without_a_node(situation: Situation, verdicts: NodeVerdicts, first: Cause) 
     usable = [name for name in intended if name not in kept] or intended
     lost = {name for outage in found for name in outage.nodes}
     working = [name for name in usable if name not in lost]
-    for outage in sorted(found, key=lambda each: (_is_old(each, situation), -len(each.nodes))):
+
+    def likelihood(outage: Outage) -> tuple[bool, int, timedelta]:
+        return _is_old(outage, situation), -len(outage.nodes), situation.age(outage.since)
+
+    for outage in sorted(found, key=likelihood):
         nodes = set(outage.nodes)
         own = [name for name in usable if name in nodes]
         stranded = _stranded_on(outage, snapshot)

@@ -1,11 +1,10 @@
 """Why a claim gets no volume: its driver is failing or has another name, or a quota refused it."""
 
-import re
+from datetime import timedelta
 
 from diagnosis.causes.cause import Cause, Culprit, Explanation, NextStep, in_cluster
 from diagnosis.causes.claims import AwaitsProvisioner, UnboundClaim
 from diagnosis.causes.culprits.agents import storage_agent
-from diagnosis.causes.label_typos import is_misspelling
 from diagnosis.causes.not_created import QuotaExceeded
 from diagnosis.causes.situation import Situation
 from diagnosis.model.meta import Ref
@@ -16,11 +15,15 @@ from diagnosis.scheduling.admission.new_claims import ephemeral_claims
 from diagnosis.scheduling.admission.quota import QuotaUsage
 from diagnosis.wording import joined
 
+# A driver that is there creates a volume, or reports an error, sooner than this.
+_PROVISIONING = timedelta(minutes=5)
+
 
 class DriverNotInstalled(Culprit, frozen=True):
     """`ref` is the StorageClass."""
 
     driver: str
+    # The driver of a like name that is installed, if there is one.
     installed: str
 
     @property
@@ -28,12 +31,12 @@ class DriverNotInstalled(Culprit, frozen=True):
         return True
 
     def explain(self, symptom: Cause) -> Explanation:
-        lead = (
-            f"StorageClass {self.ref.name} uses the driver {self.driver}, which is not installed."
-            f" The cluster has {self.installed}."
+        lead = joined(
+            f"StorageClass {self.ref.name} uses the driver {self.driver}, which is not installed.",
+            f"The cluster has {self.installed}." * bool(self.installed),
         )
         step = NextStep(
-            f"Use a StorageClass of {self.installed}, or install {self.driver}",
+            f"Use a StorageClass of {self.installed or 'another driver'}, or install {self.driver}",
             in_cluster("get", "storageclasses,csidrivers"),
             "You cannot edit a class's provisioner or a claim's class, so another class needs a"
             " new claim.",
@@ -58,23 +61,24 @@ def behind_unbound(situation: Situation, unbound: UnboundClaim) -> Culprit:
     if agent := storage_agent(situation, driver):
         return agent
     # A provisioner that has answered is installed, whether or not it has registered.
-    if not unbound.last_error and (similar := _like_driver(driver, situation.snapshot)):
-        return DriverNotInstalled(kind, driver, similar)
-    return Culprit(unbound.claim.ref if unbound.last_error else kind)
-
-
-def _like_driver(driver: str, snapshot: Snapshot) -> str:
-    """Return the installed driver that this one, which is not installed, was meant to be."""
-    if {"CSIDriver", "CSINode"} & snapshot.unread.keys():
-        return ""
-    installed = {each.name for each in snapshot.all(CSIDriver)}
-    installed |= {each.name for node in snapshot.all(CSINode) for each in node.spec.drivers or ()}
-    if driver in installed:
-        return ""
+    if unbound.last_error:
+        return Culprit(unbound.claim.ref)
+    installed = _installed_drivers(situation.snapshot)
+    if installed is None or driver in installed:
+        return Culprit(kind)
     # The first words name the kind of disk: ebs.csi.aws.com is not like efs.csi.aws.com.
-    kind = re.sub(r"(?<=\.csi)\..*", "", driver)
-    alike = (n for n in sorted(installed) if n.startswith(f"{kind}.") or is_misspelling(driver, n))
-    return next(alike, "")
+    disk, csi, _ = driver.partition(".csi.")
+    similar = next((name for name in sorted(installed) if name.startswith(disk + csi)), "")
+    # Other provisioners need not register at all.
+    overdue = csi and situation.age(unbound.claim.metadata.creation_timestamp) > _PROVISIONING
+    return DriverNotInstalled(kind, driver, similar) if similar or overdue else Culprit(kind)
+
+
+def _installed_drivers(snapshot: Snapshot) -> set[str] | None:
+    if {"CSIDriver", "CSINode"} & snapshot.unread.keys():
+        return None
+    on_nodes = {each.name for node in snapshot.all(CSINode) for each in node.spec.drivers or ()}
+    return on_nodes | {each.name for each in snapshot.all(CSIDriver)}
 
 
 def behind_mount(situation: Situation, pod: Pod) -> Culprit | None:

@@ -1,0 +1,131 @@
+"""What is a trade-off, what is never advised, and what a policy forbids."""
+
+import pytest
+
+from diagnosis import Footprint, Options, Policy
+from tests.engine.scenes import created, deployment, explain, kinds, remedy, running, verified
+from tests.lab.builders import node, resource
+
+WEB = "Deployment/web"
+GPU = {"resources": {"nvidia.com/gpu": 1}}
+TEAM = ["team=ml:NoSchedule"]
+FULL = [node("a"), *created(5000, running("hog", "a", requests={"cpu": "3500m", "memory": "15Gi"}))]
+
+
+def stuck(**options):
+    return deployment({"on": [None], "requests": {"cpu": 1}} | options)
+
+
+def test_trade_offs_come_after_all_the_rest():
+    report = explain(WEB, FULL, node("b", taints=TEAM), stuck())
+    assert [(*each.kinds, each.tradeoff) for each in report.remedies] == [
+        ("add-capacity", False),
+        ("inspect", False),
+        ("set-resources", True),
+        ("add-toleration", True),
+    ]
+
+
+def test_a_toleration_for_the_nodes_that_it_selects_is_no_trade_off():
+    pool = node("b", taints=TEAM, labels={"pool": "ml"})
+    best = explain(WEB, node("a"), pool, stuck(spec={"nodeSelector": {"pool": "ml"}})).remedies[0]
+    assert (best.kinds, best.tradeoff, best.verified) == (["add-toleration"], False, True)
+
+
+def test_a_cut_that_undoes_the_change_is_no_trade_off():
+    web = deployment({"on": ["a"], "requests": {"cpu": 1}}, {"on": [None], "requests": {"cpu": 9}})
+    undo = remedy(explain(WEB, node("a"), web), "set-resources")
+    assert (undo.title, undo.tradeoff) == ("Set cpu back to 1", False)
+
+
+def test_another_architecture_is_a_trade_off():
+    web = stuck(spec={"nodeSelector": {"kubernetes.io/arch": "amd64"}})
+    report = explain(WEB, node("a", labels={"kubernetes.io/arch": "arm64"}), web)
+    assert remedy(report, "edit-placement").tradeoff
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        node("k", taints=TEAM, **GPU),
+        node("k", cordoned=True, **GPU),
+        node("k", taints=TEAM, resources={"nvidia.com/gpu": 0}),
+        node("k", cordoned=True, labels={"kubernetes.io/role": "master"}),
+        node("k", taints=TEAM, labels={"node-role.kubernetes.io/control-plane": ""}),
+    ],
+)
+def test_a_kept_node_is_never_opened(kept):
+    assert set(kinds(explain(WEB, FULL, kept, stuck()))) == {
+        "add-capacity",
+        "inspect",
+        "set-resources",
+    }
+
+
+def test_a_selector_is_not_dropped_if_that_opens_a_device():
+    nodes = [node("a", labels={"pool": "web"}), node("k", **GPU)]
+    report = explain(WEB, nodes, stuck(spec={"nodeSelector": {"pool": "gone"}}))
+    titles = [each.title for each in report.remedies if each.verified]
+    assert titles == ["Change the nodeSelector pool from gone to web"]
+
+
+def test_a_device_is_opened_to_a_pod_that_uses_it_and_an_address_is_no_device():
+    uses_gpu = stuck(requests={"nvidia.com/gpu": 1})
+    assert verified(explain(WEB, node("a"), node("k", taints=TEAM, **GPU), uses_gpu))[0] == [
+        "add-toleration"
+    ]
+    ordinary = node("a", taints=TEAM, resources={"vpc.amazonaws.com/pod-eni": 9})
+    assert verified(explain(WEB, ordinary, stuck()))[0] == ["add-toleration"]
+
+
+def usage(**used):
+    containers = [{"name": "app", "usage": used}]
+    return resource(
+        "metrics.k8s.io/v1beta1", "PodMetrics", "web-h1-0", "default", containers=containers
+    )
+
+
+@pytest.mark.parametrize(("used", "cut"), [("300Mi", True), ("8500Mi", False)])
+def test_memory_is_never_cut_below_what_a_replica_uses(used, cut):
+    web = deployment({"on": ["a", None], "requests": {"memory": "9Gi"}})
+    report = explain(WEB, node("a"), web, usage(memory=used, cpu="120000001n"))
+    assert ("set-resources" in kinds(report)) == cut
+    assert f"Right now, its 1 running pod uses 121m cpu and {used} memory." in report.notes
+
+
+@pytest.mark.parametrize(("target", "warned"), [("Utilization", True), ("AverageValue", False)])
+def test_a_cut_makes_an_autoscaler_ask_for_more(target, warned):
+    spec = {
+        "scaleTargetRef": {"kind": "Deployment", "name": "web"},
+        "metrics": [{"resource": {"name": "cpu", "target": {"type": target}}}],
+    }
+    hpa = resource("autoscaling/v2", "HorizontalPodAutoscaler", "web", "default", spec=spec)
+    risk = remedy(explain(WEB, FULL, stuck(), hpa), "set-resources").risk
+    assert ("will ask for more replicas" in risk) == warned
+
+
+def under(**rule):
+    return Options(policy=Policy((Footprint(**rule),)))
+
+
+@pytest.mark.parametrize(
+    ("rule", "left"),
+    [
+        ({"kinds": ["add-*"]}, [["remove-taint"]]),
+        ({"keys": ["te*"]}, []),
+        ({"keys": ["other"]}, [["add-toleration"], ["remove-taint"]]),
+        ({"namespaces": ["*"]}, [["remove-taint"]]),
+        (
+            {"kinds": ["add-toleration"], "namespaces": ["payments"]},
+            [["add-toleration"], ["remove-taint"]],
+        ),
+    ],
+)
+def test_a_policy_removes_what_matches_every_field_of_a_rule(rule, left):
+    assert verified(explain(WEB, node("a", taints=TEAM), stuck(), options=under(**rule))) == left
+
+
+def test_a_forbidden_rollback_does_not_help_and_so_gets_no_button():
+    web = deployment({"on": ["a"]}, {"on": [None], "requests": {"cpu": 9}})
+    report = explain(WEB, node("a"), web, options=under(kinds=["rollback"]))
+    assert not report.rollback.helps and "rollback" not in kinds(report)
