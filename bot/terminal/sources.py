@@ -3,7 +3,7 @@
 import gc
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 
@@ -15,6 +15,7 @@ from diagnosis import (
     Target,
     UnknownTarget,
     kind_named,
+    names_a_kind,
     parse_namespace,
     parse_target,
     resolve,
@@ -64,28 +65,35 @@ def read(query: Query) -> QueryResult:
     if target is None:
         return source.read(default)
 
-    def look_up(target: Target) -> QueryResult:
-        namespace = "" if target.is_node else target.namespace or default
-        return source.find(source.read(namespace), Target(target.kind, namespace, target.name))
+    def scoped(target: Target) -> Target:
+        return Target(
+            target.kind, "" if target.is_node else target.namespace or default, target.name
+        )
 
-    if not (as_kind := target.otherwise):
-        return look_up(target)
+    def look_up(target: Target) -> QueryResult:
+        return source.find(source.read(target.namespace), target)
+
+    if not target.otherwise:
+        return look_up(scoped(target))
+    in_namespace, of_kind, first = scoped(target), scoped(target.otherwise), None
+    problem: Exception | None = None
     if source.may_have(target.namespace):
         try:
-            return look_up(target)
+            first = source.read(target.namespace)
+            return source.find(first, in_namespace)
         except (UnknownTarget, Forbidden) as error:
-            with suppress(UnknownTarget, Forbidden):
-                return look_up(as_kind)
-            raise error from None
+            if first and not names_a_kind(first.snapshot, of_kind):
+                raise
+            problem = error
     try:
-        return look_up(as_kind)
-    except UnknownTarget as error:
-        if kind_named(as_kind.kind):
-            raise
-        problem = (
-            f"Found no namespace {target.namespace}, and no {as_kind.kind} named {target.name}."
-        )
-        raise UnknownTarget(problem, error.choices) from None
+        return look_up(of_kind)
+    except (UnknownTarget, Forbidden) as error:
+        if isinstance(error, UnknownTarget) and not (problem or kind_named(of_kind.kind)):
+            absent = (
+                f"Found no namespace {target.namespace}, and no {of_kind.kind} named {target.name}."
+            )
+            problem = UnknownTarget(absent, error.choices)
+        raise problem or error from None
 
 
 # The imports wait until they are needed: the Kubernetes client alone takes 0.3 s.

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from diagnosis.causes.situation import Situation
+from diagnosis.model.pod import Template
 from diagnosis.model.workload import CronJob, Job
 from diagnosis.wording import agree, count, joined, listing
 from diagnosis.workloads.changes import Change, Field, changes
@@ -11,7 +12,7 @@ from diagnosis.workloads.owners import pods_of
 
 class StuckRuns(Struct, frozen=True):
     cron_job: CronJob
-    # Its Jobs that have never started a pod, oldest first.
+    # Its Jobs that are like the examined one and have started no pod, oldest first.
     jobs: list[Job]
     # How the CronJob's template now differs from that of the Job that was examined.
     changes: list[Change]
@@ -33,6 +34,7 @@ def stuck_runs(situation: Situation) -> StuckRuns | None:
     snapshot, cron_job = situation.snapshot, situation.owner
     if not isinstance(cron_job, CronJob):
         return None
+    examined = situation.workload.spec.template
     jobs = [
         job
         for job in snapshot.members(cron_job.ref)
@@ -40,7 +42,13 @@ def stuck_runs(situation: Situation) -> StuckRuns | None:
         and situation.adapter.wanted(job)
         and not (job.status.succeeded or job.spec.suspend or job.deleting)
         and all(pod.pending for pod in pods_of(snapshot, job))
+        and all(each.field is Field.IMAGE for each in _differences(examined, job.spec.template))
     ]
-    found = changes(situation.workload.spec.template, cron_job.spec.job_template.spec.template)
+    return StuckRuns(
+        cron_job, jobs, _differences(examined, cron_job.spec.job_template.spec.template)
+    )
+
+
+def _differences(old: Template, new: Template) -> list[Change]:
     # The Job controller adds labels of its own.
-    return StuckRuns(cron_job, jobs, [each for each in found if each.field is not Field.LABEL])
+    return [each for each in changes(old, new) if each.field is not Field.LABEL]

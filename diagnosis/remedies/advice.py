@@ -12,6 +12,7 @@ from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.not_created import PredecessorStranded, QuotaExceeded
 from diagnosis.causes.not_started import SandboxFails
 from diagnosis.causes.resources import InsufficientResources
+from diagnosis.causes.rollout import related_to
 from diagnosis.causes.runs import stuck_runs
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
@@ -25,7 +26,7 @@ from diagnosis.remedies.rendering import inspection, rendered
 from diagnosis.remedies.rollback import RollbackVerdict, best_rollback
 from diagnosis.remedies.search import Search
 from diagnosis.remedies.sizing import correct_memory_limit
-from diagnosis.remedies.unsimulated import is_corrected, suspension, unsimulated_fixes
+from diagnosis.remedies.unsimulated import suspension, unsimulated_fixes
 from diagnosis.remedies.usage import usage_note
 from diagnosis.remedies.workload_fixes import replace_in_place, scale_down, with_stale_pods_deleted
 from diagnosis.scheduling.codes import Code
@@ -127,9 +128,9 @@ class _Adviser:
         budget, runs = Budget(self._work), stuck_runs(self._situation)
         for plan, doubts in plans_for_culprit(self._start, assessment, self._proof, budget):
             if plan.is_allowed:
-                self._keep(_Rank.FIXES_CULPRIT, rendered(plan, doubts))
+                self._add(plan, rendered(plan, doubts))
                 known += [plan] * (not doubts)
-        if runs and is_corrected(runs, assessment):
+        if runs and self._start.own_fault and related_to(cause, runs.changes):
             return  # Whatever would let the old run start is no longer wanted.
         # With a proved fix for the culprit, other fixes are not worth a long search.
         fixed = any(rank is _Rank.FIXES_CULPRIT and each.verified for rank, _, each in self._found)

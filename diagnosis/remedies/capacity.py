@@ -24,7 +24,7 @@ from diagnosis.remedies.remedy import Remedy
 from diagnosis.scheduling.blockers import Blocker, NotAdvertised, Shortfall
 from diagnosis.scheduling.filters.run import Checks
 from diagnosis.scheduling.node_roles import kept_from, pool_label, pool_of
-from diagnosis.scheduling.room import room_for
+from diagnosis.scheduling.room import room_by_size
 from diagnosis.simulation.budget import Budget, Exhausted
 from diagnosis.simulation.edits import AddNode, NodeModel, RemedyKind
 from diagnosis.simulation.new_nodes import new_node
@@ -90,7 +90,7 @@ def _for_all_waiting(
         if not other.spec.pinned_to
         and node.is_open_to(other.spec)
         and not any(other.claims())
-        and (room := room_for(other, node))
+        and (room := room_by_size(other, node))
     ]
     needed = ceil(sum(Fraction(1, room) for room in slots))
     if needed <= len(added):

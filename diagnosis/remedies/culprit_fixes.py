@@ -57,9 +57,12 @@ def plans_for_culprit(
             yield plan, [PreemptionNotSimulated()]
         case ClaimOverQuota(refusal=refusal), _, _:
             yield _raised(start, refusal.faults, start.situation.wanted), [NeedsProvisioning()]
-        case _, QuotaExceeded(faults), _ if not start.own_fault:
+        case _, QuotaExceeded(faults), _ if not faults[0].unstated:
             plan = _with_enough_quota(start, faults, budget)
-            yield plan, proof.try_out(plan, budget)
+            doubts = proof.try_out(plan, budget)
+            # After a rollout that asks for more, it is the way forward, if it is enough.
+            if not (start.own_fault and doubts):
+                yield plan, doubts
 
 
 def _uncordon(plan: Plan, names: list[str]) -> Iterator[Proposal]:
@@ -117,5 +120,6 @@ def _raised(plan: Plan, faults: list[OverQuota], pods: int) -> Plan:
         )
         title = f"Raise {steps} in ResourceQuota {quota.name}"
         edit = RaiseQuota(quota.ref, hard)
-        plan = plan.plus(Proposal(edit, quota.name, Cost.FIX_CULPRIT, title, risk))
+        cost = Cost.RELAX if plan.own_fault else Cost.FIX_CULPRIT
+        plan = plan.plus(Proposal(edit, quota.name, cost, title, risk))
     return plan

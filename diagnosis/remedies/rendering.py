@@ -118,7 +118,7 @@ def _for_the_workload(plan: Plan, groups: list[list[Edit]]) -> Draft:
     draft, undoes = _as_simulated(plan, groups), bool(plan.of(UndoRollout))
     if not (edited.ops or undoes):
         return draft
-    if runs := stuck_runs(situation):
+    if (runs := stuck_runs(situation)) and _has_the_same_shape(situation, runs):
         draft.commands = [_patch_cron_job(plan, runs)]
         draft.titles[0] = f"In CronJob {runs.cron_job.name}, {continued(draft.titles[0])}"
         draft.add(delete_runs(runs))
@@ -145,6 +145,16 @@ def _for_the_workload(plan: Plan, groups: list[list[Edit]]) -> Draft:
     elif manager:
         draft.risks.append(at_the_source(manager, undo=undoes))
     return draft
+
+
+def _has_the_same_shape(situation: Situation, runs: StuckRuns) -> bool:
+    """Whether an edit that was proved on the Job also suits the CronJob as it is now."""
+    specs = (
+        each.template.spec
+        for each in (situation.workload.spec, runs.cron_job.spec.job_template.spec)
+    )
+    old, new = ([container.name for container in spec.all_containers] for spec in specs)
+    return old == new and all(each.field is Field.IMAGE for each in runs.changes)
 
 
 def _patch_cron_job(plan: Plan, runs: StuckRuns) -> Command:

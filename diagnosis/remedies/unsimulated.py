@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from diagnosis.causes.cause import OwnFault, in_cluster, in_namespace
 from diagnosis.causes.culprits.lost_nodes import LostNodes
+from diagnosis.causes.culprits.neighbours import full_nodes
+from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.rollout import related_to
 from diagnosis.causes.runs import StuckRuns, stuck_runs
 from diagnosis.causes.situation import Situation
@@ -13,6 +15,7 @@ from diagnosis.model.workload import CustomOwner
 from diagnosis.remedies.commands import compact, merge_patch
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rendering import Draft, at_the_source, delete_runs
+from diagnosis.scheduling.admission.factory import PodFactory
 from diagnosis.simulation.edits import RemedyKind
 from diagnosis.simulation.outcome import RolloutStepsUnknown
 from diagnosis.simulation.policy import Footprint
@@ -38,19 +41,26 @@ def unsimulated_fixes(situation: Situation, assessment: Assessment) -> Iterator[
     if isinstance(rollout := situation.rollout, CustomOwner) and is_canary and situation.last_good:
         yield _abort(rollout, situation.last_good.number).finish(situation, here)
     runs = stuck_runs(situation)
-    if runs and runs.jobs and is_corrected(runs, assessment):
+    if runs and runs.jobs and _is_corrected(situation, runs, assessment):
         yield delete_runs(runs).finish(situation, here)
 
 
-def is_corrected(runs: StuckRuns, assessment: Assessment) -> bool:
-    """Whether the CronJob has since changed in what blocks its old run."""
-    return bool(related_to(assessment.causes[0], runs.changes))
+def _is_corrected(situation: Situation, runs: StuckRuns, assessment: Assessment) -> bool:
+    """Whether the CronJob has changed in what blocks its old run, so that a new one would fit."""
+    if not related_to(assessment.causes[0], runs.changes):
+        return False
+    template = runs.cron_job.spec.job_template.spec.template
+    pod, _ = PodFactory.of(situation).make(template, runs.cron_job.name)
+    verdicts = NodeVerdicts(pod, situation.snapshot)
+    return bool(verdicts.fitting or full_nodes(verdicts))
 
 
 def suspension(situation: Situation, assessment: Assessment) -> Iterator[Remedy]:
     """Stop a CronJob from piling up runs until someone has corrected it."""
     runs = stuck_runs(situation)
-    if not (runs and isinstance(assessment.culprit, OwnFault)) or is_corrected(runs, assessment):
+    if not (runs and isinstance(assessment.culprit, OwnFault)) or _is_corrected(
+        situation, runs, assessment
+    ):
         return
     cron_job, manager = runs.cron_job, situation.manager
     draft = Draft([], [], [], [], [])

@@ -10,7 +10,7 @@ from diagnosis.model.meta import Object
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.workload import CronJob, HorizontalPodAutoscaler
 from diagnosis.workloads.adapters import adapter_for_owner
-from diagnosis.workloads.owners import is_rollout, owner_of
+from diagnosis.workloads.owners import owner_of
 
 
 class Manager(Struct, frozen=True):
@@ -30,7 +30,7 @@ def manager_of(snapshot: Snapshot, subject: Object) -> Manager | None:
     owner, outer = subject.controller, owner_of(snapshot, subject)
     if isinstance(outer, CronJob):
         return manager_of(snapshot, outer)
-    if outer and is_rollout(outer):
+    if outer and outer.kind == "Rollout":
         return Manager("argo-rollouts", outer.kind, subject.namespace, outer.name)
     if owner and owner.kind != "Node" and not adapter_for_owner(owner):
         return Manager("operator", owner.kind, subject.namespace, owner.name)

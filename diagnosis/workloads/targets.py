@@ -143,6 +143,7 @@ def resolve(snapshot: Snapshot, target: Target, visible: Visible = lambda _: Tru
 
 
 def names_a_kind(snapshot: Snapshot, target: Target) -> bool:
+    """Whether its kind is one of ours, or that of some owner in the cluster."""
     known = target.kind in _OTHER_KIND_NAMES.values()
     return known or any(_owners(snapshot, target.kind, ""))
 

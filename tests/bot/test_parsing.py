@@ -43,7 +43,8 @@ HEADER = "NAME   READY   STATUS   RESTARTS   AGE\n"
     ],
 )
 def test_text_as_people_type_it(text, expected):
-    assert parse(text) == expected
+    parsed = parse(text)
+    assert (parsed._replace(otherwise=None) if isinstance(parsed, Target) else parsed) == expected
 
 
 @pytest.mark.parametrize(

@@ -80,12 +80,17 @@ def test_an_empty_list_admits_what_it_could_not_see():
 
 def test_the_demo_shows_what_the_engine_says_of_each_incident():
     shown = run("demo").ok()
-    causes = []
+    answers = []
     for example in EXAMPLES:
         file = BUNDLED / f"{example.name}.json"
         report = run("explain", example.target, "-f", file, "-o", "json").json()
         best = report["remedies"][0]
-        assert best["verified"]
+        assert not best["tradeoff"]
         assert all(text in shown for text in (report["summary"], *best["commands"]))
-        causes.append(report["causes"][0]["code"])
-    assert causes == [*["insufficient-resource"] * 2, "node-cordoned", "pod-anti-affinity"]
+        answers.append((report["culprit"]["name"], *best["kinds"]))
+    assert answers == [
+        ("web", "rollback"),
+        ("eu-1a", "add-capacity"),
+        ("loadtest", "scale-neighbour"),
+        ("checkout", "rollout-strategy"),
+    ]

@@ -153,3 +153,10 @@ def test_a_node_as_the_target_reports_on_the_workloads_that_it_affects():
     assert "affects 1 workload: default/deployment/web." in dead.summary
     assert well.healthy and well.culprit is None
     assert not diagnose(snapshot_of(lost("a")), Ref("Node", "", "a"), NOW).healthy
+
+
+def test_workloads_that_each_want_a_node_of_their_own_can_still_share_new_ones():
+    names = [f"svc{number}" for number in range(8)]
+    waiting = [deployment({"on": [None], **CPU}, name=n, spec=anti_affinity(n)) for n in names]
+    report = explain("Deployment/svc0", lost("a"), *waiting)
+    assert report.remedies[0].title.startswith("Add about 2 nodes")

@@ -150,3 +150,12 @@ def test_helm_gets_one_piece_of_advice():
         "helm rollback store -n default",
     ]
     assert "rollout undo" not in str(report.as_json())
+
+
+@pytest.mark.parametrize(
+    ("pool", "first"), [("batch", ["delete-job"]), ("other", ["suspend", "delete-job"])]
+)
+def test_a_cron_job_that_has_changed_is_left_running_only_if_it_would_now_fit(pool, first):
+    objects = cron_job(None)
+    objects[0]["spec"]["jobTemplate"]["spec"]["template"]["spec"]["nodeSelector"] = {"pool": pool}
+    assert explain("CronJob/export", POOL, objects).remedies[0].kinds == first

@@ -1,7 +1,7 @@
 """Who took the room: a neighbour that lately arrived or grew, or nobody in particular."""
 
 from collections import defaultdict
-from itertools import takewhile
+from datetime import datetime
 from math import ceil
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod, PodStatus
 from diagnosis.model.quantity import spell_roughly
 from diagnosis.model.requests import occupied_by
+from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.blockers import AttachLimit, NoPodSlot, Shortfall
 from diagnosis.scheduling.node_roles import pool_of
 from diagnosis.scheduling.room import room_for
@@ -96,7 +97,7 @@ def neighbour(
     situation: Situation, pod: Pod, nodes: list[NodeState], cause: Cause
 ) -> Neighbour | None:
     """Find the workload without whose growth at least half of the waiting pods would fit."""
-    snapshot, since = situation.snapshot, lately(situation, pod).timestamp()
+    snapshot, since = situation.snapshot, lately(situation, pod)
     resource = cause.resource if isinstance(cause, ResourceCause) else "pods"
     by_name = {node.name: node for node in nodes}
 
@@ -106,10 +107,9 @@ def neighbour(
             return 1000 * len(here)
         return sum(occupied_by(each).get(resource, 0) for each in here)
 
-    newest_first = snapshot.remember(
-        "newest pods", lambda: sorted(snapshot.all(Pod), key=lambda each: -each.created)
-    )
-    recent = takewhile(lambda each: each.created > since, newest_first)
+    # One list, to the hour, serves all the diagnoses of a storm.
+    hour = since.replace(minute=0, second=0, microsecond=0)
+    recent = snapshot.remember(("pods since", hour), lambda: _born_since(hour, snapshot))
     suspects = by_workload(snapshot, (p for p in recent if p.spec.node_name in by_name and p.live))
     suspects.pop(situation.top.ref, None)
     waiting = 1 if pod.spec.pinned_to else sum(not p.spec.node_name for p in situation.pods)
@@ -129,6 +129,10 @@ def neighbour(
                 amount=held(pods),
             )
     return None
+
+
+def _born_since(since: datetime, snapshot: Snapshot) -> list[Pod]:
+    return [p for p in snapshot.all(Pod) if (p.metadata.creation_timestamp or since) > since]
 
 
 def _room_before(growth: Growth, pod: Pod, nodes: dict[str, NodeState]) -> int:

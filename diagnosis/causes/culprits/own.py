@@ -12,6 +12,8 @@ from diagnosis.scheduling.filters.run import Checks
 from diagnosis.scheduling.room import room_for
 from diagnosis.wording import joined
 
+_HIGHEST_USER_PRIORITY = 1_000_000_000
+
 
 def own_ref(situation: Situation) -> Ref:
     """Name the object whose spec a person would have to change."""
@@ -54,7 +56,8 @@ def no_priority(situation: Situation, verdicts: NodeVerdicts, node: NodeState) -
     others = [each for each in node.pods if each not in situation.pods]
     for level in sorted({each.spec.priority for each in others}):
         if room_for(pod, node, [each for each in others if each.spec.priority <= level]):
-            enough = level < pod.spec.priority
+            # It can preempt them already, or they are the cluster's own and must stay.
+            enough = level < pod.spec.priority or level > _HIGHEST_USER_PRIORITY
             return (
                 None
                 if enough
