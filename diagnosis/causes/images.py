@@ -1,13 +1,17 @@
 """Why a node cannot pull an image."""
 
+import re
 from enum import Enum, auto
 
 from diagnosis.causes.cause import Cause, ContainerCause, Explanation, describe_pod
+from diagnosis.causes.platforms import OTHER_PLATFORM, WrongPlatform, wrong_platform
 from diagnosis.causes.situation import Situation
+from diagnosis.causes.timeline import Timeline
 from diagnosis.model.meta import Explained
 from diagnosis.model.pod import Container, Pod
 from diagnosis.scheduling.codes import Code
 from diagnosis.wording import joined, listing, quoted
+from diagnosis.workloads.changes import Change, Field
 
 # Why the kubelet says that a container is waiting.
 IMAGE_REASONS = (
@@ -26,16 +30,20 @@ class PullError(Enum):
 
 
 # What runtimes and registries write for each. The first that matches counts.
-_FRAGMENTS = {
-    PullError.ACCESS: (
+_FRAGMENTS = (
+    # The kubelet tries each credential and then none, and lists every error. These two show that
+    # one try got in, so the refusal of another does not matter.
+    (PullError.PLATFORM, OTHER_PLATFORM),
+    (PullError.NOT_FOUND, ("[rpc error: code = notfound", ", rpc error: code = notfound")),
+    (PullError.ACCESS, (
         " 401", " 403", " unauthorized", " denied", " authorization failed", " no basic auth",
-    ),
-    PullError.PLATFORM: ("no match for platform", "no matching manifest"),
-    PullError.RATE_LIMIT: ("toomanyrequests", "too many requests", "rate limit"),
-    PullError.CERTIFICATE: ("x509", "certificate"),
-    PullError.NETWORK: ("no such host", "timeout", "connection refused", "unreachable"),
-    PullError.NOT_FOUND: ("not found", "manifest unknown"),
-}  # fmt: skip
+    )),
+    (PullError.RATE_LIMIT, ("toomanyrequests", "too many requests", "rate limit")),
+    (PullError.CERTIFICATE, ("x509", "certificate")),
+    (PullError.NETWORK, ("no such host", "timeout", "connection refused", "unreachable")),
+    (PullError.NOT_FOUND, ("not found", "manifest unknown")),
+)  # fmt: skip
+_URL = re.compile(r"https?://\S+")
 
 
 class ImageNotPulled(ContainerCause, frozen=True, kw_only=True):
@@ -45,6 +53,13 @@ class ImageNotPulled(ContainerCause, frozen=True, kw_only=True):
     kubelet_error: str
     pull_secrets: list[str]
     pull_secret_error: str
+    platform: WrongPlatform | None = None
+
+    def could_come_from(self, change: Change) -> bool:
+        credentials = change.field in (Field.IMAGE_PULL_SECRETS, Field.SERVICE_ACCOUNT)
+        if credentials and self.error is PullError.PLATFORM:
+            return False
+        return super().could_come_from(change)
 
     def explain(self) -> Explanation:
         secrets = "the pod has no imagePullSecrets"
@@ -52,38 +67,61 @@ class ImageNotPulled(ContainerCause, frozen=True, kw_only=True):
             secrets = f"the pod uses imagePullSecrets {listing(self.pull_secrets)}"
         meaning = {
             PullError.ACCESS: f"The registry refused access, and {secrets}.",
-            PullError.PLATFORM: "The image is not built for this node's architecture.",
             PullError.RATE_LIMIT: "The registry's rate limit has been reached.",
             PullError.CERTIFICATE: "The node does not trust the registry's certificate.",
             PullError.NETWORK: "The node cannot reach the registry.",
             PullError.NOT_FOUND: "The registry has no such image or tag.",
+            PullError.PLATFORM: "",
             None: "",
         }[self.error]
         lead = f"Node {self.node} cannot pull image {self.image} for container {self.container}."
         details = [f"The kubelet says {quoted(self.kubelet_error)}.", self.pull_secret_error]
         advice = f"Check the image's name and tag, and its credentials: {secrets}."
+        if self.platform:
+            meaning, advice = self.platform.message, self.platform.advice
+        elif self.error is PullError.NETWORK:
+            advice = (
+                "Check the registry's name, that it is up, and that the node may connect to it."
+            )
+        elif self.error is PullError.CERTIFICATE:
+            advice = "Check the registry's certificate, and which authorities the node trusts."
         return Explanation(joined(lead, meaning), details, describe_pod(self.pod, advice))
 
 
 def image_not_pulled(
-    situation: Situation, pod: Pod, container: Container, waiting: Explained
+    situation: Situation, timeline: Timeline, pod: Pod, container: Container, waiting: Explained
 ) -> ImageNotPulled:
     image = container.image
-    events = situation.events(pod, "Failed", "InspectFailed", "ErrImageNeverPull")
+    reasons = "Failed", "InspectFailed", "ErrImageNeverPull"
+    events = timeline.events(*reasons, container=container.name)
     # The status often says only "Back-off", while an older event has the registry's answer.
-    about_image = [event.message for event in events if image in event.message]
-    words = max([*about_image[:1], waiting.message], key=len) or waiting.reason
-    text = words.replace(image, "").lower()
+    names_image = re.compile(rf"{re.escape(image)}(?![\w.-])")
+    recorded = next((event.message for event in events if names_image.search(event.message)), "")
+    words = max(recorded, waiting.message, key=len) or waiting.reason
+    # The kubelet drops events when there are many, so where the two disagree the status is right.
+    if _error_in(waiting.message, image) not in (None, _error_in(words, image)):
+        words = waiting.message
+    error = _error_in(words, image)
+    unexplained = error is None and waiting.reason in ("ErrImagePull", "ImagePullBackOff")
+    about_platform = unexplained or error is PullError.PLATFORM
+    secret_error = situation.last_message(pod, "FailedToRetrieveImagePullSecret")
     return ImageNotPulled(
         pod.name,
         pod.spec.node_name,
         container.name,
         image=image,
-        error=next((e for e, parts in _FRAGMENTS.items() if any(p in text for p in parts)), None),
+        error=error,
         kubelet_error=words,
         pull_secrets=[secret.name for secret in pod.spec.image_pull_secrets],
-        pull_secret_error=situation.last_message(pod, "FailedToRetrieveImagePullSecret"),
+        pull_secret_error="" if error is PullError.PLATFORM else secret_error,
+        platform=wrong_platform(situation, pod, words) if about_platform else None,
     )
+
+
+def _error_in(message: str, image: str) -> PullError | None:
+    # A repository may be called anything, such as "certificate-manager".
+    text = _URL.sub("", message.replace(image, "") if image else message).lower()
+    return next((error for error, parts in _FRAGMENTS if any(p in text for p in parts)), None)
 
 
 class StillPulling(Cause, frozen=True):

@@ -4,36 +4,32 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
-from diagnosis.causes.cause import (
-    Cause,
-    ContainerCause,
-    Explanation,
-    NextStep,
-    describe_node,
-    describe_pod,
-    in_namespace,
-    list_nodes,
+from diagnosis.causes.cause import Cause, Explanation, describe_node, describe_pod, list_nodes
+from diagnosis.causes.containers import (
+    HookRuns,
+    InitContainerRuns,
+    SidecarNotStarted,
+    container_failure,
 )
 from diagnosis.causes.images import IMAGE_REASONS, StillPulling, image_not_pulled
-from diagnosis.causes.mounts import MOUNT_EVENTS, unmounted_volumes
+from diagnosis.causes.mounts import unmounted_volumes
 from diagnosis.causes.nodes import node_reports
+from diagnosis.causes.platforms import WrongPlatform, wrong_windows
 from diagnosis.causes.quotes import most_specific_first
 from diagnosis.causes.situation import Situation
+from diagnosis.causes.timeline import Timeline
 from diagnosis.causes.unit_typos import tiny_memory
-from diagnosis.model.meta import Condition, Explained, condition
-from diagnosis.model.pod import Container, ContainerStatus, Pod, Terminated
+from diagnosis.model.meta import Condition, condition
+from diagnosis.model.pod import Container, ContainerStatus, Pod
 from diagnosis.model.quantity import Quantity
 from diagnosis.scheduling.codes import Code
-from diagnosis.wording import count, quoted
+from diagnosis.wording import joined, quoted
 from diagnosis.workloads.changes import Change
 
 # How long a pod may take to start before that alone is a problem.
 START_GRACE = timedelta(seconds=60)
-_CONFIG_REASONS = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
-_SANDBOX_EVENTS = (
-    "FailedCreatePodSandBox", "NetworkNotReady", "FailedCreatePodContainer",
-    "FailedPrepareDynamicResources",
-)  # fmt: skip
+# The kubelet takes a moment to report a container that it has started.
+_REPORT_GRACE = timedelta(seconds=30)
 
 
 class KubeletSilent(Cause, frozen=True):
@@ -61,51 +57,6 @@ class KubeletSilent(Cause, frozen=True):
         return Explanation(lead, step=describe_node(node, advice))
 
 
-class ContainerNotCreated(ContainerCause, frozen=True):
-    CODE = Code.CONTAINER_CONFIG
-    kubelet_error: str
-
-    def explain(self) -> Explanation:
-        error = quoted(self.kubelet_error)
-        lead = f"Container {self.container} cannot be created on {self.node}: {error}."
-        advice = "Fix what the error describes. The kubelet keeps trying by itself."
-        return Explanation(lead, step=describe_pod(self.pod, advice))
-
-
-def _read_log(cause: ContainerCause, *flags: str) -> NextStep:
-    command = in_namespace("logs", cause.pod, "-c", cause.container, *flags)
-    return NextStep(f"Read the log of {cause.container}", command)
-
-
-class InitContainerFails(ContainerCause, frozen=True):
-    CODE = Code.INIT_CONTAINER
-    status: ContainerStatus
-    exit: Terminated | None
-    memory_limit: Quantity | None
-
-    def explain(self) -> Explanation:
-        ended, restarts = self.exit, count(self.status.restart_count, "restart")
-        how = (
-            f": exit code {ended.exit_code} ({ended.reason or 'no reason given'})" if ended else ""
-        )
-        lead = f"Init container {self.container} keeps failing{how}, after {restarts}."
-        if ended and ended.reason == "OOMKilled" and self.memory_limit:
-            lead += f" Its memory limit is {self.memory_limit}."
-        previous = ("--previous",) if self.status.last_state.terminated else ()
-        return Explanation(lead, step=_read_log(self, *previous))
-
-
-class InitContainerRuns(ContainerCause, frozen=True):
-    CODE = Code.INIT_CONTAINER
-
-    def explain(self) -> Explanation:
-        lead = (
-            f"Init container {self.container} is still running, and the others wait for it to"
-            " finish."
-        )
-        return Explanation(lead, step=_read_log(self))
-
-
 class TinyMemoryLimit(NamedTuple):
     container: str
     limit: Quantity
@@ -118,6 +69,7 @@ class SandboxFails(Cause, frozen=True):
     node: str
     kubelet_error: str
     tiny_limit: TinyMemoryLimit | None
+    platform: WrongPlatform | None = None
 
     @property
     def topic(self) -> str:
@@ -129,6 +81,9 @@ class SandboxFails(Cause, frozen=True):
     def explain(self) -> Explanation:
         fails = f"Node {self.node} cannot set up the pod's sandbox."
         says = f"The kubelet says {quoted(self.kubelet_error)}." if self.kubelet_error else ""
+        if self.platform and not self.tiny_limit:
+            lead = joined(fails, self.platform.message, says)
+            return Explanation(lead, step=describe_pod(self.pod, self.platform.advice))
         if not self.tiny_limit:
             advice = "Look at its container runtime and its network plugin's pod."
             return Explanation(f"{fails} {says}", step=describe_node(self.node, advice))
@@ -142,14 +97,14 @@ class SandboxFails(Cause, frozen=True):
 
 def why_not_started(situation: Situation, pod: Pod) -> list[Cause]:
     """Return nothing for a pod that is simply starting, or whose problem cannot be seen."""
-    in_containers = list(_container_problems(situation, pod))
+    timeline = Timeline(situation, pod)
+    in_containers = list(_container_problems(situation, timeline, pod))
     found = [*_silent_node(situation, pod), *in_containers]
-    ran = any(status.state.running or status.state.terminated for _, status in _statuses(pod))
-    if not (ran or in_containers) and (earlier := _before_containers(situation, pod)):
+    if not in_containers and (earlier := _before_containers(situation, timeline, pod)):
         found.append(earlier)
     if found or situation.age(pod.bound_at) < START_GRACE:
         return found
-    return list(_slow(situation, pod))[:1]
+    return list(_slow(situation, timeline, pod))[:1]
 
 
 def _statuses(pod: Pod) -> list[tuple[Container, ContainerStatus]]:
@@ -172,42 +127,29 @@ def _silent_node(situation: Situation, pod: Pod) -> Iterator[Cause]:
         yield KubeletSilent(name, not_ready=ready)
 
 
-def _container_problems(situation: Situation, pod: Pod) -> Iterator[Cause]:
+def _container_problems(situation: Situation, timeline: Timeline, pod: Pod) -> Iterator[Cause]:
     for container, status in _statuses(pod):
-        place = pod.name, pod.spec.node_name, container.name
-        waiting = status.state.waiting or Explained()
-        recovered = container.is_sidecar and status.state.running
-        ended = None if recovered else status.state.terminated or status.last_state.terminated
-        if waiting.reason in IMAGE_REASONS:
-            yield image_not_pulled(situation, pod, container, waiting)
-        elif waiting.reason in _CONFIG_REASONS:
-            failed = most_specific_first(situation.events(pod, "Failed"))
-            error = waiting.message or (failed[0].message if failed else waiting.reason)
-            yield ContainerNotCreated(*place, error)
-        elif container in pod.spec.init_containers and (
-            waiting.reason == "CrashLoopBackOff" or (ended and ended.exit_code)
-        ):
-            yield InitContainerFails(
-                *place, status, ended, container.resources.limits.get("memory")
-            )
+        waiting = status.state.waiting
+        if waiting and waiting.reason in IMAGE_REASONS:
+            yield image_not_pulled(situation, timeline, pod, container, waiting)
+        elif failure := container_failure(situation, timeline, pod, container, status):
+            yield failure
 
 
-def _before_containers(situation: Situation, pod: Pod) -> Cause | None:
-    """The kubelet mounts volumes, then makes the sandbox. An old event may be a stage behind."""
-    latest = situation.events(pod, *_SANDBOX_EVENTS, *MOUNT_EVENTS)
-    sandboxed = condition(pod.status.conditions, "PodReadyToStartContainers")
-    if sandboxed and sandboxed.status == "True":
-        since, failed = sandboxed.last_transition_time, latest[0].last_seen if latest else None
-        if not failed or (since and failed <= since):
-            return None
-    past_mounts = latest and latest[0].reason in _SANDBOX_EVENTS
-    if not past_mounts and (mounts := unmounted_volumes(situation, pod)):
-        return mounts
-    failures = most_specific_first(situation.events(pod, *_SANDBOX_EVENTS))
-    error, tiny_limit = failures[0].message if failures else "", _tiny_memory_limit(pod)
-    if not error and not tiny_limit:
+def _before_containers(situation: Situation, timeline: Timeline, pod: Pod) -> Cause | None:
+    ran = any(status.state.running or status.state.terminated for _, status in _statuses(pod))
+    # After a node's restart, a pod whose init containers have run needs mounts and a sandbox again.
+    failing = timeline.mount_failures() or timeline.sandbox_failures()
+    if ran and not (timeline.lacks_sandbox and failing):
         return None
-    return SandboxFails(pod.name, pod.spec.node_name, error, tiny_limit)
+    if not timeline.is_past_mounts() and (mounts := unmounted_volumes(situation, timeline, pod)):
+        return mounts
+    failures = most_specific_first(timeline.sandbox_failures())
+    error, tiny_limit = failures[0].message if failures else "", _tiny_memory_limit(pod)
+    if timeline.is_past_sandbox() or not (error or tiny_limit):
+        return None
+    platform = wrong_windows(situation, pod, error)
+    return SandboxFails(pod.name, pod.spec.node_name, error, tiny_limit, platform)
 
 
 def _tiny_memory_limit(pod: Pod) -> TinyMemoryLimit | None:
@@ -218,16 +160,27 @@ def _tiny_memory_limit(pod: Pod) -> TinyMemoryLimit | None:
     return None
 
 
-def _slow(situation: Situation, pod: Pod) -> Iterator[Cause]:
-    node = pod.spec.node_name
-    if not _statuses(pod) and "Node" not in situation.snapshot.unread:
+def _slow(situation: Situation, timeline: Timeline, pod: Pod) -> Iterator[Cause]:
+    """Yield what it may be waiting for, the surest first."""
+    node, statuses = pod.spec.node_name, _statuses(pod)
+    if not statuses and "Node" not in situation.snapshot.unread:
         yield KubeletSilent(node)
-    for container, status in _statuses(pod):
-        if (
-            status.state.running
-            and container in pod.spec.init_containers
-            and not container.is_sidecar
-        ):
-            yield InitContainerRuns(pod.name, node, container.name)
-    if message := situation.last_message(pod, "Pulling"):
-        yield StillPulling(pod.name, node, message)
+    begun = [(each, s) for each, s in statuses if s.state.running or s.state.terminated]
+    for container, status in begun:
+        if status.state.running and container in pod.spec.init_containers:
+            if not container.is_sidecar:
+                yield InitContainerRuns(pod.name, node, container.name)
+            elif status.started is False:
+                yield SidecarNotStarted(pod.name, node, container.name)
+    names = {container.name for container, _ in begun}
+    waiting = [each for each in pod.spec.all_containers if each.name not in names]
+    if pull := timeline.unfinished_pull(waiting):
+        yield StillPulling(pod.name, node, pull.message)
+    # While a postStart hook runs, the kubelet leaves the pod's status as it was before the start.
+    start = timeline.newest("Started")
+    overdue = start and situation.age(start.last_seen) >= _REPORT_GRACE
+    if start and overdue and start.container in (each.name for each in waiting):
+        yield HookRuns(pod.name, node, start.container)
+    for container, status in begun[-1:]:
+        if container.is_sidecar and status.state.running and status.started is None:
+            yield SidecarNotStarted(pod.name, node, container.name, certain=False)

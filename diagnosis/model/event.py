@@ -1,5 +1,6 @@
 """Events, in both the core and the events.k8s.io shape."""
 
+import re
 from datetime import datetime
 
 from msgspec.structs import force_setattr
@@ -17,6 +18,11 @@ _USEFUL_REASONS = frozenset({
     "ProvisioningFailed", "ExternalProvisioning", "FailedBinding", "VolumeMismatch",
     "ScalingReplicaSet",
 })  # fmt: skip
+# Of these only the kubelet's own opening words are kept. A probe's command or output follows them.
+_OPENINGS = {
+    "Unhealthy": re.compile(r"(Startup|Readiness|Liveness) probe (failed|errored)"),
+    "Killing": re.compile(r"(Init c|C)ontainer [a-z0-9-]+ failed (startup|liveness) probe"),
+}
 
 
 class EventSource(Slim, frozen=True):
@@ -44,6 +50,9 @@ class Event(Object, frozen=True):
 
     def __post_init__(self) -> None:
         text = scrubbed(self.message or self.note) if self.reason in _USEFUL_REASONS else ""
+        if opening := _OPENINGS.get(self.reason):
+            found = opening.match(self.message or self.note)
+            text = found[0] if found else ""
         force_setattr(self, "message", text)
         force_setattr(self, "note", "")
 
@@ -56,6 +65,16 @@ class Event(Object, frozen=True):
         """Its refusals have the same reason as the scheduler's, under several reporters' names."""
         own_words = self.reason == "Nominated" or self.message.startswith("Failed to schedule pod")
         return own_words or "karpenter" in self.reporter
+
+    @property
+    def container(self) -> str:
+        """Empty if it is about the whole pod, and in the snapshots of earlier versions."""
+        about = self.involved_object or self.regarding
+        return about.field_path.partition("{")[2].removesuffix("}") if about else ""
+
+    @property
+    def is_about_startup_probe(self) -> bool:
+        return self.reason in _OPENINGS and "startup probe" in self.message.lower()
 
     @property
     def times(self) -> int:

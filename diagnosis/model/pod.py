@@ -22,6 +22,8 @@ from diagnosis.model.storage import ClaimTemplate, DiskSources
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 DEFAULT_SCHEDULER = "default-scheduler"
+EXEC_FORMAT_ERROR = "exec format error"
+HOOK_ERROR = "PostStartHookError"
 
 
 class Resources(Slim, frozen=True):
@@ -227,14 +229,29 @@ class PodSpec(Slim, frozen=True):
 
 
 class Terminated(Slim, frozen=True):
-    """Its message is left out: it can hold the container's log."""
+    """Its message can hold the container's log, so one known phrase is all that is kept of it."""
 
     exit_code: int = 0
     reason: str = ""
+    message: str = ""
+
+    def __post_init__(self) -> None:
+        if self.message:
+            kept = EXEC_FORMAT_ERROR if EXEC_FORMAT_ERROR in self.message else ""
+            force_setattr(self, "message", kept)
+
+
+class Waiting(Explained, frozen=True):
+    def __post_init__(self) -> None:
+        # The kubelet quotes the hook's command and its output.
+        if self.reason.startswith(HOOK_ERROR):
+            force_setattr(self, "reason", HOOK_ERROR)
+            force_setattr(self, "message", "")
+        super().__post_init__()
 
 
 class ContainerState(Slim, frozen=True):
-    waiting: Explained | None = None
+    waiting: Waiting | None = None
     running: Slim | None = None
     terminated: Terminated | None = None
 
@@ -247,6 +264,8 @@ class ContainerStatus(Named, frozen=True):
     state: ContainerState = ContainerState()
     last_state: ContainerState = ContainerState()
     restart_count: int = 0
+    # Whether it runs and has passed its startup probe. None in the snapshots of earlier versions.
+    started: bool | None = None
     resources: AppliedResources | None = None
     allocated_resources: dict[str, Quantity] | None = None
 

@@ -97,6 +97,7 @@ class ObjectReference(Slim, frozen=True):
     namespace: str = ""
     name: str = ""
     uid: str = ""
+    field_path: str = ""
 
 
 class VolumeAffinity(Slim, frozen=True):
@@ -112,6 +113,15 @@ class VolumeSpec(DiskSources, frozen=True):
     claim_ref: ObjectReference | None = None
     node_affinity: VolumeAffinity = VolumeAffinity()
     csi: CsiSource | None = None
+    # Only whether it is one of these, which attach to a node as the other disks do.
+    fc: Slim | None = None
+    vsphere_volume: Slim | None = None
+
+    @property
+    def is_attached_disk(self) -> bool:
+        """Whether it is of an in-tree type that must attach to a node before it is mounted."""
+        cloud = self.aws_elastic_block_store, self.gce_persistent_disk, self.azure_disk, self.cinder
+        return any((*cloud, self.iscsi, self.rbd, self.fc, self.vsphere_volume))
 
 
 class PersistentVolume(Object, frozen=True):
