@@ -4,6 +4,7 @@ import contextlib
 import json
 import threading
 import time
+from hashlib import sha256
 
 import httpx
 
@@ -11,12 +12,64 @@ from tests.lab.api import MERGE
 from tests.lab.builders import FROZEN
 
 CORDON = "node.kubernetes.io/unschedulable"
+# In the order in which a kubelet writes them.
+CONDITIONS = (
+    "PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled",
+)  # fmt: skip
+ADDRESS = "127.0.0.1"
+# The part of a running pod's status that is the same for every pod.
 RUNNING = {
     "phase": "Running",
-    "conditions": [
-        {"type": kind, "status": "True"} for kind in ("PodScheduled", "ContainersReady", "Ready")
-    ],
+    "conditions": [{"type": kind, "status": "True"} for kind in CONDITIONS],
 }
+
+
+def running_status(pod):
+    """Return what a kubelet writes for a Ready pod. tests/kubelet compares it with a real one."""
+    spec, now = pod["spec"], time.strftime("%FT%TZ", time.gmtime())
+    seen = {"observedGeneration": pod["metadata"].get("generation")}
+    since = {
+        each["type"]: each.get("lastTransitionTime")
+        for each in pod.get("status", {}).get("conditions", [])
+        if each["status"] == "True"
+    }
+    inits = [
+        _container_status(pod, each, now, runs=each.get("restartPolicy") == "Always")
+        for each in spec.get("initContainers", [])
+    ]
+    return RUNNING | seen | {
+        "conditions": [
+            each | seen | {"lastTransitionTime": since.get(each["type"]) or now}
+            for each in RUNNING["conditions"]
+        ],
+        "hostIP": ADDRESS, "hostIPs": [{"ip": ADDRESS}],
+        "podIP": ADDRESS, "podIPs": [{"ip": ADDRESS}],
+        "startTime": now,
+        "initContainerStatuses": inits,
+        "containerStatuses": [
+            _container_status(pod, each, now, runs=True)
+            for each in sorted(spec["containers"], key=lambda each: each["name"])
+        ],
+    }  # fmt: skip
+
+
+def _container_status(pod, container, now, *, runs):
+    name, image, resources = container["name"], container["image"], container.get("resources", {})
+    identity = f"{pod['metadata'].get('uid')}/{name}"
+    container_id = f"containerd://{sha256(identity.encode()).hexdigest()}"
+    ended = {"exitCode": 0, "reason": "Completed", "finishedAt": now, "containerID": container_id}
+    state = {"running": {"startedAt": now}} if runs else {"terminated": {"startedAt": now} | ended}
+    mounts = [
+        {"name": each["name"], "mountPath": each["mountPath"]}
+        | ({"readOnly": True, "recursiveReadOnly": "Disabled"} if each.get("readOnly") else {})
+        for each in container.get("volumeMounts", [])
+    ]
+    return {
+        "name": name, "state": state, "ready": True, "started": runs, "restartCount": 0,
+        "image": image, "imageID": f"{image}@sha256:{sha256(image.encode()).hexdigest()}",
+        "containerID": container_id, "volumeMounts": mounts,
+        "resources": resources, "allocatedResources": resources.get("requests", {}),
+    }  # fmt: skip
 
 
 def has_work(pod):
@@ -60,7 +113,7 @@ class Kubelet:
         if "deletionTimestamp" in metadata:
             self._api.request("DELETE", path, json={"gracePeriodSeconds": 0, "preconditions": same})
         else:
-            change = {"metadata": same, "status": RUNNING}
+            change = {"metadata": same, "status": running_status(pod)}
             self._api.patch(f"{path}/status", json=change, headers=MERGE)
 
     def _tend_node(self, node):
