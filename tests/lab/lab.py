@@ -1,6 +1,6 @@
 """etcd, kube-apiserver, kube-scheduler and kube-controller-manager, on loopback.
 
-There is no kubelet: nodes are plain API objects, and a stand-in marks bound pods Ready.
+Nodes are plain API objects, and a stand-in marks bound pods Ready. `RealNode` adds a real kubelet.
 """
 
 import base64

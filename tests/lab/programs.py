@@ -95,19 +95,32 @@ def debian_program(name):
 
     if not find():
         with _cache_lock():
-            problem = None if find() else _try_to_unpack(DEBIAN_PACKAGES[name], folder)
+            packages = DEBIAN_PACKAGES[name]
+            problem = None if find() else _try_to_unpack(packages, folder, _make_runnable)
         if not find():
             reason = problem or "its package does not hold it"
             raise Unavailable(f"{name} is not on PATH, and apt cannot get it: {reason}")
     return Path(find())
 
 
+def debian_files(package):
+    """Return a folder that holds the files of a Debian package, at their usual paths."""
+    home = CACHE / "debian" / f"{package}.files"
+    if not home.exists():
+        with _cache_lock():
+            problem = None if home.exists() else _try_to_unpack((package,), home.parent, _move)
+        if problem:
+            raise Unavailable(f"apt cannot get {package}: {problem}")
+    return home
+
+
 @cache
-def _try_to_unpack(packages, folder):
+def _try_to_unpack(packages, folder, put):
     """Return what went wrong, if anything. Cached, so that only one test waits for a failure."""
     try:
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            _unpack(packages, folder, Path(scratch))
+            package, files = _unpack(packages, Path(scratch))
+            put(files, folder / f"{package}.files")
     except subprocess.CalledProcessError as error:
         return error.stderr.strip()[-400:]
     except subprocess.TimeoutExpired:
@@ -117,8 +130,8 @@ def _try_to_unpack(packages, folder):
     return None
 
 
-def _unpack(packages, folder, scratch):
-    """Put the programs of the first package that apt knows into `folder`. Nothing is installed."""
+def _unpack(packages, scratch):
+    """Return the first package that apt knows, and a folder of its files. Nothing is installed."""
 
     def run(*command, check=True):
         return subprocess.run(
@@ -137,7 +150,13 @@ def _unpack(packages, folder, scratch):
         raise Unavailable(f"no source has {' or '.join(packages)}. {updated.stderr[-400:]}".strip())
     run("apt-get", "-c", settings, "download", package)
     run("dpkg-deb", "--extract", *scratch.glob("*.deb"), "files")
-    _make_runnable(scratch / "files", folder / f"{package}.files")
+    return package, scratch / "files"
+
+
+def _move(files, home):
+    home.parent.mkdir(exist_ok=True)
+    shutil.rmtree(home, ignore_errors=True)
+    files.replace(home)
 
 
 def _make_runnable(files, home):
@@ -147,9 +166,7 @@ def _make_runnable(files, home):
     for program in (files / "usr/bin").iterdir():
         code = program.read_bytes()
         program.write_bytes(code.replace(b"/usr/share/prometheus/", b"usr//share/prometheus/"))
-    home.parent.mkdir(exist_ok=True)
-    shutil.rmtree(home, ignore_errors=True)
-    files.replace(home)
+    _move(files, home)
     # Last, since a launcher is the sign that its program is complete.
     for program in (home / "usr/bin").iterdir():
         launcher = home / program.name
