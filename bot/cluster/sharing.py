@@ -1,5 +1,7 @@
 """Lets replicas share the parts in which they are equal, which is most of a pod."""
 
+from sys import intern
+
 from msgspec.structs import force_setattr
 
 from diagnosis import Pod
@@ -18,6 +20,10 @@ class PodDeduplicator:
             self._examples.clear()
         key = (pod.namespace, *(container.image for container in pod.spec.containers))
         example, self._examples[key] = self._examples.get(key), pod
+        # Conditions are seldom equal as a whole, since a kubelet gives each its own time.
+        for condition in pod.status.conditions:
+            force_setattr(condition, "type", intern(condition.type))
+            force_setattr(condition, "status", intern(condition.status))
         if example is None:
             return
         for name in Pod.__struct_fields__:

@@ -3,9 +3,16 @@
 import os
 
 import psutil
+import pytest
 
-from tests.lab import wait_for
+from tests.lab import Unavailable, wait_for
 from tests.lab.namespaces import ROOT_OUTSIDE, Namespaces
+
+
+def test_without_root_they_are_unavailable(monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    with pytest.raises(Unavailable, match="needs root"), Namespaces():
+        pass
 
 
 def test_programs_inside_are_unprivileged_and_end_with_the_namespaces():

@@ -5,7 +5,8 @@ import json
 import msgspec
 import pytest
 
-from diagnosis import to_manifest
+from bot.cluster.sharing import PodDeduplicator
+from diagnosis import KINDS, to_manifest
 from diagnosis.model.event import Event
 from diagnosis.model.pod import Pod
 from tests.cli.program import run
@@ -109,6 +110,16 @@ def test_no_command_or_output_that_the_kubelet_quotes_is_kept(moments):
 def test_the_command_reads_the_same_from_the_cluster(session_lab, moments):
     report = run("explain", "pod/other-architecture", "-o", "json", env=session_lab.env).json()
     assert report["summary"] == moments[When("other-architecture", "ErrImagePull")].report().summary
+
+
+def test_pods_whose_conditions_differ_in_time_still_share_their_words(moments):
+    one, other = pods = [
+        KINDS["Pod"].decoder.decode(json.dumps(moments[when].pod)) for when in READY
+    ]
+    sharing = PodDeduplicator()
+    for pod in pods:
+        sharing.shrink(pod)
+    assert one.status.conditions[0].type is other.status.conditions[0].type
 
 
 def shape(value):
