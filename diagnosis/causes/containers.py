@@ -97,7 +97,7 @@ class SidecarNotStarted(ContainerCause, frozen=True):
             lead = (
                 f"{sidecar} is running. {others} until it passes its startup probe, if it has one."
             )
-        advice = "The pod's events say why the probe fails: describe the pod to see them."
+        advice = "To see why the probe fails, describe the pod and read its events."
         return Explanation(lead, step=_read_log(self, previous=bool(self.restarts), advice=advice))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from typing import NamedTuple
 
 from diagnosis.causes.cause import Cause, ContainerCause, Explanation, describe_pod
 from diagnosis.causes.platforms import OTHER_PLATFORM, WrongPlatform, wrong_platform
@@ -31,10 +32,7 @@ class PullError(Enum):
 
 # What runtimes and registries write for each. The first that matches counts.
 _FRAGMENTS = (
-    # The kubelet tries each credential and then none, and lists every error. These two show that
-    # one try got in, so the refusal of another does not matter.
     (PullError.PLATFORM, OTHER_PLATFORM),
-    (PullError.NOT_FOUND, ("[rpc error: code = notfound", ", rpc error: code = notfound")),
     (PullError.ACCESS, (
         " 401", " 403", " unauthorized", " denied", " authorization failed", " no basic auth",
     )),
@@ -44,6 +42,8 @@ _FRAGMENTS = (
     (PullError.NOT_FOUND, ("not found", "manifest unknown")),
 )  # fmt: skip
 _URL = re.compile(r"https?://\S+")
+# The kubelet tries each of its credentials, and lists the errors of all the tries.
+_NEXT_TRY = re.compile(r", (?=rpc error: |failed to pull and unpack |Error response from )")
 
 
 class ImageNotPulled(ContainerCause, frozen=True, kw_only=True):
@@ -54,6 +54,8 @@ class ImageNotPulled(ContainerCause, frozen=True, kw_only=True):
     pull_secrets: list[str]
     pull_secret_error: str
     platform: WrongPlatform | None = None
+    # Whether the kubelet also lists a try that was refused, beside the one that got in.
+    refused_too: bool = False
 
     def could_come_from(self, change: Change) -> bool:
         credentials = change.field in (Field.IMAGE_PULL_SECRETS, Field.SERVICE_ACCOUNT)
@@ -76,6 +78,8 @@ class ImageNotPulled(ContainerCause, frozen=True, kw_only=True):
         }[self.error]
         lead = f"Node {self.node} cannot pull image {self.image} for container {self.container}."
         details = [f"The kubelet says {quoted(self.kubelet_error)}.", self.pull_secret_error]
+        if self.refused_too:
+            details.append("The registry refused another try, but that is not the cause.")
         advice = f"Check the image's name and tag, and its credentials: {secrets}."
         if self.platform:
             meaning, advice = self.platform.message, self.platform.advice
@@ -99,9 +103,9 @@ def image_not_pulled(
     recorded = next((event.message for event in events if names_image.search(event.message)), "")
     words = max(recorded, waiting.message, key=len) or waiting.reason
     # The kubelet drops events when there are many, so where the two disagree the status is right.
-    if _error_in(waiting.message, image) not in (None, _error_in(words, image)):
+    if _verdict(waiting.message, image).error not in (None, _verdict(words, image).error):
         words = waiting.message
-    error = _error_in(words, image)
+    error, words, refused_too = _verdict(words, image)
     unexplained = error is None and waiting.reason in ("ErrImagePull", "ImagePullBackOff")
     about_platform = unexplained or error is PullError.PLATFORM
     secret_error = situation.last_message(pod, "FailedToRetrieveImagePullSecret")
@@ -115,7 +119,23 @@ def image_not_pulled(
         pull_secrets=[secret.name for secret in pod.spec.image_pull_secrets],
         pull_secret_error="" if error is PullError.PLATFORM else secret_error,
         platform=wrong_platform(situation, pod, words) if about_platform else None,
+        refused_too=refused_too,
     )
+
+
+class _Verdict(NamedTuple):
+    error: PullError | None
+    words: str
+    refused_too: bool = False
+
+
+def _verdict(message: str, image: str) -> _Verdict:
+    """A try that got as far as the image says more than one that the registry refused."""
+    tries = {_error_in(each, image): each for each in _NEXT_TRY.split(message)}
+    for error in (PullError.PLATFORM, PullError.NOT_FOUND):
+        if error in tries:
+            return _Verdict(error, tries[error], PullError.ACCESS in tries)
+    return _Verdict(_error_in(message, image), message)
 
 
 def _error_in(message: str, image: str) -> PullError | None:

@@ -306,7 +306,7 @@ def test_an_nfs_mount_that_fails_is_not_blamed_on_the_old_pod():
 # The wrong operating system or architecture
 
 NO_MATCH = "rpc error: code = NotFound desc = no match for platform in manifest: not found"
-FALLBACK = "failed to authorize: failed to fetch anonymous token: 401 Unauthorized"
+FALLBACK = "failed to pull and unpack image: failed to fetch anonymous token: 401 Unauthorized"
 
 
 def on(labels, pod, *events, others=(AMD,)):
@@ -333,9 +333,16 @@ def test_an_image_for_another_architecture(error):
     assert "secrets" not in report.causes[0].message.lower()
 
 
-def test_a_missing_tag_beside_the_401_of_a_fallback_is_a_missing_tag():
-    error = f"[rpc error: code = NotFound desc = {IMAGE}: not found, {FALLBACK}]"
-    check(on(AMD, placed(waits("ErrImagePull", error))), "image-pull", "no such image or tag")
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [(NO_MATCH, "not built for"), ("rpc error: code = NotFound desc = not found", "no such image")],
+)
+def test_the_401_of_another_try_is_not_the_cause(error, words):
+    for tries in (f"[{error}, {FALLBACK}]", f"[{FALLBACK}, {error}]"):
+        report = on(AMD, placed(waits("ErrImagePull", tries)))
+        check(report, "image-pull", words)
+        assert "401" not in report.causes[0].message
+        assert "refused another try" in report.causes[0].message
 
 
 def test_no_selector_is_advised_that_no_node_has():
