@@ -17,6 +17,8 @@ CONDITIONS = (
     "PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled",
 )  # fmt: skip
 ADDRESS = "127.0.0.1"
+# The first release whose kubelet writes each of these fields of a container's status.
+WRITTEN_SINCE = {"volumeMounts": (1, 31), "resources": (1, 33), "allocatedResources": (1, 33)}
 # The part of a running pod's status that is the same for every pod.
 RUNNING = {
     "phase": "Running",
@@ -24,7 +26,7 @@ RUNNING = {
 }
 
 
-def running_status(pod):
+def running_status(pod, release=(1, 34)):
     """Return what a kubelet writes for a Ready pod. tests/kubelet compares it with a real one."""
     spec, now = pod["spec"], time.strftime("%FT%TZ", time.gmtime())
     seen = {"observedGeneration": pod["metadata"].get("generation")}
@@ -34,7 +36,7 @@ def running_status(pod):
         if each["status"] == "True"
     }
     inits = [
-        _container_status(pod, each, now, runs=each.get("restartPolicy") == "Always")
+        _container_status(pod, each, now, release, runs=each.get("restartPolicy") == "Always")
         for each in spec.get("initContainers", [])
     ]
     return RUNNING | seen | {
@@ -47,13 +49,13 @@ def running_status(pod):
         "startTime": now,
         "initContainerStatuses": inits,
         "containerStatuses": [
-            _container_status(pod, each, now, runs=True)
+            _container_status(pod, each, now, release, runs=True)
             for each in sorted(spec["containers"], key=lambda each: each["name"])
         ],
     }  # fmt: skip
 
 
-def _container_status(pod, container, now, *, runs):
+def _container_status(pod, container, now, release, *, runs):
     name, image, resources = container["name"], container["image"], container.get("resources", {})
     identity = f"{pod['metadata'].get('uid')}/{name}"
     container_id = f"containerd://{sha256(identity.encode()).hexdigest()}"
@@ -64,12 +66,13 @@ def _container_status(pod, container, now, *, runs):
         | ({"readOnly": True, "recursiveReadOnly": "Disabled"} if each.get("readOnly") else {})
         for each in container.get("volumeMounts", [])
     ]
-    return {
+    status = {
         "name": name, "state": state, "ready": True, "started": runs, "restartCount": 0,
         "image": image, "imageID": f"{image}@sha256:{sha256(image.encode()).hexdigest()}",
         "containerID": container_id, "volumeMounts": mounts,
         "resources": resources, "allocatedResources": resources.get("requests", {}),
     }  # fmt: skip
+    return {key: value for key, value in status.items() if release >= WRITTEN_SINCE.get(key, ())}
 
 
 def has_work(pod):
@@ -80,8 +83,9 @@ def has_work(pod):
 
 
 class Kubelet:
-    def __init__(self, api):
+    def __init__(self, api, version):
         self._api = api
+        self._release = tuple(map(int, version.split(".")[:2]))
         self._stopped = threading.Event()
         self.last_pod_change = time.monotonic()
 
@@ -113,7 +117,7 @@ class Kubelet:
         if "deletionTimestamp" in metadata:
             self._api.request("DELETE", path, json={"gracePeriodSeconds": 0, "preconditions": same})
         else:
-            change = {"metadata": same, "status": running_status(pod)}
+            change = {"metadata": same, "status": running_status(pod, self._release)}
             self._api.patch(f"{path}/status", json=change, headers=MERGE)
 
     def _tend_node(self, node):

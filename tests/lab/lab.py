@@ -58,7 +58,7 @@ class Lab(Objects):
             self._start_scheduler()
             if self._controllers:
                 self._start_controllers()
-                self.kubelet = Kubelet(self.api)
+                self.kubelet = Kubelet(self.api, self.version)
                 self.kubelet.start()
                 stack.callback(self.kubelet.stop)
             self._stack = stack.pop_all()
