@@ -120,7 +120,7 @@ class HookRuns(ContainerCause, frozen=True):
         return Explanation(lead, step=describe_pod(self.pod, "See what the hook waits for."))
 
 
-def container_failure(
+def held_up_by(
     situation: Situation,
     timeline: Timeline,
     pod: Pod,

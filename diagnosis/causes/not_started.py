@@ -9,7 +9,7 @@ from diagnosis.causes.containers import (
     HookRuns,
     InitContainerRuns,
     SidecarNotStarted,
-    container_failure,
+    held_up_by,
 )
 from diagnosis.causes.images import IMAGE_REASONS, StillPulling, image_not_pulled
 from diagnosis.causes.mounts import unmounted_volumes
@@ -132,7 +132,7 @@ def _container_problems(situation: Situation, timeline: Timeline, pod: Pod) -> I
         waiting = status.state.waiting
         if waiting and waiting.reason in IMAGE_REASONS:
             yield image_not_pulled(situation, timeline, pod, container, waiting)
-        elif failure := container_failure(situation, timeline, pod, container, status):
+        elif failure := held_up_by(situation, timeline, pod, container, status):
             yield failure
 
 

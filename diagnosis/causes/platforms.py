@@ -2,10 +2,11 @@
 
 from collections import Counter
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
 
+from diagnosis.causes.cause import Cause
 from diagnosis.causes.situation import Situation
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import EXEC_FORMAT_ERROR, Pod, PodSpec, Terminated
@@ -101,6 +102,16 @@ class WrongPlatform(Struct, frozen=True):
         return joined(f"Use {image}, or add nodes of the image's platform.", script)
 
 
+@runtime_checkable
+class _HasPlatform(Protocol):
+    platform: WrongPlatform | None
+
+
+def platform_of(cause: Cause) -> WrongPlatform | None:
+    """A wrong platform can show at any stage of a pod's start, so several causes may carry one."""
+    return cause.platform if isinstance(cause, _HasPlatform) else None
+
+
 def wrong_platform(situation: Situation, pod: Pod, error: str) -> WrongPlatform | None:
     """Judge the runtime's error about one of the pod's own images."""
     text = error.lower()
@@ -114,8 +125,9 @@ def wrong_platform(situation: Situation, pod: Pod, error: str) -> WrongPlatform 
 
 def wrong_windows(situation: Situation, pod: Pod, error: str = "") -> WrongPlatform | None:
     """On Windows a Linux pod fails in many ways, and few of the errors say why."""
-    node = situation.snapshot.nodes.get(pod.spec.node_name)
-    if _platform(node).os == "windows" and not _asks_for_windows(pod.spec):
+    own = _platform(situation.snapshot.nodes.get(pod.spec.node_name))
+    strayed = own.os == "windows" and not _asks_for_windows(pod.spec)
+    if strayed and own not in _known_to_work(situation, pod):
         return _found(situation, pod, Sign.WINDOWS_NOT_ASKED_FOR)
     if any(part in error.lower() for part in _OTHER_WINDOWS):
         return _found(situation, pod, Sign.WINDOWS_VERSION)

@@ -7,6 +7,7 @@ from typing import assert_never
 from msgspec import Struct
 
 from diagnosis.causes.cause import Cause
+from diagnosis.causes.platforms import platform_of
 from diagnosis.causes.situation import Situation
 from diagnosis.model.pod import Pod
 from diagnosis.scheduling.codes import Code
@@ -23,6 +24,7 @@ _TAINTS = {Code.TAINT, Code.NODE_CORDONED, Code.NODE_NOT_READY, Code.NODE_PRESSU
 # What a pod can meet after a rule sends it to other nodes.
 _OTHER_NODES = {Code.VOLUME_NODE_CONFLICT, Code.INSUFFICIENT_RESOURCE, Code.TOO_MANY_PODS, *_TAINTS}
 _STARTING = {Code.CONTAINER_CONFIG, Code.INIT_CONTAINER}
+_CHOOSE_THE_PLATFORM = (Field.NODE_SELECTOR, Field.NODE_AFFINITY, Field.TOLERATIONS)
 _VOLUMES = {
     Code.PVC_MISSING, Code.PVC_UNBOUND, Code.NO_MATCHING_VOLUME, Code.VOLUME_NODE_CONFLICT,
     Code.VOLUME_IN_USE, Code.VOLUME_LIMIT, Code.VOLUME_MOUNT, Code.ADMISSION,
@@ -82,7 +84,12 @@ def _possible_codes(change: Change) -> set[Code]:
 
 def related_to(cause: Cause, found: list[Change]) -> list[Change]:
     """Keep the changes that touch what is failing."""
-    return [c for c in found if cause.code in _possible_codes(c) and cause.could_come_from(c)]
+    return [
+        change
+        for change in found
+        if (cause.code in _possible_codes(change) and cause.could_come_from(change))
+        or (change.field in _CHOOSE_THE_PLATFORM and platform_of(cause))
+    ]
 
 
 class ChangedByRollout(Struct, frozen=True):

@@ -11,6 +11,7 @@ from diagnosis.causes.cause import (
     in_namespace,
 )
 from diagnosis.causes.not_started import START_GRACE
+from diagnosis.causes.platforms import WrongPlatform, wrong_platform_at_exit
 from diagnosis.causes.situation import Situation
 from diagnosis.model.node import UNREACHABLE
 from diagnosis.model.pod import Pod, Terminated
@@ -85,6 +86,7 @@ class PodsCrash(Cause, frozen=True):
     pod: Pod
     failure: ContainerFailure
     others: int
+    platform: WrongPlatform | None
 
     @property
     def topic(self) -> str:
@@ -93,7 +95,12 @@ class PodsCrash(Cause, frozen=True):
     def explain(self) -> Explanation:
         pods = self.pod.name + f" and {self.others} more" * bool(self.others)
         lead = f"In pod {pods}, container {self.failure.container} {self.failure.message}"
-        return Explanation(lead, step=self.failure.read_log(self.pod))
+        step = self.failure.read_log(self.pod)
+        if not self.platform:
+            return Explanation(lead, step=step)
+        return Explanation(
+            lead, [self.platform.message], step._replace(advice=self.platform.advice)
+        )
 
 
 class PodsCutOff(Cause, frozen=True):
@@ -129,7 +136,9 @@ def why_not_serving(situation: Situation, pods: list[Pod]) -> tuple[Pod, Cause] 
         return cut_off, PodsCutOff(cut_off.name, cut_off.spec.node_name, cut_off.deleting)
     pods = [pod for pod in pods if pod.live]
     if failing := [(pod, failure) for pod in pods if (failure := container_failure(pod))]:
-        return failing[0][0], PodsCrash(*failing[0], len(failing) - 1)
+        first, failure = failing[0]
+        platform = wrong_platform_at_exit(situation, first, failure.exit) if failure.exit else None
+        return first, PodsCrash(first, failure, len(failing) - 1, platform)
     late = (pod for pod in pods if situation.age(pod.bound_at) > START_GRACE)
     if not any(pod.ready for pod in pods) and (pod := next(late, None)):
         return pod, PodNotReady(pod.name)

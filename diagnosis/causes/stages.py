@@ -18,6 +18,7 @@ from diagnosis.causes.quotes import scheduler_message
 from diagnosis.causes.ranking import ranked_causes
 from diagnosis.causes.serving import why_not_serving
 from diagnosis.causes.situation import Situation
+from diagnosis.causes.timeline import Timeline
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Object
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
@@ -192,7 +193,8 @@ def _assess_placed(situation: Situation, pod: Pod) -> Assessment:
         if volume.config_map or volume.secret or volume.persistent_volume_claim
     )
     remark = f"It has not started on {node}, and no status or event says why."
-    remark += f" It mounts {needs}: check those first." if needs else ""
+    if needs and not Timeline(situation, pod).is_past_mounts():
+        remark += f" It mounts {needs}: check those first."
     return Assessment("not-started", pod, remark=remark, doubts=[NoRecordOfWhy()])
 
 

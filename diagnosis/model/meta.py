@@ -13,6 +13,9 @@ Time = Annotated[datetime, msgspec.Meta(tz=True)]
 # Runtimes and validators quote a container's command or env value in their errors.
 _QUOTED_SECRET = re.compile(
     r"""(exec: |\.(?:env|args|command)\[\d+\][\w.]*: \w+ value: )\\*"(?:\\.|[^"\\])*"?"""
+    # runc repeats a command that has a path.
+    r"(?:: stat .*?(?=: no such file|: permission denied|$))?",
+    re.DOTALL,
 )
 
 

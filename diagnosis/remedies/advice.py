@@ -11,6 +11,7 @@ from diagnosis.causes.mounts import VolumesNotMounted
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.not_created import PredecessorStranded, QuotaExceeded
 from diagnosis.causes.not_started import SandboxFails
+from diagnosis.causes.platforms import Sign, platform_of
 from diagnosis.causes.resources import InsufficientResources
 from diagnosis.causes.rollout import related_to
 from diagnosis.causes.runs import stuck_runs
@@ -19,6 +20,7 @@ from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
 from diagnosis.remedies.capacity import more_nodes
 from diagnosis.remedies.culprit_fixes import plans_for_culprit
+from diagnosis.remedies.placement_fixes import select_platform
 from diagnosis.remedies.plan import Cost, Plan
 from diagnosis.remedies.proof import Proof, StartNotSimulated
 from diagnosis.remedies.remedy import Remedy
@@ -205,5 +207,10 @@ def _plans_to_start(start: Plan, cause: Cause) -> Iterator[Plan]:
     if isinstance(cause, SandboxFails) and cause.tiny_limit:
         for correction in correct_memory_limit(start):
             yield with_stale_pods_deleted(start.plus(correction))
+    elif (wrong := platform_of(cause)) and wrong.sign is not Sign.EXIT_CODE:
+        for selector in select_platform(start, wrong):
+            plan = with_stale_pods_deleted(start.plus(selector))
+            if plan.is_allowed and plan.simulate(Budget(WORK)).fits:
+                yield plan
     elif isinstance(cause, VolumesNotMounted) and cause.held_by_own_old_pod:
         yield from map(start.plus, replace_in_place(start, start.simulate(Budget(WORK))))

@@ -6,6 +6,7 @@ from typing import Any
 from diagnosis.causes.label_typos import correction, holders_of, intended_key
 from diagnosis.causes.nodes import near_miss, unused_tolerations
 from diagnosis.causes.peers import peers_anywhere
+from diagnosis.causes.platforms import WrongPlatform
 from diagnosis.model.kinds import to_builtins
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import DEFAULT_SCHEDULER, PREFERRED, REQUIRED, Pod
@@ -84,6 +85,14 @@ def fix_selector(plan: Plan, key: str, node: NodeState) -> Iterator[Proposal]:
         title = f"Remove {key}={wanted} from the nodeSelector"
         op = Op("remove", (*path, key))
         yield _relaxed(plan, key, rules, node, title, [op])
+
+
+def select_platform(plan: Plan, wrong: WrongPlatform) -> Iterator[Proposal]:
+    for key, value in wrong.selector.items():
+        op = Op("add", (*POD_SPEC, "nodeSelector", key), value)
+        title = f"Set the nodeSelector {key} to {value}"
+        risk = f"The image must be built for {value}. Its pods can then use only those nodes."
+        yield _placement(plan, key, Cost.TYPO, title, risk, [op], key)
 
 
 def _relaxed(

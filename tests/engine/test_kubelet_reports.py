@@ -419,3 +419,49 @@ def test_an_exec_format_error(pod, others, words):
     (cause,) = on(ARM, pod, others=others).causes
     assert ("linux/arm64" in cause.message) is bool(words)
     assert not words or words in cause.message
+
+
+UNPULLED = {"state": waits("ErrImagePull", NO_MATCH)}
+
+
+def strayed(state, *revisions, others=AMD, phase="Pending", **shared):
+    web = deployment(*revisions, **shared)
+    name = web[-1]["spec"]["containers"][0]["name"]
+    web[-1]["status"] = {"phase": phase, "containerStatuses": [{"name": name, **state}]}
+    return explain("Deployment/web", node("arm", labels=ARM), node("amd", labels=others), web)
+
+
+def test_a_selector_for_the_other_platform_is_offered_and_not_verified():
+    first = strayed(UNPULLED, {"on": ["arm"]}).remedies[0]
+    assert (first.title, first.verified) == (f"Set the nodeSelector {ARCH} to amd64", False)
+
+
+def test_no_selector_is_offered_for_nodes_that_its_other_rules_exclude():
+    pinned = {"nodeSelector": {"kubernetes.io/hostname": "arm"}}
+    report = strayed(UNPULLED, {"on": ["arm"]}, spec=pinned)
+    assert [each.kinds for each in report.remedies] == [["inspect"]]
+
+
+def test_a_rollout_that_chose_the_wrong_platform_is_rolled_back():
+    moved = {"spec": {"nodeSelector": {ARCH: "arm64"}}, "on": ["arm"]}
+    report = strayed(UNPULLED, {"on": ["amd"]}, moved)
+    assert report.remedies[0].kinds == ["rollback"]
+
+
+@pytest.mark.parametrize(("others", "suspected"), [(AMD, True), (ARM, False)])
+def test_a_main_container_that_exits_at_once_may_be_for_another_platform(others, suspected):
+    report = strayed(looping(exited(1)), {"on": ["arm"]}, others=others, phase="Running")
+    assert codes(report) == ["not-serving"]
+    assert ("If its log says" in text(report)) is suspected
+
+
+def test_a_linux_pod_that_fails_on_windows_is_not_the_nodes_fault():
+    report = on(WINDOWS, placed(), [said("FailedCreatePodSandBox", 1, HCS)])
+    assert report.culprit.kind == "Pod"
+
+
+@pytest.mark.parametrize(("events", "named"), [([], True), (FIRST_PULLED, False)])
+def test_mounts_are_suspected_only_until_something_has_come_after_them(events, named):
+    mounts = {"volumes": [{"name": "v", "configMap": {"name": "settings"}}]}
+    report = explain("Pod/p", node("a"), placed(spec=mounts), events)
+    assert ("check those first" in report.summary) is named

@@ -44,7 +44,7 @@ def test_scaling_a_stateful_set_names_the_running_pod_that_it_stops():
 
 def test_a_rollout_deadlocked_over_a_read_write_once_volume():
     modes = {"accessModes": ["ReadWriteOnce"]}
-    volume = resource("v1", "PersistentVolume", "disk", spec=modes)
+    volume = resource("v1", "PersistentVolume", "disk", spec=modes | {"csi": {"driver": "d"}})
     bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
     claim = resource(
         "v1", "PersistentVolumeClaim", "data", "default",

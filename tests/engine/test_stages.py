@@ -150,6 +150,7 @@ def test_a_refusal_is_worked_out_once_its_events_have_expired():
     [
         'exec: "hunter2 --flag": executable file not found',
         'failed: "unable to start: exec: \\"hunter2\\": not found"',
+        'exec: "/bin/x -p a:hunter2": stat /bin/x -p a:hunter2: no such file or directory',
         'spec.containers[0].env[0].value: Invalid value: "hunter2": too long',
     ],
 )

@@ -91,9 +91,11 @@ def test_a_pod_that_the_kubelet_rejects_has_failed(moments):
 
 
 @pytest.mark.parametrize("when", CRASHING, ids=named)
-def test_a_pod_whose_main_container_crashes_is_running_and_not_ready(moments, when):
+def test_a_main_container_that_crashes_is_named(moments, when):
     assert moments[when].pod["status"]["phase"] == "Running"
-    assert moments[when].report().health.ready == 0
+    report = moments[when].report()
+    assert (report.health.ready, report.causes[0].code) == (0, "not-serving")
+    assert "keeps stopping: exit code" in report.summary
 
 
 def test_no_command_or_output_that_the_kubelet_quotes_is_kept(moments):

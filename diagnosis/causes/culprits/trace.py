@@ -122,7 +122,7 @@ def _behind_a_placed_pod(situation: Situation, pod: Pod, cause: Cause) -> Culpri
     match cause:
         case KubeletSilent(node_exists=True):
             return node
-        case SandboxFails(tiny_limit=None):
+        case SandboxFails(tiny_limit=None, platform=None):
             return agents.network_agent(situation, [cause.node]) or node
         case VolumesNotMounted(faults=[(_, claims.UnboundClaim() as unbound), *_]):
             return storage.behind_unbound(situation, unbound)
