@@ -1,5 +1,6 @@
 """Reads the policy file: the remedies that must never be shown or offered."""
 
+import re
 from fnmatch import filter as matching
 
 import yaml
@@ -82,6 +83,9 @@ def _globs(field: str, node: yaml.Node) -> tuple[str, ...]:
             similar = lookalike(word, RemedyKind)
             hint = f"the nearest is `{similar}`" if similar else f"use {', '.join(RemedyKind)}"
             raise _at(item, f"`{word}` is no kind of remedy; {hint}")
+    for item in items if field == "keys" else ():
+        if (key := re.split("[=:]", item.value)[0]) != item.value:
+            raise _at(item, f"`keys` takes no value or effect; write only `{key[:_LONGEST_ECHO]}`")
     return tuple(item.value for item in items)
 
 

@@ -12,6 +12,8 @@ from diagnosis.workloads.changes import Change
 
 # How many problems of one kind a cause describes. More would not be read on a phone.
 MOST_DESCRIBED = 3
+# Between a culprit and its symptom, so that the next "it" is clearly the pod.
+SO_STUCK = "So this pod is stuck."
 
 
 class Command(NamedTuple):

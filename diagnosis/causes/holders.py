@@ -37,7 +37,7 @@ class Holder(NamedTuple):
 
     def text(self, resource: str) -> str:
         amount = spell_roughly(resource, self.amount)
-        facts = [f"{amount} in {count(self.pods, 'pod')}" if self.pods > 1 else amount, self.state]
+        facts = [f"{amount} {resource}", count(self.pods, "pod") * (self.pods > 1), self.state]
         if self.growth:
             new = self.growth.how in ("arrived", "started")
             facts.append(f"{'new since' if new else 'grew at'} {self.since}")
@@ -76,6 +76,17 @@ def recent_growth(situation: Situation, pod: Pod, workload: Ref) -> Growth | Non
     return growth_of(snapshot, subject, since, arrived_since)
 
 
+def holder(situation: Situation, pod: Pod, ref: Ref, pods: list[Pod], amount: int) -> Holder:
+    growth = None if ref == situation.top.ref else recent_growth(situation, pod, ref)
+    state: Literal["", "nominated", "terminating"] = ""
+    if all(each.deleting for each in pods):
+        state = "terminating"
+    elif all(each.status.nominated_node_name and each.pending for each in pods):
+        state = "nominated"
+    since = situation.time(growth.at if growth else None)
+    return Holder(situation.name_of(ref), amount, len(pods), state, growth, since)
+
+
 def largest_holders(
     situation: Situation, pod: Pod, nodes: list[str], resource: str
 ) -> list[Holder]:
@@ -91,18 +102,10 @@ def largest_holders(
         ]
         return sorted(held, key=lambda each: (-each[2], each[0]))[:MOST_DESCRIBED]
 
-    def holder(ref: Ref, pods: list[Pod], amount: int) -> Holder:
-        growth = None if ref == situation.top.ref else recent_growth(situation, pod, ref)
-        state: Literal["", "nominated", "terminating"] = ""
-        if all(each.deleting for each in pods):
-            state = "terminating"
-        elif all(each in nominated for each in pods):
-            state = "nominated"
-        since = situation.time(growth.at if growth else None)
-        return Holder(situation.name_of(ref), amount, len(pods), state, growth, since)
-
     question = ("holders", resource, frozenset(nodes), tuple(each.ref for each in nominated))
-    return [holder(*each) for each in snapshot.remember(question, largest) if each[2]]
+    return [
+        holder(situation, pod, *each) for each in snapshot.remember(question, largest) if each[2]
+    ]
 
 
 def neighbours_namespaces(snapshot: Snapshot, namespace: str, now: datetime) -> list[str]:

@@ -86,7 +86,7 @@ def short_label(blocker: Blocker) -> str:
         case facts.SpreadKeyMissing(key=key):
             return f"no label {key}"
         case facts.SpreadSkew(key=key):
-            return f"would break the spread over {key}"
+            return f"too many of its pods in this {key}"
         case facts.DeviceProblem(claim):
             return f"ResourceClaim {claim} unusable"
     return blocker.code.replace("-", " ", 1)

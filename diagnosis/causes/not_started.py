@@ -1,5 +1,6 @@
 """Why a pod that has a node is still Pending. The scheduler has no part in this."""
 
+import re
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
@@ -30,6 +31,7 @@ from diagnosis.workloads.changes import Change
 START_GRACE = timedelta(seconds=60)
 # The kubelet takes a moment to report a container that it has started.
 _REPORT_GRACE = timedelta(seconds=30)
+_ABOUT_NETWORK = re.compile(r"network|cni|plugin type|deadline", re.IGNORECASE)
 
 
 class KubeletSilent(Cause, frozen=True):
@@ -74,6 +76,10 @@ class SandboxFails(Cause, frozen=True):
     @property
     def topic(self) -> str:
         return "memory" if self.tiny_limit else ""
+
+    @property
+    def is_network(self) -> bool:
+        return bool(_ABOUT_NETWORK.search(self.kubelet_error))
 
     def could_come_from(self, change: Change) -> bool:
         return not change.container or bool(self.tiny_limit and change.resource == "memory")

@@ -72,6 +72,10 @@ def _freed(
     return None
 
 
+def is_overdue(situation: Situation, pod: Pod) -> bool:
+    return situation.age(pod.metadata.deletion_timestamp) > _OVERDUE
+
+
 def _terminating(situation: Situation, verdicts: NodeVerdicts) -> Outlook | None:
     freed = _freed(verdicts, lambda node: node.terminating)
     if freed is None:
@@ -79,7 +83,7 @@ def _terminating(situation: Situation, verdicts: NodeVerdicts) -> Outlook | None
     node, leaving = freed
     names = situation.pod_names(other.ref for other in leaving)
     gone = f"after {names} {agree(len(leaving), 'has', 'have')} terminated"
-    if any(situation.age(other.metadata.deletion_timestamp) > _OVERDUE for other in leaving):
+    if any(is_overdue(situation, other) for other in leaving):
         return Outlook(None, f"It fits on {node} {gone}, but that is taking too long.")
     preempting = node == verdicts.pod.status.nominated_node_name
     it = "Preemption is in progress: it" if preempting else "It"

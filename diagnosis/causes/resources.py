@@ -117,7 +117,7 @@ class InsufficientResources(ResourceCause, frozen=True):
         among = {
             "all": "on any node",
             "intended": "on the nodes that it can use",
-            "nearest": f"among the {len(self.nodes)} nodes that are closest to fitting",
+            "nearest": f"on the {len(self.nodes)} nodes that suit it best",
         }[self.scope]
         # A resource that every node lacks is a cause by itself. Otherwise their combination is.
         decisive = [each for each in self.shortages if len(each.by_node) == len(self.nodes)]
@@ -234,11 +234,11 @@ class ResourceNotAdvertised(ResourceCause, frozen=True):
             lead += " That is the same GPU, split into smaller parts (MIG)."
         elif any(each.endswith(".shared") for each in self.renamed):
             lead += " That is the same GPU, shared between pods (time-slicing)."
-        advice = (
-            "Request one of those names if it is enough for the program. If it is not, ask the"
-            " node's owner to change the device plugin's settings."
+        advice = "If it is not, ask the node's owner to change the device plugin's settings."
+        step = describe_node(self.renamed_on[0], advice)
+        return Explanation(
+            lead, step=step._replace(title=f"Request {self.renamed[0]} instead, if that is enough")
         )
-        return Explanation(lead, step=describe_node(self.renamed_on[0], advice))
 
 
 def not_advertised(blocked: BlockedNodes) -> ResourceNotAdvertised:

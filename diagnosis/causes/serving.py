@@ -11,13 +11,14 @@ from diagnosis.causes.cause import (
     in_namespace,
 )
 from diagnosis.causes.not_started import START_GRACE
+from diagnosis.causes.outlook import is_overdue
 from diagnosis.causes.platforms import WrongPlatform, wrong_platform_at_exit
 from diagnosis.causes.situation import Situation
 from diagnosis.model.node import UNREACHABLE
 from diagnosis.model.pod import Pod, Terminated
 from diagnosis.model.quantity import Quantity
 from diagnosis.scheduling.codes import Code
-from diagnosis.wording import count
+from diagnosis.wording import count, joined, listing
 
 # A container that waits for one of these is on its way.
 _STARTING = ("", "ContainerCreating", "PodInitializing")
@@ -120,6 +121,21 @@ class PodsCutOff(Cause, frozen=True):
         return Explanation(lead, step=describe_node(self.node))
 
 
+class PodStuckTerminating(Cause, frozen=True):
+    CODE = Code.NOT_SERVING
+    pod: str
+    since: str
+    finalizers: tuple[str, ...]
+
+    def explain(self) -> Explanation:
+        lead = f"Pod {self.pod} should have stopped at {self.since}, and is still Terminating."
+        if not self.finalizers:
+            return Explanation(lead, step=describe_pod(self.pod, "Check its node's kubelet."))
+        held = f"It waits for the finalizer {listing(self.finalizers, 2)}."
+        advice = "Repair the controller that owns the finalizer: it has some clean-up left to do."
+        return Explanation(joined(lead, held), step=describe_pod(self.pod, advice))
+
+
 class PodNotReady(Cause, frozen=True):
     CODE = Code.NOT_SERVING
     pod: str
@@ -134,6 +150,9 @@ def why_not_serving(situation: Situation, pods: list[Pod]) -> tuple[Pod, Cause] 
     """Return nothing while they serve, or are only starting."""
     if cut_off := next(filter(situation.snapshot.is_cut_off, pods), None):
         return cut_off, PodsCutOff(cut_off.name, cut_off.spec.node_name, cut_off.deleting)
+    if pod := next((each for each in pods if is_overdue(situation, each)), None):
+        since = situation.time(pod.metadata.deletion_timestamp)
+        return pod, PodStuckTerminating(pod.name, since, pod.metadata.finalizers)
     pods = [pod for pod in pods if pod.live]
     if failing := [(pod, failure) for pod in pods if (failure := container_failure(pod))]:
         first, failure = failing[0]

@@ -108,6 +108,8 @@ def _assess_running(situation: Situation, pods: list[Pod], remark: str) -> Asses
         return Assessment("running", found[0], [found[1]])
     if any(pod.live for pod in pods) and not any(pod.ready for pod in pods):
         return Assessment("running", remark=f"{remark} It is not Ready yet.", outlook=_JUST_STARTED)
+    if pods and all(pod.deleting for pod in pods):
+        return Assessment("running", remark=remark, outlook=_JUST_STARTED)
     return Assessment("running", remark=remark)
 
 
@@ -150,6 +152,9 @@ def _assess_missing_pods(situation: Situation, state: WorkloadState) -> Assessme
         return Assessment("not-created", causes=causes, outlook=STAYS)
     if workload.spec.paused:
         return Assessment("not-created", remark="The Deployment is paused.", outlook=STAYS)
+    awaited_pods = [p for p in pods if p.deleting and (state.adapter.stateful or state.recreates)]
+    if held_up := why_not_serving(situation, awaited_pods):
+        return Assessment("not-created", held_up[0], [held_up[1]])
     young = situation.age(workload.metadata.creation_timestamp) < held.SCHEDULER_GRACE
     if young or any(pod.deleting for pod in pods):
         remark = "Its controller has not created its pods yet."

@@ -6,12 +6,15 @@ from diagnosis.causes.cause import Cause, Culprit, Explanation, OwnFault
 from diagnosis.causes.culprits.agents import AbsentAgent, FailingAgent
 from diagnosis.causes.culprits.lost_nodes import LostNodes
 from diagnosis.causes.culprits.neighbours import Neighbour
+from diagnosis.causes.culprits.quotas import QuotaFull
+from diagnosis.causes.holders import recent_growth
 from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
-from diagnosis.causes.node_table import short_label, short_labels
+from diagnosis.causes.node_table import short_labels
 from diagnosis.causes.rollout import changed_by_rollout, outdated_pod, rollout_deadlock
 from diagnosis.causes.runs import stuck_runs
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
+from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import is_countable
 from diagnosis.scheduling.blockers import Blocker, Shortfall
 from diagnosis.scheduling.codes import Code
@@ -63,7 +66,7 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
     history = joined(*(fact.message for fact in rollout if fact and own))
     words, runs = culprit.explain(first), stuck_runs(situation) if assessment.stuck else None
     summary = joined(
-        _NOT_SCHEDULING.get(assessment.stage, "") * (own or type(culprit) is Culprit),
+        _NOT_SCHEDULING.get(assessment.stage, "") * (own or type(culprit) in (Culprit, QuotaFull)),
         history,
         _why_few_nodes(verdicts, first.code)
         if verdicts and not isinstance(culprit, Neighbour)
@@ -72,7 +75,7 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
         _next_obstacle(verdicts, first.code) if verdicts else "",
         runs.message if runs else "",
         "The Deployment is paused." if situation.workload.spec.paused else "",
-        _scaled_up(situation) if assessment.stuck and not history else "",
+        _scaled_up(situation, pod, own=own) if assessment.stuck and not history else "",
         outlook,
     )
     reported = [_reported(first, words, history), *(_reported(c, c.explain()) for c in others)]
@@ -128,17 +131,19 @@ def _next_obstacle(verdicts: NodeVerdicts, code: Code) -> str:
         if all(each.code not in (code, *UNAVAILABLE) for each in found)
     ]:
         return f"On {count(len(unrelated), 'other node')}: {listing(short_labels(unrelated), 2)}."
-    for name, found in intended.items():
-        if all(each.code in UNAVAILABLE for each in found):
-            return f"Node {name} has room for it, but is {short_label(found[0])}."
     return ""
 
 
-def _scaled_up(situation: Situation) -> str:
-    autoscaler = autoscaler_of(situation.snapshot, situation.subject)
-    if autoscaler is None or not any(pod.ready for pod in situation.pods):
-        return ""
-    return f"HorizontalPodAutoscaler {autoscaler.name} asked for the {situation.wanted} replicas."
+def _scaled_up(situation: Situation, pod: Pod | None, *, own: bool) -> str:
+    autoscaler, wanted = autoscaler_of(situation.snapshot, situation.subject), situation.wanted
+    if autoscaler and any(each.ready for each in situation.pods):
+        return f"HorizontalPodAutoscaler {autoscaler.name} asked for the {wanted} replicas."
+    grew = recent_growth(situation, pod, situation.ref) if pod and own else None
+    if grew and grew.how == "scaled" and not grew.guessed:
+        return (
+            f"It was scaled from {grew.earlier} to {wanted} replicas at {situation.time(grew.at)}."
+        )
+    return ""
 
 
 def autoscaler_notes(situation: Situation) -> list[str]:

@@ -65,6 +65,8 @@ class Annotations(Slim, frozen=True):
     argocd_tracking: str = field(default="", name="argocd.argoproj.io/tracking-id")
     helm_release: str = field(default="", name="meta.helm.sh/release-name")
     helm_namespace: str = field(default="", name="meta.helm.sh/release-namespace")
+    machine_config: str = field(default="", name="machineconfiguration.openshift.io/state")
+    reboot: str = field(default="", name="weave.works/kured-reboot-in-progress")
 
 
 class Owner(Slim, frozen=True):
@@ -86,6 +88,7 @@ class Meta(Slim, frozen=True):
     owner_references: tuple[Owner, ...] = ()
     creation_timestamp: Time | None = None
     deletion_timestamp: Time | None = None
+    finalizers: tuple[str, ...] = ()
 
 
 class Object(Slim, frozen=True):

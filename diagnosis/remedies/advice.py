@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
 from diagnosis.causes.cause import Cause, NextStep, OwnFault, in_namespace
+from diagnosis.causes.culprits.capacity import Capacity
 from diagnosis.causes.culprits.lost_nodes import LostNodes
-from diagnosis.causes.culprits.neighbours import Capacity, Neighbour
+from diagnosis.causes.culprits.neighbours import Neighbour
 from diagnosis.causes.mounts import VolumesNotMounted
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.not_created import PredecessorStranded, QuotaExceeded
@@ -109,7 +110,8 @@ class _Adviser:
         return Advice(remedies, self._notes, verdict)
 
     def _keep(self, rank: _Rank, remedy: Remedy, cost: int = 0) -> None:
-        if not self._situation.options.policy.forbids(remedy.footprint):
+        repeated = any(each.title == remedy.title for _, _, each in self._found)
+        if not (repeated or self._situation.options.policy.forbids(remedy.footprint)):
             self._found.append((rank, cost, remedy))
 
     def _add(self, plan: Plan, remedy: Remedy) -> None:

@@ -8,7 +8,7 @@ from math import ceil
 
 from diagnosis.causes.cause import Culprit, OwnFault
 from diagnosis.causes.culprits.lost_nodes import LostNodes
-from diagnosis.causes.culprits.outages import outages
+from diagnosis.causes.culprits.outages import doubtful_zones, outages
 from diagnosis.causes.label_typos import correction, values_of
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.node_table import short_labels
@@ -31,7 +31,7 @@ from diagnosis.simulation.new_nodes import new_node
 from diagnosis.simulation.other_pods import others_waiting
 from diagnosis.simulation.policy import Footprint
 from diagnosis.simulation.simulator import nodes_needed
-from diagnosis.wording import count, listing
+from diagnosis.wording import count, joined, listing
 
 # Two sizes in each of three zones.
 _MOST_MODELS = 6
@@ -56,8 +56,7 @@ def more_nodes(
     lost = culprit.outage.nodes if isinstance(culprit, LostNodes) else []
     if not (like := _models(verdicts, needs, lost)) or any(correction(n, snapshot) for n in needs):
         return ""
-    models = [moved for each in like for moved in _in_a_zone_that_is_up(each, needs, snapshot)]
-    if not (models := models[:_MOST_MODELS]):
+    if not (models := _in_zones_that_are_up(like, needs, snapshot)):
         return "More nodes cannot help: the pod must run in the zone that is down."
     try:
         added, outcome = nodes_needed(snapshot, models, budget, [situation])
@@ -69,13 +68,16 @@ def more_nodes(
     rest = outcome.workloads[situation.ref]
     # What admission refuses needs another remedy, and does not make these nodes useless.
     if rest.stuck and not rest.faults:
-        return _other_domain(rest.stuck, outcome.snapshot, models[0])
+        return _other_domain(rest.stuck, outcome.snapshot, models[0], outage=bool(lost))
     if not added:
         return ""
     shared = not isinstance(culprit, OwnFault)
     if shared and (for_all := _for_all_waiting(added, models, pod, snapshot)):
         return for_all
-    return _remedy(f"Add {_describe_all(added, snapshot, pod)}", _RISK, added)
+    doubtful = sorted({_zone(each.model, snapshot) for each in added} & doubtful_zones(snapshot))
+    check = f"First check that zone {listing(doubtful)} is up: most of its nodes are unreachable."
+    risk = joined(check * bool(doubtful), _RISK)
+    return _remedy(f"Add {_describe_all(added, snapshot, pod)}", risk, added)
 
 
 def _for_all_waiting(
@@ -95,7 +97,8 @@ def _for_all_waiting(
     needed = ceil(sum(Fraction(1, room) for room in slots))
     if needed <= len(added):
         return None
-    zones = listing(sorted({_zone(each, snapshot) for each in models} - {""}), last="or")
+    possible = {_zone(each, snapshot) for each in models} - {""}
+    zones = listing(sorted(possible - doubtful_zones(snapshot) or possible), last="or")
     size = _describe(edit.model, snapshot, pod) + f", in zone {zones}" * bool(zones)
     title = f"Add about {needed} nodes {size}, for all {len(slots)} pods that wait for room"
     alone = f"This workload alone needs {count(len(added), 'node')}, but other pods may take them."
@@ -154,20 +157,27 @@ def _models(verdicts: NodeVerdicts, needs: list[Requirement], lost: list[str]) -
     return list(models.values())
 
 
-def _in_a_zone_that_is_up(
-    model: NodeModel, needs: list[Requirement], snapshot: Snapshot
+def _in_zones_that_are_up(
+    like: list[NodeModel], needs: list[Requirement], snapshot: Snapshot
 ) -> list[NodeModel]:
-    down = {o.ref.name for o in outages(snapshot) if o.ref.kind == "Zone"}
-    labels = snapshot.nodes[model.like].labels | model.labels
-    if (zone := labels.get(ZONE)) not in down:
-        return [model]
-    # Storage drivers repeat the zone under keys of their own.
-    keys = [key for key, value in labels.items() if value == zone]
-    return [
-        NodeModel(model.like, model.labels | dict.fromkeys(keys, other))
-        for other in values_of(ZONE, snapshot.nodes.values())
-        if other not in down and all(need.accepts(other) for need in needs if need.key in keys)
-    ]
+    down = {zone for outage in outages(snapshot) for zone in outage.zones}
+    avoided = down | doubtful_zones(snapshot)
+    others = [zone for zone in values_of(ZONE, snapshot.nodes.values()) if zone not in avoided]
+
+    def moved(model: NodeModel) -> list[NodeModel]:
+        labels = snapshot.nodes[model.like].labels | model.labels
+        if (zone := labels.get(ZONE)) not in avoided:
+            return [model]
+        # Storage drivers repeat the zone under keys of their own.
+        keys = [key for key, value in labels.items() if value == zone]
+        return [
+            NodeModel(model.like, model.labels | dict.fromkeys(keys, other))
+            for other in others
+            if all(need.accepts(other) for need in needs if need.key in keys)
+        ]
+
+    safe = [each for model in like for each in moved(model)][:_MOST_MODELS]
+    return safe + [each for each in like if _zone(each, snapshot) in avoided - down][:_MOST_MODELS]
 
 
 def _blockers_on(model: NodeModel, pod: Pod, snapshot: Snapshot) -> list[Blocker]:
@@ -176,7 +186,7 @@ def _blockers_on(model: NodeModel, pod: Pod, snapshot: Snapshot) -> list[Blocker
     return [each.blocker for each in Checks(pod, grown).findings(grown.nodes[edit.name])]
 
 
-def _other_domain(pod: Pod, snapshot: Snapshot, model: NodeModel) -> Remedy | str:
+def _other_domain(pod: Pod, snapshot: Snapshot, model: NodeModel, *, outage: bool) -> Remedy | str:
     """No model takes the pod. See whether one would in a new zone or rack, or else say why not."""
     found = _blockers_on(model, pod, snapshot)
     if not found:
@@ -186,7 +196,8 @@ def _other_domain(pod: Pod, snapshot: Snapshot, model: NodeModel) -> Remedy | st
         return f"More nodes like these cannot help: the pod needs a node with at least {asks} free."
     keys = [term.topology_key for term in pod.spec.affinity.pod_anti_affinity.required]
     keys += [rule.topology_key for rule in pod.spec.topology_spread_constraints]
-    for key in filter(snapshot.nodes[model.like].labels.__contains__, keys):
+    # Nobody opens a new zone because another is down for a while.
+    for key in () if outage else filter(snapshot.nodes[model.like].labels.__contains__, keys):
         if not _blockers_on(NodeModel(model.like, model.labels | {key: "new"}), pod, snapshot):
             title = f"Add a node {_describe(model, snapshot, pod)}, in a {key} that has no node yet"
             return _remedy(title, "Each further replica may need another one.")

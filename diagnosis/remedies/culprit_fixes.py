@@ -20,7 +20,6 @@ from diagnosis.remedies.workload_fixes import with_stale_pods_deleted
 from diagnosis.scheduling.admission.quota import OverQuota
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.node_roles import kept_from
-from diagnosis.scheduling.taints import add_on_taint
 from diagnosis.simulation.budget import Budget, Exhausted
 from diagnosis.simulation.claims import NeedsProvisioning
 from diagnosis.simulation.edits import RaiseQuota, SetPriority
@@ -69,9 +68,7 @@ def _uncordon(plan: Plan, names: list[str]) -> Iterator[Proposal]:
     snapshot = plan.situation.snapshot
     kept = kept_from(plan.pod_spec, snapshot)
     nodes = [snapshot.nodes[name] for name in names if name not in kept]
-    # An add-on is removing such a node, or still setting it up.
-    staying = [node for node in nodes if not any(map(add_on_taint, node.taints))]
-    for proposal in node_fixes.uncordon(plan, staying):
+    for proposal in node_fixes.uncordon(plan, nodes):
         yield proposal._replace(cost=Cost.FIX_CULPRIT)
 
 

@@ -1,10 +1,12 @@
 """Scaling back a neighbour that lately arrived or grew: by as little as is sure to be enough."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from math import ceil
 
-from diagnosis.causes.culprits.neighbours import Neighbour, full_nodes
+from diagnosis.causes.culprits.capacity import full_nodes
+from diagnosis.causes.culprits.neighbours import Neighbour
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.node import NodeState
@@ -21,7 +23,7 @@ from diagnosis.wording import count, joined, sentence
 from diagnosis.workloads.managers import autoscaler_of, manager_of
 from diagnosis.workloads.state import WorkloadState
 
-_SYSTEM_NAMESPACES = ("kube-", "openshift", "gke-", "gmp-system")
+_SYSTEM_NAMESPACES = re.compile(r"^(kube-|openshift|gke-)|-system$|ingress|gateway|traefik")
 # Pods times slots. Beyond this, the exact number is not worth its time.
 _MOST_WORK = 50_000
 
@@ -30,6 +32,12 @@ class DependsOnWhichPodsStop(Doubt, frozen=True):
     @property
     def message(self) -> str:
         return "it depends on which of the neighbour's pods its controller stops"
+
+
+class EarlierSizeGuessed(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "only the ages of its pods show that it grew, and a drain looks the same"
 
 
 def scale_back(
@@ -43,7 +51,9 @@ def scale_back(
     live = [pod for pod in state.pods if pod.live]
     placed = [pod for pod in live if pod.spec.node_name]
     floor = max(growth.earlier, autoscaler.spec.min_replicas if autoscaler else 0)
-    if not _may_be_scaled(state, live, verdicts.pod) or floor >= len(placed):
+    # KEDA, for one, would put back its autoscaler's maximum.
+    owned = autoscaler and autoscaler.controller
+    if owned or not _may_be_scaled(state, live, verdicts.pod) or floor >= len(placed):
         return None
     enough = _enough_to_stop(plan, verdicts, placed, live)
     replicas = max(len(placed) - (enough or len(placed)), floor)
@@ -63,6 +73,7 @@ def scale_back(
         else f"{name} is another workload of this namespace.",
         f"Tell its owners that {count(len(placed) - replicas, 'running pod')} will stop.",
         "It will serve nothing." * (not replicas),
+        "It may need those pods: ask first." * found.has_a_claim,
         sentence(before + ", judging by the ages of its pods" * growth.guessed)
         * bool(growth.earlier),
         f"Its maxReplicas was {autoscaler.spec.max_replicas}: put that back later."
@@ -71,18 +82,21 @@ def scale_back(
         at_the_source(manager, undo=False) if manager else "",
     )
     title = f"Scale {found.name} back from {state.wanted} to {count(replicas, 'replica')}"
-    return Proposal(edit, "", Cost.FIX_CULPRIT, title, risk), [] if certain else [
-        DependsOnWhichPodsStop()
-    ]
+    # New nodes come before a step that may well start another incident.
+    cost = Cost.SCALE_DOWN if found.has_a_claim or not replicas else Cost.FIX_CULPRIT
+    doubts: list[Doubt] = [] if certain else [DependsOnWhichPodsStop()]
+    if growth.guessed:
+        cost, doubts = Cost.SCALE_DOWN, [EarlierSizeGuessed()]
+    return Proposal(edit, "", cost, title, risk), doubts
 
 
 def _may_be_scaled(state: WorkloadState, pods: list[Pod], victim: Pod) -> bool:
-    system = state.namespace.startswith(_SYSTEM_NAMESPACES) or state.namespace.endswith("-system")
+    system = _SYSTEM_NAMESPACES.search(state.namespace)
     important = any(pod.spec.priority > victim.spec.priority for pod in pods)
     # An owner would undo it, and in a rollout the replicas are shared among revisions.
     settled = not state.subject.controller and not any(map(state.history.is_old, pods))
-    stateless = state.adapter.scalable and not state.adapter.stateful
-    return stateless and settled and not (system or important)
+    stateful = state.adapter.stateful or any(any(pod.claims()) for pod in pods)
+    return state.adapter.scalable and settled and not (stateful or system or important)
 
 
 def _enough_to_stop(

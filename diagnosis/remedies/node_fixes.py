@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Iterator
 
+from diagnosis.causes.cordons import reason_to_stay
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.selectors import Taint, is_label_value
 from diagnosis.remedies.plan import Cost, Plan, Proposal
-from diagnosis.scheduling.node_roles import pool_label, pool_of
-from diagnosis.scheduling.taints import CONTROL_PLANE, add_on_taint
+from diagnosis.scheduling.node_roles import is_pool_label, pool_label, pool_of
+from diagnosis.scheduling.taints import CONTROL_PLANE, add_on_taint, is_about_platform
 from diagnosis.simulation.edits import LabelNodes, NodeEdit, RemoveTaint, Uncordon
 from diagnosis.simulation.other_pods import others_waiting
 from diagnosis.wording import agree, listing
@@ -49,12 +50,12 @@ def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[
         cost=Cost.RELABEL if before else Cost.LABEL,
         title=f"Label {_nodes(names)} with {topic}",
         risk=f"{risk}{let_in}{_pool_note(plan, names)}",
-        tradeoff=bool(before),
+        tradeoff=bool(before) or is_pool_label(key),
     )
 
 
 def untaint(plan: Plan, nodes: list[NodeState], taint: Taint) -> Iterator[Proposal]:
-    if taint.key in CONTROL_PLANE or add_on_taint(taint):
+    if taint.key in CONTROL_PLANE or add_on_taint(taint) or is_about_platform(taint):
         return
     names = _merged(plan, RemoveTaint, str(taint), nodes)
     let_in = _let_in(plan, names, lambda pod: not pod.spec.tolerates(taint))
@@ -67,6 +68,8 @@ def untaint(plan: Plan, nodes: list[NodeState], taint: Taint) -> Iterator[Propos
             f"Every pod may then go to {listing(names)}, and putting the taint back would evict"
             " them."
         )
+    if not plan.own_fault:
+        risk = f"Someone added this taint on purpose: ask first. {risk}"
     yield Proposal(
         RemoveTaint(names, taint),
         topic=str(taint),
@@ -79,7 +82,8 @@ def untaint(plan: Plan, nodes: list[NodeState], taint: Taint) -> Iterator[Propos
 
 
 def uncordon(plan: Plan, nodes: list[NodeState]) -> Iterator[Proposal]:
-    if cordoned := [node for node in nodes if node.node.spec.unschedulable]:
+    cordoned = [node for node in nodes if node.node.spec.unschedulable]
+    if cordoned := [n for n in cordoned if not reason_to_stay(n, plan.situation.snapshot)]:
         names = _merged(plan, Uncordon, "", cordoned)
         selector = _pool_selector(plan, names) if len(names) > _MOST_NAMES else ""
         which = f"the {len(names)} nodes of {selector}" if selector else _nodes(names)

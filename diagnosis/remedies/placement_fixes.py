@@ -15,8 +15,8 @@ from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import matched_by, spread_domains
 from diagnosis.remedies.plan import Cost, Plan, Proposal
 from diagnosis.scheduling.blockers import AffinityMiss
-from diagnosis.scheduling.node_roles import devices_of, kept_from
-from diagnosis.scheduling.taints import add_on_taint
+from diagnosis.scheduling.node_roles import devices_of, is_pool_label, kept_from
+from diagnosis.scheduling.taints import add_on_taint, is_about_platform
 from diagnosis.simulation.edits import AddToleration, EditPlacement
 from diagnosis.simulation.json_patch import POD_SPEC, Op, Path, remove_item
 from diagnosis.wording import count, listing, lookalike
@@ -39,7 +39,7 @@ def tolerate(plan: Plan, taint: Taint) -> Iterator[Proposal]:
         return
     tainted = [node.name for node in nodes if taint in node.taints]
     risk = f"Its pods may then use {listing(tainted)}, which the taint reserves for other work."
-    if taint.key.rpartition("/")[2] in ("os", "arch"):
+    if is_about_platform(taint):
         risk += f" The image must be built for {taint.value or 'those nodes'}."
     typo = near_miss(unused_tolerations(plan.pod_spec, plan.situation.snapshot), taint)
     edit, title = AddToleration(plan.situation.ref, taint), f"Tolerate the taint {taint}"
@@ -100,7 +100,9 @@ def _relaxed(
 ) -> Proposal:
     """A rule that no node meets is simply wrong. Dropping one that some meet is a trade-off."""
     situation = plan.situation
-    meant = any(holders_of(rule, situation.snapshot.nodes.values()) for rule in rules)
+    nodes = situation.snapshot.nodes.values()
+    # A pool can have no nodes for a while, and the other pools are for other work.
+    meant = any(holders_of(rule, nodes) or is_pool_label(rule.key) for rule in rules)
     # A pod must go where its volume is, whatever its rules say.
     tied = any(any(pod.claims()) for pod in situation.pods) and plan.own_fault
     for_its_image = any(rule.key.endswith(("/arch", "/os")) for rule in rules)

@@ -12,11 +12,10 @@ from diagnosis.causes.situation import Situation
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Ref
 from diagnosis.remedies.commands import commands_for, json_patch, shell_line
-from diagnosis.remedies.plan import Plan
+from diagnosis.remedies.plan import Cost, Plan
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.simulation.edited import EditedWorkload
 from diagnosis.simulation.edits import (
-    DeletePods,
     Edit,
     RemedyKind,
     UndoRollout,
@@ -123,7 +122,8 @@ def _for_the_workload(plan: Plan, groups: list[list[Edit]]) -> Draft:
         draft.titles[0] = f"In CronJob {runs.cron_job.name}, {continued(draft.titles[0])}"
         draft.add(delete_runs(runs))
     elif owner := situation.owner:
-        draft = _as_simulated(plan, [g for g in groups if not isinstance(g[0], DeletePods)])
+        kept = [e for group in groups for e in group if not _only_replaces_pods(plan, e)]
+        draft = _as_simulated(plan, [kept])
         draft.titles[0] = f"In {owner.kind} {owner.name}, {continued(draft.titles[0])}"
         draft.commands, draft.doubts = [], [OwnerDecides(owner.ref)]
         return draft
@@ -145,6 +145,10 @@ def _for_the_workload(plan: Plan, groups: list[list[Edit]]) -> Draft:
     elif manager:
         draft.risks.append(at_the_source(manager, undo=undoes))
     return draft
+
+
+def _only_replaces_pods(plan: Plan, edit: Edit) -> bool:
+    return plan.proposals[plan.edits.index(edit)].cost is Cost.STALE_POD
 
 
 def _has_the_same_shape(situation: Situation, runs: StuckRuns) -> bool:

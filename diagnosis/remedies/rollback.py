@@ -14,10 +14,12 @@ from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Ref
+from diagnosis.model.quantity import Quantity
 from diagnosis.remedies.plan import Cost, Plan, Proposal
 from diagnosis.remedies.proof import MayBeRefused, Proof, TooLarge, why_not
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rendering import recreate_warning, rendered, stopped_at_once
+from diagnosis.remedies.usage import killed_at
 from diagnosis.remedies.workload_fixes import with_stale_pods_deleted
 from diagnosis.scheduling.admission.factory import AccountUnread
 from diagnosis.scheduling.admission.pod_security import LevelNotMet
@@ -149,6 +151,8 @@ def _decide(
     assert history.current
     if situation.workload.spec.paused:
         return False, "the Deployment is paused, so it cannot be rolled back"
+    if limit := _fatal_limit(situation, revision):
+        return False, f"{name} has a memory limit of {limit}, at which its pods are OOMKilled"
     if outcome and not outcome.fits:
         return False, f"{name} {why_not(outcome)}"
     if refusal := next((each for each in doubts if isinstance(each, LevelNotMet)), None):
@@ -169,6 +173,20 @@ def _decide(
     if doubts:
         return None, f"{name} is not proved to work: {doubts[0].message}"
     return True, f"{name} fits in simulation"
+
+
+def _fatal_limit(situation: Situation, revision: Revision) -> Quantity | None:
+    """Return its memory limit, if that has killed a container and has since been raised."""
+    kills = killed_at(situation)
+    before, now = (
+        {each.name: each.resources.limits.get("memory") for each in template.spec.containers}
+        for template in (revision.template, situation.workload.spec.template)
+    )
+    for name, fatal in kills.items():
+        old, new = before.get(name), now.get(name)
+        if old and old.milli <= fatal.milli and (new is None or new.milli > fatal.milli):
+            return old
+    return None
 
 
 def _avoids(revision: Revision, cause: Cause) -> bool:

@@ -12,7 +12,7 @@ from diagnosis.model.pod import Container, Pod, PodSpec, Resources
 from diagnosis.model.quantity import Quantity, is_bytes, is_countable, quantity, spell
 from diagnosis.model.requests import occupied_by, requests_of
 from diagnosis.remedies.plan import Cost, Plan, Proposal
-from diagnosis.remedies.usage import cut_warnings, is_below_usage
+from diagnosis.remedies.usage import cut_warnings, is_too_small
 from diagnosis.scheduling.admission.limit_range import OutOfRange, Side
 from diagnosis.scheduling.admission.quota import OverQuota, charge_for
 from diagnosis.scheduling.blockers import Shortfall
@@ -32,6 +32,8 @@ _MEBIBYTES = (32, 64, 96, 128, 192, 256, 384, 512, 768, *range(1024, 4096, 512))
 _WHOLE_UNITS = (*range(1, 64), *range(64, 4096, 8))
 # Few workloads ask for more than twice what they need.
 _DEEP_CUT_PERCENT = 50
+# Where its request is not what is wrong, it would hardly work with less than a quarter of it.
+_DEEPEST_CUT_PERCENT = 75
 
 
 def to_fit(
@@ -256,7 +258,7 @@ def _corrected(plan: Plan, resource: str, values: _Values) -> Iterator[Proposal]
 def _resizing(
     plan: Plan, resource: str, values: _Values, cost: Cost, title: str, risk: str, cut: bool = False
 ) -> Iterator[Proposal]:
-    if resource == "memory" and is_below_usage(plan.situation, resource, values):
+    if is_too_small(plan.situation, resource, values):
         return
     edit = SetResources(plan.situation.ref, resource, values)
     risk = joined(risk, cut_warnings(plan.situation, resource) if cut else "")
@@ -286,6 +288,8 @@ def _edit(plan: Plan, pod: Pod, resource: str, values: _Values) -> Iterator[Prop
             )
             continue
         drop = round(100 - 100 * value.milli / max(was.milli, 1))
+        if drop > _DEEPEST_CUT_PERCENT and not plan.own_fault:
+            return
         steps.append(f"lower {what} from {was} to {value}")
         risks.append(
             sentence(

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from diagnosis.causes.cause import OwnFault, in_cluster, in_namespace
+from diagnosis.causes.culprits.capacity import full_nodes
 from diagnosis.causes.culprits.lost_nodes import LostNodes
-from diagnosis.causes.culprits.neighbours import full_nodes
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.rollout import related_to
 from diagnosis.causes.runs import StuckRuns, stuck_runs

@@ -23,6 +23,9 @@ def replace_in_place(plan: Plan, stall: WorkloadOutcome) -> Iterator[Proposal]:
     if down == unavailable and not surge:
         return
     outage = down >= stall.wanted
+    # Stopping every replica is no answer to a fault that lies elsewhere.
+    if outage and serving > 1 and not plan.own_fault:
+        return
     risk = (
         f"In this rollout and later ones, {down} of {count(stall.wanted, 'pod')}"
         f" {agree(down, 'is', 'are')} down at a time."

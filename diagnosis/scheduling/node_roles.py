@@ -15,6 +15,13 @@ _NOT_DEVICES = (
     "smarter-devices/", "kubernetes.io/", "management.workload.openshift.io/", "aliyun/",
     "tke.cloud.tencent.com/", "networking.gke.io", "scheduling.node.kubevirt.io/",
 )  # fmt: skip
+# A node with one of these labels or taints has a device, even while no plugin advertises it.
+_DEVICE_MARKS = frozenset({
+    "nvidia.com/gpu", "nvidia.com/gpu.present", "nvidia.com/gpu.product", "amd.com/gpu",
+    "aws.amazon.com/neuron", "google.com/tpu", "cloud.google.com/gke-accelerator",
+    "k8s.amazonaws.com/accelerator", "karpenter.k8s.aws/instance-gpu-name",
+    "kubernetes.azure.com/accelerator",
+})  # fmt: skip
 # The clouds' labels, and then those that people choose.
 _POOL_LABELS = (
     "eks.amazonaws.com/nodegroup", "cloud.google.com/gke-nodepool",
@@ -24,13 +31,14 @@ _POOL_LABELS = (
 )  # fmt: skip
 
 
+def has_control_role(node: NodeState) -> bool:
+    by_key = any(f"{_ROLE}{role}" in node.labels for role in _CONTROL_ROLES)
+    return by_key or any(node.labels.get(key) in _CONTROL_ROLES for key in _ROLE_KEYS)
+
+
 def is_control_plane(node: NodeState) -> bool:
-    if any(taint.key in CONTROL_PLANE for taint in node.taints):
-        return True
-    labels = node.labels
-    by_key = any(f"{_ROLE}{role}" in labels for role in _CONTROL_ROLES)
-    by_value = any(labels.get(key) in _CONTROL_ROLES for key in _ROLE_KEYS)
-    return (by_key or by_value) and f"{_ROLE}worker" not in labels
+    tainted = any(taint.key in CONTROL_PLANE for taint in node.taints)
+    return tainted or (has_control_role(node) and f"{_ROLE}worker" not in node.labels)
 
 
 def control_plane(snapshot: Snapshot) -> frozenset[str]:
@@ -47,6 +55,12 @@ def is_device(resource: str) -> bool:
     return "/" in resource and not resource.startswith(_NOT_DEVICES)
 
 
+def has_device(node: NodeState) -> bool:
+    labelled = any(node.labels.get(key, "false") != "false" for key in _DEVICE_MARKS)
+    tainted = any(taint.key in _DEVICE_MARKS for taint in node.taints)
+    return labelled or tainted or any(map(is_device, node.allocatable))
+
+
 def devices_of(spec: PodSpec) -> set[str]:
     stated = (c.resources.requests | c.resources.limits for c in spec.all_containers)
     return {name for each in stated for name, n in each.items() if n.milli and is_device(name)}
@@ -56,12 +70,15 @@ def kept_from(spec: PodSpec, snapshot: Snapshot) -> frozenset[str]:
     """Name the nodes that no remedy may open to this pod."""
 
     def with_devices() -> frozenset[str]:
-        nodes = snapshot.nodes.items()
-        return frozenset(name for name, node in nodes if any(map(is_device, node.allocatable)))
+        return frozenset(name for name, node in snapshot.nodes.items() if has_device(node))
 
     if devices_of(spec) or spec.resource_claims:
         return control_plane(snapshot)
     return control_plane(snapshot) | snapshot.remember("nodes with devices", with_devices)
+
+
+def is_pool_label(key: str) -> bool:
+    return key in _POOL_LABELS
 
 
 def pool_label(node: NodeState) -> str:

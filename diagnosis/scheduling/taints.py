@@ -47,3 +47,9 @@ def add_on_taint(taint: Taint) -> AddOnTaint | None:
         if any(fragment in taint.key for fragment in fragments):
             return meaning
     return None
+
+
+def is_about_platform(taint: Taint) -> bool:
+    """Whether it keeps out images that were built for another system or processor."""
+    by_value = taint.value.lower() in ("windows", "arm64", "arm")
+    return by_value or taint.key.rpartition("/")[2] in ("os", "arch")

@@ -6,6 +6,7 @@ from diagnosis.model.kinds import KINDS
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.workload import Workload
 from diagnosis.workloads.adapters import WORKLOAD_KINDS, adapter_for
 from diagnosis.workloads.owners import lineage, pods_of, subject_of
 
@@ -21,8 +22,9 @@ def stuck_subjects(snapshot: Snapshot) -> list[Ref]:
 
 
 def subjects_down(snapshot: Snapshot) -> list[Ref]:
-    """List the subjects that should serve, and whose pods all run without being ready."""
-    unready = (p for p in snapshot.all(Pod) if p.live and not p.pending and not serves(snapshot, p))
+    """List the subjects that should serve, and whose pods are all unready or Terminating."""
+    started = (pod for pod in snapshot.all(Pod) if not (pod.finished or pod.pending))
+    unready = (pod for pod in started if not serves(snapshot, pod))
     tops = {top.ref: top for top in (lineage(snapshot, pod)[0] for pod in unready)}
     subjects = {
         subject_of(snapshot, ref)
@@ -33,8 +35,15 @@ def subjects_down(snapshot: Snapshot) -> list[Ref]:
         ref
         for ref in subjects
         if (subject := snapshot.lookup(ref))
+        and _wants_pods(subject)
         and not any(pod.pending or serves(snapshot, pod) for pod in pods_of(snapshot, subject))
     )
+
+
+def _wants_pods(subject: Object) -> bool:
+    if subject.deleting or not isinstance(subject, Workload):
+        return not subject.deleting
+    return adapter_for(subject.kind).wanted(subject) > 0
 
 
 def serves(snapshot: Snapshot, pod: Pod) -> bool:

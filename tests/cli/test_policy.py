@@ -42,6 +42,7 @@ def test_an_empty_policy_forbids_nothing(tmp_path, text):
         ("nevr: []", "line 1: unknown field `nevr`"),
         ("never:\n  kinds: [scale]", "line 2: `never` must be a list"),
         ("never:\n- kinds: [scale]\n- kind: [scale]", "line 3: unknown field `kind`"),
+        ("never:\n- keys: [dedicated=postgres]", "line 2: .* write only `dedicated`"),
         ("never:\n- kinds:\n  - scale\n  - set-resource", "line 4: .* nearest is `set-resources`"),
         ("never:\n- {}", "line 2: a rule with no field"),
         ("never:\n- keys: []", "line 2: `keys` must be a list of one or more"),

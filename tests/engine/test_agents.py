@@ -4,6 +4,7 @@ import pytest
 
 from diagnosis import Options, subjects_down
 from tests.engine.scenes import (
+    ago,
     crashing,
     created,
     deployment,
@@ -43,10 +44,14 @@ def test_the_first_broken_link_of_a_device_is_blamed_and_not_its_exporter():
     ]
 
 
-def test_a_plugin_is_blamed_while_other_nodes_have_the_device_and_are_full():
-    busy = [node("b", resources={GPU: 1}), running("job", "b", requests={GPU: 1})]
-    report = explain(WEB, node("a"), busy, wants_gpu(), daemon("nvidia-device-plugin"))
-    assert report.culprit.name == "nvidia-device-plugin"
+@pytest.mark.parametrize(("model", "blamed"), [("g5", "nvidia-device-plugin"), ("m5", "job")])
+def test_a_plugin_is_blamed_only_on_a_node_that_has_the_hardware(model, blamed):
+    key = "node.kubernetes.io/instance-type"
+    gpu_node = node("b", resources={GPU: 1}, labels={key: "g5"})
+    busy = [gpu_node, running("job", "b", requests={GPU: 1})]
+    other = node("a", labels={key: model})
+    report = explain(WEB, other, busy, wants_gpu(), daemon("nvidia-device-plugin"))
+    assert report.culprit.name == blamed
 
 
 def test_a_plugin_that_a_taint_keeps_off_the_node():
@@ -84,6 +89,12 @@ def test_a_network_agent_behind_a_sandbox_error(name, blamed):
     failure = event("p", "FailedCreatePodSandBox", "failed to setup network for sandbox")
     report = explain("Pod/p", node("a"), pod, failure, daemon(name))
     assert report.culprit.name == (name if blamed else "a")
+
+
+def test_a_sandbox_error_of_the_runtime_is_not_the_network_agents():
+    pod = running("p", "a", status={"phase": "Pending"})
+    failure = event("p", "FailedCreatePodSandBox", 'no runtime for "runsc" is configured')
+    assert explain("Pod/p", node("a"), pod, failure, daemon("istio-cni")).culprit.name == "a"
 
 
 def test_a_network_agent_behind_a_node_that_is_not_ready():
@@ -124,6 +135,15 @@ def test_a_storage_controller_is_blamed_only_if_none_of_its_pods_works(working):
         crashing(pod)
     report = explain("Pod/p", unbound("ebs.csi.aws.com"), controller)
     assert (report.culprit.name == "ebs-csi-controller") == (not working)
+
+
+def test_a_storage_driver_is_known_by_its_kind_of_disk():
+    names = ("csi-cephfsplugin-provisioner", "csi-rbdplugin-provisioner")
+    controllers = [deployment({"on": ["a"]}, name=name) for name in names]
+    for each in controllers:
+        crashing(each[-1])
+    report = explain("Pod/p", unbound("rook-ceph.rbd.csi.ceph.com"), *controllers)
+    assert report.culprit.name == names[1]
 
 
 def refused(message):
@@ -207,3 +227,18 @@ def test_a_pod_that_is_not_ready_gets_a_minute(minutes, settling):
     created(minutes, web[2])[0]["status"] = {"phase": "Running"}
     report = explain(WEB, node("a"), web)
     assert (report.healthy, report.settling, report.culprit is None) == (False, settling, settling)
+
+
+@pytest.mark.parametrize("policy", ["OrderedReady", "Parallel"])
+def test_a_pod_that_a_finalizer_holds_does_not_serve(policy):
+    db = stateful_set({"on": ["a"]}, workload={"podManagementPolicy": policy})
+    db[-1]["metadata"] |= {"deletionTimestamp": ago(20), "finalizers": ["backup.example/hold"]}
+    report = explain("StatefulSet/db", node("a"), db)
+    assert not report.healthy and "finalizer backup.example/hold" in report.summary
+    assert subjects_down(snapshot_of(node("a"), db)) == [report.subject]
+
+
+def test_a_workload_that_is_scaled_to_zero_is_not_down():
+    web = deployment({"on": ["a"]}, replicas=0)
+    web[-1]["metadata"]["deletionTimestamp"] = ago(0)
+    assert subjects_down(snapshot_of(node("a"), web)) == []

@@ -77,7 +77,7 @@ CASES = {
         [node("a"), pending("vip", requests={"cpu": 4}, status={"nominatedNodeName": "a"})],
         pending("p", requests={"cpu": 1}),
         "insufficient-resource",
-        "pod vip (4, nominated)",
+        "pod vip (4 cpu, nominated)",
     ),
     "a claim in the wrong namespace": (
         [node("a"), resource("v1", "PersistentVolumeClaim", "data", "staging")],

@@ -5,6 +5,7 @@ import pytest
 from diagnosis import Options, Ref, diagnose, group_by_culprit, stuck_subjects
 from tests.engine.scenes import (
     NOW,
+    ago,
     anti_affinity,
     created,
     deployment,
@@ -20,6 +21,8 @@ from tests.engine.scenes import (
 from tests.lab.builders import ZONE, node
 
 WEB = "Deployment/web"
+ROLE = "node-role.kubernetes.io/"
+MACHINE_CONFIG = "machineconfiguration.openshift.io/state"
 CPU = {"requests": {"cpu": 1}}
 
 
@@ -160,3 +163,80 @@ def test_workloads_that_each_want_a_node_of_their_own_can_still_share_new_ones()
     waiting = [deployment({"on": [None], **CPU}, name=n, spec=anti_affinity(n)) for n in names]
     report = explain("Deployment/svc0", lost("a"), *waiting)
     assert report.remedies[0].title.startswith("Add about 2 nodes")
+
+
+def dead(zone, number):
+    return [lost(f"{zone}{index}", zone=zone) for index in range(number)]
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [[*dead("x", 2), *dead("y", 2)], [*dead("x", 2), *full("x9", zone="x")], dead("x", 1)],
+    ids=["two zones", "most of a zone", "a zone of one node"],
+)
+def test_nodes_are_added_where_the_others_are_up(nodes):
+    report = explain(WEB, nodes, full("up", zone="z"), stuck())
+    assert report.remedies[0].title.endswith("in zone z")
+
+
+def test_two_zones_that_are_down_are_both_named():
+    report = explain(WEB, dead("x", 2), dead("y", 2), full("up", zone="z"), stuck())
+    assert report.summary.startswith("Zones x and y are down: 4 of the 5 nodes")
+
+
+def test_the_only_node_of_a_zone_is_replaced_there_if_the_pod_must_stay():
+    web = stuck(spec={"nodeSelector": {ZONE: "x"}})
+    best = explain(WEB, dead("x", 1), node("up", zone="z"), web).remedies[0]
+    assert best.title.endswith("in zone x") and best.risk.startswith("First check that zone x")
+
+
+def test_a_spread_leaves_out_the_zone_that_is_down():
+    rule = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+    rules = [rule | {"labelSelector": {"matchLabels": {"app": "web"}}}]
+    web = stuck(on=["b", "c", None], spec={"topologySpreadConstraints": rules})
+    report = explain(WEB, dead("x", 2), node("b", zone="y"), node("c", zone="z"), web)
+    assert "nodeTaintsPolicy: Honor" in report.remedies[0].title
+    assert "add-capacity" not in kinds(report)
+
+
+@pytest.mark.parametrize(
+    ("options", "metadata", "stays"),
+    [
+        ({"conditions": {"KernelDeadlock": "True"}}, {}, "reports KernelDeadlock=True"),
+        ({"conditions": {"StorageReady": "False"}}, {}, "reports StorageReady=False"),
+        ({}, {"deletionTimestamp": ago(1)}, "is being removed"),
+        ({}, {"annotations": {MACHINE_CONFIG: "Working"}}, "is being updated"),
+        ({"labels": {f"{ROLE}master": "", f"{ROLE}worker": ""}}, {}, "runs the control plane"),
+        ({"conditions": {"KernelDeadlock": "False", "StorageReady": "True"}}, {}, ""),
+        ({}, {"annotations": {MACHINE_CONFIG: "Done"}}, ""),
+    ],
+)
+def test_a_node_stays_cordoned_while_its_reason_holds(options, metadata, stays):
+    cordoned = node("a", cordoned=True, **options)
+    cordoned["metadata"] |= metadata
+    report = explain(WEB, cordoned, full("b"), stuck())
+    assert ("uncordon" in kinds(report)) == (not stays)
+    assert (f"Do not uncordon a: that node {stays}" in report.summary) == bool(stays)
+
+
+def test_a_dead_server_that_ran_the_pods_is_a_lost_node():
+    web = stuck(on=["a", None], replicas=1)
+    terminating(web[2])
+    server = lost("a", labels={f"{ROLE}control-plane": "true"})
+    assert explain(WEB, server, full("b"), web).culprit == ("Node", "", "a")
+
+
+@pytest.mark.parametrize(("minutes", "broken"), [(1, False), (20, True)])
+def test_a_node_that_is_joining_needs_no_repair(minutes, broken):
+    new = node("a", ready="False", taints=["node.kubernetes.io/not-ready:NoSchedule"])
+    report = explain(WEB, created(minutes, new), stuck())
+    assert ("Repair or replace" in remedy(report, "inspect").risk) == broken
+
+
+@pytest.mark.parametrize(("age", "culprit"), [(5000, "Capacity"), (11, "Deployment")])
+def test_nodes_that_a_long_standing_selector_needs_are_brought_back(age, culprit):
+    web = stuck(spec={"nodeSelector": {"pool": "batch"}})
+    created(age, *web[:2])
+    report = explain(WEB, node("a", labels={"pool": "web"}), node("b"), web)
+    assert (report.culprit.kind, report.remedies[0].kinds) == (culprit, ["add-capacity"])
+    assert all(each.tradeoff for each in report.remedies if each.verified)

@@ -60,7 +60,7 @@ def test_holders_are_summed_by_workload():
     nodes = [node(name, cpu=5) for name in "ab"]
     singles = [running(f"big-{name}", name, requests={"cpu": 1}) for name in "ab"]
     report = explain(WEB, nodes, victim(), load(OLD), created(OLD, *singles))
-    assert "held by Deployment load (8 in 16 pods), pod big-a (1)" in report.causes[0].message
+    assert "held by Deployment load (8 cpu, 16 pods), pod big-a (1 cpu)" in report.causes[0].message
     assert report.culprit.kind == "Capacity" and report.remedies[0].kinds == ["add-capacity"]
 
 
@@ -102,6 +102,11 @@ def test_a_neighbours_rollout_counts_only_if_it_asks_for_more(before, blamed):
     assert "scale-neighbour" not in kinds(report)
 
 
+def autoscaler():
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "load"}, "maxReplicas": 50}
+    return resource("autoscaling/v2", "HorizontalPodAutoscaler", "auto", "default", spec=spec)
+
+
 def operators():
     objects = load()
     controlled(objects[0], "example.com/v1", "Bench", "b")
@@ -115,8 +120,11 @@ def operators():
         in_namespace("kube-system", load()),
         load(spec={"priority": 1000}),
         operators(),
+        load(spec={"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]}),
+        in_namespace("ingress-nginx", load()),
+        [*load(), controlled(autoscaler(), "keda.sh/v1alpha1", "ScaledObject", "s")],
     ],
-    ids=["StatefulSet", "system", "higher priority", "an operator's"],
+    ids=["StatefulSet", "system", "higher priority", "an operator's", "a claim", "ingress", "KEDA"],
 )
 def test_some_neighbours_are_named_and_never_scaled(neighbour):
     report = explain(WEB, NODES, victim(), neighbour)
@@ -135,11 +143,55 @@ def test_a_neighbour_in_a_hidden_namespace_is_neither_named_nor_scaled():
 
 
 def test_a_neighbours_autoscaler_is_capped_first():
-    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "load"}, "maxReplicas": 50}
-    hpa = resource("autoscaling/v2", "HorizontalPodAutoscaler", "auto", "default", spec=spec)
-    best = explain(WEB, NODES, victim(), load(), hpa).remedies[0]
+    best = explain(WEB, NODES, victim(), load(), autoscaler()).remedies[0]
     assert best.commands[0].startswith("""kubectl patch hpa/auto --type=merge -p '{"spec":{"max""")
     assert "maxReplicas was 50" in best.risk
+
+
+def test_a_neighbour_that_arrived_before_the_workload_keeps_its_room():
+    report = explain(WEB, NODES, created(10, *victim()), load())
+    assert report.culprit.kind == "Capacity" and "scale-neighbour" not in kinds(report)
+    assert "new since 11:30 UTC" in report.causes[0].message
+
+
+@pytest.mark.parametrize(
+    ("cluster", "proved"),
+    [
+        ([*victim(), *grown(6, NEW), autoscaler()], True),
+        ([*created(10, *victim()), *grown(6, NEW)], True),
+        ([*victim(), *grown(6)], False),
+        ([*victim(8), *load()], True),
+    ],
+    ids=["it grew with its load", "it grew first", "a guess", "it would serve nothing"],
+)
+def test_new_nodes_come_before_a_scale_back_that_may_do_harm(cluster, proved):
+    report = explain(WEB, NODES, cluster)
+    assert (report.culprit.name, kinds(report)[:2]) == ("load", ["add-capacity", "scale-neighbour"])
+    assert report.remedies[1].verified == proved
+    assert ("seems to" in report.summary) != proved
+
+
+def test_two_newcomers_that_both_wait_agree_on_the_later_one():
+    def scaled(name, minutes):
+        objects = created(OLD, *deployment({"on": [*"ab" * 4, None], **SMALL}, name=name))
+        created(minutes, *objects[4:])
+        objects[1]["metadata"]["managedFields"] = [{"time": ago(minutes)}]
+        return objects
+
+    cluster = [*NODES, *scaled("web", 40), *scaled("load", 20)]
+    first, later = (explain(f"Deployment/{name}", cluster) for name in ("web", "load"))
+    assert first.culprit == later.culprit == later.subject
+    assert "scaled from 2 to 9 replicas at 11:40 UTC" in later.summary
+
+
+def test_a_full_quota_names_the_newcomer_that_fills_it():
+    limits = {"hard": {"requests.cpu": "8"}}
+    status = limits | {"used": limits["hard"]}
+    quota = resource("v1", "ResourceQuota", "team", "default", spec=limits, status=status)
+    web = created(OLD, *deployment({"on": [], **SMALL}, replicas=1))
+    report = explain(WEB, NODES, node("c"), web, load(), quota)
+    assert report.culprit.name == "team"
+    assert "Deployment load (8 cpu, 16 pods, new since 11:30 UTC)" in report.summary
 
 
 def test_a_small_newcomer_is_not_blamed_for_a_large_scale_up():
@@ -192,3 +244,10 @@ def test_a_node_agent_gets_a_class_that_can_make_room(classes, chosen):
     report = explain("DaemonSet/agent", node("a"), hog, agent(), classes)
     assert report.remedies[0].title.startswith(f"Give it the PriorityClass {chosen}")
     assert not report.remedies[0].verified
+
+
+def test_an_agent_that_wants_most_of_a_node_gets_no_priority():
+    hog = running("hog", "a", requests={"cpu": "500m"})
+    assert "set-priority" not in kinds(
+        explain("DaemonSet/agent", node("a", cpu="800m"), hog, agent())
+    )

@@ -3,7 +3,17 @@
 import pytest
 
 from diagnosis import Footprint, Options, Policy
-from tests.engine.scenes import created, deployment, explain, kinds, remedy, running, verified
+from diagnosis.model.quantity import quantity
+from tests.engine.scenes import (
+    crashing,
+    created,
+    deployment,
+    explain,
+    kinds,
+    remedy,
+    running,
+    verified,
+)
 from tests.lab.builders import node, resource
 
 WEB = "Deployment/web"
@@ -50,6 +60,8 @@ def test_another_architecture_is_a_trade_off():
         node("k", taints=TEAM, **GPU),
         node("k", cordoned=True, **GPU),
         node("k", taints=TEAM, resources={"nvidia.com/gpu": 0}),
+        node("k", taints=["nvidia.com/gpu=present:NoSchedule"]),
+        node("k", taints=TEAM, labels={"cloud.google.com/gke-accelerator": "nvidia-l4"}),
         node("k", cordoned=True, labels={"kubernetes.io/role": "master"}),
         node("k", taints=TEAM, labels={"node-role.kubernetes.io/control-plane": ""}),
     ],
@@ -102,6 +114,37 @@ def test_a_cut_makes_an_autoscaler_ask_for_more(target, warned):
     hpa = resource("autoscaling/v2", "HorizontalPodAutoscaler", "web", "default", spec=spec)
     risk = remedy(explain(WEB, FULL, stuck(), hpa), "set-resources").risk
     assert ("will ask for more replicas" in risk) == warned
+
+
+def test_a_raised_memory_limit_is_not_put_back_to_one_that_kills():
+    def sized(amount):
+        return {"requests": {"memory": amount}, "limits": {"memory": amount}}
+
+    web = deployment({"on": ["a"], **sized("6Gi")}, {"on": [None], **sized("12Gi")})
+    crashing(web[2], "OOMKilled", 137)
+    report = explain(WEB, node("a"), web)
+    assert not report.rollback.helps and "OOMKilled" in report.rollback.reason
+    cuts = [e for each in report.remedies for e in each.edits if e.kind == "set-resources"]
+    assert all(value.milli > quantity("6Gi").milli for e in cuts for value in e.values.values())
+
+
+@pytest.mark.parametrize(("used", "cut"), [("100m", True), ("2900m", False)])
+def test_under_an_autoscaler_cpu_is_never_cut_below_what_a_replica_uses(used, cut):
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}}
+    hpa = resource("autoscaling/v2", "HorizontalPodAutoscaler", "web", "default", spec=spec)
+    web = deployment({"on": ["a", None], "requests": {"cpu": 3}})
+    report = explain(WEB, node("a"), web, hpa, usage(cpu=used))
+    assert ("set-resources" in kinds(report)) == cut
+
+
+def test_no_request_is_cut_to_a_tenth_because_the_nodes_are_full():
+    assert "set-resources" not in kinds(explain(WEB, FULL, stuck(requests={"cpu": 4})))
+
+
+def test_a_taint_that_stands_for_a_platform_is_never_removed():
+    report = explain(WEB, node("a", taints=["sku=windows:NoSchedule"]), stuck())
+    assert "remove-taint" not in kinds(report)
+    assert "must be built for windows" in remedy(report, "add-toleration").risk
 
 
 def under(**rule):

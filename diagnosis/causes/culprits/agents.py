@@ -8,7 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from enum import StrEnum
 
-from diagnosis.causes.cause import Cause, Culprit, Explanation, NextStep, describe_pod, in_namespace
+from diagnosis.causes.cause import (
+    SO_STUCK,
+    Cause,
+    Culprit,
+    Explanation,
+    NextStep,
+    describe_pod,
+    in_namespace,
+)
 from diagnosis.causes.serving import ContainerFailure, container_failure
 from diagnosis.causes.situation import Situation
 from diagnosis.model.meta import Ref
@@ -16,6 +24,7 @@ from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod, PodSpec
 from diagnosis.model.selectors import Requirement, Taint
 from diagnosis.model.workload import DaemonSet
+from diagnosis.scheduling.node_roles import has_device
 from diagnosis.wording import joined
 from diagnosis.workloads.adapters import adapter_for, adapter_for_owner
 from diagnosis.workloads.owners import holder_of
@@ -28,6 +37,7 @@ _NETWORK_AGENTS = re.compile(
 )
 # Each needs the one before it, so the first that fails is the one to fix.
 _DEVICE_LINKS = ("driver", "toolkit", "plugin")
+_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 _SAYS_NOTHING = {"com", "io", "org", "net", "sh", "ai", "k8s", "sigs", "csi", "driver", "storage"}
 
 
@@ -56,13 +66,13 @@ class FailingAgent(Culprit, frozen=True, kw_only=True):
         words, pod, failure = symptom.explain(), self.pod, self.failure
         fails = f"The {self.role} ({self.name}) is failing{self.node and ' on node '}{self.node}."
         if pod is None:
-            return words._replace(lead=joined(fails, words.lead), may_clear="")
+            return words._replace(lead=joined(fails, SO_STUCK, words.lead), may_clear="")
         state = f"Its pod {pod.name} {'is not Ready' if pod.spec.node_name else 'has no node'}."
         step = describe_pod(pod.name).about(pod.namespace)
         if failure:
             state = f"Its container {failure.container} {failure.message}"
             step = failure.read_log(pod)._replace(title=f"Read the log of the {self.role}")
-        return Explanation(joined(fails, state, f"So this pod is stuck. {words.lead}"), (), step)
+        return Explanation(joined(fails, state, SO_STUCK, words.lead), (), step)
 
 
 class AbsentAgent(Culprit, frozen=True, kw_only=True):
@@ -105,7 +115,8 @@ def startup_agent(situation: Situation, nodes: Sequence[str], taint: Taint) -> F
 
 def storage_agent(situation: Situation, driver: str, node: str = "") -> FailingAgent | None:
     """Look at the driver's pod on a node, or with no node at its controller."""
-    word = next(iter(_words(driver)), driver)
+    # The kind of disk comes last before "csi": rook-ceph.rbd.csi.ceph.com.
+    word = (_words(driver.rpartition(".csi.")[0])[-1:] or _words(driver) or [driver])[0]
 
     def matches(name: str, spec: PodSpec) -> bool:
         about_storage = "csi" in name or "provisioner" in name
@@ -145,9 +156,18 @@ def device_agent(
         found = (n for n, link in enumerate(_DEVICE_LINKS) if link in agent.ref.name)
         return next(found, len(_DEVICE_LINKS))
 
+    def is_marked(node: NodeState) -> bool:
+        marks = [*node.allocatable, *node.labels, *(taint.key for taint in node.taints)]
+        return has_device(node) or any(mark.startswith(f"{domain}/") for mark in marks)
+
+    snapshot = situation.snapshot
+    # A node of the same instance type has the same hardware.
+    models = {n.labels.get(_INSTANCE_TYPE, n.name) for n in snapshot.nodes.values() if is_marked(n)}
+    marked = [n for n in nodes if snapshot.nodes[n].labels.get(_INSTANCE_TYPE, n) in models]
+    # A plugin also fails on nodes that lack the hardware, and that harms nobody.
+    nodes = marked if models else nodes
     if failing := list(_failing_daemons(situation, nodes, Role.DEVICES, matches)):
         return min(failing, key=position)
-    snapshot = situation.snapshot
     plugins = [
         each
         for each in sorted(snapshot.all(DaemonSet), key=_ref)
@@ -155,9 +175,8 @@ def device_agent(
         and matches(each.name, each.spec.template.spec)
         and situation.may_name(each.namespace)
     ]
-    for node in map(snapshot.nodes.__getitem__, nodes if plugins else ()):
-        marks = [*node.allocatable, *node.labels, *(taint.key for taint in node.taints)]
-        if any(mark.startswith(f"{domain}/") for mark in marks) and not node.unreachable:
+    for node in map(snapshot.nodes.__getitem__, marked if plugins else ()):
+        if not node.unreachable:
             return _absent(situation, plugins, node)
     return None
 

@@ -4,7 +4,16 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from diagnosis.causes.cause import Cause, Culprit, Explanation, NextStep, in_cluster
+from diagnosis.causes.cause import (
+    SO_STUCK,
+    Cause,
+    Culprit,
+    Explanation,
+    NextStep,
+    describe_node,
+    in_cluster,
+)
+from diagnosis.causes.cordons import Reason, keep_cordoned, reason_to_stay
 from diagnosis.causes.culprits.outages import Outage, outage_of, outages
 from diagnosis.causes.mounts import AttachedElsewhere, VolumesNotMounted
 from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
@@ -15,6 +24,7 @@ from diagnosis.causes.not_started import KubeletSilent
 from diagnosis.causes.serving import PodsCutOff
 from diagnosis.causes.situation import PodNames, Situation
 from diagnosis.causes.stages import Assessment
+from diagnosis.model.meta import Condition
 from diagnosis.model.node import UNREACHABLE, Node, NodeSpec
 from diagnosis.model.pod import Pod
 from diagnosis.model.selectors import CORDON, ZONE
@@ -28,6 +38,7 @@ from diagnosis.wording import agree, count, joined, listing
 
 # The cluster has been doing without such nodes, so they are not why it is full today.
 _LONG_AGO = timedelta(hours=24)
+_NAME_THEIR_POD = (PodsCutOff, PredecessorStranded, KubeletSilent)
 
 
 class LostNodes(Culprit, frozen=True, kw_only=True):
@@ -39,6 +50,8 @@ class LostNodes(Culprit, frozen=True, kw_only=True):
     # The working nodes that the pod could use, and why the nearest does not take it.
     survivors: int = 0
     blockers: tuple[Blocker, ...] = ()
+    # A cordoned node that must stay so, and why.
+    staying: tuple[str, Reason | Condition] | None = None
 
     @property
     def is_fixed_by_hand(self) -> bool:
@@ -48,14 +61,22 @@ class LostNodes(Culprit, frozen=True, kw_only=True):
     def explain(self, symptom: Cause) -> Explanation:
         outage, words = self.outage, symptom.explain()
         lost, step = outage.message(self.now), words.step
-        if outage.ref.kind != "Node" and outage.code is Code.NODE_NOT_READY:
+        lost = joined(lost, keep_cordoned(*self.staying) if self.staying else "")
+        if outage.is_joining(self.now):
+            step = describe_node(outage.example, "Do this only if it is not Ready in 5 minutes.")
+        elif outage.ref.kind != "Node" and outage.code is Code.NODE_NOT_READY:
             step = NextStep(
                 "Find out why the nodes were lost",
                 in_cluster("get", "nodes", "-o", "wide", "-L", ZONE),
                 "Look at your provider's status page, and at the network to the nodes.",
             )
         if not isinstance(symptom, NodesFaulty | NodesCordoned):
-            return words._replace(lead=joined(lost, words.lead), step=step)
+            return words._replace(
+                lead=joined(
+                    lost, SO_STUCK * (not isinstance(symptom, _NAME_THEIR_POD)), words.lead
+                ),
+                step=step,
+            )
         # That a kubelet is silent says no more than "unreachable".
         silent = outage.taint.key == UNREACHABLE
         lead = joined(lost, outage.report * (not silent), self._stranded(), self._survivors())
@@ -71,7 +92,7 @@ class LostNodes(Culprit, frozen=True, kw_only=True):
             return ""
         others = "other node" if self.survivors == 1 else count(self.survivors, "other node")
         why = listing(short_labels(self.blockers), 2)
-        return f"The {others} that it could use cannot take it: {why}."
+        return f"The pod does not fit on the {others} that it could use ({why})."
 
 
 def lost_nodes(situation: Situation, assessment: Assessment) -> LostNodes | None:
@@ -115,6 +136,8 @@ def _without_a_node(situation: Situation, verdicts: NodeVerdicts, first: Cause) 
     intended = [node.name for node in verdicts.intended]
     kept = kept_from(pod.spec, snapshot)
     usable = [name for name in intended if name not in kept] or intended
+    # A node that ran its pods is one of its nodes, whatever its role.
+    usable += {p.spec.node_name for p in situation.stranded}.difference(usable)
     lost = {name for outage in found for name in outage.nodes}
     working = [name for name in usable if name not in lost]
 
@@ -142,8 +165,14 @@ def _without_a_node(situation: Situation, verdicts: NodeVerdicts, first: Cause) 
                 stranded=situation.pod_names(each.ref for each in in_the_way),
                 survivors=len(working),
                 blockers=verdicts.blockers[working[0]] if working else (),
+                staying=_staying(own, snapshot) if outage.code is Code.NODE_CORDONED else None,
             )
     return None
+
+
+def _staying(nodes: list[str], snapshot: Snapshot) -> tuple[str, Reason | Condition] | None:
+    reasons = ((name, reason_to_stay(snapshot.nodes[name], snapshot)) for name in nodes)
+    return next(((name, reason) for name, reason in reasons if reason), None)
 
 
 def _is_old(outage: Outage, situation: Situation) -> bool:

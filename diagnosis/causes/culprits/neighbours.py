@@ -1,4 +1,4 @@
-"""Who took the room: a neighbour that lately arrived or grew, or nobody in particular."""
+"""Who took the room: a neighbour that lately arrived or grew."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -6,23 +6,21 @@ from math import ceil
 
 from msgspec.structs import replace
 
-from diagnosis.causes.cause import Cause, Culprit, Explanation, NextStep, in_namespace
+from diagnosis.causes.cause import SO_STUCK, Cause, Culprit, Explanation, NextStep, in_namespace
+from diagnosis.causes.culprits.capacity import capacity
 from diagnosis.causes.holders import by_workload, lately, recent_growth
-from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.resources import ResourceCause
 from diagnosis.causes.situation import Situation
-from diagnosis.model.meta import Ref
+from diagnosis.model.meta import Object, Ref
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod, PodStatus
 from diagnosis.model.quantity import spell_roughly
 from diagnosis.model.requests import occupied_by
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.scheduling.blockers import AttachLimit, NoPodSlot, Shortfall
-from diagnosis.scheduling.node_roles import pool_of
 from diagnosis.scheduling.room import room_for
 from diagnosis.wording import count, joined, sentence
-from diagnosis.workloads.adapters import adapter_for_owner
-from diagnosis.workloads.growth import Growth
+from diagnosis.workloads.growth import TICK, Growth
+from diagnosis.workloads.managers import autoscaler_of
 from diagnosis.workloads.owners import pods_of
 
 # Each needs a look at its history. One with less new room than these is not the reason.
@@ -40,6 +38,8 @@ class Neighbour(Culprit, frozen=True, kw_only=True):
     # What it holds on the nodes that the pod could use.
     resource: str
     amount: int
+    # Whether the room is as much its own: it grew before this workload existed, or to meet load.
+    has_a_claim: bool
 
     def explain(self, symptom: Cause) -> Explanation:
         words, growth, pods = symptom.explain(), self.growth, count(self.pods, "pod")
@@ -50,47 +50,15 @@ class Neighbour(Culprit, frozen=True, kw_only=True):
             "resized": f"raised its requests at {self.at}",
         }[growth.how]
         unit = "pod slots" if self.resource == "pods" else self.resource
-        holds = f"holds {spell_roughly(self.resource, self.amount)} {unit} that this pod could use"
-        lead = joined(sentence(f"{self.name} took the room: it {did}, and {holds}"), words.lead)
+        holds = f"holds {spell_roughly(self.resource, self.amount)} {unit}"
+        took = "seems to have taken" if growth.guessed else "took"
+        why = sentence(f"{self.name} {took} the room: it {did}, and {holds}")
+        lead = joined(why, SO_STUCK, words.lead)
         if self.ref != self.workload:
             return words._replace(lead=lead)
         command = in_namespace("describe", str(self.ref))
         step = NextStep(f"Ask the owners of {self.name} whether it needs that room", command)
         return words._replace(lead=lead, step=step.about(self.ref.namespace))
-
-
-class Capacity(Culprit, frozen=True):
-    """The nodes are simply full."""
-
-
-def full_nodes(verdicts: NodeVerdicts) -> list[NodeState]:
-    """List the nodes that the pod was meant for, and that would take it if others left."""
-
-    def lacks_only_room(node: NodeState) -> bool:
-        return all(
-            isinstance(each, NoPodSlot | AttachLimit)
-            or (isinstance(each, Shortfall) and each.wanted <= _beside_daemons(node, each.resource))
-            for each in verdicts.blockers[node.name]
-        )
-
-    return list(filter(lacks_only_room, verdicts.intended))
-
-
-def _beside_daemons(node: NodeState, resource: str) -> int:
-    daemons = (
-        pod
-        for pods in node.pods_by_owner_kind.values()
-        if (adapter := adapter_for_owner(pods[0].controller)) and adapter.one_pod_per_node
-        for pod in pods
-    )
-    return node.allocatable.get(resource, 0) - sum(occupied_by(p).get(resource, 0) for p in daemons)
-
-
-def capacity(nodes: list[NodeState], pod: Pod) -> Capacity:
-    if pod.spec.pinned_to:
-        return Capacity(nodes[0].node.ref)
-    pools = set(map(pool_of, nodes))
-    return Capacity(Ref("Capacity", "", (len(pools) == 1 and pools.pop()) or "cluster"))
 
 
 def neighbour(
@@ -115,20 +83,42 @@ def neighbour(
     waiting = 1 if pod.spec.pinned_to else sum(not p.spec.node_name for p in situation.pods)
     for ref in sorted(suspects, key=lambda ref: (-held(suspects[ref]), ref))[:_MOST_SUSPECTS]:
         growth = recent_growth(situation, pod, ref)
-        if growth and _room_before(growth, pod, by_name) >= ceil(waiting / 2):
-            subject = snapshot.lookup(ref)
-            pods = [each for each in pods_of(snapshot, subject) if each.live] if subject else []
-            return Neighbour(
-                ref if situation.may_name(ref.namespace) else capacity(nodes, pod).ref,
-                workload=ref,
-                name=situation.name_of(ref),
-                growth=growth,
-                at=situation.time(growth.at),
-                pods=len(pods),
-                resource=resource,
-                amount=held(pods),
-            )
+        subject = snapshot.lookup(ref)
+        if not (subject and growth) or _room_before(growth, pod, by_name) < ceil(waiting / 2):
+            continue
+        pods = [each for each in pods_of(snapshot, subject) if each.live]
+        came_first = (growth.at + TICK).timestamp() < situation.top.created
+        if (came_first and growth.how == "arrived") or (
+            not all(each.spec.node_name for each in pods)
+            and _is_more_to_blame(situation, pod, subject, growth)
+        ):
+            continue
+        return Neighbour(
+            ref if situation.may_name(ref.namespace) else capacity(nodes, pod).ref,
+            workload=ref,
+            name=situation.name_of(ref),
+            growth=growth,
+            at=situation.time(growth.at),
+            pods=len(pods),
+            resource=resource,
+            amount=held(pods),
+            has_a_claim=came_first or _grew_with_load(snapshot, subject, growth),
+        )
     return None
+
+
+def _grew_with_load(snapshot: Snapshot, subject: Object, growth: Growth) -> bool:
+    return growth.how == "scaled" and autoscaler_of(snapshot, subject) is not None
+
+
+def _is_more_to_blame(situation: Situation, pod: Pod, other: Object, theirs: Growth) -> bool:
+    """Where two workloads grew and both wait, their reports must agree on one culprit."""
+
+    def blame(subject: Object, growth: Growth) -> tuple[bool, datetime, Ref]:
+        return not _grew_with_load(situation.snapshot, subject, growth), growth.at, subject.ref
+
+    ours = recent_growth(situation, pod, situation.top.ref)
+    return ours is not None and blame(situation.top, ours) > blame(other, theirs)
 
 
 def _born_since(since: datetime, snapshot: Snapshot) -> list[Pod]:

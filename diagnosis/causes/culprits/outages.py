@@ -21,7 +21,9 @@ from diagnosis.wording import agree, listing, moment
 # Nodes that fail further apart than this have separate reasons.
 _TOGETHER = timedelta(hours=1)
 # A zone is down when this share of its nodes is. A few often hang on in a real outage.
-_MOST_OF_A_ZONE = 0.8
+_MOST_OF_A_ZONE = 0.75
+# A node reports that it is not ready until its agents have started.
+_JOINING = timedelta(minutes=5)
 _NOT_READY = Taint("node.kubernetes.io/not-ready")
 
 
@@ -54,6 +56,14 @@ class Outage(Struct, frozen=True, kw_only=True):
     pool: str
     # How many nodes the zone has, or else that pool, or else the cluster.
     out_of: int
+    # The zones that are down with it.
+    zones: list[str]
+    # When the oldest of its nodes was created.
+    joined: datetime | None
+
+    def is_joining(self, now: datetime) -> bool:
+        new = self.joined is not None and now - self.joined < _JOINING
+        return new and self.code is Code.NODE_NOT_READY and self.taint.key != UNREACHABLE
 
     def message(self, now: datetime) -> str:
         nodes, since = self.nodes, f" since {moment(self.since, now)}" if self.since else ""
@@ -62,12 +72,13 @@ class Outage(Struct, frozen=True, kw_only=True):
         are = f"{agree(len(nodes), *verbs)} {state}{since}"
         if self.ref.kind == "Node":
             return f"Node {nodes[0]} {are}."
+        down = "down" if self.code is Code.NODE_NOT_READY else state
         if self.ref.kind == "Zone":
-            zone = (
-                f"Zone {self.ref.name} is {'down' if self.code is Code.NODE_NOT_READY else state}"
-            )
-            return f"{zone}: {len(nodes)} of its {self.out_of} nodes {are}."
+            return f"Zone {self.ref.name} is {down}: {len(nodes)} of its {self.out_of} nodes {are}."
         where = f"the {self.out_of} nodes" + f" in pool {self.pool}" * bool(self.pool)
+        if self.zones:
+            zones = agree(len(self.zones), "Zone {} is", "Zones {} are").format(listing(self.zones))
+            return f"{zones} {down}: {len(nodes)} of {where} {are}."
         return f"{len(nodes)} of {where} {are}: {listing(nodes, 2)}."
 
     @property
@@ -89,10 +100,11 @@ def _outages(snapshot: Snapshot) -> Iterator[Outage]:
         by_code[loss.code].append(loss)
     zones = Counter(node.labels.get(ZONE, "") for node in snapshot.nodes.values())
     for code, losses in by_code.items():
-        if zone := _lost_zone(losses, zones) if code is not Code.NODE_PRESSURE else "":
-            inside = [each for each in losses if each.zone == zone]
-            yield _outage(snapshot, inside, Ref("Zone", "", zone), zones[zone])
-            losses = [each for each in losses if each.zone != zone]
+        down = _zones_down(losses, zones) if code is not Code.NODE_PRESSURE else []
+        inside = [each for each in losses if each.zone in down]
+        if len(down) == 1 and 2 * len(inside) > len(losses):
+            yield _outage(snapshot, inside, Ref("Zone", "", down[0]), down, zones[down[0]])
+            losses = [each for each in losses if each.zone not in down]
         # People cordon one pool at a time, while a fault takes whatever it meets.
         by_pool = defaultdict(list)
         for loss in losses:
@@ -101,7 +113,7 @@ def _outages(snapshot: Snapshot) -> Iterator[Outage]:
             first = group[0].node
             # Named after how it began, so that the name stays as more nodes join.
             several = Ref("Nodes", "", pool_of(first) or code.removeprefix("node-"))
-            yield _outage(snapshot, group, several if len(group) > 1 else first.node.ref)
+            yield _outage(snapshot, group, several if len(group) > 1 else first.node.ref, down)
 
 
 def _loss(node: NodeState) -> _Loss | None:
@@ -120,11 +132,19 @@ def _loss(node: NodeState) -> _Loss | None:
     return _Loss(node, Taint(taint.key), reported, since)
 
 
-def _lost_zone(losses: list[_Loss], zones: Counter[str]) -> str:
+def _zones_down(losses: list[_Loss], zones: Counter[str]) -> list[str]:
     lost = Counter(each.zone for each in losses)
     down = [z for z, n in lost.items() if z and n > 1 and n >= _MOST_OF_A_ZONE * zones[z]]
-    several_zones = len(zones.keys() - {""}) > 1
-    return down[0] if len(down) == 1 and several_zones and 2 * lost[down[0]] > len(losses) else ""
+    # What takes every zone at once is no fault of a zone.
+    return down if len(down) < len(zones.keys() - {""}) else []
+
+
+def doubtful_zones(snapshot: Snapshot) -> set[str]:
+    """Name the zones in which most nodes are silent. With few nodes, that may be chance."""
+    silent: Counter[str] = Counter()
+    for node in snapshot.nodes.values():
+        silent[node.labels.get(ZONE, "")] += 1 if node.unreachable else -1
+    return {zone for zone, surplus in silent.items() if zone and surplus > 0}
 
 
 def _together(losses: list[_Loss]) -> list[list[_Loss]]:
@@ -139,7 +159,9 @@ def _together(losses: list[_Loss]) -> list[list[_Loss]]:
     return groups
 
 
-def _outage(snapshot: Snapshot, losses: list[_Loss], ref: Ref, out_of: int = 0) -> Outage:
+def _outage(
+    snapshot: Snapshot, losses: list[_Loss], ref: Ref, down: list[str], out_of: int = 0
+) -> Outage:
     taint = Counter(each.taint for each in losses).most_common(1)[0][0]
     example = next(each for each in losses if each.taint == taint)
     pools = {pool_of(each.node) for each in losses}
@@ -156,4 +178,8 @@ def _outage(snapshot: Snapshot, losses: list[_Loss], ref: Ref, out_of: int = 0) 
         since=main[0].since,
         pool=pool,
         out_of=out_of or sum(pool in ("", pool_of(node)) for node in snapshot.nodes.values()),
+        zones=sorted({each.zone for each in losses}.intersection(down)),
+        joined=min(
+            (each.node.node for each in losses), key=lambda node: node.created
+        ).metadata.creation_timestamp,
     )

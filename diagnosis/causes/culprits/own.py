@@ -9,7 +9,7 @@ from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
 from diagnosis.scheduling.admission.factory import PodFactory
 from diagnosis.scheduling.filters.run import Checks
-from diagnosis.scheduling.room import room_for
+from diagnosis.scheduling.room import room_by_size, room_for
 from diagnosis.wording import joined
 
 _HIGHEST_USER_PRIORITY = 1_000_000_000
@@ -51,7 +51,8 @@ class NoPriority(OwnFault, frozen=True):
 
 def no_priority(situation: Situation, verdicts: NodeVerdicts, node: NodeState) -> NoPriority | None:
     pod = verdicts.pod
-    if not situation.adapter.one_pod_per_node:
+    # One that wants most of a node would empty every node. Its request is what is wrong.
+    if not situation.adapter.one_pod_per_node or room_by_size(pod, NodeState(node.node, {})) < 2:
         return None
     others = [each for each in node.pods if each not in situation.pods]
     for level in sorted({each.spec.priority for each in others}):

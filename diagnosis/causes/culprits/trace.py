@@ -5,21 +5,22 @@ from dataclasses import replace
 from diagnosis.causes import claims, held, images, labels, nodes, peers, resources, volumes
 from diagnosis.causes.cause import Cause, Culprit, OwnFault
 from diagnosis.causes.culprits import agents, neighbours, own, storage
+from diagnosis.causes.culprits.capacity import Capacity, capacity, full_nodes, removed_nodes
 from diagnosis.causes.culprits.lost_nodes import LostNodes, lost_nodes
+from diagnosis.causes.culprits.quotas import full_quota
 from diagnosis.causes.culprits.webhooks import webhook_down
 from diagnosis.causes.holders import recent_growth
 from diagnosis.causes.mounts import DriverNotRegistered, VolumesNotMounted
 from diagnosis.causes.node_ranking import NodeVerdicts
-from diagnosis.causes.not_created import QuotaExceeded, QuotedRefusal, next_pod
+from diagnosis.causes.not_created import QuotaExceeded, QuotedRefusal
 from diagnosis.causes.not_started import KubeletSilent, SandboxFails
-from diagnosis.causes.outlook import STAYS, UNLESS_IT_RETURNS
+from diagnosis.causes.outlook import STAYS, UNLESS_IT_RETURNS, Outlook
 from diagnosis.causes.rollout import changed_by_rollout, outdated_pod, rollout_deadlock
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
-from diagnosis.model.requests import requests_of
 from diagnosis.model.selectors import HOSTNAME, ZONE
 from diagnosis.model.volumes import node_requirements
 from diagnosis.scheduling import blockers as facts
@@ -32,6 +33,7 @@ _ROOM = (Code.INSUFFICIENT_RESOURCE, Code.TOO_MANY_PODS, Code.VOLUME_LIMIT)
 _REGISTRY_FAULTS = (
     images.PullError.NETWORK, images.PullError.RATE_LIMIT, images.PullError.CERTIFICATE,
 )  # fmt: skip
+_JOINING = Outlook(None, "That node is new, so this may clear by itself in a few minutes.")
 
 
 def traced(situation: Situation, assessment: Assessment) -> Assessment:
@@ -57,6 +59,8 @@ def _blaming_nodes(situation: Situation, assessment: Assessment, lost: LostNodes
     outage, outlook = lost.outage, assessment.outlook
     causes = sorted(assessment.causes, key=lambda cause: cause.code is not outage.code)
     reported = outage.condition
+    if outage.is_joining(situation.now):
+        return replace(assessment, causes=causes, culprit=lost, outlook=_JOINING)
     no_network = reported and "network" in f"{reported.type} {reported.message}".lower()
     culprit = (no_network and agents.network_agent(situation, outage.nodes)) or lost
     if lost.to_fence or (situation.stranded and not assessment.verdicts):
@@ -71,16 +75,18 @@ def _behind(situation: Situation, assessment: Assessment) -> Culprit | None:
         return None
     match cause:
         case QuotaExceeded(faults=[fault, *_]) if not fault.unstated:
-            quota = Ref("ResourceQuota", situation.namespace, fault.quota)
-            return None if _too_large(situation) else Culprit(quota)
+            return full_quota(situation, fault)
         case QuotedRefusal(error=error):
             return webhook_down(situation, error)
         case nodes.NoNodes():
-            return neighbours.Capacity(Ref("Capacity", "", "cluster"))
+            return Capacity(Ref("Capacity", "", "cluster"))
         case held.NoScheduler(scheduler, working) if scheduler in working:
             return Culprit(Ref("Scheduler", "", scheduler))
         case labels.LabelsMismatch(source=labels.SelectorSource(ref)):
             return Culprit(ref)
+        case labels.LabelsMismatch(unmet=[unmet, *_]) if pod and not unmet.correction:
+            if gone := removed_nodes(situation, pod, unmet.wanted):
+                return gone
         case claims.ClaimsUnbound([unbound, *_]) | claims.VolumeAwaited(unbound=unbound):
             return storage.behind_unbound(situation, unbound)
         case claims.ClaimsMissing() if pod:
@@ -94,15 +100,6 @@ def _behind(situation: Situation, assessment: Assessment) -> Culprit | None:
     if verdicts and assessment.stage == "unschedulable":
         return _behind_the_nodes(situation, verdicts, cause)
     return None
-
-
-def _too_large(situation: Situation) -> bool:
-    """Whether no node could ever take its next pod, so that a larger quota would not help."""
-    wanted = requests_of(next_pod(situation, situation.workload).spec)
-    sizes = [node.allocatable for node in situation.snapshot.nodes.values()]
-    return bool(sizes) and any(
-        wanted.get(each, 0) > max(size.get(each, 0) for size in sizes) for each in ("cpu", "memory")
-    )
 
 
 def _place_of(tied: volumes.TiedVolume) -> Culprit | None:
@@ -123,7 +120,7 @@ def _behind_a_placed_pod(situation: Situation, pod: Pod, cause: Cause) -> Culpri
         case KubeletSilent(node_exists=True):
             return node
         case SandboxFails(tiny_limit=None, platform=None):
-            return agents.network_agent(situation, [cause.node]) or node
+            return (cause.is_network and agents.network_agent(situation, [cause.node])) or node
         case VolumesNotMounted(faults=[(_, claims.UnboundClaim() as unbound), *_]):
             return storage.behind_unbound(situation, unbound)
         case VolumesNotMounted(faults=[(_, DriverNotRegistered()), *_]):
@@ -144,7 +141,7 @@ def _behind_the_nodes(situation: Situation, verdicts: NodeVerdicts, cause: Cause
         found := _behind_a_device(situation, verdicts, cause)
     ):
         return found
-    if cause.code in _ROOM and (full := neighbours.full_nodes(verdicts)):
+    if cause.code in _ROOM and (full := full_nodes(verdicts)):
         return _behind_full_nodes(situation, verdicts, cause, full)
     if isinstance(cause, peers.AntiAffinityConflict) and not isinstance(
         cause.rules[0], peers.OthersAntiAffinity
@@ -213,4 +210,4 @@ def _behind_full_nodes(
         or recent_growth(situation, pod, situation.top.ref)
     ):
         return None
-    return neighbours.capacity(full, pod)
+    return capacity(full, pod)
