@@ -74,7 +74,8 @@ def test_a_node_edit_that_restarts_nothing_is_offered_to_replicas_that_fill_thei
 
 def test_a_request_is_lowered_no_further_than_the_rollout_needs():
     report = explain(WEB, node("a"), deployment({"requests": {"cpu": "2500m"}, "on": ["a", None]}))
-    assert "--requests=cpu=750m " in remedy(report, "set-resources").commands[0]
+    (alone,) = (each for each in report.remedies if each.kinds == ["set-resources"])
+    assert "--requests=cpu=750m " in alone.commands[0]
 
 
 def test_an_undo_that_creates_no_pod_needs_no_admission():

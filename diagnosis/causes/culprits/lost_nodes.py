@@ -63,7 +63,7 @@ class LostNodes(Culprit, frozen=True, kw_only=True):
         lost, step = outage.message(self.now), words.step
         lost = joined(lost, keep_cordoned(*self.staying) if self.staying else "")
         if outage.is_joining(self.now):
-            step = describe_node(outage.example, "Do this only if it is not Ready in 5 minutes.")
+            step = describe_node(outage.example, "If it is not Ready in 5 minutes, repair it.")
         elif outage.ref.kind != "Node" and outage.code is Code.NODE_NOT_READY:
             step = NextStep(
                 "Find out why the nodes were lost",

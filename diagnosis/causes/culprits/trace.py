@@ -59,12 +59,12 @@ def _blaming_nodes(situation: Situation, assessment: Assessment, lost: LostNodes
     outage, outlook = lost.outage, assessment.outlook
     causes = sorted(assessment.causes, key=lambda cause: cause.code is not outage.code)
     reported = outage.condition
-    if outage.is_joining(situation.now):
-        return replace(assessment, causes=causes, culprit=lost, outlook=_JOINING)
     no_network = reported and "network" in f"{reported.type} {reported.message}".lower()
     culprit = (no_network and agents.network_agent(situation, outage.nodes)) or lost
     if lost.to_fence or (situation.stranded and not assessment.verdicts):
         outlook = UNLESS_IT_RETURNS
+    elif culprit is lost and outage.is_joining(situation.now):
+        outlook = _JOINING
     return replace(assessment, causes=causes, culprit=culprit, outlook=outlook)
 
 
