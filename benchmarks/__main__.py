@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import psutil
 
-from benchmarks import baselines, cluster, engine, serving, tables
+from benchmarks import baselines, cluster, engine, open_incidents, serving, tables
 from benchmarks.timing import median_seconds
 from bot.cluster.client import ApiClient
 from bot.cluster.reader import read_cluster
@@ -64,6 +64,9 @@ def main():
         print(f"\n{tables.against_baselines(by_size)}", flush=True)
     if len(sizes) > 1:
         print(f"\n{tables.growth(by_size)}", flush=True)
+    _progress("open incidents")
+    figures = open_incidents.measure(options.kubernetes)
+    print(f"\n{tables.open_incidents(open_incidents.INCIDENTS, figures)}", flush=True)
     if options.in_memory:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             figures = fresh.submit(engine.measure_in_memory, options.in_memory).result()

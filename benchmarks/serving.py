@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import itertools
 import statistics
 import time
 
@@ -18,12 +17,10 @@ COMMANDS = 40
 REPLACED_PER_SECOND = 20
 SECONDS_BETWEEN_COMMANDS = 10
 
-_serial = itertools.count()
 
-
-def _command_seconds(bot):
+def _command_seconds(bot, number):
     """Ask in a new channel, so that neither a rate limit nor an earlier thread plays a part."""
-    slack, number = bot.slack, next(_serial)
+    slack = bot.slack
     channel, target = f"C{number}", (cluster.STUCK_POD, cluster.STUCK_ROLLOUT)[number % 2]
     answered = bot.metric("commands_total", outcome="answered")
     asked = slack.command(f"{target} -n default", channel=channel)
@@ -35,6 +32,13 @@ def _command_seconds(bot):
         if method == "chat.postMessage" and arguments["channel"] == channel
     )
     return max(posts) - asked.started
+
+
+def _ask_again(bot, number):
+    """Ask where a thread is open already, so that the number of incidents stays the same."""
+    target = (cluster.STUCK_POD, cluster.STUCK_ROLLOUT)[number % 2]
+    asked = bot.slack.command(f"{target} -n default", channel=f"C{number}")
+    wait_for("the answer", lambda: asked.responses)
 
 
 def _memory(bot):
@@ -52,7 +56,7 @@ def _churn(lab, bot, nodes, seconds):
         if turn % REPLACED_PER_SECOND == 0:
             samples.append(_memory(bot))
         if turn % (REPLACED_PER_SECOND * SECONDS_BETWEEN_COMMANDS) == 0:
-            _command_seconds(bot)
+            _ask_again(bot, turn // (REPLACED_PER_SECOND * SECONDS_BETWEEN_COMMANDS) % COMMANDS)
     return samples
 
 
@@ -63,9 +67,7 @@ def measure(lab, nodes, churn_seconds):
         Slack() as slack,
         Bot(slack, lab.kubeconfig) as bot,
     ):
-        for _ in range(2):
-            _command_seconds(bot)
-        times = [_command_seconds(bot) for _ in range(COMMANDS)]
+        times = [_command_seconds(bot, number) for number in range(COMMANDS + 2)][2:]
         figures = {
             "command": statistics.quantiles(times, n=20, method="inclusive")[-1],
             "serve memory": _memory(bot),

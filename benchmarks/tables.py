@@ -88,3 +88,18 @@ def growth(by_size):
 def in_memory(nodes, figures):
     rows = [[what, _spelled(figures, name)] for name, what in IN_MEMORY.items()]
     return _table(["In memory", _size(nodes)], rows)
+
+
+def open_incidents(number, figures):
+    def row(what, shown, goal, met):
+        return [what, shown, goal, "met" if met else "**missed**"]
+
+    share, calls, told = (figures[name] for name in ("idle share", "idle calls", "all told"))
+    rows = [
+        row("Share of a core, while idle", f"{share:.1%}", "< 5%", share < 0.05),
+        row("Calls to Slack, while idle", str(calls), "0", not calls),
+        row("Until all are told of their end", f"{told:.1f} s", "≤ 30 s", told <= 30),
+    ]
+    return _table(
+        [f"{number} open threads, in {number} channels", "Figure", "Goal", "Result"], rows
+    )

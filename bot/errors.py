@@ -19,11 +19,21 @@ class Outdated(Refused):
 class DeliveryError(Exception):
     """The chat did not take a message or answer a call. `error` is its own code for that."""
 
-    def __init__(self, error: str, *, permanent: bool) -> None:
+    def __init__(
+        self, error: str, *, permanent: bool, unsure: bool = False, wait: float = 0
+    ) -> None:
         super().__init__(error)
         self.error = error
         self.permanent = permanent
         """Whether trying again is useless until a person does something."""
+        self.unsure = unsure
+        """Whether the chat may have taken the message all the same."""
+        self.wait = wait
+        """The seconds before which another try would not be sent."""
+
+
+class MessageGone(DeliveryError):
+    """Someone has deleted the message."""
 
 
 class BadPolicy(Exception):

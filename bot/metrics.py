@@ -27,3 +27,4 @@ LEASE_HELD = Gauge("whypending_lease_held", "1 while this replica holds the Leas
 CACHE_STALE_SECONDS = Gauge(
     "whypending_cache_stale_seconds", "How long the cache has had no contact with the cluster"
 )
+UNREADABLE_RECORDS = Gauge("whypending_unreadable_records", "Records that cannot be read", ["kind"])

@@ -17,6 +17,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 CHANNEL = r"#?[\w.-]{1,80}"
+CHANNEL_ID = r"[CG][A-Z0-9]{1,30}"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -67,6 +68,7 @@ _BotToken = Annotated[SecretStr, _Stripped, _like(r"xox[!-~]+", "a bot token, xo
 _AppToken = Annotated[SecretStr, _Stripped, _like(r"xapp-[!-~]+", "an app-level token, xapp-…")]
 _Url = Annotated[str, AfterValidator(_url)]
 _Channel = Annotated[str, _like(CHANNEL, "a channel's ID or #name")]
+_Route = Annotated[str, _like(rf"\*|{CHANNEL_ID}", "channel IDs such as C012AB3CD, or *")]
 _NamespaceName = Annotated[str, _like(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a namespace's name")]
 _CommandName = Annotated[str, _like(r"/[\w-]{1,31}", "a slash command such as /whypending")]
 _Glob = Annotated[str, _like(r"[a-z0-9*?\[\]!-]+", "namespace globs such as shop,team-*")]
@@ -94,6 +96,8 @@ class Settings(BaseSettings):
     channel: _Channel | None = None
     namespaces: Annotated[tuple[_Glob, ...], NoDecode, _Commas] = ()
     channels: Annotated[tuple[_Channel, ...], NoDecode, _Commas] = ()
+    watch_after: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+    route_channels: Annotated[tuple[_Route, ...], NoDecode, _Commas] = ()
     cluster: str | None = None
     command: _CommandName = "/whypending"
     policy: str | None = None
@@ -110,6 +114,8 @@ class Settings(BaseSettings):
     def _check_pairs(self) -> Self:
         if not (self.slack_app_token or self.slack_signing_secret):
             raise ValueError("Set SLACK_APP_TOKEN (Socket Mode) or SLACK_SIGNING_SECRET (HTTP)")
+        if self.watch_after is not None and not (self.channel or self.route_channels):
+            raise ValueError("WHYPENDING_WATCH_AFTER needs WHYPENDING_CHANNEL")
         if self.argocd_url and not self.argocd_token:
             raise ValueError("WHYPENDING_ARGOCD_URL needs WHYPENDING_ARGOCD_TOKEN")
         if self.argocd_token and not self.argocd_url:

@@ -4,10 +4,12 @@ The bot imports only these names, and `diagnosis.wording`. The package is intern
 other programs should use `whypending explain -o json`.
 """
 
+from diagnosis.causes.focus import Focus
 from diagnosis.causes.health import Health
 from diagnosis.causes.holders import neighbours_namespaces
 from diagnosis.causes.node_table import NodeGroup, Room
 from diagnosis.causes.outlook import Outlook
+from diagnosis.causes.patience import awaits_next_run, waits_by_design
 from diagnosis.causes.quotes import Quote
 from diagnosis.causes.situation import Options
 from diagnosis.causes.summary import ReportedCause
@@ -19,13 +21,13 @@ from diagnosis.model.snapshot import Skipped, Snapshot
 from diagnosis.model.workload import ReplicaSet, Workload
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rollback import RollbackVerdict
-from diagnosis.report import Report, StuckGroup, group_by_cause, group_by_culprit
+from diagnosis.report import Blame, CulpritGroup, Report, group_by_culprit, worst_first
 from diagnosis.simulation.edits import RemedyKind
 from diagnosis.simulation.policy import Footprint, Policy
 from diagnosis.workloads.adapters import WORKLOAD_KINDS, adapter_for, adapter_for_owner
 from diagnosis.workloads.adapters.base import WorkloadAdapter
 from diagnosis.workloads.managers import Manager
-from diagnosis.workloads.owners import lineage, pods_of, subject_of
+from diagnosis.workloads.owners import annotations_for, lineage, pods_of, subject_of
 from diagnosis.workloads.stuck import members_to_examine, stuck_subjects, subjects_down
 from diagnosis.workloads.targets import (
     SUGGESTIONS,
@@ -51,6 +53,9 @@ __all__ = [
     "WORKLOAD_KINDS",
     "AmbiguousTarget",
     "BadTarget",
+    "Blame",
+    "CulpritGroup",
+    "Focus",
     "Footprint",
     "Health",
     "Kind",
@@ -72,7 +77,6 @@ __all__ = [
     "Room",
     "Skipped",
     "Snapshot",
-    "StuckGroup",
     "Target",
     "TargetError",
     "UnknownTarget",
@@ -81,9 +85,10 @@ __all__ = [
     "WorkloadAdapter",
     "adapter_for",
     "adapter_for_owner",
+    "annotations_for",
+    "awaits_next_run",
     "diagnose",
     "from_builtins",
-    "group_by_cause",
     "group_by_culprit",
     "kind_named",
     "lineage",
@@ -99,4 +104,6 @@ __all__ = [
     "subject_of",
     "subjects_down",
     "to_manifest",
+    "waits_by_design",
+    "worst_first",
 ]

@@ -5,8 +5,10 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from diagnosis.causes.culprits.agents import AbsentAgent, FailingAgent
 from diagnosis.causes.culprits.outages import outage_of
 from diagnosis.causes.culprits.trace import traced
+from diagnosis.causes.focus import focus_of
 from diagnosis.causes.health import Health, health_of
 from diagnosis.causes.node_table import node_blockers, node_groups
 from diagnosis.causes.not_created import creation_events
@@ -22,7 +24,7 @@ from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.workload import CronJob, CustomOwner, Workload
 from diagnosis.remedies.advice import Advice, advise
-from diagnosis.report import Report, worst_first
+from diagnosis.report import Blame, Report, worst_first
 from diagnosis.wording import count, joined, listing, sentence
 from diagnosis.workloads.owners import lineage
 from diagnosis.workloads.stuck import members_to_examine, stuck_subjects, subjects_down
@@ -72,6 +74,7 @@ def _about_node(snapshot: Snapshot, node: Node, now: datetime, options: Options)
     def is_affected(report: Report) -> bool:
         pod = snapshot.get(Pod, report.namespace, report.pod or "")
         here = pod is not None and node.name in (pod.spec.node_name, pod.spec.pinned_to)
+        here |= report.blame is not None and report.blame.on_node == node.name
         return not report.healthy and (here or report.culprit in culprits)
 
     subjects = (*stuck_subjects(snapshot), *subjects_down(snapshot))
@@ -94,6 +97,8 @@ def _about_node(snapshot: Snapshot, node: Node, now: datetime, options: Options)
 
 def _report(target: Ref, situation: Situation, assessment: Assessment) -> Report:
     pod, verdicts, stuck = assessment.pod, assessment.verdicts, assessment.stuck
+    culprit, current = assessment.culprit, situation.history.current
+    agents_node = culprit.node if isinstance(culprit, FailingAgent | AbsentAgent) else ""
     summary, causes = summarize(situation, assessment)
     doubts = serious_doubts(situation, assessment)
     advice = advise(situation, assessment, doubts) if situation.options.remedies else Advice()
@@ -111,7 +116,7 @@ def _report(target: Ref, situation: Situation, assessment: Assessment) -> Report
         remedies=advice.remedies,
         unchecked=[sentence(each.message) for each in doubts + minor_doubts(situation, assessment)],
         scheduler_message=scheduler_message(situation, pod) if pod else None,
-        culprit=assessment.culprit.ref if assessment.culprit else None,
+        culprit=culprit.ref if culprit else None,
         subject=situation.top.ref,
         subject_uid=situation.top.metadata.uid,
         health=health_of(situation, assessment.stage, pod),
@@ -122,4 +127,9 @@ def _report(target: Ref, situation: Situation, assessment: Assessment) -> Report
         groups=node_groups(verdicts, scarce) if verdicts else [],
         manager=situation.manager,
         rollback=advice.rollback,
+        revision=current.number if current and situation.last_good else None,
+        blame=Blame(culprit.headline(), culprit.nodes, agents_node)
+        if culprit and culprit.ref != situation.top.ref
+        else None,
+        focus=focus_of(situation.snapshot, verdicts),
     )

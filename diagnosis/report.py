@@ -5,12 +5,13 @@ times are fields, for the reader to turn into ages.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from diagnosis.causes.focus import Focus
 from diagnosis.causes.health import Health
 from diagnosis.causes.node_table import NodeBlocker, NodeGroup
 from diagnosis.causes.outlook import Outlook
@@ -22,7 +23,17 @@ from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rollback import RollbackVerdict
 from diagnosis.workloads.managers import Manager
 
-_INTERNAL = ("edits", "footprint")
+# These are for the bot, and are left out of the JSON.
+_INTERNAL = ("edits", "footprint", "blame", "focus", "revision")
+
+
+class Blame(Struct, frozen=True):
+    """A culprit other than the workload itself, as all that it blocks see it."""
+
+    headline: str
+    nodes: Sequence[str] = ()
+    # Where an agent fails.
+    on_node: str = ""
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -56,15 +67,15 @@ class Report(Struct, frozen=True, kw_only=True):
     manager: Manager | None = None
     # None when there is no earlier revision, or remedies were not asked for.
     rollback: RollbackVerdict | None = None
+    # The number of the current revision, if there is an earlier one.
+    revision: int | None = None
+    blame: Blame | None = None
+    focus: Focus = Focus()
 
     def as_json(self) -> dict[str, object]:
         """Return the fields of `explain -o json`, for msgspec to encode."""
-        remedies = [
-            {name: value for name, value in asdict(remedy).items() if name not in _INTERNAL}
-            for remedy in self.remedies
-        ]
         culprit = self.culprit._asdict() if self.culprit else None
-        return asdict(self) | {"remedies": remedies, "culprit": culprit}
+        return _public(self) | {"remedies": [*map(_public, self.remedies)], "culprit": culprit}
 
     @property
     def stuck(self) -> bool:
@@ -74,6 +85,11 @@ class Report(Struct, frozen=True, kw_only=True):
     def down(self) -> bool:
         """No pod is Pending, and none of those that it wants is ready either."""
         return self.stage == "running" and self.health.wanted > 0 and not self.health.ready
+
+    @property
+    def serves_nothing(self) -> bool:
+        """False for what is not meant to serve, such as a Job."""
+        return bool(self.health.serving) and not self.health.ready
 
     @property
     def healthy(self) -> bool:
@@ -90,14 +106,24 @@ class Report(Struct, frozen=True, kw_only=True):
         return not self.causes and self.outlook is not None and self.outlook.clears is True
 
 
+def _public(value: Struct) -> dict[str, object]:
+    return {name: each for name, each in asdict(value).items() if name not in _INTERNAL}
+
+
 def worst_first(reports: Iterable[Report]) -> list[Report]:
-    return sorted(reports, key=lambda r: (r.health.ready > 0, r.namespace, r.subject.name))
+    return sorted(reports, key=lambda r: (not r.serves_nothing, r.namespace, r.subject.name))
 
 
 class CulpritGroup(NamedTuple):
     culprit: Ref
     # Those that serve nothing come first.
     reports: list[Report]
+
+    @property
+    def summary(self) -> str:
+        first = self.reports[0]
+        blame = next((each.blame for each in self.reports if each.blame), None)
+        return blame.headline if blame and len(self.reports) > 1 else first.summary
 
 
 def group_by_culprit(reports: Iterable[Report]) -> list[CulpritGroup]:
@@ -107,26 +133,7 @@ def group_by_culprit(reports: Iterable[Report]) -> list[CulpritGroup]:
         groups[report.culprit or report.subject].append(report)
 
     def badness(group: CulpritGroup) -> tuple[int, int]:
-        healths = [each.health for each in group.reports if not each.settling]
-        return sum(bool(each.serving) and not each.ready for each in healths), len(healths)
+        blocked = [each for each in group.reports if not each.settling]
+        return sum(each.serves_nothing for each in blocked), len(blocked)
 
     return sorted(map(CulpritGroup._make, groups.items()), key=badness, reverse=True)
-
-
-class StuckGroup(NamedTuple):
-    """Workloads whose first causes are the same."""
-
-    code: str
-    topic: str
-    # Those that serve nothing come first.
-    reports: list[Report]
-
-
-def group_by_cause(reports: Iterable[Report], *, by_topic: bool = True) -> list[StuckGroup]:
-    """Return the largest group first. Without `by_topic`, sharing a code is enough."""
-    groups = defaultdict(list)
-    for report in worst_first(reports):
-        topic = report.causes[0].topic if report.causes and by_topic else ""
-        groups[report.code, topic].append(report)
-    largest_first = sorted(groups.items(), key=lambda group: -len(group[1]))
-    return [StuckGroup(code, topic, members) for (code, topic), members in largest_first]

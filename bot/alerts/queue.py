@@ -51,8 +51,9 @@ class AlertQueue:
         await asyncio.shield(write)
 
     async def waiting(self) -> tuple[QueuedAlert, ...]:
-        stored = await self._store.get(NAME)
-        return stored.record.entries if stored else ()
+        return tuple(
+            entry for stored in await self._store.list() for entry in stored.record.entries
+        )
 
     async def remove(self, done: Collection[QueuedAlert]) -> None:
         def without(waiting: QueueRecord | None) -> QueueRecord | None:
@@ -61,7 +62,8 @@ class AlertQueue:
             )
 
         async with self._writing:
-            await self._store.update(NAME, without)
+            for stored in await self._store.list():
+                await self._store.update(stored.name, without)
 
     async def _write(self, batch: list[QueuedAlert]) -> None:
         duplicates: list[QueuedAlert] = []
@@ -73,5 +75,5 @@ class AlertQueue:
 
         async with self._writing:
             self._next = None
-            await self._store.update(NAME, extended)
+            await self._store.upsert(NAME, extended)
         metrics.ALERTS.labels("duplicate").inc(len(duplicates))

@@ -1,6 +1,7 @@
 """`whypending doctor`: tries what the bot needs, changes nothing, and says what to fix."""
 
 import asyncio
+import logging
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,18 +9,23 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 import httpx
+from msgspec import Struct
 from pydantic import SecretStr
 
+from bot.actions.rollback.record import Attempt
+from bot.alerts.queue import QueueRecord
 from bot.app.exit_status import BAD_INPUT, NO_CLUSTER, OTHER_FAILURE
 from bot.cluster.client import ApiClient, Json
 from bot.cluster.errors import ClusterError, Forbidden, NotFound, NotServed
 from bot.errors import BadPolicy
 from bot.gitops.argocd.api import ArgoCD
 from bot.gitops.errors import ArgoError
+from bot.incidents.record import Incident
 from bot.policy_file import read_policy
 from bot.settings import Settings, SettingsError, load_settings
 from bot.slack.delivery import TIMEOUT, fix_for
 from bot.state.location import StateLocation
+from bot.state.store import RecordStore
 from bot.terminal.safety import escape_controls
 from diagnosis import KINDS
 from diagnosis.wording import count, listing
@@ -28,7 +34,7 @@ _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _USE_CHART = "Grant it as the Helm chart does"
 
 
-Area = Literal["Settings", "Cluster", "RBAC", "Slack", "Argo CD"]
+Area = Literal["Settings", "Cluster", "RBAC", "Records", "Slack", "Argo CD"]
 # There are about a hundred rights to ask about, and the API server should not be flooded.
 _PARALLEL_REVIEWS = 4
 # More would not fit on one line.
@@ -119,7 +125,10 @@ def _check_cluster(settings: Settings | None) -> Iterator[CheckResult]:
         text = "These credentials can read Secrets, which the bot never needs."
         yield CheckResult("note", "RBAC", text, "Run it under the Helm chart's ServiceAccount.")
     if settings:
-        yield _state(api, StateLocation.of(api, settings.state_namespace).namespace)
+        location = StateLocation.of(api, settings.state_namespace)
+        yield (kept := _state(api, location.namespace))
+        if kept.level == "ok":
+            yield from _records(location)
         if settings.rollback_enabled:
             yield _rolling_back(api, settings)
             yield from _suspending_flux(api)
@@ -155,6 +164,22 @@ def _state(api: ApiClient, namespace: str) -> CheckResult:
             "FAIL", "Settings", text, "Create it, or set WHYPENDING_STATE_NAMESPACE."
         )
     return CheckResult("ok", "RBAC", f"It may keep incidents in {namespace}.")
+
+
+def _records(location: StateLocation) -> Iterator[CheckResult]:
+    kinds: dict[str, type[Struct]] = {
+        "alerts": QueueRecord,
+        "incident": Incident,
+        "rollback": Attempt,
+    }
+    logging.getLogger(RecordStore.__module__).disabled = True  # It would say the same.
+    for kind, record_type in kinds.items():
+        store = RecordStore(location, kind, record_type)
+        asyncio.run(store.list())
+        for name in sorted(store.unreadable):
+            text = f"The ConfigMap {name} is damaged, or from a later release. The bot ignores it."
+            fix = f"Upgrade, or run: kubectl -n {location.namespace} delete configmap {name}"
+            yield CheckResult("FAIL", "Records", text, fix)
 
 
 def _rolling_back(api: ApiClient, settings: Settings) -> CheckResult:

@@ -10,10 +10,12 @@ from bot.actions.rollback.follower import RollbackFollower
 from bot.alerts.dispatcher import AlertDispatcher
 from bot.alerts.queue import AlertQueue
 from bot.cluster.errors import ClusterError
+from bot.incidents.diagnoses import Diagnoses
 from bot.incidents.follower import IncidentFollower
 from bot.incidents.observer import Observer
-from bot.incidents.opener import IncidentOpener
 from bot.incidents.thread import IncidentServices
+from bot.incidents.watch import Watch
+from bot.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -29,14 +31,21 @@ _DRAIN_POLL = 0.25
 
 class Leader:
     def __init__(
-        self, services: IncidentServices, queue: AlertQueue, rollbacks: RollbackFollower
+        self,
+        settings: Settings,
+        services: IncidentServices,
+        queue: AlertQueue,
+        rollbacks: RollbackFollower,
     ) -> None:
-        cluster, store = services.cluster, services.store
-        observer = Observer(cluster)
+        cluster = services.cluster
+        diagnoses = Diagnoses(cluster, settings)
+        observer = Observer(cluster, diagnoses)
         self._rollbacks = rollbacks
         self._follower = IncidentFollower(services, observer, rollbacks.has_paused)
-        opener = IncidentOpener(store, self._follower.retry_now)
-        self._dispatcher = AlertDispatcher(cluster, queue, store, observer, opener)
+        opener = self._follower.opener
+        self._dispatcher = AlertDispatcher(cluster, queue, diagnoses, opener)
+        watching = settings.watch_after is not None
+        self._watch = Watch(cluster, settings, diagnoses, opener) if watching else None
         self._dispatched = asyncio.Event()
         self._queue = queue
         self._leading = False
@@ -46,6 +55,7 @@ class Leader:
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(_repeat("admit alerts", self._dispatch, asyncio.Event()))
+                group.create_task(_repeat("watch the cluster", self._look_around, asyncio.Event()))
                 group.create_task(
                     _repeat("follow incidents", self._follower.tick, self._dispatched)
                 )
@@ -68,6 +78,10 @@ class Leader:
 
     async def _follow_rollbacks(self) -> None:
         await self._rollbacks.tick(datetime.now(UTC))
+
+    async def _look_around(self) -> None:
+        if self._watch and await self._watch.tick():
+            self._dispatched.set()
 
     async def _dispatch(self) -> None:
         if await self._dispatcher.tick():

@@ -25,7 +25,7 @@ from bot.app.exit_status import BAD_INPUT
 from bot.app.leader import Leader
 from bot.cluster.client import ApiClient
 from bot.cluster.cluster import Cluster
-from bot.cluster.errors import BadConfig
+from bot.cluster.errors import BadConfig, Slow
 from bot.cluster.workers import Workers
 from bot.errors import BadPolicy, DeliveryError
 from bot.gitops.argocd.api import ArgoCD
@@ -57,6 +57,8 @@ _HTTP_DRAIN_SECONDS = DRAIN_SECONDS / 2
 _BACKLOG = 1024
 # The cache and a diagnosis make many objects and no cycles. Collecting often would delay answers.
 _GC_THRESHOLD = 10_000
+# Longer than an API server takes to restart.
+_UNREACHABLE_SECONDS = 10
 
 
 def serve(policy: str | None = None) -> int:
@@ -85,7 +87,11 @@ async def _run(settings: Settings, cluster: Cluster, state: StateLocation) -> No
 
 
 def _rollbacks(
-    settings: Settings, cluster: Cluster, state: StateLocation, delivery: Delivery
+    settings: Settings,
+    cluster: Cluster,
+    state: StateLocation,
+    delivery: Delivery,
+    incidents: IncidentStore,
 ) -> tuple[RollbackButtons, RollbackFollower]:
     signer = ButtonSigner(settings.slack_bot_token.get_secret_value())
     chat, audit = ActionChat(delivery, signer), AuditLog(cluster.api)
@@ -94,7 +100,7 @@ def _rollbacks(
     follower = RollbackFollower(store, planner, audit, chat)
     service = RollbackService(settings, cluster, store, planner, follower)
     clicks = ClickHandler(settings, signer, chat, audit)
-    return RollbackButtons(delivery, signer, clicks, service), follower
+    return RollbackButtons(delivery, signer, clicks, service, incidents), follower
 
 
 class _Server:
@@ -108,12 +114,12 @@ class _Server:
         self._store = IncidentStore(state)
         self._queue = AlertQueue(state)
         self._lease = Lease(state)
-        buttons, rollback_follower = _rollbacks(settings, cluster, state, delivery)
+        buttons, rollback_follower = _rollbacks(settings, cluster, state, delivery, self._store)
         chat = IncidentChat(delivery, buttons, settings.command)
-        services = IncidentServices(cluster, self._store, chat)
+        services = IncidentServices(cluster, self._store, chat, bool(settings.route_channels))
         self._slack = SlackApp(settings, delivery)
         self._slack.listen(SlashCommand(settings, cluster, CommandThreads(services)), buttons)
-        self._leader = Leader(services, self._queue, rollback_follower)
+        self._leader = Leader(settings, services, self._queue, rollback_follower)
         metrics.CACHE_STALE_SECONDS.set_function(lambda: cluster.cache.stale_for)
 
     async def run_until(self, stop: asyncio.Event) -> None:
@@ -121,7 +127,7 @@ class _Server:
         self._cache.start()
         log.info("started", extra={"port": self._settings.port, "namespace": self._namespace})
         async with asyncio.TaskGroup() as group:
-            jobs = (self._check_token(), self._slack.connect(), self._lead())
+            jobs = (self._check_token(), self._connect(), self._lead())
             tasks = [group.create_task(job) for job in jobs]
             await stop.wait()
             log.info("draining")
@@ -171,6 +177,19 @@ class _Server:
     async def _check_token(self) -> None:
         with suppress(DeliveryError):  # It is logged, with its fix.
             await self._delivery.identify()
+
+    async def _connect(self) -> None:
+        """Slack sends commands to any open socket, so ours stays shut while a peer could do better.
+
+        If the cluster cannot be reached at all, saying so is better than no answer.
+        """
+        cache = self._cache
+        while not cache.ready and not (
+            cache.stale_for >= _UNREACHABLE_SECONDS and not isinstance(cache.error, Slow)
+        ):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(cache.synced(), 1)
+        await self._slack.connect()
 
     async def _lead(self) -> None:
         await self._cache.synced()

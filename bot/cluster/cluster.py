@@ -1,6 +1,7 @@
 """One cluster: its name, its API, its watch cache, and diagnoses of what is in it."""
 
 import asyncio
+from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -59,8 +60,13 @@ class Cluster:
         """Diagnose from objects read just now, or raise `ClusterError`."""
         return await self._diagnose(await self.cache.fresh(ref), ref, "command")
 
-    async def diagnose(self, ref: Ref, purpose: Purpose) -> tuple[Report, ReportContext]:
-        """Diagnose from objects read just now, or else from the cache, saying so."""
+    async def diagnose(
+        self, ref: Ref, purpose: Purpose, namespaces: Collection[str] | None = None
+    ) -> tuple[Report, ReportContext]:
+        """Diagnose from objects read just now, or else from the cache, saying so.
+
+        With `namespaces`, it names nothing outside them.
+        """
         problem: ClusterError | None = None
         async with nullcontext() if purpose == "command" else self._refreshing:
             try:
@@ -69,7 +75,7 @@ class Cluster:
                 snapshot = self.cache.snapshot
                 slow = Slow.after(_FRESH_READ_SECONDS)
                 problem = error if isinstance(error, ClusterError) else slow
-            return await self._diagnose(snapshot, ref, purpose), self.context(problem)
+            return await self._diagnose(snapshot, ref, purpose, namespaces), self.context(problem)
 
     async def diagnose_briefly(
         self, snapshot: Snapshot, ref: Ref, purpose: Purpose = "poll"
@@ -79,7 +85,9 @@ class Cluster:
 
     async def list_stuck(self, snapshot: Snapshot) -> list[Ref]:
         """List every stuck workload, those in hidden namespaces too."""
-        return await self.workers.in_background(lambda: stuck_subjects(snapshot))
+        return await self.workers.in_background(
+            lambda: snapshot.remember("stuck subjects", lambda: stuck_subjects(snapshot))
+        )
 
     async def list_down(self, snapshot: Snapshot) -> list[Ref]:
         """List the workloads that may be named, and whose pods all run without being ready."""
@@ -96,12 +104,20 @@ class Cluster:
             caveat = f"{problem} This answer is from my cache, and may be stale."
         return ReportContext(datetime.now(UTC), self.name, caveat)
 
-    async def _diagnose(self, snapshot: Snapshot, ref: Ref, purpose: Purpose) -> Report:
+    async def _diagnose(
+        self,
+        snapshot: Snapshot,
+        ref: Ref,
+        purpose: Purpose,
+        namespaces: Collection[str] | None = None,
+    ) -> Report:
         if snapshot.lookup(ref) is None:
             raise NotFound(
                 f"{ref.kind} {f'{ref.namespace}/{ref.name}'.lstrip('/')} no longer exists."
             )
         options = replace(self._options, remedies=purpose in ("command", "incident"))
+        if namespaces is not None:
+            options = replace(options, visible=lambda n: n in namespaces and self.visible(n))
 
         def work() -> Report:
             with metrics.DIAGNOSIS_SECONDS.labels(purpose).time():

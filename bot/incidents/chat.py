@@ -1,6 +1,7 @@
 """What incidents need from a chat. They decide what to say and when; the chat decides how.
 
-Whatever sends something raises `DeliveryError` when it gives up.
+Whatever sends something raises `DeliveryError` when it gives up. That is `MessageGone` where the
+message to edit, or to reply to, has been deleted.
 """
 
 from collections.abc import Sequence
@@ -16,11 +17,13 @@ from diagnosis import Report
 
 @dataclass(frozen=True)
 class Findings:
-    """What there is to tell: a full report, or a brief one for each workload of a storm."""
+    """What there is to tell."""
 
-    reports: list[Report]
+    # A brief report for each workload that is stuck, the worst first.
+    stuck: Sequence[Report]
+    # Whole reports, with remedies, for a few of them. A storm has none.
+    examples: Sequence[Report]
     context: ReportContext
-    status: str
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Draft(Protocol):
         """With a `marker`, `Chat.find` can tell later whether the message arrived."""
 
     async def replace(self, message: Posted, *, retry_for: float) -> None:
-        """Overwrite a message. If it can never be edited again, do nothing."""
+        """Overwrite a message. If it is too old to edit, do nothing."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,15 @@ class OfferDraft:
 
 @dataclass(frozen=True)
 class Details:
-    """A thread's replies. A button is alone in the last one, so that it can be overwritten."""
+    """A thread's replies."""
 
     replies: Sequence[Draft]
-    has_button: bool = False
+    # Which of them has the button, and what must stay of it when the button goes.
+    with_button: int | None = None
+    beside_button: str = ""
     offer_failed: bool = False
+    # The titles of the fixes that the thread has now been given.
+    advised: tuple[str, ...] = ()
 
 
 class Chat(Protocol):
@@ -66,11 +73,15 @@ class Chat(Protocol):
 
     async def details(self, incident: Incident, findings: Findings) -> Details: ...
 
-    async def offer(self, report: Report) -> OfferDraft: ...
+    async def offer(self, report: Report, beside: str) -> OfferDraft: ...
 
-    def ending(self, incident: Incident, cluster: str | None, *, with_cause: bool) -> Draft: ...
+    def introduction(self, owners: Sequence[str], runbooks: Sequence[str]) -> Draft: ...
 
-    def button_removed(self, *, ended: bool) -> Draft: ...
+    def ended_head(self, incident: Incident, cluster: str | None) -> Draft: ...
+
+    def timeline(self, incident: Incident, cluster: str | None) -> Draft: ...
+
+    def button_removed(self, beside: str, *, ended: bool) -> Draft: ...
 
     async def find(self, channel: str, marker: str, since: datetime) -> Posted | None: ...
 
@@ -79,13 +90,18 @@ class Requester(Protocol):
     """The person who typed a command, and the channel that they typed it in."""
 
     @property
+    def user(self) -> str: ...
+
+    @property
     def channel(self) -> str: ...
 
     @property
     def channel_name(self) -> str: ...
 
-    async def point_to(self, thread: Posted, report: Report, context: ReportContext) -> None:
-        """Give this person alone a short answer, with a link to the thread."""
+    async def point_to(
+        self, thread: Posted, report: Report, context: ReportContext, *, in_full: bool
+    ) -> None:
+        """Give this person alone an answer, with a link to the thread."""
 
     async def answer_without_thread(
         self, report: Report, context: ReportContext, failure: DeliveryError | None = None

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -11,10 +12,10 @@ from bot.cluster.context import ReportContext
 from bot.cluster.errors import ClusterError, Slow
 from bot.errors import DeliveryError
 from bot.incidents.chat import Findings, Posted, Requester
-from bot.incidents.record import Incident, ThreadState
-from bot.incidents.steps import status_of
+from bot.incidents.record import MOST_SUBJECTS, Incident, ThreadState
 from bot.incidents.thread import IncidentServices, Thread
-from diagnosis import Report
+from bot.state.store import Stored
+from diagnosis import Ref, Report, worst_first
 
 log = logging.getLogger(__name__)
 
@@ -35,76 +36,97 @@ class CommandThreads:
     def __init__(self, services: IncidentServices) -> None:
         self._services = services
         self._store = services.store
-        self._opening: dict[str, asyncio.Future[ThreadState]] = {}
+        self._opening: dict[str, tuple[set[Ref], asyncio.Future[ThreadState]]] = {}
 
-    async def answer(self, requester: Requester, report: Report, context: ReportContext) -> None:
-        name = self._store.name_for(requester.channel, report)
-        if opening := self._opening.get(name):
-            await self._point(requester, report, context, await asyncio.shield(opening))
-            return
-        opening = self._opening[name] = asyncio.get_running_loop().create_future()
-        self._store.answering.add(name)
-        try:
-            await self._answer(name, requester, report, context, opening)
-        finally:
-            del self._opening[name]
-            self._store.answering.discard(name)
-            if not opening.done():
-                opening.set_result(ThreadState())
-
-    async def _answer(
+    async def answer(
         self,
-        name: str,
         requester: Requester,
         report: Report,
         context: ReportContext,
-        opening: asyncio.Future[ThreadState],
+        others: Sequence[Report] = (),
     ) -> None:
+        """`others` are brief reports of further workloads with the same culprit."""
+        key = self._store.name_for(requester.channel, report)
+        while opening := self._opening.get(key):
+            subjects, future = opening
+            state = await asyncio.shield(future)
+            if report.subject in subjects:
+                await self._point(requester, report, context, state, shared=len(subjects) > 1)
+                return
+            if self._opening.get(key) is opening:
+                del self._opening[key]
+        findings = Findings(worst_first([report, *others]), [report], context)
+        future = asyncio.get_running_loop().create_future()
+        mine = self._opening[key] = {each.subject for each in findings.stuck}, future
+        try:
+            await self._answer(requester, findings, future)
+        finally:
+            if self._opening.get(key) is mine:
+                del self._opening[key]
+            if not future.done():
+                future.set_result(ThreadState())
+
+    async def _answer(
+        self, requester: Requester, findings: Findings, opening: asyncio.Future[ThreadState]
+    ) -> None:
+        (report,), context, now = findings.examples, findings.context, datetime.now(UTC)
+        reports = [report, *(each for each in findings.stuck if each is not report)][:MOST_SUBJECTS]
         mine = current = replace(
-            Incident.about([report], requester.channel, datetime.now(UTC)),
+            Incident.about(reports, requester.channel, now),
             channel_name=requester.channel_name,
             pod=report.pod if report.target.startswith("pod/") else None,
-            state=ThreadState(
-                claimed_until=datetime.now(UTC) + _CLAIM, attempted_at=datetime.now(UTC)
-            ),
+            origin="command",
+            asked_by=requester.user,
+            quiet=True,
+            state=ThreadState(claimed_until=now + _CLAIM, attempted_at=now),
         )
-        held_by = name
+        name = self._store.name_for(requester.channel, report)
         try:
             async with asyncio.timeout(_STORE_SECONDS):
-                held_by, current = await self._claim(name, mine, report)
+                name = await self._name(mine, report)
+                stored = await self._claim(name, mine, reports)
+            name, current = stored.name, stored.record
         except (TimeoutError, ClusterError) as error:
             # The answer matters more than the record, which `save_state` tries again to store.
             log.warning("cannot store an incident", extra={"error": str(error) or "timed out"})
             if not isinstance(error, TimeoutError | Slow) and not context.caveat:
                 context = context.with_caveat(_UNFOLLOWED, str(error))
-        if current is mine:
-            await self._open(
-                Thread(self._services, name, mine, ANSWER_RETRY_SECONDS),
-                requester,
-                report,
-                context,
-                opening,
-            )
+        if current is not mine:
+            opening.set_result(await self._once_posted(name, current.state))
+            shared = not current.is_about_one
+            await self._point(requester, report, context, opening.result(), shared=shared)
             return
-        self._store.answering.discard(name)
-        opening.set_result(await self._once_posted(held_by, current.state))
-        await self._point(requester, report, context, opening.result())
+        self._store.answering.add(name)
+        try:
+            thread = Thread(self._services, name, mine, ANSWER_RETRY_SECONDS)
+            await self._open(
+                thread, requester, Findings(findings.stuck, [report], context), opening
+            )
+        finally:
+            self._store.answering.discard(name)
 
-    async def _claim(self, name: str, mine: Incident, report: Report) -> tuple[str, Incident]:
-        """Return the incident that has this subject in this channel: `mine`, if there was none."""
-        # An alert may have been sent to the channel's name.
-        alias = self._store.name_for(mine.channel_name, report)
-        stored = await self._store.get(alias)
-        same_channel = stored and stored.record.state.channel_id in ("", mine.channel)
-        if stored and same_channel and stored.record.covers(report, mine.opened_at):
-            name, current = alias, stored.record
-        else:
-            current = await self._store.open(name, mine, report)
+    async def _name(self, mine: Incident, report: Report) -> str:
+        """Name the incident that has this culprit in this channel, or else a new one."""
+        here = [each for each in await self._store.list() if _same_channel(each.record, mine)]
+        threads = [each for each in here if not each.record.storm]
+        known = next((each for each in threads if each.record.covers(report, mine.opened_at)), None)
+        known = known or next((each for each in threads if each.record.welcomes(report)), None)
+        return known.name if known else self._store.name_for(mine.channel, report, here)
+
+    async def _claim(self, name: str, mine: Incident, reports: list[Report]) -> Stored[Incident]:
+        report, now = reports[0], mine.opened_at
+        stored = await self._store.open(name, mine, reports)
+        if stored.record is mine:
+            return stored
         # A button that was not offered, as in a deny window, may be possible now.
-        may_offer = current is not mine and report.rollback and report.rollback.helps
-        if current.end or may_offer:
-            await self._store.report_again(name)
-        return name, current
+        may_offer = report.rollback and report.rollback.helps
+
+        def asked_again(incident: Incident | None) -> Incident | None:
+            if incident and (incident.end or may_offer):
+                incident = replace(incident, reported_at=now)
+            return incident and replace(incident, sought_at=now)
+
+        return await self._store.update(stored.name, asked_again) or stored
 
     async def _once_posted(self, name: str, state: ThreadState) -> ThreadState:
         """Give another replica a moment to post the thread that it is opening."""
@@ -119,11 +141,10 @@ class CommandThreads:
         self,
         thread: Thread,
         requester: Requester,
-        report: Report,
-        context: ReportContext,
+        findings: Findings,
         opening: asyncio.Future[ThreadState],
     ) -> None:
-        findings = Findings([report], context, status_of([report], context.now))
+        (report,), context = findings.examples, findings.context
         renewal = asyncio.create_task(self._keep_claim(thread))
         try:
             await thread.open(findings)
@@ -155,9 +176,23 @@ class CommandThreads:
                     await self._store.delete(stored)
 
     async def _point(
-        self, requester: Requester, report: Report, context: ReportContext, state: ThreadState
+        self,
+        requester: Requester,
+        report: Report,
+        context: ReportContext,
+        state: ThreadState,
+        *,
+        shared: bool,
     ) -> None:
+        """A shared thread does not have each workload's own evidence."""
         if state.thread_ts:
-            await requester.point_to(Posted(state.channel_id, state.thread_ts), report, context)
+            thread = Posted(state.channel_id, state.thread_ts)
+            await requester.point_to(thread, report, context, in_full=shared)
         else:
             await requester.answer_without_thread(report, context)
+
+
+def _same_channel(incident: Incident, asked: Incident) -> bool:
+    # An alert may have been sent to the channel's name, and not yet have its thread.
+    by_name = not incident.state.channel_id and incident.channel.lstrip("#") == asked.channel_name
+    return by_name or incident.is_in(asked.channel)

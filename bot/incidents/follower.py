@@ -12,19 +12,24 @@ from msgspec.structs import replace
 
 from bot import metrics
 from bot.cluster.errors import ClusterError, Conflict, NotFound
-from bot.errors import DeliveryError
+from bot.errors import DeliveryError, MessageGone
 from bot.incidents.chat import Findings
+from bot.incidents.findings import findings_for
+from bot.incidents.members import closed, regrouped, reopened
 from bot.incidents.observer import Observer
+from bot.incidents.opener import IncidentOpener
 from bot.incidents.record import Incident
-from bot.incidents.steps import Observation, Step, next_step
+from bot.incidents.steps import BOOKKEEPING, EDITS, ENDED, Observation, Step, next_step, strangers
 from bot.incidents.thread import IncidentServices, Thread
 from bot.state.store import Stored
-from diagnosis import Pod, Ref
+from diagnosis import Ref
 
 log = logging.getLogger(__name__)
 
-# Every tick lists all the records, and they fit in one page.
-MOST_INCIDENTS = 500
+# Every tick lists all the records. Past this many, those that have ended are removed early.
+_MANY_RECORDS = 500
+# An incident's news waits for its edit, so only a few edits may wait for Slack at a time.
+_MOST_EDITS = 4
 # For a temporary failure: short, so that the thread is current soon after an outage.
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 5.0
 # For a failure that only a person can fix, such as not_in_channel.
@@ -46,28 +51,32 @@ class IncidentFollower:
         self._services = services
         self._store = services.store
         self._observer = observer
+        self.opener = IncidentOpener(services.store, self._retry_now)
         self._working: dict[str, asyncio.Task[None]] = {}
+        self._editing: set[str] = set()
         self._backoff: dict[str, _Backoff] = {}
         self._draining = False
 
     async def tick(self) -> None:
         """Start a task for each incident, so that none delays another."""
-        incidents = {stored.name: stored for stored in await self._store.list()}
-        self._observer.keep_only(incidents)
-        metrics.OPEN_INCIDENTS.set(sum(not stored.record.end for stored in incidents.values()))
+        # The message that has been out of date for longest gets the next edit.
+        listed = sorted(
+            await self._store.list(), key=lambda s: s.record.state.status_at or s.record.opened_at
+        )
+        incidents = {stored.name: stored for stored in listed}
+        self._observer.begin_round(incidents)
+        metrics.OPEN_INCIDENTS.set(sum(not stored.record.end for stored in listed))
         self._backoff = {name: b for name, b in self._backoff.items() if name in incidents}
         self._working = {name: task for name, task in self._working.items() if not task.done()}
         for name, stored in incidents.items():
             if not (self._draining or name in self._working or self._store.is_busy(name)):
                 self._working[name] = asyncio.create_task(self._follow(stored))
-        ended_first = sorted(
-            incidents.values(), key=lambda s: (not s.record.end, s.record.opened_at)
-        )
-        for stored in ended_first[:-MOST_INCIDENTS]:
-            log.warning("too many incidents, so one is dropped", extra=_fields(stored))
+        told = [stored for stored in listed if stored.record.state.status == ENDED]
+        told = [s for s in told if s.record.end and s.record.state.end_announced]
+        for stored in told[: max(len(listed) - _MANY_RECORDS, 0)]:
             await self._forget(stored)
 
-    def retry_now(self, name: str) -> None:
+    def _retry_now(self, name: str) -> None:
         """Try an incident's failed delivery again now."""
         if name in self._backoff and self._backoff[name].seconds >= _FIRST_REFUSAL_BACKOFF:
             del self._backoff[name]
@@ -75,6 +84,7 @@ class IncidentFollower:
     def abandon(self) -> None:
         """Stop at once: another replica may be about to take over."""
         metrics.OPEN_INCIDENTS.set(0)
+        self._observer.stop()
         for task in self._working.values():
             task.cancel()
 
@@ -102,111 +112,125 @@ class IncidentFollower:
         except (Conflict, NotFound):
             pass  # The record or the workload has just changed, and the next tick will see how.
         except DeliveryError as failure:
-            self._back_off(name, permanent=failure.permanent)
+            self._back_off(name, permanent=failure.permanent, at_least=failure.wait)
         except ClusterError as error:
             log.warning("cannot follow an incident", extra=_fields(listed) | {"error": str(error)})
             self._back_off(name, permanent=False)
         except Exception:
             log.exception("cannot follow an incident", extra=_fields(listed))
             self._back_off(name, permanent=True)
+        finally:
+            self._editing.discard(name)
 
     def _next(self, stored: Stored[Incident], observed: Observation) -> Step | None:
         step = next_step(stored.record, observed, datetime.now(UTC))
-        waiting = time.monotonic() < self._backoff.get(stored.name, _Backoff()).until
-        # The time of an ending is recorded even while Slack cannot be told of it.
-        return None if waiting and step not in (Step.CLOSE, Step.REOPEN) else step
+        if step in BOOKKEEPING:
+            return step
+        if time.monotonic() < self._backoff.get(stored.name, _Backoff()).until:
+            return None
+        if step in EDITS:
+            if stored.name not in self._editing and len(self._editing) >= _MOST_EDITS:
+                return None
+            self._editing.add(stored.name)
+        return step
 
-    def _back_off(self, name: str, *, permanent: bool) -> None:
+    def _back_off(self, name: str, *, permanent: bool, at_least: float = 0) -> None:
         doubled = 2 * self._backoff.get(name, _Backoff()).seconds
         if permanent:
             seconds = min(max(doubled, _FIRST_REFUSAL_BACKOFF), _LONGEST_REFUSAL_BACKOFF)
         else:
             seconds = min(max(doubled, _FIRST_BACKOFF), _LONGEST_BACKOFF)
-        self._backoff[name] = _Backoff(seconds, time.monotonic() + seconds)
+        self._backoff[name] = _Backoff(seconds, time.monotonic() + max(seconds, at_least))
 
     async def _take_step(self, step: Step, stored: Stored[Incident], observed: Observation) -> bool:
         """Take one step, and return whether another may follow at once."""
-        incident = stored.record
+        if step is Step.FORGET:
+            await self._forget(stored)
+            return False
+        if step in BOOKKEEPING:
+            await self._store.replace(stored, await self._changed(step, stored.record, observed))
+            return True
         # One attempt at each delivery: a retry starts from a new look at the cluster.
-        thread = Thread(self._services, stored.name, incident, retry_for=0)
+        thread = Thread(self._services, stored.name, stored.record, retry_for=0)
+        try:
+            sent = await self._send(step, thread, stored, observed)
+        except MessageGone:
+            log.warning("a thread was deleted, so it is posted again", extra=_fields(stored))
+            await thread.start_over()
+            return False
+        self._backoff.pop(stored.name, None)
+        return sent
+
+    async def _changed(self, step: Step, incident: Incident, observed: Observation) -> Incident:
+        now = datetime.now(UTC)
+        if step is Step.HAND_OVER:
+            moved = {incident.state.channel_id or incident.channel: observed.moved}
+            await self.opener.open(moved, "moved", now, quiet=incident.quiet)
+            return replace(
+                incident, gone=incident.gone.union(r.subject_uid for r in observed.moved)
+            )
+        if step is Step.CLOSE:
+            return closed(incident, observed.reports, observed.over_at or now)
+        if step is Step.REOPEN:
+            return reopened(incident, observed.stuck, now)
+        return regrouped(incident, observed.stuck, observed.cleared, now)
+
+    async def _send(
+        self, step: Step, thread: Thread, stored: Stored[Incident], observed: Observation
+    ) -> bool:
+        incident, services = stored.record, self._services
         match step:
-            case Step.CLOSE:
-                await self._store.replace(stored, replace(incident, end=observed.end))
-                return True
-            case Step.REOPEN:
-                await self._store.replace(stored, _reopened(incident, observed))
-                return True
-            case Step.FORGET:
-                await self._forget(stored)
-                return False
             case Step.REMOVE_BUTTON:
                 await thread.remove_button()
             case Step.SHOW_END:
                 await thread.show_end()
             case Step.ANNOUNCE_END:
                 await thread.announce_end()
+            case Step.INTRODUCE:
+                await thread.introduce(*strangers(incident, observed.teams))
             case Step.OPEN_THREAD if incident.end:
                 await self._open(thread, stored, None)
             case _:
-                findings = await self._findings(incident, observed)
-                if not all(report.stuck or report.down for report in findings.reports):
+                findings = await findings_for(
+                    services.cluster, incident, observed.stuck, routed=services.routed
+                )
+                if not all(report.stuck or report.down for report in findings.examples):
                     return False  # The cache is about to catch up with the recovery.
-                await self._post(step, thread, stored, findings)
-        self._backoff.pop(stored.name, None)
+                await self._tell(step, thread, stored, findings)
         return True
 
-    async def _post(
+    async def _tell(
         self, step: Step, thread: Thread, stored: Stored[Incident], findings: Findings
     ) -> None:
-        if step is Step.OPEN_THREAD:
-            await self._open(thread, stored, findings)
-        elif step is Step.REFRESH:
+        if step is Step.REFRESH:
             await thread.refresh(findings)
         elif step is Step.OFFER_AGAIN:
             await thread.offer_again(findings)
-        state = thread.incident.state
-        if state.causes is None and not state.button_ts:
+        else:
+            if step is Step.OPEN_THREAD:
+                await self._open(thread, stored, findings)
             await thread.explain(findings)
 
     async def _open(
         self, thread: Thread, stored: Stored[Incident], findings: Findings | None
     ) -> None:
         incident, now = stored.record, datetime.now(UTC)
-        attempted_at = incident.state.attempted_at
-        if attempted_at and await thread.find(attempted_at):
+        if incident.state.attempted_at and await thread.find():
             return
         # This write fails for all but one of any replicas that believe they hold the Lease.
         thread.incident = replace(incident, state=replace(incident.state, attempted_at=now))
         await self._store.replace(stored, thread.incident)
         await thread.open(findings)
-        metrics.ALERT_SECONDS.observe((datetime.now(UTC) - incident.opened_at).total_seconds())
-
-    async def _findings(self, incident: Incident, observed: Observation) -> Findings:
-        cluster = self._services.cluster
-        if incident.storm:
-            return Findings(list(observed.stuck), cluster.context(), observed.status)
-        ref = incident.subject
-        pod = cluster.cache.snapshot.get(Pod, ref.namespace, incident.pod or "")
-        if pod and pod.status.phase == "Pending" and not pod.deleting:
-            ref = pod.ref
-        report, context = await cluster.diagnose(ref, "incident")
-        return Findings([report], context, observed.status)
+        if incident.origin == "alert":
+            metrics.ALERT_SECONDS.observe((datetime.now(UTC) - incident.opened_at).total_seconds())
 
     async def _forget(self, stored: Stored[Incident]) -> None:
         incident = stored.record
-        if not incident.storm and await self._keep(incident.subject):
+        if incident.is_about_one and await self._keep(incident.subject):
             self._back_off(stored.name, permanent=True)
             return
         with suppress(Conflict):
             await self._store.delete(stored)
-
-
-def _reopened(incident: Incident, observed: Observation) -> Incident:
-    state = incident.state
-    if state.end_announced:
-        state = replace(state, end_announced=False, causes=None, pages=0, update="relapse")
-    since = min(report.health.since or observed.since for report in observed.stuck)
-    return replace(incident, end=None, stuck_since=since, state=state)
 
 
 def _fields(stored: Stored[Incident]) -> dict[str, object]:

@@ -1,115 +1,92 @@
-"""Watches incidents' subjects in the cache, diagnosing no more often than it must."""
+"""Looks at an incident's subjects, and remembers for how long each has been as it is."""
 
-import asyncio
-import time
 from collections.abc import Collection
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from bot.cluster.cluster import Cluster
-from bot.incidents.record import LONGEST_SUMMARY, End, Incident, Subject
-from bot.incidents.steps import Observation, is_blocked, status_of
-from diagnosis import TARGET_KINDS, Ref, Report, Snapshot, adapter_for, pods_of
+from bot.incidents.diagnoses import Diagnoses
+from bot.incidents.members import Standing, is_blocked, must_last, standing_of
+from bot.incidents.record import Incident, Subject
+from bot.incidents.steps import Observation, status_of
+from diagnosis import Pod, Ref, Snapshot
 
-# The more subjects there are, the longer each diagnosis is reused, so the total work is bounded.
-_REUSE_AT_LEAST = 1.5
-_REUSE_PER_SUBJECT = 0.1
-# Kept past its reuse, since the number of diagnoses that are kept sets how long each is reused.
-_KEEP_FACTOR = 2
-
-
-@dataclass(frozen=True)
-class _Diagnosed:
-    report: Report
-    at: float
-    outline: object
+_Standings = dict[str, tuple[Standing, datetime]]
 
 
 class Observer:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, diagnoses: Diagnoses) -> None:
         self._cluster = cluster
-        self._diagnosed: dict[Ref, _Diagnosed] = {}
-        self._observed: dict[str, Observation] = {}
-        self._diagnosing = asyncio.Lock()
+        self._diagnoses = diagnoses
+        self._seen: dict[str, tuple[Observation, _Standings]] = {}
 
-    def keep_only(self, incidents: Collection[str]) -> None:
-        self._observed = {
-            name: observed for name, observed in self._observed.items() if name in incidents
-        }
-        recent = time.monotonic() - _KEEP_FACTOR * self._reuse_for()
-        self._diagnosed = {ref: d for ref, d in self._diagnosed.items() if d.at > recent}
+    def begin_round(self, incidents: Collection[str]) -> None:
+        self._seen = {name: seen for name, seen in self._seen.items() if name in incidents}
+        self._diagnoses.forget_unused()
+        self._diagnoses.advance()
 
-    async def reports(self, snapshot: Snapshot, refs: list[Ref]) -> list[Report]:
-        """Diagnose cheaply, reusing a recent diagnosis where a subject's pods look the same."""
-        outlines = await self._cluster.workers.in_background(
-            lambda: [_outline(snapshot, ref) for ref in refs]
-        )
-        return [await self._report(snapshot, *each) for each in zip(refs, outlines, strict=True)]
-
-    async def _report(self, snapshot: Snapshot, ref: Ref, outline: object) -> Report:
-        # One at a time, so that a subject's incidents in several channels share a diagnosis.
-        async with self._diagnosing:
-            known = self._diagnosed.get(ref)
-            recent = known and time.monotonic() - known.at < self._reuse_for()
-            if not (known and recent and known.outline == outline):
-                report = await self._cluster.diagnose_briefly(snapshot, ref)
-                known = self._diagnosed[ref] = _Diagnosed(report, time.monotonic(), outline)
-            return known.report
+    def stop(self) -> None:
+        self._seen = {}
+        self._diagnoses.clear()
 
     async def look(self, name: str, incident: Incident) -> Observation:
-        cache = self._cluster.cache
-        snapshot, now = cache.snapshot, datetime.now(UTC)
-        watched = incident.subjects if incident.is_live(now) else ()
-        reports = await self.reports(snapshot, [s.ref for s in watched if _exists(snapshot, s)])
-        # Pods that run and crash do not end an incident, but neither do they open it again.
-        stuck = [r for r in reports if r.stuck or (r.down and not incident.end)]
+        snapshot = self._diagnoses.snapshot
+        watched = incident.subjects if incident.is_live(datetime.now(UTC)) else ()
+        targets = {
+            s.uid: target_of(incident, s.ref, snapshot) for s in watched if _exists(snapshot, s)
+        }
+        by_target = await self._diagnoses.of(list(targets.values()))
+        found = {uid: by_target[ref] for uid, ref in targets.items() if ref in by_target}
         now = datetime.now(UTC)
-        status, before = status_of(stuck, now), self._observed.get(name)
-        since = before.since if before and before.status == status else now
-        blocked_since = (before and before.blocked_since) or now
+        before, earlier = self._seen.get(name, (None, {}))
+        standings: _Standings = {}
+        for _, uid in watched:
+            each = found.get(uid)
+            between_runs = each is not None and each.between_runs
+            report = each.report if each else None
+            standing = standing_of(incident, report, between_runs=between_runs)
+            was, since = earlier.get(uid, (standing, now))
+            standings[uid] = standing, since if was is standing else now
+        stuck = [found[uid] for uid, (each, _) in standings.items() if each is Standing.STUCK]
+        followed = {uid: each for uid, each in standings.items() if incident.follows(uid)}
+        leaving = {
+            uid: standing
+            for uid, (standing, since) in followed.items()
+            if standing is not Standing.STUCK and now - since >= must_last(standing, incident)
+        }
+        is_over = not stuck and len(leaving) == len(followed)
+        reports = [each.report for each in stuck]
+        status = status_of(incident, reports)
+        outdated = bool(stuck) and status != incident.state.status
         # If a kind could not be read, a missing object may still exist.
         blind = any(kind in snapshot.unread for kind in {"Pod", *(s.ref.kind for s in watched)})
-        observed = self._observed[name] = Observation(
-            stuck=stuck,
-            end=None if stuck else _end(incident, reports, since),
+        observed = Observation(
+            reports=[each.report for each in found.values()],
+            stuck=reports,
+            teams=[each.team for each in stuck],
+            moved=[found[uid].report for uid, each in leaving.items() if each is Standing.MOVED],
+            cleared=[uid for uid, each in leaving.items() if each is not Standing.MOVED],
+            over_at=max((since for _, since in followed.values()), default=now)
+            if is_over
+            else None,
             status=status,
-            since=since,
-            blocked_since=blocked_since if any(map(is_blocked, stuck)) else None,
-            stale=not cache.reliable or blind,
+            since=before.since if before and before.status == status else now,
+            outdated_since=((before and before.outdated_since) or now) if outdated else None,
+            blocked_since=((before and before.blocked_since) or now)
+            if any(map(is_blocked, reports))
+            else None,
+            stale=not self._cluster.cache.reliable or blind,
         )
+        self._seen[name] = observed, standings
         return observed
 
-    def _reuse_for(self) -> float:
-        return max(_REUSE_AT_LEAST, _REUSE_PER_SUBJECT * len(self._diagnosed))
 
-
-def _outline(snapshot: Snapshot, ref: Ref) -> object:
-    """Summarize a subject and its pods, in far less time than a diagnosis takes."""
-    subject = snapshot.lookup(ref)
-    return subject and (
-        subject.metadata.resource_version,
-        hash(tuple(pod.metadata.resource_version for pod in pods_of(snapshot, subject))),
-    )
+def target_of(incident: Incident, subject: Ref, snapshot: Snapshot) -> Ref:
+    """A pod that someone asked about is followed for as long as it is Pending."""
+    asked = incident.pod and subject == incident.subject
+    pod = snapshot.get(Pod, subject.namespace, incident.pod or "") if asked else None
+    return pod.ref if pod and pod.pending else subject
 
 
 def _exists(snapshot: Snapshot, subject: Subject) -> bool:
     found = snapshot.lookup(subject.ref)
     return found is not None and found.metadata.uid == subject.uid and not found.deleting
-
-
-def _end(incident: Incident, reports: list[Report], at: datetime) -> End:
-    if incident.storm:
-        return End(at, "storm-over")
-    if not reports:
-        return End(at, "deleted")
-    (report,) = reports
-    kind = incident.subject.kind
-    if report.stage == "finished" and (
-        kind not in TARGET_KINDS or adapter_for(kind).runs_to_completion
-    ):
-        return End(at, "finished", report.summary[:LONGEST_SUMMARY])
-    ready, wanted = report.health.ready, report.health.wanted
-    if not wanted:
-        return End(at, "scaled-down")
-    # A pod that is no longer Pending may not be ready yet.
-    return End(at, "running", f"At that moment, {ready} of {wanted} were ready." * (ready < wanted))

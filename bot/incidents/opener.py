@@ -1,63 +1,167 @@
-"""Opens incidents for stuck workloads: one for each, or one for a whole storm."""
+"""Finds the incident of each stuck workload, and opens one for each culprit that has none."""
 
-from collections.abc import Callable
-from datetime import UTC, datetime
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Literal
 
-from bot.incidents.record import MOST_SUBJECTS, Incident, Subject
+from msgspec.structs import replace
+
+from bot.incidents.record import (
+    MOST_IN_A_STORM,
+    MOST_SUBJECTS,
+    Incident,
+    Origin,
+    Subject,
+    is_shared,
+)
 from bot.incidents.store import IncidentStore
 from bot.incidents.storms import is_growing, split_storm
 from bot.state.store import Stored, Unreadable
-from diagnosis import Ref, Report
+from diagnosis import CulpritGroup, Ref, Report, group_by_culprit
 
-Opening = Literal["opened", "storm", "failed"]
+# "storm": it shares a thread with other workloads.
+Opening = Literal["opened", "storm", "repeat", "failed"]
+
+# A repeated alert checks that its thread is still there, which costs an edit.
+_SEEK_EVERY = timedelta(minutes=10)
 
 
 class IncidentOpener:
     def __init__(self, store: IncidentStore, retry_now: Callable[[str], None]) -> None:
-        """`retry_now` is told the name of each incident that is reported again."""
+        """`retry_now` is told the name of each incident that an alert reports again."""
         self._store = store
         self._retry_now = retry_now
+        # Alerts, the watch and other incidents may all report one culprit at the same moment.
+        self._deciding = asyncio.Lock()
 
     async def open(
-        self, channel: str, reports: list[Report], at: datetime, here: list[Stored[Incident]]
+        self,
+        stuck: Mapping[str, Sequence[Report]],
+        origin: Origin,
+        at: datetime,
+        *,
+        quiet: bool = False,
+    ) -> dict[tuple[str, Ref], Opening]:
+        """`stuck` is by channel. Return the outcome for each workload in each channel."""
+        outcomes: dict[tuple[str, Ref], Opening] = {}
+        async with self._deciding:
+            incidents = await self._store.list() if stuck else []
+            for channel, reports in stuck.items():
+                here = [stored for stored in incidents if stored.record.is_in(channel)]
+                new = partial(_new, channel=channel, origin=origin, at=at, quiet=quiet)
+                distinct = list({report.subject: report for report in reports}.values())
+                found = await self._join(distinct, here, origin, quiet=quiet)
+                rest = [report for report in distinct if report.subject not in found]
+                found |= await self._open(rest, here, origin, new)
+                outcomes |= {(channel, subject): how for subject, how in found.items()}
+        return outcomes
+
+    async def _join(
+        self, reports: list[Report], here: list[Stored[Incident]], origin: Origin, *, quiet: bool
     ) -> dict[Ref, Opening]:
-        """`here` holds the channel's incidents. Return the outcome of each workload not in one."""
-        now = datetime.now(UTC)
-        known = {s: i for i in here if i.record.is_live(now) for s in i.record.subjects}
-        new: dict[Ref, Report] = {}
-        relapsed = set()
-        for report in reports:
-            if stored := known.get(Subject.of(report)):
-                self._retry_now(stored.name)
-                if stored.record.end:
-                    relapsed.add(stored.name)
-            else:
-                new.setdefault(report.subject, report)
-        for name in relapsed:
-            await self._store.report_again(name)
-        storm, alone = split_storm(list(new.values()), [stored.record for stored in here], now)
-        await self._add_to_storm(storm, channel, at, here)
-        opened = {report.subject: await self._open_one(report, channel, at) for report in alone}
-        return opened | {report.subject: "storm" for report in storm}
-
-    async def _open_one(self, report: Report, channel: str, at: datetime) -> Opening:
-        name = self._store.name_for(channel, report)
-        try:
-            await self._store.open(name, Incident.about([report], channel, at), report)
-        except Unreadable:
-            return "failed"
-        return "opened"
-
-    async def _add_to_storm(
-        self, reports: list[Report], channel: str, now: datetime, here: list[Stored[Incident]]
-    ) -> None:
+        now, outcomes = datetime.now(UTC), dict[Ref, Opening]()
+        joining: dict[str, list[Report]] = defaultdict(list)
+        member_of = defaultdict(list)
         for stored in here:
-            room = MOST_SUBJECTS - len(stored.record.subjects)
-            if reports and room and is_growing(stored.record, now):
-                joining, reports = Incident.about(reports[:room], channel, now), reports[room:]
-                await self._store.update(stored.name, joining.added_to)
-        for start in range(0, len(reports), MOST_SUBJECTS):
-            storm = Incident.about(reports[start : start + MOST_SUBJECTS], channel, now)
-            name = self._store.name(channel, now.isoformat(), *storm.subject)
-            await self._store.update(name, storm.added_to)
+            for subject in stored.record.subjects:
+                member_of[subject].append(stored)
+        for report in reports:
+            its = member_of[Subject.of(report)]
+            if known := next((s for s in its if s.record.covers(report, now)), None):
+                outcomes[report.subject] = "repeat"
+                joining.setdefault(known.name, [])
+            elif origin in ("watch", "backlog") and any(
+                each.record.follows(report.subject_uid) for each in its
+            ):
+                outcomes[report.subject] = "repeat"  # It is handed over if its new culprit lasts.
+            elif known := next((s for s in here if _takes(s.record, report, now)), None):
+                outcomes[report.subject] = "storm"
+                joining[known.name].append(report)
+        for stored in (each for each in here if each.name in joining):
+            change = partial(_reported, joining[stored.name], origin, quiet, now)
+            if change(stored.record) != stored.record:
+                await self._store.update(stored.name, change)
+            if origin == "alert":
+                self._retry_now(stored.name)
+        return outcomes
+
+    async def _open(
+        self,
+        reports: list[Report],
+        here: list[Stored[Incident]],
+        origin: Origin,
+        new: Callable[..., Incident],
+    ) -> dict[Ref, Opening]:
+        groups, now = _groups(reports), datetime.now(UTC)
+        storm, alone = split_storm(groups, [stored.record for stored in here], now)
+        if origin == "backlog" and len(groups) > 1:
+            storm, alone = groups, []
+        outcomes: dict[Ref, Opening] = {report.subject: "storm" for report in reports}
+        for first, *others in (group.reports for group in alone):
+            incident = new([first, *others][:MOST_SUBJECTS])
+            try:
+                name = self._store.name_for(incident.channel, first, here)
+                await self._store.open(name, incident, [first, *others])
+                outcomes[first.subject] = "opened"
+            except Unreadable:
+                outcomes[first.subject] = "failed"
+        rest = [report for group in storm for report in group.reports]
+        for stored in here:
+            room = MOST_IN_A_STORM - len(stored.record.subjects)
+            if rest and room > 0 and is_growing(stored.record, now):
+                joining, rest = rest[:room], rest[room:]
+                await self._store.update(
+                    stored.name, partial(_reported, joining, origin, True, now)
+                )
+        for start in range(0, len(rest), MOST_IN_A_STORM):
+            summary = new(rest[start : start + MOST_IN_A_STORM], storm=True)
+            name = self._store.name(summary.channel, now.isoformat(), *summary.subject)
+            await self._store.create(name, summary)
+        return outcomes
+
+
+def _new(
+    reports: list[Report],
+    *,
+    channel: str,
+    origin: Origin,
+    at: datetime,
+    quiet: bool,
+    storm: bool = False,
+) -> Incident:
+    return replace(Incident.about(reports, channel, at, storm=storm), origin=origin, quiet=quiet)
+
+
+def _groups(reports: list[Report]) -> list[CulpritGroup]:
+    """A workload that is its own culprit stays alone, even if it blocks others too."""
+    groups = []
+    for culprit, members in group_by_culprit(reports):
+        parts = [[r for r in members if is_shared(r)], *([r] for r in members if not is_shared(r))]
+        groups += [CulpritGroup(culprit, part) for part in parts if part]
+    return groups
+
+
+def _takes(incident: Incident, report: Report, now: datetime) -> bool:
+    if not is_growing(incident, now):
+        return incident.welcomes(report)
+    return is_shared(report) and any(
+        culprit == report.culprit and incident.follows(uid)
+        for uid, culprit in incident.culprits.items()
+    )
+
+
+def _reported(
+    joiners: list[Report], origin: Origin, quiet: bool, now: datetime, incident: Incident | None
+) -> Incident | None:
+    if incident is None:
+        return None
+    incident = replace(incident, quiet=incident.quiet and quiet)
+    if joiners:
+        incident = incident.joined_by(joiners, now)
+    if incident.end:
+        return replace(incident, reported_at=now)
+    due = not incident.sought_at or now - incident.sought_at >= _SEEK_EVERY
+    return replace(incident, sought_at=now) if origin == "alert" and due else incident

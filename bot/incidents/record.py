@@ -1,21 +1,25 @@
-"""The stored record of an incident: one thread, about one workload or about a storm."""
+"""The stored record of an incident: one thread, about one culprit or about a storm of many."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from diagnosis import Ref, Report
+from diagnosis import Ref, Report, group_by_culprit
 
 # A fix that fails within this time is still the same incident to the people in its thread.
 RELAPSE_WINDOW = timedelta(minutes=15)
-# These two keep a record well under a ConfigMap's limit of 1 MiB.
-MOST_SUBJECTS = 2000
+# These keep a record under a ConfigMap's limit of 1 MiB. A storm also stores each one's culprit.
+MOST_SUBJECTS, MOST_IN_A_STORM = 2000, 1000
 LONGEST_SUMMARY = 600
+_MOST_MOMENTS = 12
 
-Ending = Literal["running", "finished", "deleted", "scaled-down", "storm-over"]
-UpdateKind = Literal["cause", "revision", "spread", "relapse"]
+Ending = Literal["running", "finished", "deleted", "scaled-down", "storm-over", "moved"]
+UpdateKind = Literal["cause", "revision", "spread", "relapse", "wider"]
+# What opened it. "moved": a workload of another incident turned out to have this culprit.
+Origin = Literal["alert", "watch", "backlog", "command", "moved"]
 
 
 class Subject(NamedTuple):
@@ -33,6 +37,18 @@ class End(Struct, frozen=True):
     remark: str = ""
 
 
+class Moment(Struct, frozen=True, omit_defaults=True):
+    """An entry of the timeline."""
+
+    at: datetime
+    what: Literal["rollback", "resume", "revision", "wider", "relapse"]
+    # A Slack user's ID.
+    user: str = ""
+    # The workload that was acted on, or the wider culprit.
+    about: Ref | None = None
+    revision: int = 0
+
+
 class ThreadState(Struct, frozen=True, omit_defaults=True):
     """What Slack has been sent so far. Whoever holds the Lease continues from here."""
 
@@ -43,6 +59,10 @@ class ThreadState(Struct, frozen=True, omit_defaults=True):
     channel_id: str = ""
     thread_ts: str = ""
     button_ts: str = ""
+    # What the button's message shows besides the offer, in the chat's own format.
+    beside_button: str = ""
+    # An earlier message whose button is still to be removed, and what is to stay of it.
+    old_button: tuple[str, str] | None = None
     offered_at: datetime | None = None
     # How many offers in a row could not be made, because the cluster or Argo CD failed.
     failed_offers: int = 0
@@ -51,7 +71,13 @@ class ThreadState(Struct, frozen=True, omit_defaults=True):
     status_at: datetime | None = None
     # What the thread has explained. None while the details are still to be posted.
     causes: tuple[str, ...] | None = None
+    explained_at: datetime | None = None
     pages: int = 0
+    # How many of the subjects the replies have named, and the titles of the last fixes shown.
+    listed: int = 0
+    advised: tuple[str, ...] = ()
+    # The owners that were mentioned, and the runbooks that were linked.
+    introduced: frozenset[str] = frozenset()
     update: UpdateKind | None = field(default=None, name="news")
     end_announced: bool = field(default=False, name="ending")
 
@@ -62,57 +88,148 @@ class Incident(Struct, frozen=True, kw_only=True):
     channel: str
     channel_name: str = ""
     subjects: tuple[Subject, ...]
+    # The UIDs of those that have recovered, or have gone to another incident.
+    gone: frozenset[str] = frozenset()
+    # A storm holds workloads of many culprits, because there were too many for a thread each.
     storm: bool = False
+    # None until it is known. Release 0.1.0 stored none.
+    culprit: Ref | None = None
+    # The nodes that the culprit consists of, or ever did.
+    nodes: frozenset[str] = frozenset()
+    # For a storm: each subject's culprit, by its UID.
+    culprits: dict[str, Ref] = {}
+    origin: Origin | None = None
+    asked_by: str = ""
+    # Nobody is mentioned while only a person's question has reported it.
+    quiet: bool = False
     # The pod that a command asked about, which may be stuck for its own reason.
     pod: str | None = None
     opened_at: datetime
     grown_at: datetime | None = None
     stuck_since: datetime
+    stuck_again_since: datetime | None = None
     summary: str
-    # The first cause of each subject when it joined, by which a storm is recognised.
-    codes: tuple[str, ...] = ()
+    history: tuple[Moment, ...] = ()
+    relapses: int = 0
+    # The first subject's latest revision. 0 if it has had only one.
+    revision: int | None = None
     end: End | None = None
     # When it was last seen stuck by an alert or a person, if that needs an action.
     reported_at: datetime | None = None
+    # When an alert or a person last looked for its thread, which someone may have deleted.
+    sought_at: datetime | None = None
     state: ThreadState = field(default=ThreadState(), name="told")
 
     @classmethod
-    def about(cls, reports: list[Report], channel: str, now: datetime) -> "Incident":
-        return cls(
+    def about(
+        cls, reports: Sequence[Report], channel: str, now: datetime, *, storm: bool = False
+    ) -> "Incident":
+        new = cls(
             channel=channel,
             subjects=tuple(map(Subject.of, reports)),
+            storm=storm,
+            revision=reports[0].revision or 0,
             opened_at=now,
             stuck_since=min(report.health.since or now for report in reports),
-            summary=reports[0].summary[:LONGEST_SUMMARY],
-            codes=tuple(sorted({report.code for report in reports})),
+            summary="" if storm else group_by_culprit(reports)[0].summary[:LONGEST_SUMMARY],
         )
+        return new.with_culprits_of(reports)
 
-    def added_to(self, storm: "Incident | None") -> "Incident":
-        """Return the storm with this incident's subjects in it too."""
-        if not storm:
-            return replace(self, storm=True)
+    def with_culprits_of(self, reports: Sequence[Report]) -> "Incident":
+        """Note the culprits that were not yet known."""
+        known = {r.subject_uid: culprit for r in reports if (culprit := culprit_of(r))}
+        if self.storm:
+            return replace(self, culprits=known | self.culprits)
+        if self.culprit or not known:
+            return self
+        first = next(filter(culprit_of, reports))
+        return replace(self, culprit=first.culprit, nodes=frozenset(nodes_of(first)))
+
+    def joined_by(self, reports: Sequence[Report], now: datetime) -> "Incident":
+        uids = {report.subject_uid for report in reports}
+        subjects = dict.fromkeys((*self.subjects, *map(Subject.of, reports)))
         return replace(
-            storm,
-            subjects=tuple(dict.fromkeys(storm.subjects + self.subjects)),
-            codes=tuple(sorted({*storm.codes, *self.codes})),
-            grown_at=self.opened_at,
-            reported_at=self.opened_at,
-        )
+            self,
+            subjects=tuple(subjects)[:MOST_SUBJECTS],
+            gone=self.gone - uids,
+            culprits={uid: ref for uid, ref in self.culprits.items() if uid not in uids},
+            grown_at=now,
+        ).with_culprits_of(reports)
+
+    def with_moment(self, moment: Moment) -> "Incident":
+        """Where there are too many, the oldest that no person caused gives way."""
+        history = [*self.history, moment]
+        if len(history) > _MOST_MOMENTS:
+            history.remove(min(history, key=lambda each: bool(each.user)))
+        return replace(self, history=tuple(history))
 
     @property
     def subject(self) -> Ref:
         return self.subjects[0].ref
+
+    @property
+    def since(self) -> datetime:
+        """When its latest spell began."""
+        return self.stuck_again_since or self.stuck_since
+
+    @property
+    def is_about_one(self) -> bool:
+        return len(self.subjects) == 1 and not self.storm
 
     def reported_since(self, moment: datetime | None) -> bool:
         return bool(self.reported_at and moment and self.reported_at > moment)
 
     def is_in(self, channel: str) -> bool:
         known = (self.channel.removeprefix("#"), self.channel_name, self.state.channel_id)
-        return channel.removeprefix("#") in known
+        return channel.removeprefix("#") in filter(None, known)
 
     def is_live(self, now: datetime) -> bool:
         """Whether it is open, or ended so recently that its thread can be opened again."""
-        return not self.end or (self.end.how != "deleted" and now - self.end.at < RELAPSE_WINDOW)
+        if not self.end:
+            return True
+        return self.end.how != "deleted" and not self.storm and now - self.end.at < RELAPSE_WINDOW
+
+    def follows(self, uid: str) -> bool:
+        """Whether this one of its subjects has been in trouble ever since it joined."""
+        return not self.end and uid not in self.gone
+
+    def blames_like(self, report: Report) -> bool:
+        """Whether it has the report's culprit, perhaps under another name."""
+        if self.storm:
+            return report.culprit is not None and report.culprit == self.culprits.get(
+                report.subject_uid
+            )
+        same = report.culprit is not None and report.culprit == self.culprit
+        return same or not self.nodes.isdisjoint(nodes_of(report))
+
+    def explains(self, report: Report) -> bool:
+        """For one of its subjects: whether that one's trouble belongs in this thread."""
+        uid = report.subject_uid
+        unknown = not (self.culprits.get(uid) if self.storm else self.culprit)
+        if self.follows(uid):
+            # Pods that run and crash keep an incident open, but they do not open it again.
+            in_trouble = report.stuck or report.down
+            return in_trouble and (unknown or not culprit_of(report) or self.blames_like(report))
+        return report.stuck and not self.storm and (unknown or self.blames_like(report))
 
     def covers(self, report: Report, now: datetime) -> bool:
-        return self.is_live(now) and Subject.of(report) in self.subjects
+        return self.is_live(now) and Subject.of(report) in self.subjects and self.explains(report)
+
+    def welcomes(self, report: Report) -> bool:
+        """Whether another workload should join it. One that is its own culprit shares no thread."""
+        own = self.culprit == self.subject or not is_shared(report)
+        return not (self.end or self.storm or own) and self.blames_like(report)
+
+
+def culprit_of(report: Report) -> Ref | None:
+    """Return None unless a cause shows what keeps its pods from starting."""
+    return report.culprit if report.stuck and report.causes else None
+
+
+def is_shared(report: Report) -> bool:
+    """Whether its culprit is one that other workloads can have too."""
+    return culprit_of(report) not in (None, report.subject)
+
+
+def nodes_of(report: Report) -> Sequence[str]:
+    return report.blame.nodes if report.blame else ()

@@ -1,58 +1,76 @@
 """What happens to an incident next. Pure: the record, what is seen and the time decide."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
-from bot.incidents.record import End, Incident, ThreadState, UpdateKind
+from bot.incidents.members import is_blocked, regrouped
+from bot.incidents.record import Incident, ThreadState, UpdateKind, nodes_of
+from bot.incidents.teams import Team
 from diagnosis import Report
 
 # An ended incident's record stays this long, in case Slack cannot be told at once.
 KEPT_FOR = timedelta(hours=1)
 ENDED = "ended"
 # Pods come and go in a rollout, so a new state must last before it is announced.
-_ENDS_AFTER = timedelta(seconds=1)
 _CHANGES_AFTER = timedelta(seconds=2)
 _RELAPSES_AFTER = timedelta(seconds=4)
 # A state that keeps changing is still shown, this often.
 _REFRESH_ANYWAY = timedelta(seconds=30)
+# Workloads that join within this time are named in one reply.
+_JOINERS_EVERY = timedelta(seconds=15)
 # The pauses before a failed offer is made again. Together they are longer than a restart.
 _OFFER_RETRIES = [timedelta(seconds=seconds) for seconds in (5, 15, 60, 180)]
-# The age is edited each minute at first, and then more rarely: (from this age, every), in minutes.
-_AGE_STEPS = ((120, 60), (15, 5), (0, 1))
-# Seconds between refreshes of a pod that does not start.
-_EVENTS_EVERY = 30
 # Records hold digests and topics of these lengths, so they cannot change.
 _DIGEST_LENGTH, _LONGEST_TOPIC = 12, 200
+# Owners and runbooks in one thread. A wide outage must not page the whole company.
+_MOST_INTRODUCED = 20
 
 
 class Step(Enum):
-    OPEN_THREAD = auto()
-    EXPLAIN = auto()
-    OFFER_AGAIN = auto()
-    REFRESH = auto()
+    HAND_OVER = auto()
     CLOSE = auto()
-    REMOVE_BUTTON = auto()
-    SHOW_END = auto()
-    ANNOUNCE_END = auto()
+    REGROUP = auto()
     REOPEN = auto()
     FORGET = auto()
+    OPEN_THREAD = auto()
+    EXPLAIN = auto()
+    INTRODUCE = auto()
+    OFFER_AGAIN = auto()
+    ANNOUNCE_END = auto()
+    REMOVE_BUTTON = auto()
+    REFRESH = auto()
+    SHOW_END = auto()
 
 
-@dataclass(frozen=True)
+# These send nothing, so they go on while Slack fails.
+BOOKKEEPING = (Step.HAND_OVER, Step.CLOSE, Step.REGROUP, Step.REOPEN)
+# Slack allows few edits, for all channels together. So they come after the news.
+EDITS = (Step.REMOVE_BUTTON, Step.REFRESH, Step.SHOW_END)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Observation:
     """An incident's subjects, as the cache has them."""
 
-    stuck: Sequence[Report]
-    end: End | None
+    # Of all that still exist.
+    reports: Sequence[Report] = ()
+    # Those whose trouble is this incident's, and their teams.
+    stuck: Sequence[Report] = ()
+    teams: Sequence[Team] = ()
+    # Those that are due to leave: for another culprit, or (by UID) because they are well or gone.
+    moved: Sequence[Report] = ()
+    cleared: Sequence[str] = ()
+    # Set once nobody is left.
+    over_at: datetime | None = None
     status: str
+    # When `status` was first seen, and since when the first message has shown another.
     since: datetime
-    """When `status` was first seen."""
-    blocked_since: datetime | None
+    outdated_since: datetime | None = None
+    blocked_since: datetime | None = None
     stale: bool = False
 
 
@@ -62,20 +80,52 @@ def next_step(incident: Incident, observed: Observation, now: datetime) -> Step 
         return None
     if incident.end:
         return _after_the_end(incident, incident.end.at, observed, now)
-    steady = now - observed.since
-    if observed.end:
-        return Step.CLOSE if steady >= _ENDS_AFTER and not observed.stale else None
+    if not observed.stale:
+        if observed.moved:
+            return Step.HAND_OVER
+        if observed.over_at:
+            return Step.CLOSE
+        if regrouped(incident, observed.stuck, observed.cleared, now) != incident:
+            return Step.REGROUP
+    if not observed.stuck:
+        return None
     if not state.thread_ts:
         return Step.OPEN_THREAD
-    if state.causes is None:
-        return Step.REMOVE_BUTTON if state.button_ts else Step.EXPLAIN
-    if incident.reported_since(state.offered_at) or _offer_is_due_again(state, now):
+    lasting = not observed.stale and (
+        now - observed.since >= _CHANGES_AFTER
+        or now - (observed.outdated_since or now) >= _REFRESH_ANYWAY
+    )
+    if state.causes is None or (lasting and _has_news(incident, observed, now)):
+        return Step.EXPLAIN
+    if any(strangers(incident, observed.teams)):
+        return Step.INTRODUCE
+    if incident.is_about_one and (
+        incident.reported_since(state.offered_at) or _offer_is_due_again(state, now)
+    ):
         return Step.OFFER_AGAIN
-    if observed.status == state.status or observed.stale:
-        return None
-    shown_for = now - (state.status_at or incident.opened_at)
-    due = state.status == ENDED or steady >= _CHANGES_AFTER or shown_for >= _REFRESH_ANYWAY
-    return Step.REFRESH if due else None
+    if state.old_button:
+        return Step.REMOVE_BUTTON
+    changed = observed.status != state.status and (lasting or state.status == ENDED)
+    # Only an edit shows whether the message is still there.
+    sought = incident.sought_at and incident.sought_at > (state.status_at or incident.opened_at)
+    return Step.REFRESH if changed or sought else None
+
+
+def _has_news(incident: Incident, observed: Observation, now: datetime) -> bool:
+    state = incident.state
+    update = update_for(facts_of(incident, observed.stuck), state.causes or ())
+    too_soon = state.explained_at and now - state.explained_at < _JOINERS_EVERY
+    return update is not None and not (update == "spread" and too_soon)
+
+
+def strangers(incident: Incident, teams: Sequence[Team]) -> tuple[list[str], list[str]]:
+    """Return the owners and the runbooks that the thread is still to be given."""
+    known = incident.state.introduced
+    room = max(_MOST_INTRODUCED - len(known), 0)
+    owners = [] if incident.quiet else [each.owner for each in teams]
+    runbooks = [each.runbook for each in teams]
+    new = [each for each in dict.fromkeys(owners + runbooks) if each and each not in known][:room]
+    return [each for each in new if each in owners], [each for each in new if each in runbooks]
 
 
 def _offer_is_due_again(state: ThreadState, now: datetime) -> bool:
@@ -96,32 +146,24 @@ def _after_the_end(
         return Step.FORGET
     if not state.thread_ts:
         return Step.OPEN_THREAD
-    if state.button_ts:
-        return Step.REMOVE_BUTTON
+    if not state.end_announced:
+        return Step.ANNOUNCE_END
     if state.status != ENDED:
         return Step.SHOW_END
-    return None if state.end_announced else Step.ANNOUNCE_END
+    return Step.REMOVE_BUTTON if state.button_ts or state.old_button else None
 
 
-def is_blocked(report: Report) -> bool:
-    """Whether something is in the way, and its pods are not simply about to start."""
-    return (report.stuck or report.down) and not report.settling
-
-
-def status_of(stuck: Sequence[Report], now: datetime) -> str:
+def status_of(incident: Incident, stuck: Sequence[Report]) -> str:
     """Digest what the first message shows, without numbers that keep changing."""
-    facts: object = sorted(Counter(_cause(report) for report in stuck).items())
-    if len(stuck) == 1:
+    facts: list[object] = [
+        (r.subject, r.serves_nothing, r.culprit, len(nodes_of(r))) for r in stuck
+    ]
+    if incident.is_about_one and stuck:
         (report,) = stuck
-        minutes = int((now - (report.health.since or now)).total_seconds() // 60)
-        every = next((step for start, step in _AGE_STEPS if minutes >= start), 1)
-        age = minutes - minutes % every
-        if report.stage == "not-started":
-            # Its cause may be in events, which the cache lacks: only a refresh reads them.
-            age = int(now.timestamp() // _EVENTS_EVERY)
-        clears = report.outlook and report.outlook.clears
-        facts = (facts, report.health.headline, report.health.serving, report.changes, clears, age)
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:_DIGEST_LENGTH]
+        clears, health = report.outlook and report.outlook.clears, report.health
+        facts += [_cause(report), health.headline, health.serving, report.changes, clears]
+    text = repr((len(incident.subjects), sorted(map(repr, facts))))
+    return hashlib.sha256(text.encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
 class NotableFact(NamedTuple):
@@ -138,14 +180,12 @@ class NotableFact(NamedTuple):
 
 def facts_of(incident: Incident, stuck: Sequence[Report]) -> list[NotableFact]:
     """List the notable facts, the most important first."""
+    if not incident.is_about_one:
+        return [NotableFact("spread", str(len(incident.subjects)))]
     blocked = [report for report in stuck if is_blocked(report)]
-    if incident.storm:
-        causes = [NotableFact("cause", code) for code in sorted({r.code for r in blocked})]
-        return [NotableFact("spread", str(len(incident.subjects))), *causes]
-    revisions = [str(report.rollback.from_revision) for report in blocked if report.rollback]
     return [
         *(NotableFact("cause", _cause(report)) for report in blocked),
-        *(NotableFact("revision", revision) for revision in revisions),
+        *(NotableFact("revision", str(report.revision)) for report in blocked if report.revision),
     ]
 
 

@@ -2,15 +2,17 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import count
 
 from msgspec.structs import replace
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_exponential
 
 from bot.cluster.errors import ClusterError, Rejected
-from bot.incidents.record import Incident
+from bot.incidents.record import Incident, Moment, is_shared
 from bot.state.location import StateLocation
-from bot.state.store import RecordStore, Unreadable
+from bot.state.store import RecordStore, Stored, Unreadable
 from diagnosis import Report
 
 log = logging.getLogger(__name__)
@@ -29,22 +31,39 @@ class IncidentStore(RecordStore[Incident]):
         self.answering: set[str] = set()
         """The incidents whose threads this replica is writing for a command."""
 
-    def name_for(self, channel: str, report: Report) -> str:
-        return self.name(channel.removeprefix("#"), *report.subject, report.subject_uid)
+    def name_for(self, channel: str, report: Report, here: Sequence[Stored[Incident]] = ()) -> str:
+        """Return the name that every replica gives a new incident. `here` are the channel's."""
+        channel = channel.removeprefix("#")
+        key = (*report.subject, report.subject_uid)
+        if report.culprit and is_shared(report):
+            key = ("culprit", *report.culprit)
+        # An earlier incident may have that name, and still have something to say in its thread.
+        taken = {stored.name for stored in here}
+        names = (self.name(channel, *key, *[str(number)] * bool(number)) for number in count())
+        return next(name for name in names if name not in taken)
 
-    async def open(self, name: str, incident: Incident, report: Report) -> Incident:
-        """Store a new incident unless a live one has its subject. Return the stored one."""
+    async def open(
+        self, name: str, incident: Incident, reports: Sequence[Report]
+    ) -> Stored[Incident]:
+        """Store a new incident, or join the one that another replica has just stored."""
 
-        def unless_covered(stored: Incident | None) -> Incident:
-            return stored if stored and stored.covers(report, datetime.now(UTC)) else incident
+        def joined(stored: Incident | None) -> Incident:
+            now = datetime.now(UTC)
+            if not (stored and stored.is_live(now)):
+                return incident
+            new = [report for report in reports if not stored.covers(report, now)]
+            return stored.joined_by(new, now) if new else stored
 
-        current = await self.update(name, unless_covered)
-        return current.record if current else incident
+        current = await self.upsert(name, joined)
+        assert current
+        return current
 
-    async def report_again(self, name: str) -> None:
-        await self.update(
-            name, lambda stored: stored and replace(stored, reported_at=datetime.now(UTC))
-        )
+    async def note(self, uid: str, moment: Moment) -> None:
+        """Add to the timeline of every incident of this workload."""
+        for stored in await self.list():
+            record = stored.record
+            if not record.state.end_announced and any(each.uid == uid for each in record.subjects):
+                await self.update(stored.name, lambda found: found and found.with_moment(moment))
 
     def is_busy(self, name: str) -> bool:
         """Whether this replica knows more about an incident than its record says."""

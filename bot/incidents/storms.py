@@ -1,34 +1,41 @@
-"""Which newly stuck workloads share one thread, because there are too many for one each."""
+"""Which new culprits get a thread each, and which share a summary, as they are too many."""
 
-from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from bot.incidents.record import Incident
-from diagnosis import Report, group_by_cause
+from diagnosis import CulpritGroup
 
-# More threads than this at once would push each other off the screen.
-STORM_SIZE = 10
-# Workloads with one cause count together if their alerts come within this time.
-_BUILDS_OVER = timedelta(minutes=2)
+# More threads than this in so short a time would push each other off the screen.
+_MOST_THREADS, _WINDOW = 9, timedelta(minutes=5)
+# After a summary, there is still room for a few threads.
+_SUMMARY_COUNTS_AS = 5
+# Further room, which only a shared culprit or a bad rollout may take.
+_RESERVE = 3
 # A storm that has not grown for this long takes no more workloads.
 _GROWS_FOR = timedelta(minutes=10)
 
 
 def split_storm(
-    new: list[Report], incidents: list[Incident], now: datetime
-) -> tuple[list[Report], list[Report]]:
-    """Return those of a channel's newly stuck workloads that are part of a storm, and the rest."""
-    if len(new) >= STORM_SIZE:
-        return new, []
-    earlier: Counter[str] = Counter()
-    for incident in incidents:
-        if is_growing(incident, now) or (
-            not incident.end and now - incident.opened_at < _BUILDS_OVER
-        ):
-            earlier.update(dict.fromkeys(incident.codes, STORM_SIZE if incident.storm else 1))
-    groups = group_by_cause(new, by_topic=False)
-    codes = {each.code for each in groups if len(each.reports) + earlier[each.code] >= STORM_SIZE}
-    return [r for r in new if r.code in codes], [r for r in new if r.code not in codes]
+    new: Sequence[CulpritGroup], incidents: Sequence[Incident], now: datetime
+) -> tuple[list[CulpritGroup], list[CulpritGroup]]:
+    """Return those of a channel's new culprits that go into a summary, and those that do not."""
+    recent = [i for i in incidents if i.origin != "command" and now - i.opened_at < _WINDOW]
+    threads = sum(not each.storm for each in recent)
+    room = _MOST_THREADS - threads - _SUMMARY_COUNTS_AS * any(each.storm for each in recent)
+    if len(new) <= room:
+        return [], list(new)
+    urgent = [each for each in new if len(each.reports) > 1 or _is_bad_rollout(each)]
+    alone = urgent[: max(min(_RESERVE, _MOST_THREADS + _RESERVE - threads), 0)]
+    rest = [each for each in new if not any(each is other for other in alone)]
+    # A summary of one would take as much room as its thread.
+    if len(rest) == 1 and not any(is_growing(each, now) for each in incidents) and room > 0:
+        return [], list(new)
+    return rest, alone
+
+
+def _is_bad_rollout(group: CulpritGroup) -> bool:
+    return any(each.changes and each.culprit == each.subject for each in group.reports)
 
 
 def is_growing(incident: Incident, now: datetime) -> bool:

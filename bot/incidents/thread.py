@@ -1,5 +1,6 @@
 """One incident's thread. Each method delivers first, and then records that it did."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from bot.cluster.cluster import Cluster
+from bot.errors import MessageGone
 from bot.incidents.chat import Chat, Draft, Findings, Posted
-from bot.incidents.record import Incident
-from bot.incidents.steps import ENDED, facts_of, update_for
+from bot.incidents.record import Incident, ThreadState
+from bot.incidents.steps import ENDED, facts_of, status_of, update_for
 from bot.incidents.store import IncidentStore
 
 
@@ -18,6 +20,8 @@ class IncidentServices:
     cluster: Cluster
     store: IncidentStore
     chat: Chat
+    # Whether annotations may send threads to their teams' channels.
+    routed: bool
 
 
 class Thread:
@@ -34,90 +38,120 @@ class Thread:
         self.incident = replace(self.incident, state=replace(self.incident.state, **changes))
         await self._services.store.save_state(self.name, self.incident)
 
-    async def find(self, since: datetime) -> bool:
+    async def find(self) -> bool:
         """Use the first message, if an attempt that nobody recorded did post it."""
-        found = await self._chat.find(self.incident.channel, self._marker, since)
+        found = await self._chat.find(self.incident.channel, self._marker, self.incident.opened_at)
         if found:
             await self.save_state(channel_id=found.channel, thread_ts=found.ts)
         return found is not None
 
     async def open(self, findings: Findings | None) -> None:
         """Post the first message. There are no findings if the incident has already ended."""
+        incident, cluster = self.incident, self._services.cluster.name
         draft = (
-            self._chat.head(self.incident, findings) if findings else self._ending(with_cause=True)
+            self._chat.head(incident, findings)
+            if findings
+            else self._chat.ended_head(incident, cluster)
         )
         posted = await draft.post(
-            self.incident.channel, None, retry_for=self._retry_for, marker=self._marker
+            incident.channel, None, retry_for=self._retry_for, marker=self._marker
         )
         await self.save_state(
             channel_id=posted.channel,
             thread_ts=posted.ts,
-            status=findings.status if findings else ENDED,
+            status=status_of(incident, findings.stuck) if findings else ENDED,
             status_at=datetime.now(UTC),
-            end_announced=not findings,
         )
 
+    async def start_over(self) -> None:
+        """The first message has been deleted, so nobody would see what its thread is told."""
+        fresh = ThreadState(introduced=self.incident.state.introduced)
+        self.incident = replace(self.incident, state=fresh)
+        await self.save_state()
+
     async def explain(self, findings: Findings) -> None:
-        """Post the replies that are not yet posted. The last is always posted, for its `ts`."""
+        """Post the replies that are not yet posted."""
+        state, facts = self.incident.state, facts_of(self.incident, findings.stuck)
+        if state.causes is not None:
+            await self.save_state(causes=None, pages=0, update=update_for(facts, state.causes))
+        # A rollback is about the first workload alone, so others that join leave its button.
+        if state.button_ts and not self.incident.state.pages and self.incident.is_about_one:
+            if state.old_button:
+                await self.remove_button()
+            old = state.button_ts, state.beside_button
+            await self.save_state(old_button=old, button_ts="", beside_button="")
         details = await self._chat.details(self.incident, findings)
-        offered_at = None if self.incident.storm else datetime.now(UTC)
-        replies, last = details.replies, ""
-        for number in range(min(self.incident.state.pages, max(0, len(replies) - 1)), len(replies)):
-            last = await self._reply(replies[number])
-            if number + 1 < len(replies):
+        offered_at, replies = datetime.now(UTC), details.replies
+        for number in range(self.incident.state.pages, len(replies)):
+            ts = await self._reply(replies[number])
+            if number == details.with_button:
+                await self.save_state(
+                    pages=number + 1, button_ts=ts, beside_button=details.beside_button
+                )
+            elif number + 1 < len(replies):
                 await self.save_state(pages=number + 1)
+        facts += facts_of(self.incident, findings.examples)
         await self.save_state(
-            causes=tuple(fact.key for fact in facts_of(self.incident, findings.reports)),
+            causes=tuple(dict.fromkeys(fact.key for fact in facts)),
+            explained_at=datetime.now(UTC),
             pages=0,
             update=None,
-            button_ts=last if details.has_button else "",
+            listed=len(self.incident.subjects),
+            advised=details.advised,
             offered_at=offered_at,
             failed_offers=int(details.offer_failed),
         )
 
+    async def introduce(self, owners: Sequence[str], runbooks: Sequence[str]) -> None:
+        await self._reply(self._chat.introduction(owners, runbooks))
+        await self.save_state(introduced=self.incident.state.introduced.union(owners, runbooks))
+
     async def offer_again(self, findings: Findings) -> None:
         """Add the button if it can now be offered, or replace it with the reason if it is not."""
-        offer = await self._chat.offer(findings.reports[0])
-        offered_at = max(datetime.now(UTC), self.incident.reported_at or findings.context.now)
         state = self.incident.state
+        offer = await self._chat.offer(findings.examples[0], state.beside_button)
+        offered_at = max(datetime.now(UTC), self.incident.reported_at or findings.context.now)
         if offer.failed:  # A button that is there stays: a click checks everything again.
             await self.save_state(offered_at=offered_at, failed_offers=state.failed_offers + 1)
             return
         ts = state.button_ts
-        if offer.message and ts:
-            await self._edit(ts, offer.message)
-            ts = ts if offer.has_button else ""
-        elif offer.message and offer.has_button:
+        if offer.message and ts and not await self._edit_reply(ts, offer.message):
+            ts = ""
+        if offer.message and offer.has_button and not ts:
             ts = await self._reply(offer.message)
-        await self.save_state(button_ts=ts, offered_at=offered_at, failed_offers=0)
+        ts = ts if offer.has_button or not offer.message else ""
+        beside = state.beside_button if ts else ""
+        await self.save_state(
+            button_ts=ts, beside_button=beside, offered_at=offered_at, failed_offers=0
+        )
 
     async def refresh(self, findings: Findings) -> None:
-        """Bring the first message up to date, and plan a reply if something important is new."""
-        state = self.incident.state
-        await self._edit(state.thread_ts, self._chat.head(self.incident, findings))
-        latest = update_for(facts_of(self.incident, findings.reports), state.causes or ())
-        owed = {"update": latest, "causes": None} if latest else {}
-        await self.save_state(status=findings.status, status_at=datetime.now(UTC), **owed)
+        await self._edit(self.incident.state.thread_ts, self._chat.head(self.incident, findings))
+        at = max(datetime.now(UTC), self.incident.sought_at or findings.context.now)
+        await self.save_state(status=status_of(self.incident, findings.stuck), status_at=at)
 
     async def remove_button(self) -> None:
-        replacement = self._chat.button_removed(ended=self.incident.end is not None)
-        await self._edit(self.incident.state.button_ts, replacement)
-        await self.save_state(button_ts="")
+        state = self.incident.state
+        ts, beside = state.old_button or (state.button_ts, state.beside_button)
+        ended = self.incident.end is not None
+        await self._edit_reply(ts, self._chat.button_removed(beside, ended=ended))
+        if state.old_button:
+            await self.save_state(old_button=None)
+        else:
+            await self.save_state(button_ts="", beside_button="")
 
     async def show_end(self) -> None:
-        await self._edit(self.incident.state.thread_ts, self._ending(with_cause=True))
+        draft = self._chat.ended_head(self.incident, self._services.cluster.name)
+        await self._edit(self.incident.state.thread_ts, draft)
         await self.save_state(status=ENDED)
 
     async def announce_end(self) -> None:
-        await self._reply(self._ending(with_cause=False))
+        await self._reply(self._chat.timeline(self.incident, self._services.cluster.name))
         await self.save_state(end_announced=True)
 
     @property
     def _marker(self) -> str:
         return f"{self.name}@{self.incident.opened_at.timestamp()}"
-
-    def _ending(self, *, with_cause: bool) -> Draft:
-        return self._chat.ending(self.incident, self._services.cluster.name, with_cause=with_cause)
 
     async def _reply(self, draft: Draft) -> str:
         state = self.incident.state
@@ -125,3 +159,11 @@ class Thread:
 
     async def _edit(self, ts: str, draft: Draft) -> None:
         await draft.replace(Posted(self.incident.state.channel_id, ts), retry_for=self._retry_for)
+
+    async def _edit_reply(self, ts: str, draft: Draft) -> bool:
+        """Return False if someone has deleted it."""
+        try:
+            await self._edit(ts, draft)
+        except MessageGone:
+            return False
+        return True

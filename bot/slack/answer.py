@@ -4,102 +4,96 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from bot.cluster.context import ReportContext
-from bot.slack import blocks
-from bot.slack.blocks import Block, Message, bold, clip, code, escape
-from diagnosis import NodeGroup, Ref, Remedy, Report
-from diagnosis.wording import count, duration, listing, quoted
+from bot.slack import blocks, remedies
+from bot.slack.blocks import IN_CHANNEL, Block, Message, bold, escape
+from bot.slack.evidence import evidence
+from bot.slack.prose import fitted, sentences, shortened
+from diagnosis import Ref, Report
 
-# These limits keep a thread readable on a phone. `whypending explain` prints everything.
-_MOST_GROUPS = 8
-_MOST_LINES = 6
-_LONGEST_LINE = 900
-_LONGEST_SUMMARY = 1800
-_LONGEST_CODE_LINE = 200
-_MOST_BULLETS = 20
-_MOST_EVENTS = 3
-_MOST_NODE_NAMES = 3
-_BAR = 10
+# What is stuck must leave room for why.
+_LONGEST_NAME, _LONGEST_CLUSTER, _LONGEST_STATE = 80, 30, 45
+_LONGEST_CAVEAT = 900
+# Slack's markup for the age, the light, and the marks between the parts.
+_ROOM_FOR_AGE = 66
 
 
 def label(ref: Ref) -> str:
     return f"{ref.namespace}/{ref.name}" if ref.namespace else str(ref)
 
 
+def in_cluster(cluster: str | None) -> str:
+    return f" in {escape(cluster, _LONGEST_CLUSTER)}" if cluster else ""
+
+
 def title(ref: Ref, cluster: str | None) -> str:
-    return bold(label(ref)) + (f" in {escape(cluster)}" if cluster else "")
+    return bold(label(ref), _LONGEST_NAME) + in_cluster(cluster)
 
 
 def caveat(context: ReportContext) -> list[Block]:
-    return blocks.sections(f"⚠️ {escape(context.caveat, _LONGEST_LINE)}") if context.caveat else []
+    return blocks.sections(f"⚠️ {escape(context.caveat, _LONGEST_CAVEAT)}") if context.caveat else []
 
 
-def status(report: Report, now: datetime) -> str:
-    """Say what is stuck, for how long, and whether the workload still serves."""
+def status(report: Report, since: datetime | None = None) -> str:
+    """Return mrkdwn that says what is stuck, since when, and whether the workload still serves."""
     health = report.health
-    age = f" for {duration(now - health.since)}" if health.since and report.stuck else ""
-    return f"{health.headline}{age}. {health.serving}".strip()
+    since = (since or health.since) if report.stuck else None
+    age = f" since {blocks.age(since)}" if since else ""
+    parts = escape(health.headline, _LONGEST_STATE), escape(health.serving, _LONGEST_STATE)
+    return f"{parts[0]}{age}. {parts[1]}".strip()
 
 
-def head(report: Report, context: ReportContext, footer: str = "") -> Message:
-    """Return the channel's message. `footer` is mrkdwn, and says where the details are."""
-    state = status(report, context.now)
-    # A healthy pod does not mean that its workload is healthy.
-    asked = report.subject._replace(name=report.target.partition("/")[2])
-    about = report.subject if report.stuck or report.target.startswith("node/") else asked
-    name = f"{_light(report)} {title(about, context.cluster)}"
-    lines = [f"{name}: {escape(state, _LONGEST_LINE)}", escape(report.summary, _LONGEST_SUMMARY)]
-    if report.remedies:
-        lines.append(_best(report.remedies[0]))
-    small = [escape(report.subject.kind + f" {report.subject.name}" * (about != report.subject))]
-    if report.pod and report.pod != about.name:
-        small.append(f"pod {code(report.pod)}")
-    if footer:
-        small.append(footer)
-    # With nothing Pending there may be no thread, so the one command goes here.
-    step = report.remedies[0] if report.remedies and not report.stuck else None
-    commands = (
-        [b for c in step.commands for b in blocks.command(c)] if step and step.only_inspects else []
+def head(
+    report: Report, context: ReportContext, footer: str = "", since: datetime | None = None
+) -> Message:
+    """Return the channel's message. `footer` is mrkdwn. `since` is when the incident began."""
+    about, names = _about(report), report.focus.short_names
+    why, _ = _why(report, context)
+    lines = [f"{light(report)} {title(about, context.cluster)}: {status(report, since)}", why]
+    lines += [remedies.one_line(each, names) for each in report.remedies[:1]]
+    body = blocks.sections("\n".join(filter(None, lines)))
+    if report.remedies and not has_details(report):
+        body += [block for line in report.remedies[0].commands for block in blocks.command(line)]
+    health = report.health
+    text = f"{light(report)} {label(about)}: {health.headline}. {health.serving} {report.summary}"
+    return blocks.message(shortened(text, names), body + caveat(context) + blocks.context(footer))
+
+
+def has_details(report: Report) -> bool:
+    """With nothing Pending there is no thread, unless a remedy must be shown with its risk."""
+    return report.stuck or not all(remedy.only_inspects for remedy in report.remedies)
+
+
+def best_fix(report: Report) -> list[Block]:
+    names = report.focus.short_names
+    return [block for each in report.remedies[:1] for block in remedies.whole(each, names)]
+
+
+def the_rest(report: Report, context: ReportContext, *, after_summary: bool = False) -> list[Block]:
+    """Return the evidence and the other fixes. The reader has had the head, or the summary."""
+    names = report.focus.short_names
+    said = (
+        sentences(shortened(report.summary, names)) if after_summary else _why(report, context)[1]
     )
-    body = (
-        blocks.sections("\n".join(lines))
-        + commands
-        + caveat(context)
-        + blocks.context(" · ".join(small))
-    )
-    return blocks.message(f"{_light(report)} {label(about)}: {state} {report.summary}", body)
+    others = [
+        block
+        for number, remedy in enumerate(report.remedies[1:], start=2)
+        for block in remedies.whole(remedy, names, f"{number}.")
+    ]
+    return blocks.divided(evidence(report, context.now, said), others)
 
 
-def thread_head(report: Report, context: ReportContext) -> Message:
-    return head(report, context, "Evidence and commands are in the thread." * report.stuck)
-
-
-def details(
-    report: Report, now: datetime, *, before: Sequence[Block] = (), after: Sequence[Block] = ()
-) -> list[Message]:
-    """Return the thread's replies: the evidence, then each remedy. None if all is well."""
+def details(report: Report, context: ReportContext, offer: Sequence[Block] = ()) -> list[Message]:
+    """Return the replies for a thread that has no button. `offer` says why it has none."""
     if not (report.stuck or report.causes):
         return []
-    evidence = [
-        *_bullets("Why", [cause.message for cause in report.causes]),
-        *_nodes(report),
-        *_bullets("What changed", report.changes),
-        *_bullets("Notes", report.notes),
-        *_bullets("Not checked", report.unchecked),
-        *_quotes(report, now),
-    ]
-    remedies = [
-        block
-        for number, remedy in enumerate(report.remedies, start=1)
-        for block in _remedy(number, remedy)
-    ]
-    body = [*before]
-    for part in (evidence, remedies, after):
-        if part:
-            body += [blocks.divider(), *part] if body else part
-    return blocks.paginate(f"Evidence and fixes for {label(report.subject)}", body)
+    return pages(report, blocks.divided(best_fix(report), the_rest(report, context), offer))
 
 
-def _light(report: Report) -> str:
+def pages(report: Report, body: Sequence[Block]) -> list[Message]:
+    return blocks.paginate(f"Fixes and evidence for {label(report.subject)}", body)
+
+
+def light(report: Report) -> str:
     if report.healthy:
         return "🟢"
     clears = report.outlook.clears if report.outlook else None
@@ -108,82 +102,18 @@ def _light(report: Report) -> str:
     return "🟡" if clears or about_to_start or still_serves else "🔴"
 
 
-def _proof(remedy: Remedy) -> str:
-    if remedy.verified:
-        return " ✔ fits in simulation"
-    return "" if remedy.only_inspects else " (not verified)"
+def _about(report: Report) -> Ref:
+    # A healthy pod does not mean that its workload is healthy.
+    asked = report.subject._replace(name=report.target.partition("/")[2])
+    return report.subject if report.stuck or report.target.startswith("node/") else asked
 
 
-def _best(remedy: Remedy) -> str:
-    heading = "Trade-off" if remedy.tradeoff else "Best fix" if remedy.verified else "Next step"
-    return f"*{heading}:* {escape(remedy.title, _LONGEST_LINE)}{_proof(remedy)}"
-
-
-def _remedy(number: int, remedy: Remedy) -> list[Block]:
-    # The risk comes first: it must be read before the command is copied.
-    name = f"{number}. {'Trade-off: ' * remedy.tradeoff}{remedy.title}"
-    lines = [f"{bold(name, _LONGEST_LINE)}{_proof(remedy)}"]
-    if remedy.risk:
-        lines.append(("" if remedy.only_inspects else "Risk: ") + escape(remedy.risk))
-    if remedy.unproved:
-        lines.append(escape(remedy.unproved))
-    commands = [block for line in remedy.commands for block in blocks.command(line)]
-    return blocks.sections("\n".join(lines)) + commands
-
-
-def _bullets(heading: str, items: Sequence[str]) -> list[Block]:
-    lines = [f"• {escape(item, _LONGEST_LINE)}" for item in items[:_MOST_BULLETS]]
-    if len(items) > _MOST_BULLETS:
-        lines.append(f"• and {len(items) - _MOST_BULLETS} more, which `whypending explain` lists")
-    return blocks.sections("\n".join([f"*{heading}*", *lines])) if lines else []
-
-
-def _nodes(report: Report) -> list[Block]:
-    """Group similar nodes. A wide table would wrap on a phone, so each fact has a line."""
-    if not report.groups:
-        return []
-    shown, rest = report.groups[:_MOST_GROUPS], report.groups[_MOST_GROUPS:]
-    lines = [line for group in shown for line in _group(group)]
-    if rest:
-        others = sum(len(group.nodes) for group in rest)
-        reasons = listing((blocker for group in rest for blocker in group.blockers), _MOST_LINES)
-        lines.append(count(others, "other node"))
-        lines.append(clip(f"  ✗ mixed reasons: {reasons or 'not enough room'}", _LONGEST_LINE))
-    total = sum(len(group.nodes) for group in report.groups)
-    heading = bold(count(total, "node")) + (", the nearest to fitting first" * (len(shown) > 1))
-    return blocks.sections(heading) + blocks.preformatted(lines)
-
-
-def _group(group: NodeGroup) -> list[str]:
-    first, *others = group.nodes
-    lines = [
-        f"{first} and {len(others)} like it"
-        if len(others) >= _MOST_NODE_NAMES
-        else ", ".join(group.nodes)
-    ]
-    if room := group.room:
-        # Only a node with enough gets a full bar.
-        filled = _BAR if room.share >= 1 else min(_BAR - 1, round(room.share * _BAR))
-        bar = "█" * filled + "░" * (_BAR - filled)
-        free = f"{'up to ' * bool(others)}{room.free} {room.resource} free"
-        lines.append(f"  {bar} {free}, {room.wanted} wanted")
-    lines += [
-        f"  ✗ {clip(blocker, _LONGEST_CODE_LINE)}" for blocker in group.blockers[:_MOST_LINES]
-    ]
-    if len(group.blockers) > _MOST_LINES:
-        lines.append(f"  ✗ and {len(group.blockers) - _MOST_LINES} more")
-    return [*lines, "  ✔ fits"] if group.fits else lines
-
-
-def _quotes(report: Report, now: datetime) -> list[Block]:
-    lines = []
-    for event in report.events[:_MOST_EVENTS]:
-        facts = [event.source, f"{event.count} times" * (event.count > 1)]
-        facts.append(f"{duration(now - event.at)} ago" if event.at else "")
-        source = ", ".join(filter(None, facts))
-        origin = clip(f"{event.reason} ({source})" if source else event.reason, _LONGEST_CODE_LINE)
-        lines.append(f"{origin}: {quoted(event.message, _LONGEST_LINE)}")
-    said = report.scheduler_message
-    if said and all(event.message != said for event in report.events[:_MOST_EVENTS]):
-        lines.append(f"PodScheduled: {quoted(said, _LONGEST_LINE)}")
-    return blocks.sections("*Kubernetes says*") + blocks.preformatted(lines) if lines else []
+def _why(report: Report, context: ReportContext) -> tuple[str, list[str]]:
+    """Return as much of the summary as the channel has room for, and its whole sentences."""
+    names, health = report.focus.short_names, report.health
+    others = [title(_about(report), context.cluster)]
+    others += [escape(each, _LONGEST_STATE) for each in (health.headline, health.serving)]
+    others += [remedies.one_line(each, names) for each in report.remedies[:1]]
+    room = IN_CHANNEL - _ROOM_FOR_AGE - sum(map(len, others))
+    outlook = report.outlook.message if report.outlook else ""
+    return fitted(shortened(report.summary, names), shortened(outlook, names), room)

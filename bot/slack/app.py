@@ -5,13 +5,10 @@ import logging
 import re
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from aiohttp import web
 from slack_bolt import BoltResponse
 from slack_bolt.adapter.aiohttp import to_aiohttp_response
-from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncBoltRequest
 from slack_bolt.authorization import AuthorizeResult
 from slack_bolt.listener.async_listener_start_handler import AsyncListenerStartHandler
@@ -23,19 +20,15 @@ from bot.slack import blocks, private_messages
 from bot.slack.buttons import RollbackButtons
 from bot.slack.commands import SlashCommand
 from bot.slack.delivery import Delivery
+from bot.slack.overview import DETAILS
 from bot.slack.requester import SlackRequester
 from bot.slack.rollback_messages import RESUME, ROLLBACK
+from bot.slack.socket import Socket
 
 log = logging.getLogger(__name__)
 
-# Pings show a dead socket, and commands are lost until it is replaced.
-_PING_SECONDS = 5
-
-
-def _proxy_for(url: str) -> str | None:
-    """The SDK's own choice ignores NO_PROXY."""
-    parts = urlsplit(url)
-    return None if proxy_bypass(parts.hostname or "") else getproxies().get(parts.scheme)
+# Slack gives these in place of a private conversation's name.
+_NO_NAMES = ("privategroup", "directmessage")
 
 
 class _RunningListeners(AsyncListenerStartHandler):
@@ -52,7 +45,7 @@ class SlackApp:
     def __init__(self, settings: Settings, delivery: Delivery) -> None:
         self._settings = settings
         self._delivery = delivery
-        self._socket: AsyncSocketModeHandler | None = None
+        self._socket: Socket | None = None
         self._running = _RunningListeners()
 
         # Bolt's own would call auth.test before the first ack, and fail it during a Slack outage.
@@ -73,27 +66,37 @@ class SlackApp:
         self._bolt.listener_runner.listener_start_handler = self._running
 
     def listen(self, commands: SlashCommand, buttons: RollbackButtons) -> None:
+        def requester_of(body: dict[str, Any]) -> SlackRequester:
+            channel = body.get("channel") or {
+                "id": body["channel_id"],
+                "name": body.get("channel_name"),
+            }
+            name = "" if channel.get("name") in _NO_NAMES else channel.get("name") or ""
+            user = body.get("user_id") or body["user"]["id"]
+            return SlackRequester(
+                self._delivery, buttons, user, channel["id"], name, body["response_url"]
+            )
+
         @self._bolt.command(self._settings.command)
         async def on_command(ack: AsyncAck, body: dict[str, Any]) -> None:
             await ack()
-            where = body["channel_id"], body.get("channel_name", "")
-            requester = SlackRequester(
-                self._delivery, buttons, body["user_id"], *where, body["response_url"]
-            )
-            await commands.run(requester, body.get("text", ""))
+            await commands.run(requester_of(body), body.get("text", ""))
 
         @self._bolt.action(re.compile(rf"^{private_messages.CHOOSE}-\d+$"))
         async def on_choice(ack: AsyncAck, body: dict[str, Any], action: dict[str, Any]) -> None:
             await ack()
-            where = body["channel"]["id"], body["channel"].get("name", "")
-            requester = SlackRequester(
-                self._delivery, buttons, body["user"]["id"], *where, body["response_url"]
-            )
+            requester = requester_of(body)
             with suppress(DeliveryError):
                 await requester.reply_privately(
                     blocks.message(f"Looking at {action['value']}."), replace=True
                 )
             await commands.run(requester, action["value"])
+
+        @self._bolt.action(re.compile(rf"^{DETAILS}-\d+$"))
+        async def on_details(ack: AsyncAck, body: dict[str, Any], action: dict[str, Any]) -> None:
+            await ack()
+            target, _, namespace = action["value"].partition(" ")
+            await commands.run(requester_of(body), target, others_in=namespace)
 
         @self._bolt.action(ROLLBACK)
         async def on_rollback(ack: AsyncAck, body: dict[str, Any]) -> None:
@@ -122,10 +125,9 @@ class SlackApp:
     async def connect(self) -> None:
         """Open the socket, if there is to be one, retrying for as long as it takes."""
         if token := self._settings.slack_app_token:
-            self._socket = AsyncSocketModeHandler(
-                self._bolt, token.get_secret_value(), ping_interval=_PING_SECONDS
+            self._socket = Socket(
+                self._bolt, token.get_secret_value(), self._settings.slack_api_url
             )
-            self._socket.client.proxy = _proxy_for(self._settings.slack_api_url)
             await self._socket.client.connect()  # type: ignore[no-untyped-call]
             log.info("connected to Slack in Socket Mode")
 

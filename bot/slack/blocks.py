@@ -23,8 +23,8 @@ _DIALOG_TITLE, _DIALOG_TEXT, _DIALOG_BUTTON, _BUTTON_LABEL = 100, 300, 30, 75
 MESSAGE_LIMIT = 9000
 # Leaves room for the block around it.
 _LONGEST_COMMAND = MESSAGE_LIMIT - 500
-# A notification shows no more than this.
-FALLBACK_LIMIT = 700
+# About one screen of a phone. No notification, and no first message of a thread, is longer.
+IN_CHANNEL = 500
 # Escaping makes text up to five times longer, and one piece must fit a section.
 _PIECE = 580
 
@@ -51,13 +51,13 @@ def _entities(text: str) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    return text if len(text) <= limit else text[: max(limit - 1, 0)] + "…"
 
 
 def escape(text: str, limit: int | None = None) -> str:
     """Return mrkdwn that shows this text on one line, and cannot ping, link or format."""
     markup = _entities(_MARKERS.sub(lambda marker: _LOOKALIKES[marker[0]], _printable(text)))
-    return re.sub(r"&\w*…$", "…", clip(markup, limit)) if limit else markup
+    return re.sub(r"&\w*…$", "…", clip(markup, limit)) if limit is not None else markup
 
 
 def bold(text: str, limit: int | None = None) -> str:
@@ -75,6 +75,12 @@ def code(text: str) -> str:
 def clock(moment: datetime) -> str:
     """Return mrkdwn that shows a time of day in each reader's own time zone."""
     return f"<!date^{int(moment.timestamp())}^{{time}}|{moment.astimezone(UTC):%H:%M} UTC>"
+
+
+def age(since: datetime) -> str:
+    """Return mrkdwn such as "7:03 (12 minutes ago)", which Slack keeps current without an edit."""
+    fallback = f"{since.astimezone(UTC):%H:%M} UTC"
+    return f"<!date^{int(since.timestamp())}^{{time}} ({{ago}})|{fallback}>"
 
 
 def _mrkdwn(markup: str) -> Block:
@@ -123,6 +129,11 @@ def divider() -> Block:
     return {"type": "divider"}
 
 
+def divided(*parts: Sequence[Block]) -> list[Block]:
+    """Join the parts that are not empty, with a line between them."""
+    return [block for part in filter(None, parts) for block in (divider(), *part)][1:]
+
+
 def preformatted(lines: Iterable[str]) -> list[Block]:
     """Return code blocks for reading, such as a table or a quotation."""
     pieces = (
@@ -168,13 +179,18 @@ def button(
     return element | ({"style": style} if style else {}) | ({"confirm": dialog} if dialog else {})
 
 
+def beside(markup: str, element: Block) -> Block:
+    """Return one short section with a button next to it."""
+    return {"type": "section", "text": _mrkdwn(markup), "accessory": element}
+
+
 def actions(*buttons: Block) -> Block:
     return {"type": "actions", "elements": list(buttons)}
 
 
 def message(text: str, blocks: Sequence[Block] = ()) -> Message:
     """Return a message that notifies with `text`, and shows it too if there are no blocks."""
-    return Message(escape(text, FALLBACK_LIMIT), tuple(blocks or sections(escape(text))))
+    return Message(escape(text, IN_CHANNEL), tuple(blocks or sections(escape(text))))
 
 
 def paginate(text: str, blocks: Iterable[Block]) -> list[Message]:

@@ -4,20 +4,31 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, Literal
 
-from bot.actions.buttons import ButtonSigner, Click
+from bot.actions.buttons import ButtonSigner, ButtonValue, Click
 from bot.actions.clicks import Action, ClickHandler
 from bot.actions.rollback.offer import NoOffer, Offer
 from bot.actions.rollback.service import RollbackService
 from bot.cluster.errors import ClusterError
 from bot.errors import INTERNAL_FAILURE, DeliveryError
+from bot.incidents.chat import Posted
+from bot.incidents.record import Moment
+from bot.incidents.store import IncidentStore
 from bot.slack import blocks, rollback_messages
-from bot.slack.blocks import Block
+from bot.slack.blocks import Block, Message
 from bot.slack.delivery import Delivery
 from diagnosis import Ref, Report
 
 log = logging.getLogger(__name__)
+
+_KEPT = "kept-"
+
+
+def kept(body: Sequence[Block]) -> list[Block]:
+    """Mark blocks that share a message with the button, and stay when it is replaced."""
+    return [block | {"block_id": f"{_KEPT}{number}"} for number, block in enumerate(body)]
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,7 @@ class RollbackButtons:
     signer: ButtonSigner
     clicks: ClickHandler
     rollbacks: RollbackService
+    incidents: IncidentStore
 
     async def offer(self, report: Report, *, threaded: bool) -> OfferBlocks:
         """Return the button, or why there is none. Without a thread there is never a button."""
@@ -46,10 +58,10 @@ class RollbackButtons:
             return OfferBlocks(rollback_messages.no_button(INTERNAL_FAILURE))
 
     async def on_rollback(self, body: dict[str, Any]) -> None:
-        await self._on_click(self.rollbacks.rollback_action, body)
+        await self._on_click(self.rollbacks.rollback_action, "rollback", body)
 
     async def on_resume(self, body: dict[str, Any]) -> None:
-        await self._on_click(self.rollbacks.resume_action, body)
+        await self._on_click(self.rollbacks.resume_action, "resume", body)
 
     def _shown(self, offer: Offer | NoOffer, *, threaded: bool) -> OfferBlocks:
         if isinstance(offer, NoOffer):
@@ -62,24 +74,41 @@ class RollbackButtons:
         button = rollback_messages.offer(offer, self.signer.sign(offer.button))
         return OfferBlocks(button, has_button=True)
 
-    async def _on_click(self, action: Action, body: dict[str, Any]) -> None:
-        place = body.get("message", {}) | body["container"]
+    async def _on_click(
+        self, action: Action, what: Literal["rollback", "resume"], body: dict[str, Any]
+    ) -> None:
+        place, value = (
+            body.get("message", {}) | body["container"],
+            body["actions"][0].get("value", ""),
+        )
         thread = place.get("thread_ts") or place["message_ts"]
-        click = Click(body["user"]["id"], body["channel"]["id"], thread)
-        failure = await self.clicks.handle(action, body["actions"][0].get("value", ""), click)
+        click, at = Click(body["user"]["id"], body["channel"]["id"], thread), datetime.now(UTC)
+        failure = await self.clicks.handle(action, value, click)
         if not failure:
+            button = ButtonValue.parse(value)
+            assert button
+            moment = Moment(at, what, click.user, button.workload, button.revision)
+            with suppress(ClusterError):  # The audit log has it too.
+                await self.incidents.note(button.uid, moment)
             return
         if failure.outdated:
-            await self._renew(failure.outdated, click.channel, place["message_ts"])
-        with suppress(DeliveryError):
-            answer = rollback_messages.refusal(failure.text, failure.command)
-            await self.delivery.respond(body["response_url"], answer)
+            beside = [b for b in place.get("blocks", ()) if b.get("block_id", "").startswith(_KEPT)]
+            await self._renew(failure.outdated, Posted(click.channel, place["message_ts"]), beside)
+        await self._tell(click, rollback_messages.refusal(failure.text, failure.command), body)
 
-    async def _renew(self, workload: Ref, channel: str, ts: str) -> None:
+    async def _tell(self, click: Click, answer: Message, body: dict[str, Any]) -> None:
+        """An answer through `response_url` lands in the channel, where nobody is looking."""
+        try:
+            await self.delivery.whisper(click.channel, click.thread, click.user, answer)
+        except DeliveryError:
+            with suppress(DeliveryError):
+                await self.delivery.respond(body["response_url"], answer)
+
+    async def _renew(self, workload: Ref, message: Posted, beside: list[Block]) -> None:
         """Replace an outdated button with what can be offered now."""
         with suppress(DeliveryError, ClusterError):
             report = await self.rollbacks.cluster.diagnose_fresh(workload)
             current = await self.offer(report, threaded=True)
             if current.blocks and not current.failed:
-                message = blocks.message("Rollback", current.blocks)
-                await self.delivery.update(channel, ts, message, retry_for=0)
+                renewed = blocks.message("Rollback", [*beside, *current.blocks])
+                await self.delivery.update(message.channel, message.ts, renewed, retry_for=0)

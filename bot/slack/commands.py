@@ -9,11 +9,21 @@ from bot.cluster.cluster import Cluster
 from bot.cluster.errors import ClusterError, Forbidden
 from bot.errors import INTERNAL_FAILURE, DeliveryError
 from bot.incidents.commands import CommandThreads
+from bot.incidents.record import is_shared
 from bot.settings import Settings
 from bot.slack import answer, overview, parsing, private_messages
 from bot.slack.blocks import Message
 from bot.slack.requester import SlackRequester
-from diagnosis import WORKLOAD_KINDS, Ref, Target, TargetError, UnknownTarget, spelled
+from diagnosis import (
+    WORKLOAD_KINDS,
+    Ref,
+    Report,
+    Snapshot,
+    Target,
+    TargetError,
+    UnknownTarget,
+    spelled,
+)
 from diagnosis.wording import agree, count, listing
 
 log = logging.getLogger(__name__)
@@ -25,11 +35,14 @@ class SlashCommand:
         self._cluster = cluster
         self._threads = threads
 
-    async def run(self, requester: SlackRequester, text: str) -> None:
-        """Answer, or else tell the person why not."""
+    async def run(self, requester: SlackRequester, text: str, others_in: str | None = None) -> None:
+        """Answer, or else tell the person why not.
+
+        With `others_in`, a namespace or "" for all, workloads that share the culprit are included.
+        """
         apology: Message | None = None
         try:
-            outcome = await self._answer(requester, text)
+            outcome = await self._answer(requester, text, others_in)
         except TargetError as error:
             outcome, apology = (
                 "no_target",
@@ -58,10 +71,13 @@ class SlashCommand:
         who = {"user": requester.user, "channel": requester.channel}
         log.info("command handled", extra=who | {"outcome": outcome, "seconds": round(seconds, 3)})
 
-    async def _answer(self, requester: SlackRequester, text: str) -> str:
+    async def _answer(self, requester: SlackRequester, text: str, others_in: str | None) -> str:
         settings = self._settings
         if not settings.answers_in(requester.channel, requester.channel_name):
-            refusal = "I am not allowed to answer in this channel: see WHYPENDING_CHANNELS."
+            refusal = (
+                "I am not allowed to answer in this channel: see WHYPENDING_CHANNELS. A private"
+                f" channel must be listed by its ID, and this one's is {requester.channel}."
+            )
             await requester.reply_privately(private_messages.problem(refusal))
             return "wrong_channel"
         match parsing.parse(text):
@@ -72,18 +88,25 @@ class SlashCommand:
                 await self._list(requester, namespace)
                 return "listed"
             case target:
-                await self._explain(requester, target)
+                await self._explain(requester, target, others_in)
                 return "answered"
 
-    async def _explain(self, requester: SlackRequester, target: Target) -> None:
+    async def _explain(
+        self, requester: SlackRequester, target: Target, others_in: str | None
+    ) -> None:
         ref = await self._cluster.cache.find(target, self._cluster.visible)
         report, context = await self._cluster.diagnose(ref, "command")
         if ref.kind == "Node" and report.subject != ref:
             # A thread follows one workload, and a node may affect many.
-            await requester.post(answer.head(report, context), answer.details(report, context.now))
+            await requester.post(answer.head(report, context), answer.details(report, context))
             return
         if report.stuck:
-            await self._threads.answer(requester, report, context)
+            others = []
+            if others_in is not None and is_shared(report):
+                stuck = await self._stuck(self._cluster.cache.snapshot, others_in)
+                others = [r for r in stuck if r.culprit == report.culprit and is_shared(r)]
+            others = [each for each in others if each.subject != report.subject]
+            await self._threads.answer(requester, report, context, others)
             return
         if ref != report.subject:
             # People ask about an old pod when it is the new one that is stuck.
@@ -95,10 +118,15 @@ class SlashCommand:
                 trouble = whole.health.headline if whole.stuck else "no ready pod"
                 state = f"Its {whole.subject.kind} has {trouble}."
                 context = context.with_caveat(state, f"Ask: {ask}")
-        # A remedy that changes something is shown only together with its risk.
-        inspects = all(remedy.only_inspects for remedy in report.remedies)
-        replies = [] if inspects else answer.details(report, context.now)
+        replies = answer.details(report, context) if answer.has_details(report) else []
         await requester.post(answer.head(report, context), replies)
+
+    async def _stuck(self, snapshot: Snapshot, namespace: str) -> list[Report]:
+        cluster = self._cluster
+        refs = [r for r in await cluster.list_stuck(snapshot) if namespace in ("", r.namespace)]
+        shown = (ref for ref in refs if cluster.visible(ref.namespace))
+        reports = [await cluster.diagnose_briefly(snapshot, ref, "list") for ref in shown]
+        return [report for report in reports if report.stuck]
 
     async def _list(self, requester: SlackRequester, namespace: str) -> None:
         visible = self._cluster.visible
@@ -110,14 +138,9 @@ class SlashCommand:
         known = "Namespace" in snapshot.unread or snapshot.lookup(Ref("Namespace", "", namespace))
         if namespace and not known:
             raise UnknownTarget(f"There is no namespace {namespace}.")
-        stuck = [
-            r for r in await self._cluster.list_stuck(snapshot) if namespace in ("", r.namespace)
-        ]
-        shown = [ref for ref in stuck if visible(ref.namespace)]
-        reports = [await self._cluster.diagnose_briefly(snapshot, ref, "list") for ref in shown]
-        reports = [report for report in reports if report.stuck]
-        omissions = []
-        if hidden := len(stuck) - len(shown):
+        reports, omissions = await self._stuck(snapshot, namespace), []
+        stuck = [] if namespace else await self._cluster.list_stuck(snapshot)
+        if hidden := sum(not visible(ref.namespace) for ref in stuck):
             are = agree(hidden, "is", "are")
             omissions.append(
                 f"{count(hidden, 'workload')} {are} stuck in namespaces hidden from me."
@@ -128,6 +151,5 @@ class SlashCommand:
         down = [
             r for r in await self._cluster.list_down(snapshot) if namespace in ("", r.namespace)
         ]
-        command = self._settings.command
-        head = overview.head(reports, context, command, namespace=namespace, down=down)
-        await requester.post(head, overview.details(reports, context))
+        head = overview.head(reports, context, namespace=namespace, down=down)
+        await requester.post(head, overview.details(reports))

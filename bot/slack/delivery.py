@@ -11,13 +11,20 @@ from typing import Any, TypeVar
 import aiohttp
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
-from tenacity import AsyncRetrying, retry_if_exception, stop_before_delay, wait_exponential
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception,
+    stop_before_delay,
+    wait_exponential,
+)
 
 from bot import metrics
-from bot.errors import DeliveryError
+from bot.errors import DeliveryError, MessageGone
 from bot.incidents.chat import Posted
 from bot.settings import Settings
 from bot.slack.blocks import Message
+from bot.slack.unconfirmed import Unconfirmed
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -37,6 +44,9 @@ _CLOCK_SKEW = 60
 # Slack's advice for the size of one page.
 _HISTORY_PAGE = 200
 _MARKER = "whypending_incident"
+_POST, _EDIT = "chat.postMessage", "chat.update"
+_HELD_BACK = "earlier_post_unconfirmed"
+_GONE = {"message_not_found", "thread_not_found", "cannot_reply_to_message"}
 _THROTTLED = {"ratelimited", "rate_limited"}
 _PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
 _INVITE = "Invite the bot to the channel with /invite."
@@ -104,6 +114,7 @@ class Delivery:
             lambda: RateLimiter(*_POST_RATE)
         )
         self._updates = RateLimiter(*_EDIT_RATE)
+        self._unconfirmed = Unconfirmed()
 
     async def identify(self) -> dict[str, Any]:
         """Check the token, and learn the workspace's address for links."""
@@ -136,14 +147,41 @@ class Delivery:
             body["thread_ts"] = thread_ts
         if marker:
             body["metadata"] = {"event_type": _MARKER, "event_payload": {"id": marker}}
-        reply = await self._write("chat.postMessage", self._channels[channel], body, retry_for)
+        post, limiter = (channel, thread_ts or marker or message.text), self._channels[channel]
+
+        async def attempt() -> dict[str, Any]:
+            if wait := self._unconfirmed.wait_for(post):
+                raise DeliveryError(_HELD_BACK, permanent=False, wait=wait)
+            if post in self._unconfirmed:
+                # There are few tries, so none is spent while Slack is down altogether.
+                await self._request("auth.test", None)
+            try:
+                return await limiter.run(lambda: self._request(_POST, limiter, json=body))
+            except DeliveryError as failure:
+                if failure.unsure:
+                    self._unconfirmed.add(post)
+                    failure.wait = self._unconfirmed.wait_for(post)
+                raise
+
+        reply = await _retry(attempt, retry_for, _POST, channel)
+        self._unconfirmed.confirm(post)
         return Posted(reply.get("channel", channel), reply["ts"])
+
+    async def whisper(self, channel: str, thread_ts: str, user: str, message: Message) -> None:
+        """Show a message in a thread, to one person. It is tried once."""
+        body = {"channel": channel, "thread_ts": thread_ts, "user": user, **_content(message)}
+        method = "chat.postEphemeral"
+        await _retry(lambda: self._request(method, None, json=body), 0, method, channel)
 
     async def update(
         self, channel: str, ts: str, message: Message, *, retry_for: float = _RETRY_SECONDS
     ) -> None:
         body = {"channel": channel, "ts": ts, **_content(message)}
-        await self._write("chat.update", self._updates, body, retry_for)
+
+        async def attempt() -> dict[str, Any]:
+            return await self._updates.run(lambda: self._request(_EDIT, self._updates, json=body))
+
+        await _retry(attempt, retry_for, _EDIT, channel)
 
     async def find(self, channel: str, marker: str, since: datetime) -> Posted | None:
         """Look for a post whose outcome is unknown. Without a history scope, none is found."""
@@ -185,14 +223,6 @@ class Delivery:
 
         await _retry(attempt, _RETRY_SECONDS, "response_url")
 
-    async def _write(
-        self, method: str, limiter: RateLimiter, body: dict[str, Any], retry_for: float
-    ) -> dict[str, Any]:
-        async def attempt() -> dict[str, Any]:
-            return await limiter.run(lambda: self._request(method, limiter, json=body))
-
-        return await _retry(attempt, retry_for, method, body["channel"])
-
     async def _request(
         self, method: str, limiter: RateLimiter | None, **request: Any
     ) -> dict[str, Any]:
@@ -200,8 +230,9 @@ class Delivery:
             reply = await self.client.api_call(method, **request)
         except SlackApiError as failure:
             response = failure.response
-        except (aiohttp.ClientError, TimeoutError):
-            raise DeliveryError("unreachable", permanent=False) from None
+        except (aiohttp.ClientError, TimeoutError) as failure:
+            sent = not isinstance(failure, aiohttp.ClientConnectorError)
+            raise DeliveryError("unreachable", permanent=False, unsure=sent) from None
         else:
             return reply.data if isinstance(reply.data, dict) else {}
         # For a body that is not JSON, the SDK hands over aiohttp's response instead of its own.
@@ -214,7 +245,8 @@ class Delivery:
             wait = str(response.headers.get("Retry-After", ""))
             limiter.pause(int(wait) if wait.isdecimal() else 1)
         passing = throttled or status >= 500 or error in _PASSING or (status == 200 and not code)
-        raise DeliveryError(error, permanent=not passing)
+        kind = MessageGone if error in _GONE else DeliveryError
+        raise kind(error, permanent=not passing, unsure=passing and not throttled)
 
 
 def open_session() -> aiohttp.ClientSession:
@@ -232,6 +264,8 @@ async def _retry(
         try:
             return await attempt()
         except DeliveryError as failure:
+            if failure.error == _HELD_BACK:
+                raise
             metrics.DELIVERY_FAILURES.labels(failure.error).inc()
             fields = {"method": method, "channel": channel, "error": failure.error}
             if failure.permanent:
@@ -240,9 +274,14 @@ async def _retry(
                 log.warning("Slack failed for now", extra=fields)
             raise
 
+    def pause(state: RetryCallState) -> float:
+        failure = state.outcome and state.outcome.exception()
+        usual = wait_exponential(multiplier=_FIRST_PAUSE, max=_LONGEST_PAUSE)(state)
+        return max(usual, failure.wait if isinstance(failure, DeliveryError) else 0)
+
     retrying = AsyncRetrying(
         retry=retry_if_exception(lambda e: isinstance(e, DeliveryError) and not e.permanent),
-        wait=wait_exponential(multiplier=_FIRST_PAUSE, max=_LONGEST_PAUSE),
+        wait=pause,
         stop=stop_before_delay(retry_for),
         reraise=True,
     )

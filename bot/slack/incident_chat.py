@@ -1,19 +1,23 @@
 """Slack as incidents see it: their `Chat`."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from bot.cluster.context import ReportContext
 from bot.errors import DeliveryError
 from bot.incidents.chat import Details, Draft, Findings, OfferDraft, Posted
-from bot.incidents.record import Incident
-from bot.slack import answer, blocks, overview, updates
-from bot.slack.blocks import Message
-from bot.slack.buttons import OfferBlocks, RollbackButtons
+from bot.incidents.record import Incident, Subject, UpdateKind
+from bot.slack import answer, blocks, overview, shared, updates
+from bot.slack.blocks import Message, code
+from bot.slack.buttons import OfferBlocks, RollbackButtons, kept
 from bot.slack.delivery import Delivery
-from diagnosis import Report
+from bot.slack.prose import shortened
+from diagnosis import RemedyKind, Report
 
 # No later attempt could edit such a message, and the incident must go on without it.
-_PAST_EDITING = {"message_not_found", "cant_update_message", "edit_window_closed"}
+_PAST_EDITING = {"cant_update_message", "edit_window_closed"}
 
 
 @dataclass(frozen=True)
@@ -45,36 +49,76 @@ class IncidentChat:
         self._command = command
 
     def head(self, incident: Incident, findings: Findings) -> Draft:
-        reports, context = findings.reports, findings.context
-        if not incident.storm:
-            return self._draft(answer.thread_head(reports[0], context))
-        recovered = len(incident.subjects) - len(reports)
-        return self._draft(overview.head(reports, context, self._command, recovered=recovered))
+        stuck, context = findings.stuck, findings.context
+        left = len(incident.subjects) - len(stuck)
+        if incident.storm:
+            backlog = incident.origin == "backlog" and not incident.grown_at
+            return self._draft(overview.head(stuck, context, recovered=left, backlog=backlog))
+        if incident.is_about_one:
+            return self._draft(answer.head(findings.examples[0], context, since=incident.since))
+        return self._draft(shared.head(stuck, findings.examples, context, left))
 
     async def details(self, incident: Incident, findings: Findings) -> Details:
+        state, stuck = incident.state, findings.stuck
+        if incident.is_about_one:
+            return await self._about_one(findings.examples[0], findings.context, state.update)
+        told = state.advised if state.update == "spread" else ()
+        if state.update == "spread":
+            new = set(incident.subjects[state.listed :])
+            if not (stuck := [each for each in stuck if Subject.of(each) in new]):
+                return Details([], advised=told)
         if incident.storm:
-            before = updates.preface(incident.state.update, "")
-            pages = overview.details(findings.reports, findings.context, before=before)
+            before = updates.preface(state.update)
+            pages = overview.details(stuck, before=before, after_head=not before)
             return Details([*map(self._draft, pages)])
-        (report,) = findings.reports
-        offer = await self._buttons.offer(report, threaded=True)
-        before = updates.preface(incident.state.update, report.summary)
-        after = () if offer.has_button else offer.blocks
-        pages = answer.details(report, findings.context.now, before=before, after=after)
-        if offer.has_button:
-            pages.append(_offer_message(report, offer))
-        return Details([*map(self._draft, pages)], offer.has_button, offer.failed)
+        what = shared.headline(stuck) if state.update in ("wider", "relapse") else ""
+        fixes = shared.what_to_do(findings.examples, told)
+        ask = code(f"{self._command} {answer.label(stuck[0].subject)}")
+        hint = blocks.context(f"For one workload's own fixes and evidence: {ask}" * (not told))
+        body = updates.preface(state.update, what)
+        body += blocks.divided(*fixes[:1], shared.affected(stuck), *fixes[1:]) + hint
+        pages = blocks.paginate("What to do, and who is affected", body)
+        advised = tuple(remedy.title for _, remedy in shared.fixes(findings.examples))
+        return Details([*map(self._draft, pages)], advised=advised)
 
-    async def offer(self, report: Report) -> OfferDraft:
+    async def _about_one(
+        self, report: Report, context: ReportContext, update: UpdateKind | None
+    ) -> Details:
         offer = await self._buttons.offer(report, threaded=True)
-        draft = self._draft(_offer_message(report, offer)) if offer.blocks else None
+        summary = shortened(report.summary, report.focus.short_names)
+        first = updates.preface(update, summary) + answer.best_fix(report)
+        rest = answer.the_rest(report, context, after_summary=update is not None)
+        advised = tuple(remedy.title for remedy in report.remedies)
+        if not offer.has_button:
+            # Why there is no button matters most where a rollback is the thing to do.
+            expected = any(RemedyKind.ROLLBACK in each.kinds for each in report.remedies[:1])
+            parts = ([*first, *offer.blocks], rest) if expected else (first, [*rest, *offer.blocks])
+            pages = answer.pages(report, blocks.divided(*parts))
+            return Details([*map(self._draft, pages)], None, "", offer.failed, advised)
+        pages, beside = answer.pages(report, [*kept(first), *offer.blocks]), kept(first)
+        if len(pages) > 1:
+            pages, beside = [*answer.pages(report, first), _offer_message(report, offer)], []
+        drafts = [*map(self._draft, pages + answer.pages(report, rest))]
+        return Details(
+            drafts, len(pages) - 1, json.dumps(beside, ensure_ascii=False), False, advised
+        )
+
+    async def offer(self, report: Report, beside: str) -> OfferDraft:
+        offer = await self._buttons.offer(report, threaded=True)
+        draft = self._draft(_offer_message(report, offer, beside)) if offer.blocks else None
         return OfferDraft(draft, offer.has_button, offer.failed)
 
-    def ending(self, incident: Incident, cluster: str | None, *, with_cause: bool) -> Draft:
-        return self._draft(updates.ended(incident, cluster, with_cause=with_cause))
+    def introduction(self, owners: Sequence[str], runbooks: Sequence[str]) -> Draft:
+        return self._draft(updates.introduction(owners, runbooks))
 
-    def button_removed(self, *, ended: bool) -> Draft:
-        return self._draft(updates.button_removed(ended=ended))
+    def ended_head(self, incident: Incident, cluster: str | None) -> Draft:
+        return self._draft(updates.ended_head(incident, cluster))
+
+    def timeline(self, incident: Incident, cluster: str | None) -> Draft:
+        return self._draft(updates.timeline(incident, cluster))
+
+    def button_removed(self, beside: str, *, ended: bool) -> Draft:
+        return self._draft(updates.button_removed(json.loads(beside or "[]"), ended=ended))
 
     async def find(self, channel: str, marker: str, since: datetime) -> Posted | None:
         return await self._delivery.find(channel, marker, since)
@@ -83,5 +127,6 @@ class IncidentChat:
         return _SlackDraft(self._delivery, message)
 
 
-def _offer_message(report: Report, offer: OfferBlocks) -> Message:
-    return blocks.message(f"Rollback of {answer.label(report.subject)}", offer.blocks)
+def _offer_message(report: Report, offer: OfferBlocks, beside: str = "") -> Message:
+    body = [*json.loads(beside or "[]"), *offer.blocks]
+    return blocks.message(f"Rollback of {answer.label(report.subject)}", body)

@@ -1,113 +1,85 @@
-"""Many stuck workloads at once, grouped by shared cause: the bare command, and storms."""
+"""Many culprits at once, the worst first: the bare command, a storm, and a backlog."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from bot.cluster.context import ReportContext
-from bot.slack import blocks
-from bot.slack.answer import caveat, label, status
-from bot.slack.blocks import Block, Message, bold, code, escape
-from diagnosis import Ref, Report, StuckGroup, group_by_cause
-from diagnosis.wording import agree, count, listing
+from bot.slack import blocks, shared
+from bot.slack.answer import caveat, label
+from bot.slack.blocks import IN_CHANNEL, Block, Message, bold, escape
+from bot.slack.prose import fitted, shortened
+from diagnosis import CulpritGroup, Ref, Report, group_by_culprit, spelled
+from diagnosis.wording import agree, count, joined, listing
 
-# These limits keep the channel's message on about one screen of a phone.
-_IN_CHANNEL = 4
-_MOST_CAUSES = 12
-_FEW = 3
-_LONGEST_WHY = 500
-# Characters of names in a thread. Past this they are counted by namespace.
-_NAMES_BUDGET = 12_000
-# Even the smallest group has room for a few names.
-_SMALLEST_BUDGET = 300
-# The most that "1000 in NAMESPACE, " can take.
-_NAMESPACE_ENTRY = 75
+# The start of each button's action ID. Its value is a workload, and perhaps a namespace to stay in.
+DETAILS = "details"
+_IN_HEAD = 2
+# Further culprits are only named.
+_MOST_WITH_BUTTONS = 40
+_LONGEST_ENTRY, _LONGEST_LIST = 400, 100
 
 
 def head(
     reports: Sequence[Report],
     context: ReportContext,
-    command: str,
     *,
     namespace: str = "",
     recovered: int = 0,
     down: Sequence[Ref] = (),
+    backlog: bool = False,
 ) -> Message:
     """`down` are the workloads that are not stuck, and serve nothing all the same."""
     run = agree(len(down), "runs, but has", "run, but have")
-    unready = f"{listing(map(label, down), _FEW)} {run} no ready pod." if down else ""
+    names = blocks.clip(listing(map(label, down), 2), _LONGEST_LIST)
+    unready = f"{names} {run} no ready pod." if down else ""
     where = "".join(f" in {place}" for place in (namespace, context.cluster) if place)
     if not reports:
         text = f"🟢 Nothing{' that I can see' * bool(context.caveat)} is stuck{where}."
         text = f"🔴 No pod is Pending{where}. {unready}" if down else text
         return blocks.message(text, blocks.sections(escape(text)) + caveat(context))
-    headline = f"{count(len(reports), 'workload')} {agree(len(reports), 'is', 'are')} stuck{where}."
-    facts = []
-    if idle := sum(report.health.ready == 0 for report in reports):
-        facts.append(f"{idle} {agree(idle, 'has', 'have')} no ready pod.")
-    if recovered:
-        facts.append(f"{recovered} more {agree(recovered, 'is', 'are')} no longer stuck.")
-    body = blocks.sections(" ".join([f"🔴 {bold(headline)}", *facts]))
-    body += blocks.sections(f"Also, {escape(unready)}") if down else []
-    groups = _by_cause(reports)
-    for _, _, group in groups[:_IN_CHANNEL]:
-        body += _group(group, context, listing((label(r.subject) for r in group), _FEW))
-    if rest := groups[_IN_CHANNEL:]:
-        others = count(sum(len(each.reports) for each in rest), "other")
-        body += blocks.sections(escape(f"And {others}: {listing(g.code for g in rest)}."))
-    example = code(f"{command} {label(groups[0].reports[0].subject)}")
-    footer = f"For one workload's evidence and fixes: {example}"
-    if not _all_in_head(groups):
-        footer = f"All are listed below. {footer}"
-    text = " ".join([f"🔴 {headline}", *facts, _why(groups[0].reports[0])])
-    return blocks.message(text, body + caveat(context) + blocks.context(footer))
+    groups, number = group_by_culprit(reports), len(reports)
+    headline = f"{count(number, 'workload')} {agree(number, 'is', 'are')} stuck{where}."
+    idle = sum(report.serves_nothing for report in reports)
+    facts = joined(
+        "This began before I started." * backlog,
+        f"{idle} {agree(idle, 'serves', 'serve')} nothing." * bool(idle and number > 1),
+        f"{recovered} more {agree(recovered, 'has', 'have')} left this list." * bool(recovered),
+        f"Also, {unready}" * bool(down),
+    )
+    first = joined(f"🔴 {bold(headline, _LONGEST_LIST)}", escape(facts, 2 * _LONGEST_LIST))
+    more = len(groups) - _IN_HEAD
+    footer = f"{count(more, 'more culprit')} in the thread." * (more > 0)
+    room = (IN_CHANNEL - len(first) - len(footer)) // len(groups[:_IN_HEAD]) - len(" Details ") - 1
+    entries = [_entry(group, number, room) for number, group in enumerate(groups[:_IN_HEAD])]
+    body = blocks.sections(first) + entries + caveat(context) + blocks.context(footer)
+    return blocks.message(joined(f"🔴 {headline}", facts, groups[0].summary), body)
 
 
 def details(
-    reports: Sequence[Report], context: ReportContext, *, before: Sequence[Block] = ()
+    reports: Sequence[Report], *, before: Sequence[Block] = (), after_head: bool = True
 ) -> list[Message]:
-    """Return replies that cover every workload. None if the head names them all."""
-    groups = _by_cause(reports)
-    if _all_in_head(groups) and not before:
-        return []
-    body = list(before)
-    for _, _, group in groups:
-        budget = max(_SMALLEST_BUDGET, _NAMES_BUDGET * len(group) // len(reports))
-        body += _group(group, context, _names(group, budget))
-    return blocks.paginate(f"{count(len(reports), 'stuck workload')}, by cause", body)
+    """Return replies for the culprits that the head has no room for, or else for all."""
+    groups = group_by_culprit(reports)[_IN_HEAD * after_head :]
+    shown, rest = groups[:_MOST_WITH_BUTTONS], groups[_MOST_WITH_BUTTONS:]
+    body = [*before, *(_entry(group, n, _LONGEST_ENTRY) for n, group in enumerate(shown))]
+    if others := [report for group in rest for report in group.reports]:
+        names = escape(shared.names_of(others, 2 * shared.NAMES_BUDGET))
+        body += blocks.sections(f"*And {count(len(others), 'more workload')}:* {names}")
+    return blocks.paginate(f"{count(len(reports), 'stuck workload')}, by culprit", body)
 
 
-def _why(report: Report) -> str:
-    return report.causes[0].message if report.causes else report.summary
-
-
-def _by_cause(reports: Sequence[Report]) -> list[StuckGroup]:
-    groups = group_by_cause(reports)
-    return groups if len(groups) <= _MOST_CAUSES else group_by_cause(reports, by_topic=False)
-
-
-def _all_in_head(groups: list[StuckGroup]) -> bool:
-    return len(groups) <= _IN_CHANNEL and all(len(each.reports) <= _FEW + 1 for each in groups)
-
-
-def _group(group: list[Report], context: ReportContext, names: str) -> list[Block]:
-    first = group[0]
-    why = escape(_why(first), _LONGEST_WHY)
-    if len(group) == 1:
-        state = escape(status(first, context.now))
-        return blocks.sections(f"{bold(label(first.subject))}: {state}\n{why}")
-    if any(_why(report) != _why(first) for report in group):
-        why = f"For {escape(label(first.subject))}: {why}"
-    heading = f"{bold(count(len(group), 'workload'))}, {code(first.code)}"
-    return blocks.sections(f"{heading}\n{why}\n{escape(names)}")
-
-
-def _names(group: list[Report], budget: int) -> str:
-    names = ", ".join(label(report.subject) for report in group)
-    if len(names) <= budget:
-        return names
-    namespaces = Counter(report.subject.namespace for report in group).most_common()
-    shown = namespaces[: budget // _NAMESPACE_ENTRY]
-    parts = [f"{number} in {namespace}" for namespace, number in shown]
-    if rest := namespaces[len(shown) :]:
-        parts.append(f"{sum(n for _, n in rest)} in {count(len(rest), 'other namespace')}")
-    return ", ".join(parts)
+def _entry(group: CulpritGroup, number: int, room: int) -> Block:
+    first, names = group.reports[0], group.reports[0].focus.short_names
+    value = spelled(first.subject)
+    if len(group.reports) == 1:
+        idle = ", serving nothing" * first.serves_nothing
+        state = escape(f"{first.health.headline}{idle}.", room // 3)
+        who = f"{bold(label(first.subject), room // 3)}: {state}"
+        why, _ = fitted(shortened(first.summary, names), "", room - len(who) - 1)
+        text = f"{who}\n{why}"
+    else:
+        who = shared.impact(group.reports)
+        who = who if 2 * len(who) < room else f"{count(len(group.reports), 'workload')} are stuck."
+        text = f"{bold(shared.headline(group.reports), room - len(who) - 3)}\n{who}"
+        if all(each.namespace == first.namespace for each in group.reports):
+            value += f" {first.namespace}"
+    return blocks.beside(text, blocks.button("Details", f"{DETAILS}-{number}", value))

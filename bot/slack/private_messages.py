@@ -17,7 +17,7 @@ def usage(command: str) -> Message:
         "shop/web": "the same, in one namespace",
         "deploy/web -n shop": "a Deployment, or any other kind that owns pods, such as a CronJob",
         "node/worker-7": "what is stuck on a node, or because of it",
-        "": "everything that is stuck, by cause",
+        "": "everything that is stuck, by culprit",
         "-n shop": "everything that is stuck in one namespace",
     }
     lines = [f"• {code(f'{command} {text}'.strip())}: {what}" for text, what in examples.items()]

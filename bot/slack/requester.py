@@ -42,9 +42,13 @@ class SlackRequester:
         for reply in replies:
             await self.delivery.post(posted.channel, reply, posted.ts)
 
-    async def point_to(self, thread: Posted, report: Report, context: ReportContext) -> None:
-        footer = f"Details are in <{self.delivery.link(thread.channel, thread.ts)}|its thread>."
-        await self.reply_privately(answer.head(report, context, footer))
+    async def point_to(
+        self, thread: Posted, report: Report, context: ReportContext, *, in_full: bool
+    ) -> None:
+        link = f"<{self.delivery.link(thread.channel, thread.ts)}|its thread>"
+        footer = f"Others share its culprit: see {link}." if in_full else f"Details are in {link}."
+        details = answer.details(report, context) if in_full else []
+        await self._respond(answer.head(report, context, footer), details, in_channel=False)
 
     async def answer_without_thread(
         self, report: Report, context: ReportContext, failure: DeliveryError | None = None
@@ -52,10 +56,12 @@ class SlackRequester:
         if failure and failure.error == "not_in_channel":
             context = context.with_caveat(_UNINVITED)
         offer = await self.buttons.offer(report, threaded=False)
-        details = answer.details(report, context.now, after=offer.blocks)
+        details = answer.details(report, context, offer.blocks)
         await self._respond(answer.head(report, context), details)
 
-    async def _respond(self, head: Message, replies: Sequence[Message]) -> None:
+    async def _respond(
+        self, head: Message, replies: Sequence[Message], *, in_channel: bool = True
+    ) -> None:
         """Give the whole answer through response_url, which works where the bot cannot post."""
         everything = [block for message in (head, *replies) for block in message.blocks]
         first, *rest = blocks.paginate("The answer", everything)
@@ -64,4 +70,4 @@ class SlackRequester:
             more = "The rest does not fit here. To get all of it, ask in a channel that I am in."
             rest[most - 1 :] = [blocks.message(more)]
         for page in (Message(head.text, first.blocks), *rest):
-            await self.delivery.respond(self.response_url, page, in_channel=True)
+            await self.delivery.respond(self.response_url, page, in_channel=in_channel)

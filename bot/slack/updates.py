@@ -1,47 +1,138 @@
 """What a thread is told as its incident goes on, and ends."""
 
-from bot.incidents.record import Incident, UpdateKind
-from bot.slack import blocks
-from bot.slack.answer import label, title
-from bot.slack.blocks import Block, Message, bold, escape
-from diagnosis.wording import count, duration
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import assert_never
+from urllib.parse import urlsplit
 
-_PREFACES = {
+from bot.incidents.record import Ending, Incident, Moment, Origin, UpdateKind
+from bot.slack import blocks
+from bot.slack.answer import in_cluster, label, title
+from bot.slack.blocks import IN_CHANNEL, Block, Message, bold, escape
+from bot.slack.prose import fitted
+from diagnosis import Ref
+from diagnosis.wording import agree, count, duration, joined, listing
+
+_PREFACES: dict[UpdateKind, str] = {
     "cause": "🔄 *The cause has changed.*",
     "revision": "🔄 *Another revision was rolled out, and it is stuck too.*",
     "spread": "🔄 *More workloads are stuck.*",
+    "wider": "🔄 *It has spread.*",
     "relapse": "🔴 *Stuck again.*",
 }
-_ENDINGS = {
+_ENDINGS: dict[Ending, tuple[str, str]] = {
     "running": ("✅", "recovered after {}. Its pods are running."),
     "finished": ("⚪", "is no longer Pending, after {}."),
     "deleted": ("⚪", "was deleted after {}. Nothing is Pending any more."),
     "scaled-down": ("⚪", "was scaled to zero after {}. Nothing is Pending, and nothing runs."),
     "storm-over": ("✅", "recovered or were deleted, after {}. None is Pending any more."),
+    "moved": ("⚪", "is still stuck after {}, now for another reason. See the newer message."),
 }
+_SOME_MOVED = (
+    "left this thread after {}. Some are stuck for another reason: see the newer messages."
+)
+_OPENINGS: dict[Origin | None, str] = {
+    "alert": "An alert opened this thread.",
+    "watch": "The watch opened this thread.",
+    "backlog": "The watch started, and found it stuck.",
+    "command": "asked about it.",
+    "moved": "This thread took over from an earlier one.",
+    None: "This thread was opened.",
+}
+_LONGEST_REMARK, _LONGEST_CULPRIT = 120, 250
 
 
-def preface(update: UpdateKind | None, summary: str) -> list[Block]:
-    return blocks.sections(f"{_PREFACES[update]} {escape(summary)}".strip()) if update else []
+def preface(update: UpdateKind | None, summary: str = "") -> list[Block]:
+    return blocks.sections(joined(_PREFACES[update], escape(summary))) if update else []
 
 
-def ended(incident: Incident, cluster: str | None, *, with_cause: bool) -> Message:
+def introduction(owners: Sequence[str], runbooks: Sequence[str]) -> Message:
+    """Both have been checked, so neither can end its markup."""
+    mentions = (f"<!subteam^{each}>" if each[0] == "S" else f"<@{each}>" for each in owners)
+    lines = [f"{agree(len(owners), 'Owner', 'Owners')}: {' '.join(mentions)}"] * bool(owners)
+    # The host is shown, so that nobody follows a link blindly.
+    lines += [f"Runbook: <{u.replace('&', '&amp;')}|{urlsplit(u).hostname}>" for u in runbooks]
+    text = "You own a workload that is stuck." if owners else "This incident has a runbook."
+    return blocks.message(text, blocks.sections("\n".join(lines)))
+
+
+def ended_head(incident: Incident, cluster: str | None) -> Message:
+    text, markup = _outcome(incident, cluster)
+    was, _ = fitted(incident.summary, "", IN_CHANNEL - len(markup) - len(" It was: "))
+    return blocks.message(text, blocks.sections(markup) + blocks.context(was and f"It was: {was}"))
+
+
+def timeline(incident: Incident, cluster: str | None) -> Message:
+    """Its times are in UTC and not Slack's markup, so that it can be pasted anywhere."""
     assert incident.end
-    light, wording = _ENDINGS[incident.end.how]
-    outcome = wording.format(duration(incident.end.at - incident.stuck_since))
-    outcome = f"{outcome} {incident.end.remark}".strip()
-    if incident.storm:
+    text, markup = _outcome(incident, cluster)
+    names = listing(label(each.ref) for each in incident.subjects)
+    culprit = _named(incident.culprit) if incident.culprit else ""
+    culprit = (
+        count(len({*incident.culprits.values()}), "separate one") if incident.storm else culprit
+    )
+    why, _ = fitted(incident.summary, "", _LONGEST_CULPRIT)
+    entries = [
+        (incident.stuck_since, escape(f"Start: {names} got stuck.")),
+        (incident.opened_at, joined(_user(incident.asked_by), _OPENINGS[incident.origin])),
+        *((each.at, _happened(each)) for each in incident.history),
+    ]
+    entries = [*sorted(entries, key=lambda entry: entry[0]), (incident.end.at, "End.")]
+    day = incident.stuck_since.astimezone(UTC)
+    lines = [
+        markup,
+        f"*Culprit:* {joined(escape(culprit) + '.' * bool(culprit), why) or 'not recorded.'}",
+        f"*Timeline*, {day:%Y-%m-%d}, UTC",
+        *(f"{_time(at, day)} {what}" for at, what in entries),
+    ]
+    return blocks.message(text, blocks.sections("\n".join(lines)))
+
+
+def _outcome(incident: Incident, cluster: str | None) -> tuple[str, str]:
+    """Return it as plain text, and as mrkdwn."""
+    assert incident.end
+    end, (light, wording) = incident.end, _ENDINGS[incident.end.how]
+    name, heading = label(incident.subject), title(incident.subject, cluster)
+    if not incident.is_about_one:
         name = f"All {count(len(incident.subjects), 'workload')}"
-        heading = bold(name) + (f" in {escape(cluster)}" if cluster else "")
-    else:
-        name, heading = label(incident.subject), title(incident.subject, cluster)
-    body = blocks.sections(f"{light} {heading} {escape(outcome)}")
-    if with_cause:
-        body += blocks.context(f"At the start: {escape(incident.summary)}")
-    return blocks.message(f"{light} {name} {outcome}", body)
+        heading = bold(name) + in_cluster(cluster)
+        wording = _SOME_MOVED if end.how == "moved" else wording
+    remark = blocks.clip(end.remark, _LONGEST_REMARK)
+    outcome = joined(wording.format(duration(end.at - incident.since)), remark)
+    return f"{light} {name} {outcome}", f"{light} {heading} {escape(outcome)}"
 
 
-def button_removed(*, ended: bool) -> Message:
+def _time(at: datetime, first: datetime) -> str:
+    at = at.astimezone(UTC)
+    return f"{at:%H:%M}" if at.date() == first.date() else f"{at:%Y-%m-%d %H:%M}"
+
+
+def _user(user: str) -> str:
+    return f"<@{escape(user)}>" if user else ""
+
+
+def _named(ref: Ref) -> str:
+    return f"{ref.kind} {label(ref) if ref.namespace else ref.name}"
+
+
+def _happened(moment: Moment) -> str:
+    about = escape(_named(moment.about)) if moment.about else ""
+    match moment.what:
+        case "rollback":
+            return f"{_user(moment.user)} rolled back revision {moment.revision} of {about}."
+        case "resume":
+            return f"{_user(moment.user)} resumed GitOps for {about}."
+        case "revision":
+            return f"Revision {moment.revision} was rolled out."
+        case "wider":
+            return f"The culprit widened to {about}."
+        case "relapse":
+            return "It was stuck again."
+        case _:
+            assert_never(moment.what)
+
+
+def button_removed(beside: Sequence[Block], *, ended: bool) -> Message:
     why = "this incident is over" if ended else "things have changed since"
     text = f"The rollback button was removed: {why}."
-    return blocks.message(text, blocks.context(text))
+    return blocks.message(text, [*beside, *blocks.context(text)])

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import msgspec
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_random
 
+from bot import metrics
 from bot.cluster.client import Json
 from bot.cluster.errors import ClusterError, Conflict, NotFound, Rejected
 from bot.state.location import StateLocation
@@ -53,7 +54,8 @@ class RecordStore(Generic[R]):
         self._path = f"/api/v1/namespaces/{location.namespace}/configmaps"
         self._kind = kind
         self._decoder = msgspec.json.Decoder(record_type)
-        self._unreadable: set[str] = set()
+        self.unreadable: set[str] = set()
+        """The names of the unreadable records that have been met."""
 
     def name(self, *key: str) -> str:
         """Return the name that every replica gives the record with this key."""
@@ -76,6 +78,7 @@ class RecordStore(Generic[R]):
         for item in items:
             with suppress(Unreadable):
                 readable.append(self._read(item))
+        metrics.UNREADABLE_RECORDS.labels(self._kind).set(len(items) - len(readable))
         return readable
 
     async def create(self, name: str, record: R) -> Stored[R]:
@@ -117,6 +120,13 @@ class RecordStore(Generic[R]):
         )
         return await retrying(attempt)
 
+    async def upsert(self, name: str, change: Callable[[R | None], R | None]) -> Stored[R] | None:
+        """Like `update`, but where the record is unreadable, use a spare name that `list` finds."""
+        for spare in (name, f"{name}-2"):
+            with suppress(Unreadable):
+                return await self.update(spare, change)
+        return await self.update(f"{name}-3", change)
+
     async def delete(self, stored: Stored[R]) -> None:
         """Raise `Conflict` if the record has changed since it was read."""
         with suppress(NotFound):
@@ -146,8 +156,8 @@ class RecordStore(Generic[R]):
         try:
             record = self._decoder.decode(config_map.get("data", {}).get(KEY, ""))
         except msgspec.DecodeError as error:
-            if name not in self._unreadable:
-                self._unreadable.add(name)
+            if name not in self.unreadable:
+                self.unreadable.add(name)
                 log.error("a record is unreadable", extra={"record": name, "error": str(error)})
             raise Unreadable(f"The ConfigMap {name} holds no record that I can read.") from None
         return Stored(name, record, config_map["metadata"]["resourceVersion"])

@@ -71,11 +71,11 @@ def _entry(report: Report) -> dict[str, object]:
 def _incidents(reports: list[Report]) -> list[dict[str, object]]:
     return [
         {
-            "culprit": culprit._asdict(),
-            "summary": affected[0].summary,
-            "targets": [spelled(report.subject) for report in affected],
+            "culprit": group.culprit._asdict(),
+            "summary": group.summary,
+            "targets": [spelled(report.subject) for report in group.reports],
         }
-        for culprit, affected in group_by_culprit(reports)
+        for group in group_by_culprit(reports)
     ]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from bot.terminal.printer import Printer, Styled
-from diagnosis import NodeGroup, Quote, Remedy, Report, group_by_cause, spelled
+from diagnosis import NodeGroup, Quote, Remedy, Report, group_by_culprit, spelled
 from diagnosis.wording import count, duration, joined
 
 # With more rows, the fixes would be pushed off the screen.
@@ -40,7 +40,7 @@ def show_report(report: Report, now: datetime) -> None:
 def show_stuck(
     reports: list[Report], now: datetime, scope: str, footnotes: list[str], down: Sequence[str] = ()
 ) -> None:
-    """List the workloads under their first causes, the most widespread cause first."""
+    """List the workloads under their culprits, the worst first."""
     printer = Printer()
     if reports:
         printer.line((f"{count(len(reports), 'workload')} stuck {scope}", "bold"))
@@ -48,12 +48,17 @@ def show_stuck(
         printer.line(f"No pod is Pending {scope}.")
     else:
         printer.line(("✔ ", "green"), f"Nothing is stuck {scope}.")
-    for code, topic, alike in group_by_cause(reports):
-        printer.section(f"{joined(code, topic)} ({count(len(alike), 'workload')})")
-        for report in alike:
-            printer.line("  ", *_headline(report, now))
-            why = report.causes[0].message if report.causes else report.summary
-            printer.paragraph(why, lead="    ")
+    for group in group_by_culprit(reports):
+        printer.line()
+        if len(group.reports) == 1:
+            printer.line(*_headline(group.reports[0], now))
+            printer.paragraph(group.summary, lead="  ")
+            continue
+        affected = f"{count(len(group.reports), 'workload')} are stuck:"
+        printer.paragraph(joined(group.summary, affected), style="bold")
+        for report in group.reports:
+            idle = ". No pod is serving" * report.serves_nothing
+            printer.line("  ", *_headline(report, now), idle)
     printer.section("Running, but with no ready pod", list(down))
     if example := spelled(reports[0].subject) if reports else next(iter(down), ""):
         footnotes = [*footnotes, f"For evidence and fixes, add a target, such as {example}"]

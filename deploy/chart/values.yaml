@@ -14,8 +14,12 @@ existingSecret: whypending
 cluster: ""
 # The slash command, as in the Slack app's manifest.
 command: /whypending
-# The channel that alerts go to.
+# The channel that threads go to.
 channel: ""
+# Opens a thread for whatever has been stuck this long, such as 3m. Empty leaves that to alerts.
+watchAfter: ""
+# The IDs of the channels that the annotation whypending/channel may name, or ["*"] for any.
+routeChannels: []
 # The channels where the command is answered. Empty means all.
 channels: []
 # Globs of the namespaces that may be asked about or named. Empty means all.

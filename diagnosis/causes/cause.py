@@ -87,6 +87,15 @@ class Culprit(Struct, frozen=True):
         """Whether its next step is the way to fix it, and so comes before any edit."""
         return False
 
+    @property
+    def nodes(self) -> Sequence[str]:
+        """The nodes that it consists of. They show that a culprit of another name is the same."""
+        return ()
+
+    def headline(self) -> str:
+        """Say what is wrong with it, in words that hold for every workload that it blocks."""
+        return f"{self.ref.kind} {self.ref.name} is blocking new pods."
+
     def explain(self, symptom: Cause) -> Explanation:
         """Tell the first cause as a result of this culprit."""
         return symptom.explain()

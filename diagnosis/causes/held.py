@@ -17,7 +17,8 @@ from diagnosis.wording import agree, listing, lookalike
 
 # A running scheduler answers within milliseconds, unless its queue is long.
 SCHEDULER_GRACE = timedelta(seconds=5)
-KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+KUEUE = "kueue.x-k8s.io/"
+KUEUE_QUEUE = f"{KUEUE}queue-name"
 
 
 class Gated(Cause, frozen=True):
@@ -40,7 +41,7 @@ class Gated(Cause, frozen=True):
             "The controller that set a gate should remove it. If you remove it yourself, you skip"
             " that controller's check."
         )
-        if not any(gate.startswith("kueue.x-k8s.io/") for gate in gates):
+        if not any(gate.startswith(KUEUE) for gate in gates):
             return Explanation(lead, step=describe_pod(self.pod, advice))
         queue = f"queue {self.queue}" if self.queue else "its queue"
         command = in_namespace("describe", "workloads.kueue.x-k8s.io")

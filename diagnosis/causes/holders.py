@@ -14,7 +14,8 @@ from diagnosis.model.requests import occupied_by
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.filters.run import nominated_ahead_of
 from diagnosis.wording import count
-from diagnosis.workloads.growth import TICK, Growth, growth_of
+from diagnosis.workloads.growth import TICK, Growth, growth_of, scaled_up
+from diagnosis.workloads.managers import autoscaler_of
 from diagnosis.workloads.owners import holder_of
 
 # A neighbour that came this long before the pod was created had become normal.
@@ -23,6 +24,8 @@ LATELY = timedelta(hours=3)
 _LONGEST_AGO = timedelta(hours=24)
 # While a cluster is being set up, everything in it is new.
 _SETTING_UP = timedelta(minutes=15)
+# One digit too many.
+_SURGE, _SMALLEST_SURGE = 10, 20
 # Each costs a few more requests to the API server.
 _MOST_NAMESPACES = 20
 
@@ -74,6 +77,15 @@ def recent_growth(situation: Situation, pod: Pod, workload: Ref) -> Growth | Non
     )
     arrived_since = max(since, min(established, ours + TICK) if ours else established)
     return growth_of(snapshot, subject, since, arrived_since)
+
+
+def surge(situation: Situation) -> Growth | None:
+    """Return a scale-up by hand that is so large that it may be a slip."""
+    grew = scaled_up(situation, situation.now - LATELY)
+    if not grew or grew.guessed or not grew.earlier or situation.wanted < _SURGE * grew.earlier:
+        return None
+    by_hand = not (situation.owner or autoscaler_of(situation.snapshot, situation.subject))
+    return grew if by_hand and situation.wanted >= _SMALLEST_SURGE else None
 
 
 def holder(situation: Situation, pod: Pod, ref: Ref, pods: list[Pod], amount: int) -> Holder:

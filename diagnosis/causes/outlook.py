@@ -76,6 +76,12 @@ def is_overdue(situation: Situation, pod: Pod) -> bool:
     return situation.age(pod.metadata.deletion_timestamp) > _OVERDUE
 
 
+def overdue_holder(situation: Situation, verdicts: NodeVerdicts) -> Pod | None:
+    """Return a pod that should have stopped by now, and whose room would be enough."""
+    freed = _freed(verdicts, lambda node: [p for p in node.terminating if is_overdue(situation, p)])
+    return next((p for p in freed[1] if situation.may_name(p.namespace)), None) if freed else None
+
+
 def _terminating(situation: Situation, verdicts: NodeVerdicts) -> Outlook | None:
     freed = _freed(verdicts, lambda node: node.terminating)
     if freed is None:

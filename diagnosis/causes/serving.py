@@ -19,6 +19,7 @@ from diagnosis.model.pod import Pod, Terminated
 from diagnosis.model.quantity import Quantity
 from diagnosis.scheduling.codes import Code
 from diagnosis.wording import count, joined, listing
+from diagnosis.workloads.revisions import Revision
 
 # A container that waits for one of these is on its way.
 _STARTING = ("", "ContainerCreating", "PodInitializing")
@@ -80,6 +81,14 @@ def container_failure(pod: Pod) -> ContainerFailure | None:
                 status.name, waiting, ended, status.restart_count, limit, restarted
             )
     return None
+
+
+def failure_of(situation: Situation, revision: Revision | None) -> ContainerFailure | None:
+    """Return how a revision's pods crash, unless one of them is ready."""
+    pods = [pod for pod in situation.history.pods(revision) if pod.live] if revision else []
+    if any(pod.ready for pod in pods):
+        return None
+    return next(filter(None, (container_failure(pod) for pod in pods if not pod.pending)), None)
 
 
 class PodsCrash(Cause, frozen=True):
@@ -146,13 +155,17 @@ class PodNotReady(Cause, frozen=True):
         return Explanation(lead, step=describe_pod(self.pod, advice))
 
 
+def stuck_terminating(situation: Situation, pod: Pod) -> PodStuckTerminating:
+    since = situation.time(pod.metadata.deletion_timestamp)
+    return PodStuckTerminating(pod.name, since, pod.metadata.finalizers)
+
+
 def why_not_serving(situation: Situation, pods: list[Pod]) -> tuple[Pod, Cause] | None:
     """Return nothing while they serve, or are only starting."""
     if cut_off := next(filter(situation.snapshot.is_cut_off, pods), None):
         return cut_off, PodsCutOff(cut_off.name, cut_off.spec.node_name, cut_off.deleting)
     if pod := next((each for each in pods if is_overdue(situation, each)), None):
-        since = situation.time(pod.metadata.deletion_timestamp)
-        return pod, PodStuckTerminating(pod.name, since, pod.metadata.finalizers)
+        return pod, stuck_terminating(situation, pod)
     pods = [pod for pod in pods if pod.live]
     if failing := [(pod, failure) for pod in pods if (failure := container_failure(pod))]:
         first, failure = failing[0]

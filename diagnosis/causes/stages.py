@@ -47,6 +47,8 @@ class Assessment:
     verdicts: NodeVerdicts | None = None
     # Where the scheduler may disagree with the filters. Nothing is verified while there is any.
     doubts: list[Doubt] = field(default_factory=list)
+    # Whether it is a Job that has given up.
+    failed: bool = False
     # Set once the first cause has been traced. None when nothing is wrong.
     culprit: Culprit | None = None
 
@@ -117,7 +119,7 @@ def _nothing_to_create(situation: Situation, state: WorkloadState) -> Assessment
     workload, snapshot = state.workload, state.snapshot
     if ending := state.adapter.ending(workload):
         remark = f"The {workload.kind} is {ending}, and it has no Pending pod."
-        return Assessment("finished", remark=remark)
+        return Assessment("finished", remark=remark, failed=ending == "Failed")
     if workload.spec.suspend:
         queue = workload.labels.get(held.KUEUE_QUEUE)
         by = f" Kueue resumes it when queue {queue} has quota." if queue else ""

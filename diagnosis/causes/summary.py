@@ -7,11 +7,12 @@ from diagnosis.causes.culprits.agents import AbsentAgent, FailingAgent
 from diagnosis.causes.culprits.lost_nodes import LostNodes
 from diagnosis.causes.culprits.neighbours import Neighbour
 from diagnosis.causes.culprits.quotas import QuotaFull
-from diagnosis.causes.holders import recent_growth
+from diagnosis.causes.holders import recent_growth, surge
 from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
 from diagnosis.causes.node_table import short_labels
 from diagnosis.causes.rollout import changed_by_rollout, outdated_pod, rollout_deadlock
 from diagnosis.causes.runs import stuck_runs
+from diagnosis.causes.serving import failure_of
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.pod import Pod
@@ -67,6 +68,7 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
     words, runs = culprit.explain(first), stuck_runs(situation) if assessment.stuck else None
     summary = joined(
         _NOT_SCHEDULING.get(assessment.stage, "") * (own or type(culprit) in (Culprit, QuotaFull)),
+        _crashes(situation) if assessment.stuck else "",
         history,
         _why_few_nodes(verdicts, first.code)
         if verdicts and not isinstance(culprit, Neighbour)
@@ -80,6 +82,15 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
     )
     reported = [_reported(first, words, history), *(_reported(c, c.explain()) for c in others)]
     return summary, reported
+
+
+def _crashes(situation: Situation) -> str:
+    """Room for more pods is of little use while those that have it crash."""
+    for revision in (situation.history.current, situation.last_good):
+        if revision and (failure := failure_of(situation, revision)):
+            where = f"In revision {revision.number}" if situation.last_good else "Where it runs"
+            return f"{where}, container {failure.container} {failure.message}"
+    return ""
 
 
 def _reported(cause: Cause, words: Explanation, history: str = "") -> ReportedCause:
@@ -138,7 +149,7 @@ def _scaled_up(situation: Situation, pod: Pod | None, *, own: bool) -> str:
     autoscaler, wanted = autoscaler_of(situation.snapshot, situation.subject), situation.wanted
     if autoscaler and any(each.ready for each in situation.pods):
         return f"HorizontalPodAutoscaler {autoscaler.name} asked for the {wanted} replicas."
-    grew = recent_growth(situation, pod, situation.ref) if pod and own else None
+    grew = surge(situation) or (pod and own and recent_growth(situation, pod, situation.ref))
     if grew and grew.how == "scaled" and not grew.guessed:
         return (
             f"It was scaled from {grew.earlier} to {wanted} replicas at {situation.time(grew.at)}."

@@ -65,6 +65,10 @@ class Annotations(Slim, frozen=True):
     argocd_tracking: str = field(default="", name="argocd.argoproj.io/tracking-id")
     helm_release: str = field(default="", name="meta.helm.sh/release-name")
     helm_namespace: str = field(default="", name="meta.helm.sh/release-namespace")
+    channel: str = field(default="", name="whypending/channel")
+    owner: str = field(default="", name="whypending/owner")
+    runbook: str = field(default="", name="whypending/runbook")
+    ignore: str = field(default="", name="whypending/ignore")
     machine_config: str = field(default="", name="machineconfiguration.openshift.io/state")
     reboot: str = field(default="", name="weave.works/kured-reboot-in-progress")
 

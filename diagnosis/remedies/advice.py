@@ -16,6 +16,7 @@ from diagnosis.causes.platforms import Sign, platform_of
 from diagnosis.causes.resources import InsufficientResources
 from diagnosis.causes.rollout import related_to
 from diagnosis.causes.runs import stuck_runs
+from diagnosis.causes.serving import failure_of
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
@@ -134,6 +135,8 @@ class _Adviser:
             if plan.is_allowed:
                 self._add(plan, rendered(plan, doubts))
                 known += [plan] * (not doubts)
+        if self._spreads_a_crash():
+            return
         if runs and self._start.own_fault and related_to(cause, runs.changes):
             return  # Whatever would let the old run start is no longer wanted.
         # With a proved fix for the culprit, other fixes are not worth a long search.
@@ -146,6 +149,12 @@ class _Adviser:
                 self._search(Budget(WORK if fixed else self._work), known)
         except Exhausted:
             self._notes += [_STOPPED_EARLY] * (not fixed)
+
+    def _spreads_a_crash(self) -> bool:
+        """Whether room for its new pods would only replace pods that serve with ones that crash."""
+        situation = self._situation
+        serving = any(pod.ready for pod in situation.all_pods)
+        return serving and failure_of(situation, situation.history.current) is not None
 
     def _search(self, budget: Budget, known: list[Plan]) -> None:
         situation, assessment, start = self._situation, self._assessment, self._start

@@ -54,6 +54,8 @@ def more_nodes(
         return _remedy(f"Add a node{room}", _RISK)
     needs = _needs(verdicts)
     lost = culprit.outage.nodes if isinstance(culprit, LostNodes) else []
+    if isinstance(culprit, LostNodes) and culprit.successor:
+        lost = [name for name, node in snapshot.nodes.items() if pool_of(node) == culprit.successor]
     if not (like := _models(verdicts, needs, lost)) or any(correction(n, snapshot) for n in needs):
         return ""
     if not (models := _in_zones_that_are_up(like, needs, snapshot)):

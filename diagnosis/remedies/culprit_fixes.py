@@ -42,7 +42,7 @@ def plans_for_culprit(
     start: Plan, assessment: Assessment, proof: Proof, budget: Budget
 ) -> Iterator[tuple[Plan, list[Doubt]]]:
     match assessment.culprit, assessment.causes[0], assessment.verdicts:
-        case LostNodes(outage=outage), _, verdicts if (
+        case LostNodes(outage=outage, successor=""), _, verdicts if (
             verdicts and outage.code is Code.NODE_CORDONED
         ):
             for plan in map(start.plus, _uncordon(start, outage.nodes)):

@@ -70,10 +70,10 @@ def scale_back(
     risk = joined(
         f"{name} is not your workload: it belongs to the owners of namespace {subject.namespace}."
         if subject.namespace != situation.namespace
-        else f"{name} is another workload of this namespace.",
-        f"Tell its owners that {count(len(placed) - replicas, 'running pod')} will stop.",
+        else f"{name} may have other owners.",
+        f"Ask them first: {count(len(placed) - replicas, 'running pod')} will stop.",
         "It will serve nothing." * (not replicas),
-        "It may need those pods: ask first." * found.has_a_claim,
+        "It may need those pods." * found.has_a_claim,
         sentence(before + ", judging by the ages of its pods" * growth.guessed)
         * bool(growth.earlier),
         f"Its maxReplicas was {autoscaler.spec.max_replicas}: put that back later."

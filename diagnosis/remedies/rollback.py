@@ -10,6 +10,7 @@ from msgspec import Struct
 from diagnosis.causes.cause import Cause, OwnFault
 from diagnosis.causes.not_created import QuotedRefusal
 from diagnosis.causes.rollout import changed_by_rollout, related_to
+from diagnosis.causes.serving import failure_of
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
@@ -153,6 +154,8 @@ def _decide(
         return False, "the Deployment is paused, so it cannot be rolled back"
     if limit := _fatal_limit(situation, revision):
         return False, f"{name} has a memory limit of {limit}, at which its pods are OOMKilled"
+    if failure := failure_of(situation, revision):
+        return False, f"the pods of {name} crash too ({failure.state})"
     if outcome and not outcome.fits:
         return False, f"{name} {why_not(outcome)}"
     if refusal := next((each for each in doubts if isinstance(each, LevelNotMet)), None):

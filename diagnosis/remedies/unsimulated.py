@@ -8,6 +8,7 @@ from diagnosis.causes.culprits.lost_nodes import LostNodes
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.rollout import related_to
 from diagnosis.causes.runs import StuckRuns, stuck_runs
+from diagnosis.causes.serving import failure_of
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
@@ -16,12 +17,11 @@ from diagnosis.remedies.commands import compact, merge_patch
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rendering import Draft, at_the_source, delete_runs
 from diagnosis.scheduling.admission.factory import PodFactory
+from diagnosis.scheduling.taints import OUT_OF_SERVICE
 from diagnosis.simulation.edits import RemedyKind
 from diagnosis.simulation.outcome import RolloutStepsUnknown
 from diagnosis.simulation.policy import Footprint
 from diagnosis.wording import agree, listing
-
-_OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 
 
 class MachineStateUnknown(Doubt, frozen=True):
@@ -34,12 +34,13 @@ def unsimulated_fixes(situation: Situation, assessment: Assessment) -> Iterator[
     culprit, history = assessment.culprit, situation.history
     here = Footprint(namespaces=[situation.namespace])
     if isinstance(culprit, LostNodes) and culprit.to_fence:
-        yield _fence(culprit.to_fence).finish(situation, Footprint(keys=[_OUT_OF_SERVICE]))
+        yield _fence(culprit.to_fence).finish(situation, Footprint(keys=[OUT_OF_SERVICE]))
     if not (isinstance(culprit, OwnFault) and assessment.stuck):
         return
     is_canary = history.current and history.current.source.ref == situation.ref
-    if isinstance(rollout := situation.rollout, CustomOwner) and is_canary and situation.last_good:
-        yield _abort(rollout, situation.last_good.number).finish(situation, here)
+    stable = None if failure_of(situation, situation.last_good) else situation.last_good
+    if isinstance(rollout := situation.rollout, CustomOwner) and is_canary and stable:
+        yield _abort(rollout, stable.number).finish(situation, here)
     runs = stuck_runs(situation)
     if runs and runs.jobs and _is_corrected(situation, runs, assessment):
         yield delete_runs(runs).finish(situation, here)
@@ -92,7 +93,7 @@ def _fence(nodes: list[str]) -> Draft:
             "-o",
             "custom-columns=NODE:.metadata.name,MACHINE:.spec.providerID",
         ),
-        in_cluster("taint", "node", *nodes, f"{_OUT_OF_SERVICE}=nodeshutdown:NoExecute"),
+        in_cluster("taint", "node", *nodes, f"{OUT_OF_SERVICE}=nodeshutdown:NoExecute"),
     ]
     title = f"Confirm that the {machines.format(listing(nodes))} off, and only then fence {it}"
     return Draft([title], [RemedyKind.FENCE_NODE], commands, [risk], [MachineStateUnknown()])

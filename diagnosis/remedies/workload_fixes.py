@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from diagnosis.causes.holders import recent_growth
+from diagnosis.causes.holders import recent_growth, surge
 from diagnosis.remedies.plan import Cost, Plan, Proposal
 from diagnosis.simulation.edits import DeletePods, Scale, SetRollingUpdate
 from diagnosis.simulation.outcome import WorkloadOutcome
@@ -24,7 +24,8 @@ def replace_in_place(plan: Plan, stall: WorkloadOutcome) -> Iterator[Proposal]:
         return
     outage = down >= stall.wanted
     # Stopping every replica is no answer to a fault that lies elsewhere.
-    if outage and serving > 1 and not plan.own_fault:
+    serves = any(pod.ready for pod in situation.pods)
+    if outage and serves and stall.wanted > 1 and not plan.own_fault:
         return
     risk = (
         f"In this rollout and later ones, {down} of {count(stall.wanted, 'pod')}"
@@ -64,10 +65,12 @@ def scale_down(plan: Plan, stall: WorkloadOutcome) -> Iterator[Proposal]:
             f" lower its maxReplicas to {placed}{floor}."
         )
     title = f"Scale to the {count(placed, 'replica')} that {agree(placed, 'fits', 'fit')}"
-    grew = recent_growth(situation, stall.stuck, situation.ref) if stall.stuck else None
+    slip = surge(situation)
+    grew = slip or (recent_growth(situation, stall.stuck, situation.ref) if stall.stuck else None)
     undoes = plan.own_fault and not autoscaler and grew and grew.how == "scaled" and grew.earlier
     edit, tradeoff = Scale(situation.ref, placed), not undoes or undoes > placed
-    yield Proposal(edit, "", Cost.SCALE_DOWN, title, risk, tradeoff=tradeoff)
+    cost = Cost.UNDO if slip and not tradeoff else Cost.SCALE_DOWN
+    yield Proposal(edit, "", cost, title, risk, tradeoff=tradeoff)
 
 
 def with_stale_pods_deleted(plan: Plan) -> Plan:

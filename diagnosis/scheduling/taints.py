@@ -6,6 +6,8 @@ from diagnosis.model.selectors import Taint
 
 # The prefixes of taints that report a node's state.
 SYSTEM_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+# A person sets it, to say that a silent machine is off.
+OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 # Taints that keep ordinary workloads off the nodes that run the cluster itself.
 CONTROL_PLANE = (
     *(

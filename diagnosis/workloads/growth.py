@@ -83,6 +83,14 @@ def _rolled_out(state: WorkloadState, new: list[Pod], since: datetime) -> Growth
     return None
 
 
+def scaled_up(state: WorkloadState, since: datetime) -> Growth | None:
+    """Like `growth_of`, but it also sees a scale-up none of whose pods has got a node."""
+    if state.adapter.scalable and (found := _from_events(state, state.history.current, since)):
+        return Growth("scaled", found[0], [], found[1]) if found[1] < state.wanted else None
+    pods = [pod for pod in state.pods if pod.live]
+    return None if state.missing else _scaled(state, pods, pods, since)
+
+
 def _scaled(
     state: WorkloadState, pods: list[Pod], new: list[Pod], since: datetime
 ) -> Growth | None:

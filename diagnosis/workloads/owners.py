@@ -1,7 +1,10 @@
 """Which workload owns a pod, and which pods a workload has."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from diagnosis.model.kinds import outer_owner
-from diagnosis.model.meta import Object, Ref
+from diagnosis.model.meta import Annotations, Object, Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.selectors import LabelSelector
 from diagnosis.model.snapshot import Snapshot
@@ -67,8 +70,27 @@ def pods_of(snapshot: Snapshot, workload: Object) -> list[Pod]:
         pods = (pod for each in snapshot.members(workload.ref) for pod in pods_of(snapshot, each))
         return sorted((p for p in pods if not p.finished), key=lambda p: (p.created, p.name))
     namespace = workload.namespace
-    candidates = snapshot.bound(namespace, workload.spec.selector or LabelSelector())
-    candidates += [pod for pod in snapshot.waiting if pod.metadata.namespace == namespace]
-    ref = workload.ref
-    owned = [pod for pod in candidates if any(o.ref == ref for o in lineage(snapshot, pod)[:-1])]
+    placed = snapshot.bound(namespace, workload.spec.selector or LabelSelector())
+    waiting = snapshot.remember(
+        ("waiting by owner", namespace),
+        lambda: _by_owner(snapshot, (p for p in snapshot.waiting if p.namespace == namespace)),
+    )
+    owned = _by_owner(snapshot, placed).get(workload.ref, []) + waiting.get(workload.ref, [])
     return sorted(owned, key=lambda pod: (pod.created, pod.name))
+
+
+def _by_owner(snapshot: Snapshot, pods: Iterable[Pod]) -> dict[Ref, list[Pod]]:
+    found = defaultdict(list)
+    for pod in pods:
+        for owner in lineage(snapshot, pod)[:-1]:
+            found[owner.ref].append(pod)
+    return found
+
+
+def annotations_for(snapshot: Snapshot, subject: Ref) -> list[Annotations]:
+    """List those that apply to a subject: its own first, and its namespace's last."""
+    found = snapshot.lookup(subject)
+    # An operator's object is never read, so the newest thing that it owns speaks for it.
+    own = snapshot.members(subject)[-1] if isinstance(found, CustomOwner) else found
+    namespace = snapshot.lookup(Ref("Namespace", "", subject.namespace))
+    return [each.metadata.annotations for each in (own, namespace) if each]

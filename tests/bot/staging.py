@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from diagnosis import Health, Report, ReportedCause
+from diagnosis import Blame, Health, Report, ReportedCause
 from diagnosis.model.meta import Ref
 from tests.lab import scheduling_message, wait_for, workload
 
@@ -37,6 +37,16 @@ def reply_saying(slack, head, words):
     return wait_for(f"a reply that says {words!r}", found)
 
 
+def head_saying(head, words):
+    """An edit comes after the reply that tells the same news."""
+    wait_for(f"a first message that says {words!r}", lambda: words in head.text)
+
+
+def blocked_by(name, culprit="x", kind="Zone", nodes=("a", "b"), **fields):
+    blame = Blame(f"{kind} {culprit} is down.", nodes)
+    return report(name, culprit=Ref(kind, "", culprit), blame=blame, **fields)
+
+
 def report(name="web", namespace="shop", code="insufficient-resource", topic="cpu", **fields):
     defaults = {
         "target": f"deployment/{name}",
@@ -45,6 +55,7 @@ def report(name="web", namespace="shop", code="insufficient-resource", topic="cp
         "summary": "It asks for 50 cpu; the largest node has 4.",
         "causes": [ReportedCause(code, f"Blocked by {code}.", topic)] if code else [],
         "subject": Ref("Deployment", namespace, name),
+        "culprit": Ref("Deployment", namespace, name) if code else None,
         "subject_uid": f"uid-{name}",
         "health": Health(1, 1, 0, "1 pod Pending", "No pod is serving.", NOON),
     }

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from tests.bot.process import ALERT_TOKEN, alert
-from tests.bot.staging import refused, reply_saying, set_cpu, thread_in, too_big
+from tests.bot.staging import head_saying, refused, reply_saying, set_cpu, thread_in, too_big
 from tests.lab import debian_program, free_port, node, pod, wait_for, workload
 
 WEB = alert(alertname="KubeDeploymentReplicasMismatch", namespace="shop", deployment="web")
@@ -79,14 +79,14 @@ def test_a_thread_follows_a_new_cause_a_recovery_a_relapse_and_a_deletion(
 
     cluster.shell("kubectl -n shop set resources deployment/web --requests=cpu=1,memory=900Gi")
     assert "900Gi" in reply_saying(slack, head, "The cause has changed").text
-    assert "900Gi" in head.text
+    head_saying(head, "900Gi")
 
     cluster.shell("kubectl -n shop set resources deployment/web --requests=memory=1Gi")
     reply_saying(slack, head, "recovered")
 
     set_cpu(cluster, "60")
     assert "60" in reply_saying(slack, head, "Stuck again").text
-    wait_for("a current status", lambda: "Pending for" in head.text)
+    head_saying(head, "Pending since")
 
     cluster.delete(web)
     reply_saying(slack, head, "was deleted after")
@@ -106,7 +106,7 @@ def test_alerts_about_nothing_stuck_are_counted_with_the_reason(cluster, slack, 
 
 
 def test_a_storm_is_one_summary_with_detail_on_request(cluster, slack, bot, channel):
-    names = [f"app-{n}" for n in range(14)]
+    names = [f"app-{n}" for n in range(16)]
     for name in names:
         cluster.create(workload(name=name, namespace="shop", spec={"nodeSelector": {"pool": "a"}}))
     wait_for("refusals", lambda: all(refused(cluster, name) for name in names))
@@ -120,13 +120,14 @@ def test_a_storm_is_one_summary_with_detail_on_request(cluster, slack, bot, chan
         alert(namespace="shop", deployment="app-0"), channel=channel, **cut
     ).is_success
     reply = reply_saying(slack, head, "More workloads are stuck")
-    assert all(f"shop/{name}" in reply.text for name in names)
-    assert "14 workloads are stuck" in head.text and slack.heads(channel) == [head]
+    assert all(f"shop/{name}" in slack.thread_text(head) for name in names)
+    head_saying(head, "16 workloads are stuck")
+    assert slack.heads(channel) == [head]
 
-    slack.command("app-13", channel=channel)
+    slack.click(reply, "details-0")
     wait_for("one workload's thread", lambda: len(slack.heads(channel)) == 2)
     cluster.create(node("pool-a", labels={"pool": "a"}))
-    assert "All 14 workloads" in reply_saying(slack, head, "recovered").text
+    assert "All 16 workloads" in reply_saying(slack, head, "recovered").text
 
 
 def test_an_alert_to_a_channels_name_and_a_command_in_it_share_a_thread(

@@ -58,10 +58,8 @@ def test_a_bot_that_starts_meanwhile_dismisses_no_alert(slack, api, new_bot, cha
         with api.refusing(status, "GET /apis/apps/v1/deployments"):
             stack.enter_context(bot)
             assert bot.webhook(WEB, channel=channel).is_success
-            looks = api.count("GET .*/whypending-alerts")
-            wait_for(
-                "looks at the alert", lambda: api.count("GET .*/whypending-alerts") > looks + 4
-            )
+            looks = api.count("GET .*record%3Dalerts")
+            wait_for("looks at the alert", lambda: api.count("GET .*record%3Dalerts") > looks + 4)
 
         assert not bot.logs(outcome="not_found")
         assert "shop/web" in thread_in(slack, channel).text

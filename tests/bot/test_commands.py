@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.bot.staging import refused, reply_saying, set_cpu, thread_in, too_big
+from tests.bot.staging import head_saying, refused, reply_saying, set_cpu, thread_in, too_big
 from tests.lab import namespace, node, pod, wait_for, workload
 
 
@@ -43,7 +43,7 @@ def test_a_refused_pod_gets_a_thread_whose_command_fixes_it(
     assert "gpu-1" in details.text and "0/2 nodes are available" in details.text
     cluster.shell(next(block for block in details.code_blocks if block.startswith("kubectl")))
     assert re.search(r"recovered after \d+ s", reply_saying(slack, head, "recovered").text)
-    assert "recovered" in head.text
+    head_saying(head, "recovered")
     assert slack.heads(channel) == [head]
     assert "hunter2" not in str(slack.calls) + bot.output
 
@@ -127,11 +127,12 @@ def test_a_bad_rollout_is_found_from_an_old_pod_and_loses_its_button_on_recovery
     slack.command(about_old.text.partition("Ask: /whypending ")[2].split()[0], channel=channel)
     head = thread_in(slack, channel)
     assert "1 of 1 old" in head.text
-    wait_for("the button", lambda: slack.with_button("rollback"))
+    assert slack.with_button("rollback") == slack.replies(head)[:1]
 
     set_cpu(cluster, "2")
     reply_saying(slack, head, "recovered")
-    assert not slack.with_button("rollback")
+    wait_for("the button's removal", lambda: not slack.with_button("rollback"))
+    assert "kubectl rollout undo" in slack.replies(head)[0].text
 
 
 def test_in_a_dm_the_whole_answer_goes_through_response_url(cluster, slack, bot):
@@ -190,4 +191,4 @@ def test_a_forbidden_read_is_reported_as_that(cluster, slack, new_bot, channel):
             asked = slack.command(text, channel=channel, via=blind.url)
             assert "forbid" in wait_for("an answer", lambda a=asked: a.text).lower()
         asked = slack.command("help", channel="COTHER", via=blind.url)
-        assert "WHYPENDING_CHANNELS" in wait_for("a refusal", lambda: asked.text)
+        assert "its ID, and this one's is COTHER" in wait_for("a refusal", lambda: asked.text)

@@ -1,12 +1,14 @@
 import asyncio
 import time
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 from pydantic import SecretStr
 
 from bot.errors import DeliveryError
 from bot.settings import Settings
+from bot.slack import unconfirmed
 from bot.slack.blocks import message
 from bot.slack.delivery import Delivery, open_session
 from tests.slack_standin import BOT_TOKEN, Slack
@@ -64,3 +66,28 @@ async def test_an_earlier_post_is_found_only_with_a_history_scope(slack, deliver
     assert await delivery.find("C1", "one", datetime.now(UTC)) is None
     slack.scopes.add("channels:history")
     assert await delivery.find("C1", "one", datetime.now(UTC)) == posted
+
+
+async def test_a_post_of_unknown_outcome_is_sent_three_times_and_then_every_five_minutes(
+    slack, delivery, monkeypatch
+):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(unconfirmed, "time", clock)
+    slack.fail("chat.postMessage", status=500, taken=True)
+    sent_at = []
+    for clock.now in range(700):
+        with pytest.raises(DeliveryError):
+            await delivery.post("C1", HELLO, marker="one", retry_for=0)
+        sent_at += [clock.now] * (len(slack.heads()) - len(sent_at))
+    assert sent_at == [0, 1, 21, 321, 621]
+
+
+async def test_no_try_is_spent_while_all_of_slack_is_down(slack, delivery):
+    slack.fail(status=503)
+    with pytest.raises(DeliveryError):
+        await delivery.post("C1", HELLO, retry_for=3)
+    assert [method for _, method, _ in slack.calls] == [
+        "chat.postMessage",
+        "auth.test",
+        "auth.test",
+    ]

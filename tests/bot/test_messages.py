@@ -3,11 +3,17 @@ from datetime import timedelta
 
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from bot.cluster.context import ReportContext
-from bot.slack import answer, blocks, overview
-from diagnosis import Health, NodeGroup, Quote, Remedy, ReportedCause, Room
-from tests.bot.staging import NOON, report
+from bot.incidents.record import End, Incident
+from bot.slack import answer, blocks, overview, shared, updates
+from bot.slack.prose import sentences, shortened
+from diagnosis import Blame, Health, NodeGroup, Quote, Ref, Remedy, ReportedCause, Room, diagnose
+from tests.bot.staging import NOON, blocked_by, report
+from tests.engine.scenes import deployment, explain
+from tests.lab import node
+from tests.scheduler.judge import CASES, recorded
 from tests.slack_standin import Sent
 from tests.slack_standin.messages import validate
 
@@ -24,7 +30,7 @@ def shown(*messages):
 
 
 def thread(of):
-    return shown(answer.thread_head(of, LATER), *answer.details(of, LATER.now))
+    return shown(answer.head(of, LATER), *answer.details(of, LATER))
 
 
 def saying(text):
@@ -42,14 +48,35 @@ def saying(text):
     )
 
 
+def about_many(text):
+    """The first messages of a list, of a shared culprit, and of an incident that has ended."""
+    several = [
+        replace(
+            saying(text),
+            subject=Ref("Job", "shop", f"{'n' * 200}{n}"),
+            culprit=culprit,
+            blame=Blame(text),
+        )
+        for n, culprit in enumerate([Ref("Zone", "", text)] * 2 + [None] * 3)
+    ]
+    ended = replace(Incident.about(several[:1], "C1", NOON), end=End(NOON, "running", text))
+    return [
+        overview.head(several, LATER, recovered=3, down=[several[0].subject], backlog=True),
+        shared.head(several[:2], several[:1], LATER, 3),
+        updates.ended_head(ended, "prod"),
+    ]
+
+
 def test_the_channel_gets_what_why_and_the_best_fix():
     fix = Remedy("Roll back to revision 6", ["rollback"], ["kubectl rollout undo"], True, "Small.")
     head, details = thread(report(remedies=[fix]))
     assert head.text.splitlines()[:3] == [
-        "🔴 *shop/web* in prod: 1 pod Pending for 12 min. No pod is serving.",
+        "🔴 *shop/web* in prod: 1 pod Pending since <!date^1767268800^{time} ({ago})|12:00 UTC>."
+        " No pod is serving.",
         "It asks for 50 cpu; the largest node has 4.",
         "*Best fix:* Roll back to revision 6 ✔ fits in simulation",
     ]
+    assert details.text.startswith("*Best fix: Roll back") and "largest node" not in details.text
     assert details.text.index("Risk: Small.") < details.text.index("kubectl rollout undo")
 
 
@@ -60,7 +87,7 @@ def test_an_unproved_fix_is_never_called_best():
 
 
 def test_the_clusters_text_cannot_ping_link_format_or_leave_a_code_block():
-    messages = thread(saying(HOSTILE)) + shown(overview.head([saying(HOSTILE)], LATER, "/w"))
+    messages = thread(saying(HOSTILE)) + shown(*about_many(HOSTILE))
     for message in messages:
         assert message.live == []
         outside = re.sub(r"```.*?```", "", message.text, flags=re.DOTALL) + message.body["text"]
@@ -75,7 +102,9 @@ def test_names_with_underscores_are_left_alone():
 
 @given(st.text("<>&`*_~@ \nab!#|", max_size=40), st.integers(1, 400))
 def test_any_text_makes_valid_and_harmless_messages(text, times):
-    assert all(message.live == [] for message in thread(saying(text * times)))
+    messages = thread(saying(text * times)), shown(*about_many(text * times))
+    assert all(message.live == [] for each in messages for message in each)
+    assert all(len(head.text) <= 500 for head in (messages[0][0], *messages[1]))
 
 
 @given(st.text("<>&`*_~'\"{}$ ;amplt", min_size=1, max_size=30), st.integers(1, 100))
@@ -92,22 +121,46 @@ def test_thousands_of_unlike_nodes_are_counted_and_the_remedies_still_shown():
     ]
     messages = thread(report(groups=groups, remedies=fixes))
     text = "\n".join(message.text for message in messages)
-    assert "5000 nodes" in text and "node-0, twin-0" in text and "4984 other nodes" in text
+    assert "node-0, twin-0" in text and "4992 other nodes" in text
     copied = [block for message in messages for block in message.code_blocks]
-    assert copied[1:] == [fix.commands[0] for fix in fixes]
+    assert copied[:1] + copied[2:] == [fix.commands[0] for fix in fixes]
 
 
-def test_an_overview_groups_by_cause_and_names_everyone():
-    lost = [report(f"app-{n}", code="node-not-ready", topic="") for n in range(200)]
-    reports = [report("odd"), *lost]
-    head, *replies = shown(overview.head(reports, LATER, "/w"), *overview.details(reports, LATER))
-    assert "201 workloads are stuck in prod" in head.text
-    assert head.text.index("200 workloads") < head.text.index("shop/odd")
-    assert len(set(re.findall(r"shop/[\w-]+", "".join(r.text for r in replies)))) == 201
+def test_an_overview_has_a_button_for_each_culprit_and_the_worst_first():
+    reports = [*(report(f"odd-{n}") for n in range(4)), *(blocked_by(f"a{n}") for n in range(200))]
+    messages = shown(overview.head(reports, LATER), *overview.details(reports))
+    assert "204 workloads are stuck in prod" in messages[0].text
+    assert [button["value"] for each in messages for button in each.buttons] == [
+        "shop/deployment/a0 shop",
+        *(f"shop/deployment/odd-{n}" for n in range(4)),
+    ]
 
 
 def test_an_overview_of_any_size_is_a_few_messages_that_count_everyone():
-    reports = [report(f"{'long' * 50}-{n}", f"team-{n % 10}", topic=str(n)) for n in range(5000)]
-    messages = shown(overview.head(reports, LATER, "/w"), *overview.details(reports, LATER))
-    assert len(messages) == 2
-    assert messages[1].text.count("500 in team-") == 10
+    reports = [report(f"{'long' * 50}-{n}", f"team-{n % 10}") for n in range(5000)]
+    messages = shown(overview.head(reports, LATER), *overview.details(reports))
+    assert len(messages) <= 5
+    assert messages[-1].text.count("500 in team-") == 9 and "458 in team-0" in messages[-1].text
+
+
+def test_a_thread_has_short_node_names_and_only_the_nodes_that_could_have_worked():
+    names = [f"ip-10-0-0-{n}.us-west-2.compute.internal" for n in range(9)]
+    nodes = [node(name, cordoned=True, labels={"pool": "web"}) for name in names[:2]]
+    nodes += [node(name, taints=[f"team={name[-30:-27]}x:NoSchedule"]) for name in names[2:]]
+    web = deployment({"on": [None], "spec": {"nodeSelector": {"pool": "web"}}})
+    head, details = thread(explain("Deployment/web", nodes, web))
+    prose = (head.text + details.text).replace(details.code_blocks[0], "")
+    assert details.code_blocks[0] == f"kubectl uncordon {names[0]} {names[1]}"
+    assert "ip-10-0-0-0" in head.text and "ip-10-0-0-5" not in prose
+    assert prose.count("compute.internal") == prose.count("kubectl describe node")
+    assert "7 other nodes" in details.text
+
+
+def test_every_recorded_case_fits_the_channel_and_loses_no_sentence():
+    for name in CASES:
+        found = diagnose(*recorded(name))
+        head, *replies = thread(found)
+        assert len(head.body["blocks"][0]["text"]["text"]) <= 500, name
+        whole = " ".join(str(each.body["blocks"]) for each in (head, *replies))
+        for sentence in sentences(shortened(found.summary, found.focus.short_names)):
+            assert repr(blocks.escape(sentence))[1:-1][:40] in whole.replace("\\'", "'"), name

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.bot.staging import refused, reply_saying, thread_in
+from tests.bot.staging import head_saying, refused, reply_saying, thread_in
 from tests.lab import node, pod, wait_for, workload
 
 CRASHING = {
@@ -75,6 +75,7 @@ def test_a_thread_does_not_turn_green_while_its_pod_crashes(cluster, slack, bot,
     cluster.patch(placed, {"status": CRASHING}, "/status")
 
     assert "--previous" in reply_saying(slack, head, "OOMKilled").text
+    head_saying(head, "OOMKilled")
     assert "🔴" in head.text and "No pod is serving" in head.text
     slack.command("", channel=f"{channel}B")
     assert "shop/web runs, but has no ready pod" in first_message(slack, f"{channel}B").text

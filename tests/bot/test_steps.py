@@ -9,18 +9,24 @@ from msgspec.structs import replace
 from bot.alerts.dispatcher import is_due
 from bot.alerts.queue import QueuedAlert, QueueRecord
 from bot.cluster.grace import GracePeriod
+from bot.incidents.members import Standing, must_last, regrouped
 from bot.incidents.record import End, Incident, ThreadState
 from bot.incidents.steps import ENDED, Observation, Step, facts_of, next_step, status_of, update_for
 from bot.incidents.storms import split_storm
+from bot.incidents.teams import Team
 from bot.state.lease import seconds_until_free
-from diagnosis import Outlook
+from diagnosis import Outlook, group_by_culprit
 from diagnosis.model.meta import Ref
-from tests.bot.staging import NOON, report
+from tests.bot.staging import NOON, blocked_by, report
 
 STARTING = report(code=None, stage="schedulable", outlook=Outlook(True, "It fits now."))
 NEW = Incident.about([report()], "C1", NOON)
 POSTED = ThreadState(
-    channel_id="C1", thread_ts="1.1", status="stuck", status_at=NOON, causes=("cause a",)
+    channel_id="C1",
+    thread_ts="1.1",
+    status="stuck",
+    status_at=NOON,
+    causes=("cause insufficient-resource:cpu",),
 )
 OPEN = replace(NEW, state=POSTED)
 OVER = replace(
@@ -32,12 +38,18 @@ def at(seconds):
     return NOON + timedelta(seconds=seconds)
 
 
-def stuck(since=0, status="stuck", blocked=True, stale=False):
-    return Observation([report()], None, status, at(since), at(since) if blocked else None, stale)
+def stuck(since=0, status="stuck", blocked=True, reports=None, **more):
+    return Observation(
+        stuck=reports or [report()],
+        status=status,
+        since=at(since),
+        blocked_since=at(since) if blocked else None,
+        **more,
+    )
 
 
-def running(since=0, stale=False):
-    return Observation([], End(at(since), "running"), "fine", at(since), None, stale)
+def running(over=True, **more):
+    return Observation(status="fine", since=NOON, over_at=NOON if over else None, **more)
 
 
 def with_state(incident, **changes):
@@ -60,10 +72,12 @@ def failed(offers):
         pytest.param(OPEN, stuck(), 900, None, id="nothing new"),
         pytest.param(OPEN, stuck(9, "other"), 10, None, id="a change that may not last"),
         pytest.param(OPEN, stuck(9, "other"), 11, Step.REFRESH, id="a change that lasts"),
-        pytest.param(OPEN, stuck(30, "other"), 30, Step.REFRESH, id="never still"),
-        pytest.param(OPEN, running(9), 9.5, None, id="between two pods"),
-        pytest.param(OPEN, running(9), 10, Step.CLOSE, id="recovered"),
-        pytest.param(OPEN, running(9, stale=True), 60, None, id="recovered in a stale cache"),
+        pytest.param(
+            OPEN, stuck(30, "other", outdated_since=NOON), 30, Step.REFRESH, id="never still"
+        ),
+        pytest.param(OPEN, running(over=False), 9.5, None, id="between two pods"),
+        pytest.param(OPEN, running(), 10, Step.CLOSE, id="recovered"),
+        pytest.param(OPEN, running(stale=True), 60, None, id="recovered in a stale cache"),
         pytest.param(
             with_state(OVER, button_ts="2.2"), running(), 1, Step.REMOVE_BUTTON, id="button"
         ),
@@ -73,6 +87,27 @@ def failed(offers):
         ),
         pytest.param(
             replace(OVER, state=ThreadState()), running(), 1, Step.OPEN_THREAD, id="never told"
+        ),
+        pytest.param(
+            with_state(OVER, end_announced=False, status="stuck", button_ts="2.2"),
+            running(),
+            1,
+            Step.ANNOUNCE_END,
+            id="the end is told before any edit",
+        ),
+        pytest.param(
+            OPEN,
+            stuck(0, "other", reports=[report(topic="memory")]),
+            5,
+            Step.EXPLAIN,
+            id="a new cause is told before the edit",
+        ),
+        pytest.param(OPEN, running(moved=[blocked_by("web")]), 5, Step.HAND_OVER, id="moved"),
+        pytest.param(replace(OPEN, culprit=None), stuck(), 0, Step.REGROUP, id="an old record"),
+        pytest.param(replace(OPEN, sought_at=at(5)), stuck(), 5, Step.REFRESH, id="sought"),
+        pytest.param(OPEN, stuck(teams=[Team(owner="U1")]), 0, Step.INTRODUCE, id="an owner"),
+        pytest.param(
+            replace(OPEN, quiet=True), stuck(teams=[Team(owner="U1")]), 0, None, id="only asked"
         ),
         pytest.param(OVER, stuck(60), 61, None, id="a pod Pending for a moment"),
         pytest.param(OVER, stuck(60, blocked=False), 99, None, id="a normal rollout"),
@@ -98,8 +133,7 @@ def test_next_step(incident, observed, second, step):
 
 def test_changing_numbers_get_no_reply_and_another_resource_does():
     before, drifted, other = report(), report(summary="3.2 free"), report(topic="memory")
-    assert status_of([before], at(5)) == status_of([drifted], at(50))
-    assert status_of([before], at(5)) != status_of([before], at(65))
+    assert status_of(NEW, [before]) == status_of(NEW, [drifted]) != status_of(NEW, [other])
     explained = tuple(fact.key for fact in facts_of(NEW, [before]))
     assert explained == ("cause insufficient-resource:cpu",)
     assert update_for(facts_of(NEW, [drifted]), explained) is None
@@ -121,18 +155,45 @@ def test_alerts_wait_for_a_pause_but_not_for_long():
     assert is_due(entries, at(3))
 
 
-def test_storms():
-    many, odd = [report(f"app-{n}") for n in range(10)], report("odd", code="taint")
+def test_many_unrelated_culprits_share_a_summary_and_the_worst_keep_their_threads():
+    many = group_by_culprit(report(f"app-{n}") for n in range(10))
+    (zone,) = group_by_culprit([blocked_by("a"), blocked_by("b")])
+    (rollout,) = group_by_culprit([report("web", changes=["cpu: 1 → 50"])])
     assert split_storm(many[:9], [], NOON) == ([], many[:9])
-    assert split_storm([*many[:9], odd], [], NOON) == ([*many[:9], odd], [])
+    assert split_storm([zone, *many, rollout], [], NOON) == (many, [zone, rollout])
 
-    trickled = [Incident.about([each], "C1", NOON) for each in many[:9]]
-    assert split_storm([many[9], odd], trickled, at(60)) == ([many[9]], [odd])
+    trickled = [Incident.about(each.reports, "C1", NOON) for each in many[:9]]
+    assert split_storm([many[9], rollout], trickled, at(60)) == ([many[9]], [rollout])
     assert split_storm([many[9]], trickled, at(300)) == ([], [many[9]])
 
-    storm = Incident.about(many, "C1", NOON).added_to(None)
-    assert split_storm([report(), odd], [storm], at(300)) == ([report()], [odd])
-    assert split_storm([report()], [storm], at(900)) == ([], [report()])
+    storm = Incident.about([each.reports[0] for each in many], "C1", NOON, storm=True)
+    assert split_storm(many[:1], [storm], at(5)) == ([], many[:1])
+
+
+def test_a_culprit_widens_in_its_record_and_does_not_narrow():
+    node = blocked_by("web", "a", "Node", ["a"])
+    incident = replace(Incident.about([node], "C1", NOON), state=POSTED)
+    assert incident.welcomes(blocked_by("api")) and not incident.welcomes(report("api"))
+    assert not incident.welcomes(blocked_by("api", "y", nodes=["c", "d"]))
+
+    wider = regrouped(incident, [blocked_by("web")], [], at(5))
+    assert (wider.culprit.kind, wider.state.update) == ("Zone", "wider")
+    assert regrouped(wider, [blocked_by("web", "b", "Node", ["b"])], [], at(9)) == wider
+
+
+def test_a_storm_holds_a_workload_only_while_its_trouble_is_the_same():
+    storm = Incident.about([blocked_by("web"), report("api")], "C1", NOON, storm=True)
+    assert storm.covers(blocked_by("web"), NOON) and not storm.covers(report("web"), NOON)
+    recovered = regrouped(storm, [blocked_by("web")], ["uid-api"], NOON)
+    assert storm.covers(report("api"), NOON) and not recovered.covers(report("api"), NOON)
+
+
+def test_what_keeps_coming_back_must_stay_well_for_longer():
+    flapping = replace(NEW, relapses=2)
+    assert (
+        must_last(Standing.CLEAR, NEW) < timedelta(minutes=1) < must_last(Standing.CLEAR, flapping)
+    )
+    assert must_last(Standing.BETWEEN_RUNS, NEW) > timedelta(minutes=1)
 
 
 @pytest.mark.parametrize(
@@ -164,7 +225,7 @@ ALERTS_V1 = '{"version":1,"entries":[["C1",["Pod","shop","web-0"],"2026-01-01T12
 def test_records_of_version_1_still_open():
     incident = msgspec.json.decode(INCIDENT_V1, type=Incident)
     assert incident.covers(report(), at(1)) and incident.is_in("C1") and incident.is_in("ops")
-    assert next_step(incident, running(), at(1)) is Step.REMOVE_BUTTON
+    assert next_step(incident, running(), at(1)) is Step.ANNOUNCE_END
     waiting = msgspec.json.decode(ALERTS_V1, type=QueueRecord)
     assert waiting.entries == (QueuedAlert("C1", Ref("Pod", "shop", "web-0"), NOON),)
 

@@ -18,6 +18,8 @@ EVERYTHING = {
         "fluxNamespaces": ["flux-system"],
         "window": "45m",
     },
+    "watchAfter": "3m",
+    "routeChannels": ["C3", "C4"],
     "policy": {"never": [{"kinds": ["scale"], "namespaces": ["pay*"]}]},
     "argocd": {"url": "https://argocd.example", "caConfigMap": "argocd-ca"},
     "image": {"repository": "registry.example/whypending", "pullSecrets": ["registry"]},
@@ -56,6 +58,7 @@ def test_its_settings_are_the_bots(monkeypatch):
     assert (settings.cluster, settings.channel) == ("prod", "#on-call")
     assert (settings.channels, settings.namespaces) == (("C1", "C2"), ("shop", "team-*"))
     assert (settings.rollback_users, settings.rollback_groups) == (("U1", "U2"), ("S1",))
+    assert (settings.watch_after.total_seconds(), settings.route_channels) == (180, ("C3", "C4"))
     assert settings.rollback_namespaces == ("shop",)
     assert settings.rollback_window.total_seconds() == 45 * 60
     assert settings.argocd_url == "https://argocd.example"

@@ -2,8 +2,9 @@
 
 import pytest
 
-from diagnosis import Options, subjects_down
+from diagnosis import Options, Ref, diagnose, subjects_down
 from tests.engine.scenes import (
+    NOW,
     ago,
     crashing,
     created,
@@ -242,3 +243,20 @@ def test_a_workload_that_is_scaled_to_zero_is_not_down():
     web = deployment({"on": ["a"]}, replicas=0)
     web[-1]["metadata"]["deletionTimestamp"] = ago(0)
     assert subjects_down(snapshot_of(node("a"), web)) == []
+
+
+def test_a_new_node_that_never_starts_comes_before_the_nodes_that_are_full():
+    starting = node("a", taints=["node.cilium.io/agent-not-ready=true:NoSchedule"])
+    busy = [node("b"), *created(5000, running("hog", "b", requests={"cpu": 4}))]
+    web = deployment({"on": [None], "requests": {"cpu": 1}})
+    cluster = [starting, *busy, *web, *daemon("cilium")]
+    report = explain(WEB, cluster)
+    assert (report.culprit.name, report.causes[0].code) == ("cilium", "taint")
+    assert diagnose(snapshot_of(cluster), Ref("Node", "", "a"), NOW).subject.name == "web"
+
+
+@pytest.mark.parametrize("ending", ["Complete", "Failed"])
+def test_a_job_that_failed_is_not_green(ending):
+    job = workload("Job", name="run")
+    job["status"] = {"conditions": [{"type": ending, "status": "True"}]}
+    assert explain("Job/run", node("a"), job).healthy == (ending == "Complete")

@@ -240,3 +240,19 @@ def test_nodes_that_a_long_standing_selector_needs_are_brought_back(age, culprit
     report = explain(WEB, node("a", labels={"pool": "web"}), node("b"), web)
     assert (report.culprit.kind, report.remedies[0].kinds) == (culprit, ["add-capacity"])
     assert all(each.tradeoff for each in report.remedies if each.verified)
+
+
+def test_a_node_is_not_fenced_twice():
+    db = stateful_set({"on": ["a"]})
+    db[-1]["metadata"] |= {"deletionTimestamp": ago(9), "finalizers": ["example.com/hold"]}
+    fenced = lost("a", taints=["node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"])
+    report = explain("StatefulSet/db", fenced, node("b"), db)
+    assert "fence-node" not in kinds(report) and "finalizer example.com/hold" in report.summary
+
+
+def test_a_pool_that_is_being_replaced_gets_no_new_node():
+    old = created(9000, *(node(n, cordoned=True, labels={"pool": "v1"}) for n in "ab"))
+    new = full("c", labels={"pool": "v2"})
+    created(40, new[0])
+    report = explain(WEB, old, new, stuck())
+    assert report.remedies[0].title.endswith("to pool v2") and "uncordon" in kinds(report)

@@ -251,3 +251,21 @@ def test_an_agent_that_wants_most_of_a_node_gets_no_priority():
     assert "set-priority" not in kinds(
         explain("DaemonSet/agent", node("a", cpu="800m"), hog, agent())
     )
+
+
+@pytest.mark.parametrize(("replicas", "first"), [(40, "scale"), (8, "add-capacity")])
+def test_a_scale_up_of_one_digit_too_many_is_undone_first(replicas, first):
+    web = deployment({"on": ["a"] * 4 + [None] * (replicas - 4), "requests": {"cpu": 1}})
+    created(OLD, *web[:6])
+    web[1]["metadata"]["managedFields"] = [{"time": ago(10)}]
+    report = explain(WEB, node("a"), web)
+    assert report.remedies[0].kinds == [first]
+    assert (f"scaled from 4 to {replicas} replicas" in report.summary) == (first == "scale")
+
+
+def test_a_pod_that_does_not_stop_is_blamed_for_the_room_that_it_holds():
+    hog = running("hog", "a", requests={"cpu": 4})
+    hog["metadata"] |= {"deletionTimestamp": ago(14), "finalizers": ["example.com/hold"]}
+    report = explain(WEB, node("a"), hog, victim())
+    assert report.culprit.name == "hog" and "finalizer example.com/hold" in report.summary
+    assert report.remedies[0].commands == ["kubectl describe pod hog -n default"]

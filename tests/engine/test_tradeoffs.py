@@ -172,3 +172,23 @@ def test_a_forbidden_rollback_does_not_help_and_so_gets_no_button():
     web = deployment({"on": ["a"]}, {"on": [None], "requests": {"cpu": 9}})
     report = explain(WEB, node("a"), web, options=under(kinds=["rollback"]))
     assert not report.rollback.helps and "rollback" not in kinds(report)
+
+
+def test_a_revision_that_crashes_is_named_and_not_helped_along():
+    web = deployment({"on": ["a"]}, {"on": ["a", None], "requests": {"cpu": 3}}, replicas=2)
+    crashing(web[-2], "OOMKilled", 137)
+    report = explain(WEB, node("a"), web)
+    assert report.summary.startswith("In revision 2, container app runs out of memory")
+    assert kinds(report) == ["rollback", "inspect"]
+
+
+def test_there_is_no_going_back_to_a_revision_that_crashes():
+    web = deployment({"on": ["a"]}, {"on": [None], "requests": {"cpu": 9}})
+    crashing(web[2])
+    assert explain(WEB, node("a"), web).rollback.reason.startswith("The pods of revision 1 crash")
+
+
+def test_the_last_serving_pod_is_not_stopped_to_make_room():
+    web = deployment({"on": ["b", None, None], "requests": {"cpu": 1}})
+    report = explain(WEB, FULL, node("b", cpu=1), web)
+    assert not any("Nothing serves" in each.risk for each in report.remedies)

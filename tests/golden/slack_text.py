@@ -5,8 +5,10 @@ import json
 
 def _block(block):
     match block:
-        case {"type": "section", "text": {"text": markup}} if len(block) == 2:
+        case {"type": "section", "text": {"text": markup}} if "accessory" not in block:
             return markup
+        case {"text": {"text": markup}, "accessory": {"text": {"text": label}, "value": value}}:
+            return f"{markup}\n[{label}: {value}]"
         case {"type": "context", "elements": [{"text": markup}]}:
             return f"[small] {markup}"
     return json.dumps(block, ensure_ascii=False)

@@ -35,7 +35,7 @@ def test_one_report(name, golden, capsys):
     explain(query, as_json=False)
     snapshot, target, taken_at = recorded(name)
     report, now = diagnose(snapshot, target, taken_at), taken_at + ASKED_AFTER
-    thread = answer.thread_head(report, ReportContext(now)), *answer.details(report, now)
+    thread = answer.head(report, ReportContext(now)), *answer.details(report, ReportContext(now))
     golden(f"{name}.txt", capsys.readouterr().out + as_text(*thread))
 
 
@@ -47,5 +47,5 @@ def test_a_list_of_stuck_workloads(size, golden, capsys):
     now = recorded("taint")[2] + ASKED_AFTER
     show_stuck(reports, now, "across all namespaces", [])
     context = ReportContext(now)
-    thread = overview.head(reports, context, "/whypending"), *overview.details(reports, context)
+    thread = overview.head(reports, context), *overview.details(reports)
     golden(f"list-of-{size}.txt", capsys.readouterr().out + as_text(*thread))

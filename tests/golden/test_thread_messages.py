@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 from msgspec.structs import replace
 
-from bot.incidents.record import End, Ending, Incident, UpdateKind
+from bot.incidents.record import End, Ending, Incident, Moment, UpdateKind
 from bot.slack import blocks, parsing, private_messages, updates
 from diagnosis import KINDS, Snapshot, TargetError, from_builtins, resolve
 from tests.bot.staging import NOON, report
@@ -21,7 +21,7 @@ def test_updates(golden):
         blocks.message(kind, updates.preface(kind, "It is too big."))
         for kind in get_args(UpdateKind)
     ]
-    removals = [updates.button_removed(ended=ended) for ended in (False, True)]
+    removals = [updates.button_removed([], ended=ended) for ended in (False, True)]
     golden("bot-thread-updates.txt", as_text(*prefaces, *removals))
 
 
@@ -29,10 +29,14 @@ def test_endings(golden):
     messages = []
     for how in get_args(Ending):
         storm = how == "storm-over"
-        incident = Incident.about([report(), report("api")][: 1 + storm], "C1", NOON)
-        incident = replace(incident, storm=storm, end=End(NOON + timedelta(minutes=12), how))
-        messages.append(updates.ended(incident, "prod", with_cause=True))
-        messages.append(updates.ended(incident, None, with_cause=False))
+        incident = Incident.about([report(), report("api")][: 1 + storm], "C1", NOON, storm=storm)
+        clicked = Moment(NOON + timedelta(minutes=11), "rollback", "U1", incident.subject, 7)
+        incident = replace(
+            incident.with_moment(clicked),
+            origin="alert",
+            end=End(NOON + timedelta(minutes=12), how),
+        )
+        messages += [updates.ended_head(incident, "prod"), updates.timeline(incident, None)]
     golden("bot-thread-endings.txt", as_text(*messages))
 
 

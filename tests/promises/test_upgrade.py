@@ -70,8 +70,8 @@ def test_an_incident_goes_on_in_its_thread(stage):
 
     lab.delete(web)
     wait_for("the last reply", lambda: thread.new_replies)
-    # The button goes before the end is told. Any earlier reply would repeat a known cause.
-    assert not any(message.buttons for message in thread.old_replies)
+    wait_for("no button", lambda: not any(message.buttons for message in thread.old_replies))
+    # Any earlier reply would repeat a known cause.
     assert len(thread.new_replies) == 1
     thread.assert_is_the_only_one()
 
@@ -83,7 +83,7 @@ def test_an_end_that_was_not_yet_told_is_told(stage):
     (reply,) = wait_for("the last reply", lambda: thread.new_replies)
 
     assert stored["end"]["remark"] in reply.text
-    assert stored["summary"] in thread.head.text
+    wait_for("the first message", lambda: stored["summary"] in thread.head.text)
     thread.assert_is_the_only_one()
 
 

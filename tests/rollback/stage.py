@@ -187,6 +187,5 @@ class Thread:
         """Click, and return what the person alone is told."""
         click = self.click(action, **options)
         (response,) = wait_for("a refusal", lambda: click.responses)
-        assert response.ephemeral
-        assert response.body["replace_original"] is False
+        assert response.ephemeral and response.thread_ts == self.head.ts
         return response.text

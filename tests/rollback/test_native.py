@@ -362,7 +362,7 @@ def test_a_tracking_annotation_copied_from_elsewhere_means_nothing(stage):
     assert stage.ask(stage.broken("copy", metadata=tracked_as("original"))).offer
 
 
-def test_a_rollouts_pods_get_its_own_command(stage):
+def test_a_rollout_gets_no_button(stage):
     rollout = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "name": "canary"}
     owners = {"ownerReferences": [rollout | {"uid": "2", "controller": True}]}
     spec = shop_workload("canary", BAD)["spec"]
@@ -372,4 +372,4 @@ def test_a_rollouts_pods_get_its_own_command(stage):
     thread = stage.ask(obj)
 
     assert not thread.offer
-    assert "kubectl argo rollouts undo canary -n shop" in thread.text
+    assert "Argo Rollouts manages it" in thread.text

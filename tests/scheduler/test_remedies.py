@@ -92,7 +92,8 @@ def test_a_cron_job_is_corrected_and_its_stuck_run_deleted(session_lab):
     case = load("cronjob-fixed-but-old-job-blocks-it")
     case["steps"][-1] = {"run": "kubectl create job old --from=cronjob/nightly-export"}
     with staged(session_lab, case | {"target": "cronjob/nightly-export"}) as target:
-        run_first(session_lab, target.report(), "edit-placement")
+        corrected = next(r for r in target.report().remedies if "edit-placement" in r.kinds)
+        session_lab.shell("\n".join(corrected.commands))
         session_lab.shell("kubectl create job new --from=cronjob/nightly-export")
 
         def pods():

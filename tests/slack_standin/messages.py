@@ -73,6 +73,8 @@ def validate(body, *, text_limit=40_000):
     if len(text) > text_limit:
         raise Refusal("msg_too_long")
     _require(len(blocks) <= 50, "more than 50 blocks")
+    ids = [block["block_id"] for block in blocks if "block_id" in block]
+    _require(len(ids) == len(set(ids)), "same block_id")
     for block in blocks:
         _block(block)
     if len(json.dumps(blocks, ensure_ascii=False)) > 11_000:

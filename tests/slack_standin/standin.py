@@ -28,10 +28,11 @@ FAULTS |= {"thread_not_found", "used_url"}
 
 @dataclass
 class Interaction:
-    """One command or click, and what came back through its `response_url`."""
+    """One command or click, and what that person alone was told."""
 
     origin: Sent | None = None
     channel: str = ""
+    user: str = ""
     responses: list[Sent] = field(default_factory=list)
     status: int = 200
     ack_seconds: float = 0.0
@@ -49,6 +50,7 @@ class Failure:
     status: int
     times: float
     retry_after: int
+    taken: bool
 
 
 class Slack(Workspace):
@@ -62,6 +64,9 @@ class Slack(Workspace):
         self.sockets = []
         self.throttled = 0
         self.held = 0
+        self.bad_tickets = 0
+        """How many of the next socket addresses will be refused."""
+        self._tickets = set()
         self._failures = []
         self._hold = None
         self._interactions = {}
@@ -85,10 +90,24 @@ class Slack(Workspace):
         self._http.close()
         assert error_type or not self.faults, self.faults
 
-    def fail(self, method="*", error="internal_error", *, status=200, times=None, retry_after=1):
-        """Fail a method, or all, `times` times or until `recover`. Status 429 throttles."""
+    def fail(
+        self,
+        method="*",
+        error="internal_error",
+        *,
+        status=200,
+        times=None,
+        retry_after=1,
+        taken=False,
+    ):
+        """Fail a method, or all, `times` times or until `recover`. Status 429 throttles.
+
+        With `taken`, the call has its effect all the same.
+        """
         error = "ratelimited" if status == 429 else error
-        self._failures.append(Failure(method, error, status, times or float("inf"), retry_after))
+        self._failures.append(
+            Failure(method, error, status, times or float("inf"), retry_after, taken)
+        )
 
     def hold_posts(self, *, accepted):
         """Leave posts unanswered until `recover`, either shown in the channel or lost."""
@@ -114,7 +133,7 @@ class Slack(Workspace):
 
     def click(self, message, action_id, *, user="U1", value=None, via=None, **signing):
         """Press a button on a message. Pass a `copy.copy` to press one that has since gone."""
-        interaction = Interaction(origin=message)
+        interaction = Interaction(origin=message, user=user)
         button = message.button(action_id)
         assert button, f"no {action_id} button in: {message.text}"
         action = {"type": "button", "action_id": action_id, "block_id": "b1"}
@@ -194,10 +213,22 @@ class Slack(Workspace):
             await socket.close()
         await self._runner.cleanup()
 
-    def _scripted(self, method):
+    def _whisper(self, user, sent):
+        clicks = [
+            each
+            for each in self._interactions.values()
+            if each.origin and (each.user, each.origin.thread_ts) == (user, sent.thread_ts)
+        ]
+        unanswered = [each for each in clicks if not each.responses]
+        (unanswered or clicks)[-1].responses.append(sent)
+        return {"message_ts": f"{time.time():.6f}"}
+
+    def _scripted(self, method, args=None):
         for failure in self._failures:
             if failure.times and failure.method in ("*", method):
                 failure.times -= 1
+                if failure.taken:
+                    self._dispatch(method, args)
                 return _error(failure.error, failure.status, failure.retry_after)
         return None
 
@@ -214,10 +245,15 @@ class Slack(Workspace):
         opening = method == "apps.connections.open"
         if request.headers.get("Authorization") != f"Bearer {APP_TOKEN if opening else BOT_TOKEN}":
             return _error("invalid_auth")
-        if (failure := self._scripted(method)) is not None:
+        if (failure := self._scripted(method, args)) is not None:
             return failure
         if opening:
-            return web.json_response({"ok": True, "url": f"ws{self.url[4:]}/socket"})
+            ticket = uuid.uuid4().hex
+            if self.bad_tickets:
+                self.bad_tickets -= 1
+            else:
+                self._tickets.add(ticket)
+            return web.json_response({"ok": True, "url": f"ws{self.url[4:]}/socket?t={ticket}"})
         if self._throttled(method, args):
             self.throttled += 1
             return _error("ratelimited", 429)
@@ -249,6 +285,9 @@ class Slack(Workspace):
         return web.Response(text="ok")
 
     async def _socket(self, request):
+        if request.query.get("t") not in self._tickets:
+            raise web.HTTPForbidden
+        self._tickets.remove(request.query["t"])
         socket = web.WebSocketResponse()
         await socket.prepare(request)
         if len(self.sockets) == 10:

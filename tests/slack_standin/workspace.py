@@ -8,6 +8,7 @@ from tests.slack_standin.messages import Refusal, Sent, validate
 SCOPES = {
     "chat.postMessage": "chat:write",
     "chat.update": "chat:write",
+    "chat.postEphemeral": "chat:write",
     "usergroups.users.list": "usergroups:read",
     "conversations.history": "channels:history",
 }
@@ -30,6 +31,7 @@ class Workspace:
         self.not_joined = set()
         self.archived = set()
         self.messages = []
+        self.deleted = set()
         self._serial = itertools.count(1)
         self._buckets = {}
 
@@ -45,6 +47,11 @@ class Workspace:
 
     def with_button(self, action_id):
         return [message for message in self.messages if message.button(action_id)]
+
+    def delete(self, message):
+        """Delete a message, as a workspace's admin can."""
+        self.messages.remove(message)
+        self.deleted.add(message.ts)
 
     def _throttled(self, method, args):
         if method not in RATES:
@@ -68,6 +75,10 @@ class Workspace:
                 return self._post(args)
             case "chat.update":
                 return self._update(args)
+            case "chat.postEphemeral":
+                validate(args)
+                sent = Sent(args, self._channel(args["channel"]), "", args.get("thread_ts"), True)
+                return self._whisper(args["user"], sent)
             case "conversations.history":
                 return self._history(args)
             case "usergroups.users.list":
@@ -75,6 +86,9 @@ class Workspace:
                     raise Refusal("no_such_subteam")
                 return {"users": list(self.groups[args["usergroup"]])}
         raise Refusal("unknown_method")
+
+    def _whisper(self, user, sent):
+        raise NotImplementedError
 
     def _channel(self, channel):
         if not channel.startswith("C"):
@@ -93,6 +107,8 @@ class Workspace:
         channel = self._channel(self.names.get(args["channel"].removeprefix("#"), args["channel"]))
         validate(args)
         thread_ts = args.get("thread_ts")
+        if thread_ts in self.deleted:
+            raise Refusal("cannot_reply_to_message")
         if thread_ts and not self._find(channel, thread_ts):
             raise Refusal("thread_not_found")
         ts = f"{int(time.time())}.{next(self._serial):06}"

@@ -46,8 +46,8 @@ def _show_thread(printer: Printer, example: Example) -> None:
     assert dump.taken_at, "a bundled incident is a snapshot"
     snapshot, now = dump.snapshot(""), dump.taken_at + timedelta(minutes=example.minutes)
     report = diagnose(snapshot, resolve(snapshot, parse_target(example.target)), now, Options())
-    show_message(printer, answer.thread_head(report, ReportContext(now)), margin="")
-    for reply in answer.details(report, now):
+    show_message(printer, answer.head(report, ReportContext(now)), margin="")
+    for reply in answer.details(report, ReportContext(now)):
         printer.line()
         printer.line(("  ↳ in the thread", "dim"))
         show_message(printer, reply, margin="    ")

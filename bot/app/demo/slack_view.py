@@ -9,6 +9,7 @@ from bot.slack.blocks import Message
 from bot.terminal.printer import Printer
 
 _SPANS = re.compile(r"(\*[^*]+\*|`[^`]+`)")
+_DATE = re.compile(r"<!date\^[^|]*\|([^>]*)>")
 _STYLES = {"*": "bold", "`": "cyan"}
 
 
@@ -29,7 +30,7 @@ def show_message(printer: Printer, message: Message, margin: str) -> None:
 
 def _styled(markup: str, style: str = "") -> Text:
     text = Text(style=style)
-    for piece in _SPANS.split(markup):
+    for piece in _SPANS.split(_DATE.sub(r"\1", markup)):
         emphasis = _STYLES.get(piece[:1], "")
         text.append(html.unescape(piece[1:-1] if emphasis else piece), emphasis)
     return text

@@ -1,4 +1,7 @@
 {{- $never := (.Values.policy | default dict).never }}
+{{- if and .Values.watchAfter (not (or .Values.channel .Values.routeChannels)) }}
+{{- fail "watchAfter needs a channel to post in: set channel too" }}
+{{- end }}
 {{- $settings := dict
   "WHYPENDING_HOST" "0.0.0.0"
   "WHYPENDING_PORT" "8080"
@@ -7,6 +10,8 @@
   "WHYPENDING_COMMAND" .Values.command
   "WHYPENDING_CHANNEL" .Values.channel
   "WHYPENDING_CHANNELS" (join "," .Values.channels)
+  "WHYPENDING_WATCH_AFTER" .Values.watchAfter
+  "WHYPENDING_ROUTE_CHANNELS" (join "," .Values.routeChannels)
   "WHYPENDING_NAMESPACES" (join "," .Values.namespaces)
   "WHYPENDING_POLICY" (ternary "" "/etc/whypending/policy.yaml" (empty $never))
   "WHYPENDING_ROLLBACK_USERS" (join "," .Values.rollback.users)

@@ -62,9 +62,11 @@ class FailingAgent(Culprit, frozen=True, kw_only=True):
     def is_fixed_by_hand(self) -> bool:
         return True
 
+    def headline(self) -> str:
+        return f"The {self.role} ({self.name}) is failing{self.node and ' on node '}{self.node}."
+
     def explain(self, symptom: Cause) -> Explanation:
-        words, pod, failure = symptom.explain(), self.pod, self.failure
-        fails = f"The {self.role} ({self.name}) is failing{self.node and ' on node '}{self.node}."
+        words, pod, failure, fails = symptom.explain(), self.pod, self.failure, self.headline()
         if pod is None:
             return words._replace(lead=joined(fails, SO_STUCK, words.lead), may_clear="")
         state = f"Its pod {pod.name} {'is not Ready' if pod.spec.node_name else 'has no node'}."
@@ -84,13 +86,16 @@ class AbsentAgent(Culprit, frozen=True, kw_only=True):
     def is_fixed_by_hand(self) -> bool:
         return True
 
-    def explain(self, symptom: Cause) -> Explanation:
+    def headline(self) -> str:
         why = "its node affinity does not select that node"
         if isinstance(self.why, Taint):
             why = f"it does not tolerate the taint {self.why}"
         elif self.why:
             why = f"it needs the label {self.why}"
-        lead = f"The device plugin ({self.name}) has no pod on node {self.node}: {why}."
+        return f"The device plugin ({self.name}) has no pod on node {self.node}: {why}."
+
+    def explain(self, symptom: Cause) -> Explanation:
+        lead = self.headline()
         command = in_namespace("describe", str(self.ref))
         step = NextStep(f"Let the device plugin run on {self.node}", command)
         return Explanation(joined(symptom.explain().lead, lead), (), step.about(self.ref.namespace))

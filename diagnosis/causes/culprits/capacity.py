@@ -22,6 +22,12 @@ _SETTLED = timedelta(hours=12)
 class Capacity(Culprit, frozen=True):
     """The nodes are simply full."""
 
+    def headline(self) -> str:
+        if self.ref.kind == "Node":
+            return f"Node {self.ref.name} is full."
+        where = "The cluster" if self.ref.name == "cluster" else f"Pool {self.ref.name}"
+        return f"{where} has no room for more pods."
+
 
 def full_nodes(verdicts: NodeVerdicts) -> list[NodeState]:
     """List the nodes that the pod was meant for, and that would take it if others left."""
@@ -54,6 +60,11 @@ def capacity(nodes: list[NodeState], pod: Pod) -> Capacity:
 
 
 class NodesRemoved(Capacity, frozen=True):
+    label: str
+
+    def headline(self) -> str:
+        return f"No node has the label {self.label} any more."
+
     def explain(self, symptom: Cause) -> Explanation:
         words = symptom.explain()
         why = "The rule is much older than this pod, so its nodes were probably removed."
@@ -66,5 +77,5 @@ def removed_nodes(situation: Situation, pod: Pod, unmet: Requirement) -> NodesRe
     age = situation.age(since) - situation.age(pod.metadata.creation_timestamp)
     names_nodes = unmet.operator == "In" and unmet.values and unmet.key not in (HOSTNAME, NODE_NAME)
     if since and names_nodes and age > _SETTLED and not situation.history.is_old(pod):
-        return NodesRemoved(Ref("Capacity", "", unmet.values[0] or unmet.key))
+        return NodesRemoved(Ref("Capacity", "", unmet.values[0] or unmet.key), str(unmet))
     return None

@@ -21,7 +21,7 @@ from diagnosis.causes.node_table import short_labels
 from diagnosis.causes.nodes import NodesCordoned, NodesFaulty
 from diagnosis.causes.not_created import PredecessorStranded
 from diagnosis.causes.not_started import KubeletSilent
-from diagnosis.causes.serving import PodsCutOff
+from diagnosis.causes.serving import PodsCutOff, PodStuckTerminating, stuck_terminating
 from diagnosis.causes.situation import PodNames, Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.meta import Condition
@@ -32,8 +32,8 @@ from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.blockers import Blocker
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.filters.run import Checks
-from diagnosis.scheduling.node_roles import kept_from
-from diagnosis.scheduling.taints import SYSTEM_TAINTS
+from diagnosis.scheduling.node_roles import kept_from, pool_of
+from diagnosis.scheduling.taints import OUT_OF_SERVICE, SYSTEM_TAINTS
 from diagnosis.wording import agree, count, joined, listing
 
 # The cluster has been doing without such nodes, so they are not why it is full today.
@@ -50,6 +50,10 @@ class LostNodes(Culprit, frozen=True, kw_only=True):
     # The working nodes that the pod could use, and why the nearest does not take it.
     survivors: int = 0
     blockers: tuple[Blocker, ...] = ()
+    # What still keeps a pod on a node that has been fenced.
+    after_fencing: PodStuckTerminating | None = None
+    # The new pool, where this one seems to be cordoned in order to replace it.
+    successor: str = ""
     # A cordoned node that must stay so, and why.
     staying: tuple[str, Reason | Condition] | None = None
 
@@ -58,9 +62,20 @@ class LostNodes(Culprit, frozen=True, kw_only=True):
         """A node that still reports its fault can be repaired."""
         return self.outage.taint.key not in (UNREACHABLE, CORDON.key)
 
+    @property
+    def nodes(self) -> list[str]:
+        return self.outage.nodes
+
+    def headline(self) -> str:
+        return self.outage.message(self.now)
+
     def explain(self, symptom: Cause) -> Explanation:
         outage, words = self.outage, symptom.explain()
-        lost, step = outage.message(self.now), words.step
+        lost, step = self.headline(), words.step
+        if self.after_fencing:
+            held = self.after_fencing.explain()
+            return held._replace(lead=joined(lost, "It is fenced already.", held.lead))
+        lost = joined(lost, f"Pool {self.successor} seems to replace them." * bool(self.successor))
         lost = joined(lost, keep_cordoned(*self.staying) if self.staying else "")
         if outage.is_joining(self.now):
             step = describe_node(outage.example, "If it is not Ready in 5 minutes, repair it.")
@@ -106,7 +121,15 @@ def lost_nodes(situation: Situation, assessment: Assessment) -> LostNodes | None
         to_fence = [node] * snapshot.nodes[node].unreachable
     else:
         to_fence = [node] * _could_move(situation, node)
-    return LostNodes(outage.ref, outage=outage, now=situation.now, to_fence=to_fence)
+    if not _is_fenced(snapshot, node):
+        return LostNodes(outage.ref, outage=outage, now=situation.now, to_fence=to_fence)
+    held = next((pod for pod in situation.stranded if pod.metadata.finalizers), None)
+    why = stuck_terminating(situation, held) if held else None
+    return LostNodes(outage.ref, outage=outage, now=situation.now, after_fencing=why)
+
+
+def _is_fenced(snapshot: Snapshot, node: str) -> bool:
+    return any(taint.key == OUT_OF_SERVICE for taint in snapshot.nodes[node].taints)
 
 
 def _could_move(situation: Situation, node: str) -> bool:
@@ -161,13 +184,30 @@ def _without_a_node(situation: Situation, verdicts: NodeVerdicts, first: Cause) 
                 outage.ref,
                 outage=outage,
                 now=situation.now,
-                to_fence=sorted({each.spec.node_name for each in in_the_way}),
+                to_fence=sorted(
+                    {n for p in in_the_way if not _is_fenced(snapshot, n := p.spec.node_name)}
+                ),
                 stranded=situation.pod_names(each.ref for each in in_the_way),
                 survivors=len(working),
                 blockers=verdicts.blockers[working[0]] if working else (),
+                successor=_successor(outage, working, situation),
                 staying=_staying(own, snapshot) if outage.code is Code.NODE_CORDONED else None,
             )
     return None
+
+
+def _successor(outage: Outage, working: list[str], situation: Situation) -> str:
+    """Name a pool that is new today, where an older one is cordoned whole."""
+    nodes = situation.snapshot.nodes
+
+    def is_new(name: str) -> bool:
+        return situation.age(nodes[name].node.metadata.creation_timestamp) < _LONG_AGO
+
+    whole = outage.code is Code.NODE_CORDONED and outage.pool and len(outage.nodes) == outage.out_of
+    if not whole or any(map(is_new, outage.nodes)):
+        return ""
+    older = {pool_of(node) for name, node in nodes.items() if not is_new(name)}
+    return min({pool_of(nodes[name]) for name in working} - older, default="")
 
 
 def _staying(nodes: list[str], snapshot: Snapshot) -> tuple[str, Reason | Condition] | None:

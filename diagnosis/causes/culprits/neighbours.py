@@ -41,8 +41,8 @@ class Neighbour(Culprit, frozen=True, kw_only=True):
     # Whether the room is as much its own: it grew before this workload existed, or to meet load.
     has_a_claim: bool
 
-    def explain(self, symptom: Cause) -> Explanation:
-        words, growth, pods = symptom.explain(), self.growth, count(self.pods, "pod")
+    def headline(self) -> str:
+        growth, pods = self.growth, count(self.pods, "pod")
         did = {
             "arrived": f"arrived at {self.at}" + f" with {pods}" * (self.pods > 1),
             "started": f"has started {count(len(growth.added), 'pod')} since {self.at}",
@@ -52,8 +52,11 @@ class Neighbour(Culprit, frozen=True, kw_only=True):
         unit = "pod slots" if self.resource == "pods" else self.resource
         holds = f"holds {spell_roughly(self.resource, self.amount)} {unit}"
         took = "seems to have taken" if growth.guessed else "took"
-        why = sentence(f"{self.name} {took} the room: it {did}, and {holds}")
-        lead = joined(why, SO_STUCK, words.lead)
+        return sentence(f"{self.name} {took} the room: it {did}, and {holds}")
+
+    def explain(self, symptom: Cause) -> Explanation:
+        words = symptom.explain()
+        lead = joined(self.headline(), SO_STUCK, words.lead)
         if self.ref != self.workload:
             return words._replace(lead=lead)
         command = in_namespace("describe", str(self.ref))

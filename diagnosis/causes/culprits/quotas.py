@@ -15,6 +15,9 @@ class QuotaFull(Culprit, frozen=True):
     resource: str = ""
     largest: Holder | None = None
 
+    def headline(self) -> str:
+        return f"ResourceQuota {self.ref.namespace}/{self.ref.name} is full."
+
     def explain(self, symptom: Cause) -> Explanation:
         words = symptom.explain()
         if not self.largest:

@@ -30,18 +30,20 @@ class DriverNotInstalled(Culprit, frozen=True):
     def is_fixed_by_hand(self) -> bool:
         return True
 
-    def explain(self, symptom: Cause) -> Explanation:
-        lead = joined(
+    def headline(self) -> str:
+        return joined(
             f"StorageClass {self.ref.name} uses the driver {self.driver}, which is not installed.",
             f"The cluster has {self.installed}." * bool(self.installed),
         )
+
+    def explain(self, symptom: Cause) -> Explanation:
         step = NextStep(
             f"Use a StorageClass of {self.installed or 'another driver'}, or install {self.driver}",
             in_cluster("get", "storageclasses,csidrivers"),
             "You cannot edit a class's provisioner or a claim's class, so another class needs a"
             " new claim.",
         )
-        return Explanation(joined(lead, symptom.explain().lead), step=step)
+        return Explanation(joined(self.headline(), symptom.explain().lead), step=step)
 
 
 class ClaimOverQuota(Culprit, frozen=True):

@@ -8,13 +8,14 @@ from diagnosis.causes.culprits import agents, neighbours, own, storage
 from diagnosis.causes.culprits.capacity import Capacity, capacity, full_nodes, removed_nodes
 from diagnosis.causes.culprits.lost_nodes import LostNodes, lost_nodes
 from diagnosis.causes.culprits.quotas import full_quota
+from diagnosis.causes.culprits.terminating import held_room
 from diagnosis.causes.culprits.webhooks import webhook_down
-from diagnosis.causes.holders import recent_growth
+from diagnosis.causes.holders import recent_growth, surge
 from diagnosis.causes.mounts import DriverNotRegistered, VolumesNotMounted
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.not_created import QuotaExceeded, QuotedRefusal
 from diagnosis.causes.not_started import KubeletSilent, SandboxFails
-from diagnosis.causes.outlook import STAYS, UNLESS_IT_RETURNS, Outlook
+from diagnosis.causes.outlook import STAYS, UNLESS_IT_RETURNS, Outlook, overdue_holder
 from diagnosis.causes.rollout import changed_by_rollout, outdated_pod, rollout_deadlock
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
@@ -40,12 +41,15 @@ def traced(situation: Situation, assessment: Assessment) -> Assessment:
     """Return it with its culprit, and with the culprit's cause first."""
     itself = OwnFault(own.own_ref(situation))
     if not assessment.causes:
-        wrong = assessment.stuck and not assessment.settling
+        wrong = assessment.failed or (assessment.stuck and not assessment.settling)
         return replace(assessment, culprit=itself if wrong else None)
     if own.own_change(situation, assessment):
         return replace(assessment, culprit=itself)
     if lost := lost_nodes(situation, assessment):
         return _blaming_nodes(situation, assessment, lost)
+    if agent := _behind_idle_nodes(situation, assessment):
+        causes = sorted(assessment.causes, key=lambda cause: cause.code is not Code.TAINT)
+        return replace(assessment, causes=causes, culprit=agent, outlook=STAYS)
     culprit = _behind(situation, assessment) or itself
     # What these block looks like an ordinary wait.
     if isinstance(
@@ -68,6 +72,18 @@ def _blaming_nodes(situation: Situation, assessment: Assessment, lost: LostNodes
     return replace(assessment, causes=causes, culprit=culprit, outlook=outlook)
 
 
+def _behind_idle_nodes(situation: Situation, assessment: Assessment) -> Culprit | None:
+    """A new node would take the pod, if an agent removed its startup taint."""
+    verdicts = assessment.verdicts if assessment.stage == "unschedulable" else None
+    for name, blockers in verdicts.blockers.items() if verdicts else ():
+        taints = [each.taint for each in blockers if isinstance(each, facts.Untolerated)]
+        starting = [each for each in taints if add_on_taint(each) is AddOnTaint.NODE_STARTING]
+        for taint in starting if len(starting) == len(blockers) else ():
+            if agent := agents.startup_agent(situation, [name], taint):
+                return agent
+    return None
+
+
 def _behind(situation: Situation, assessment: Assessment) -> Culprit | None:
     """Return None where the workload itself is at fault."""
     cause, pod, verdicts = assessment.causes[0], assessment.pod, assessment.verdicts
@@ -75,7 +91,7 @@ def _behind(situation: Situation, assessment: Assessment) -> Culprit | None:
         return None
     match cause:
         case QuotaExceeded(faults=[fault, *_]) if not fault.unstated:
-            return full_quota(situation, fault)
+            return None if surge(situation) else full_quota(situation, fault)
         case QuotedRefusal(error=error):
             return webhook_down(situation, error)
         case nodes.NoNodes():
@@ -202,10 +218,13 @@ def _behind_full_nodes(
     changed = changed_by_rollout(situation, pod, cause)
     if not changed and (agent := own.no_priority(situation, verdicts, full[0])):
         return agent
+    if overdue := overdue_holder(situation, verdicts):
+        return held_room(situation, overdue)
     if found := neighbours.neighbour(situation, pod, full, cause):
         return found
     if (
         changed
+        or surge(situation)
         or rollout_deadlock(situation, pod)
         or recent_growth(situation, pod, situation.top.ref)
     ):

@@ -24,10 +24,12 @@ class WebhookDown(Culprit, frozen=True):
     def is_fixed_by_hand(self) -> bool:
         return True
 
+    def headline(self) -> str:
+        where = f" of {self.ref.kind} {self.ref.name}" * (self.ref.kind != "Webhook")
+        return f"The webhook {self.webhook}{where} does not answer, so no pod can be created."
+
     def explain(self, symptom: Cause) -> Explanation:
         ref, service, known = self.ref, self.service, self.ref.kind != "Webhook"
-        where = f" of {ref.kind} {ref.name}" * known
-        lead = f"The webhook {self.webhook}{where} does not answer, so no pod can be created."
         gone = ", which does not exist" * self.service_is_gone
         calls = f"It calls Service {service.namespace}/{service.name}{gone}." if service else ""
         remove = f" If it is not, run kubectl delete {ref}." * (known and self.service_is_gone)
@@ -38,7 +40,7 @@ class WebhookDown(Culprit, frozen=True):
             f"If the add-on is still in use, repair it.{remove} Without the configuration, new"
             " pods skip its checks and changes.",
         )
-        return Explanation(joined(lead, calls), [symptom.explain().lead], step)
+        return Explanation(joined(self.headline(), calls), [symptom.explain().lead], step)
 
 
 def webhook_down(situation: Situation, error: str) -> WebhookDown | None:

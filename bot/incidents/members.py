@@ -1,0 +1,133 @@
+"""How each workload of an incident stands, and what that does to the record. Pure."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from enum import Enum, auto
+
+from msgspec.structs import replace
+
+from bot.incidents.record import (
+    LONGEST_SUMMARY,
+    RELAPSE_WINDOW,
+    End,
+    Incident,
+    Moment,
+    culprit_of,
+    nodes_of,
+)
+from diagnosis import TARGET_KINDS, Report, adapter_for
+
+# Pods come and go in a rollout, so a new state must last before it is believed.
+_CLEARS_AFTER = timedelta(seconds=1)
+# While nodes come back, a pod may meet other culprits for a moment.
+_MOVES_AFTER = timedelta(seconds=10)
+# Longer than the shortest schedule. What keeps coming back must also stay well for this long.
+_STAYS_WELL = timedelta(seconds=90)
+_MANY_RELAPSES = 2
+
+
+class Standing(Enum):
+    STUCK = auto()
+    # It is stuck, and this incident's culprit is no longer the reason.
+    MOVED = auto()
+    BETWEEN_RUNS = auto()
+    CLEAR = auto()
+    DELETED = auto()
+
+
+def standing_of(incident: Incident, report: Report | None, *, between_runs: bool) -> Standing:
+    if report is None:
+        return Standing.DELETED
+    if incident.explains(report):
+        return Standing.STUCK
+    if report.stuck:
+        return Standing.MOVED
+    return Standing.BETWEEN_RUNS if between_runs else Standing.CLEAR
+
+
+def must_last(standing: Standing, incident: Incident) -> timedelta:
+    """Return how long a workload must stand so before it leaves the incident."""
+    match standing:
+        case Standing.MOVED:
+            return _MOVES_AFTER
+        case Standing.BETWEEN_RUNS:
+            return RELAPSE_WINDOW if incident.relapses else _STAYS_WELL
+        case Standing.CLEAR if incident.relapses >= _MANY_RELAPSES:
+            return _STAYS_WELL
+    return _CLEARS_AFTER
+
+
+def is_blocked(report: Report) -> bool:
+    """Whether something is in the way, and its pods are not simply about to start."""
+    return (report.stuck or report.down) and not report.settling
+
+
+def regrouped(
+    incident: Incident, stuck: Sequence[Report], cleared: Collection[str], now: datetime
+) -> Incident:
+    """Return the record with who has left or come back, and with its culprit as it is now."""
+    gone = incident.gone.union(cleared).difference(report.subject_uid for report in stuck)
+    incident = with_revision(replace(incident, gone=gone).with_culprits_of(stuck), stuck, now)
+    widest = max(stuck, key=lambda report: len(nodes_of(report)), default=None)
+    if incident.storm or not widest or incident.nodes.issuperset(nodes_of(widest)):
+        return incident
+    incident = replace(incident, nodes=incident.nodes.union(nodes_of(widest)))
+    if widest.culprit == incident.culprit or not widest.blame:
+        return incident
+    state = incident.state
+    if state.causes is not None:
+        state = replace(state, causes=None, update="wider")
+    wider = replace(incident, culprit=widest.culprit, summary=widest.blame.headline, state=state)
+    return wider.with_moment(Moment(now, "wider", about=widest.culprit))
+
+
+def closed(incident: Incident, reports: Sequence[Report], at: datetime) -> Incident:
+    """`reports` are of the subjects that still exist."""
+    return replace(with_revision(incident, reports, at), end=_end(incident, reports, at))
+
+
+def with_revision(incident: Incident, reports: Sequence[Report], at: datetime) -> Incident:
+    """Add a rollout to the timeline, unless a button caused it."""
+    revision = reports[0].revision if reports and incident.is_about_one else None
+    if not revision or revision == incident.revision:
+        return incident
+    by_button = any(each.what == "rollback" for each in incident.history[-1:])
+    known = by_button or incident.revision is None
+    incident = replace(incident, revision=revision)
+    return incident if known else incident.with_moment(Moment(at, "revision", revision=revision))
+
+
+def _end(incident: Incident, reports: Sequence[Report], at: datetime) -> End:
+    if any(map(culprit_of, reports)):
+        return End(at, "moved")
+    if not incident.is_about_one:
+        return End(at, "storm-over")
+    if not reports:
+        return End(at, "deleted")
+    (report,) = reports
+    kind = incident.subject.kind
+    if report.stage == "finished" and (
+        kind not in TARGET_KINDS or adapter_for(kind).runs_to_completion
+    ):
+        return End(at, "finished", report.summary[:LONGEST_SUMMARY])
+    ready, wanted = report.health.ready, report.health.wanted
+    if not wanted:
+        return End(at, "scaled-down")
+    # A pod that is no longer Pending may not be ready yet.
+    return End(at, "running", f"At that moment, {ready} of {wanted} were ready." * (ready < wanted))
+
+
+def reopened(incident: Incident, stuck: Sequence[Report], now: datetime) -> Incident:
+    state = incident.state
+    if state.end_announced:
+        state = replace(state, end_announced=False, causes=None, pages=0, update="relapse")
+    gone = {each.uid for each in incident.subjects}.difference(r.subject_uid for r in stuck)
+    again = replace(
+        incident,
+        end=None,
+        gone=frozenset(gone),
+        relapses=incident.relapses + 1,
+        stuck_again_since=min(report.health.since or now for report in stuck),
+        state=state,
+    )
+    return again.with_moment(Moment(now, "relapse"))

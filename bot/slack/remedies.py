@@ -1,0 +1,38 @@
+"""A remedy in Slack: as one line for the channel, and whole for the thread."""
+
+from collections.abc import Mapping
+
+from bot.slack import blocks
+from bot.slack.blocks import Block, bold, escape
+from bot.slack.prose import shortened
+from diagnosis import Remedy
+
+_LONGEST_TITLE, _LONGEST_IN_CHANNEL = 900, 130
+
+
+def one_line(remedy: Remedy, names: Mapping[str, str]) -> str:
+    title = escape(shortened(remedy.title, names), _LONGEST_IN_CHANNEL)
+    return f"*{_heading(remedy)}:* {title}{_proof(remedy)}"
+
+
+def whole(remedy: Remedy, names: Mapping[str, str], lead: str = "") -> list[Block]:
+    """Without a `lead`, it is the first choice."""
+    lead = f"{lead} {'Trade-off: ' * remedy.tradeoff}" if lead else f"{_heading(remedy)}: "
+    lines = [f"{bold(lead + shortened(remedy.title, names), _LONGEST_TITLE)}{_proof(remedy)}"]
+    # The risk comes first: it must be read before the command is copied.
+    if remedy.risk:
+        lines.append("Risk: " * (not remedy.only_inspects) + escape(shortened(remedy.risk, names)))
+    if remedy.unproved:
+        lines.append(escape(shortened(remedy.unproved, names)))
+    commands = [block for line in remedy.commands for block in blocks.command(line)]
+    return blocks.sections("\n".join(lines)) + commands
+
+
+def _heading(remedy: Remedy) -> str:
+    return "Trade-off" if remedy.tradeoff else "Best fix" if remedy.verified else "Next step"
+
+
+def _proof(remedy: Remedy) -> str:
+    if remedy.verified:
+        return " ✔ fits in simulation"
+    return "" if remedy.only_inspects else " (not verified)"

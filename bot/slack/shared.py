@@ -1,0 +1,107 @@
+"""A culprit that several workloads share: who is affected, and what to do about it."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from bot.cluster.context import ReportContext
+from bot.slack import blocks, remedies
+from bot.slack.answer import caveat, in_cluster, label, light
+from bot.slack.blocks import IN_CHANNEL, Block, Message, bold, escape
+from bot.slack.prose import fitted, shortened
+from diagnosis import Remedy, Report, group_by_culprit
+from diagnosis.wording import agree, count, joined, listing
+
+_LONGEST_NAMES = 90
+# Characters of names in a thread. Past this they are counted by namespace.
+NAMES_BUDGET = 6000
+# The most that "1000 in NAMESPACE, " can take.
+_NAMESPACE_ENTRY = 75
+_MOST_FIXES = 4
+
+
+def headline(stuck: Sequence[Report]) -> str:
+    """Say what the culprit is, as the report that sees most of it does."""
+    blames = [each.blame for each in stuck if each.blame]
+    widest = max(blames, key=lambda each: len(each.nodes), default=None)
+    text = widest.headline if widest else group_by_culprit(stuck)[0].summary
+    return shortened(text, stuck[0].focus.short_names)
+
+
+def impact(stuck: Sequence[Report]) -> str:
+    """Return mrkdwn that counts the workloads, and names those that serve nothing."""
+    idle = [label(each.subject) for each in stuck if each.serves_nothing]
+    rest = [label(each.subject) for each in stuck if not each.serves_nothing]
+    names = escape(listing(idle or rest, 2), _LONGEST_NAMES)
+    short = f"{agree(len(rest), 'is', 'are')} short of pods"
+    if not idle:
+        return f"{count(len(rest), 'workload')} {short} ({names})."
+    serve = f"*{count(len(idle), 'workload')} {agree(len(idle), 'serves', 'serve')} nothing*"
+    return f"{serve} ({names}){f' and {len(rest)} {short}' * bool(rest)}."
+
+
+def head(
+    stuck: Sequence[Report], examples: Sequence[Report], context: ReportContext, recovered: int
+) -> Message:
+    first, names = examples[0], examples[0].focus.short_names
+    colour = "🔴" if any(light(each) == "🔴" for each in stuck) else "🟡"
+    others = f"{recovered} more {agree(recovered, 'is', 'are')} no longer affected." * bool(
+        recovered
+    )
+    lines = [joined(impact(stuck), others)]
+    lines += [remedies.one_line(remedy, names) for _, remedy in fixes(examples)[:1]]
+    outlook = shortened(first.outlook.message, names) if first.outlook else ""
+    place = in_cluster(context.cluster)
+    room = IN_CHANNEL - sum(len(line) + 4 for line in (place, *lines))
+    after, _ = fitted(outlook, "", room // 3)
+    what = bold(headline(stuck).removesuffix("."), room - len(after))
+    text = "\n".join([f"{colour} {what}{place}", joined(lines[0], after), *lines[1:]])
+    notice = f"{colour} {headline(stuck)} {count(len(stuck), 'workload')} affected."
+    return blocks.message(notice, blocks.sections(text) + caveat(context))
+
+
+def fixes(examples: Sequence[Report]) -> list[tuple[Report, Remedy]]:
+    """List one fix of each kind, with its workload. A trade-off suits only one workload."""
+    found: dict[object, tuple[Report, Remedy]] = {}
+    ranked = [
+        (remedy.only_inspects and position > 0, position, report, remedy)
+        for report in examples
+        for position, remedy in enumerate(report.remedies)
+        if not remedy.tradeoff
+    ]
+    for *_, report, remedy in sorted(ranked, key=lambda r: (*r[:2], r[3].only_inspects)):
+        found.setdefault(tuple(remedy.kinds), (report, remedy))
+    return list(found.values())[:_MOST_FIXES]
+
+
+def what_to_do(examples: Sequence[Report], told: Collection[str] = ()) -> list[list[Block]]:
+    """Return each fix that the thread has not been told. The first choice comes first."""
+    shown = []
+    for number, (report, remedy) in enumerate(fixes(examples), start=1):
+        if remedy.title not in told:
+            body = remedies.whole(remedy, report.focus.short_names, f"{number}." * (number > 1))
+            tried = f"Simulated for {escape(label(report.subject))}."
+            shown.append(body + blocks.context(tried * remedy.verified))
+    return shown
+
+
+def affected(stuck: Sequence[Report]) -> list[Block]:
+    parts = {
+        "Serving nothing": [each for each in stuck if each.serves_nothing],
+        "Short of pods": [each for each in stuck if not each.serves_nothing],
+    }
+    lines = [
+        f"*{what}:* {escape(names_of(part, NAMES_BUDGET))}" for what, part in parts.items() if part
+    ]
+    return blocks.sections("\n".join(lines))
+
+
+def names_of(reports: Sequence[Report], budget: int) -> str:
+    names = ", ".join(label(report.subject) for report in reports)
+    if len(names) <= budget:
+        return names
+    namespaces = Counter(report.subject.namespace for report in reports).most_common()
+    shown = namespaces[: budget // _NAMESPACE_ENTRY]
+    parts = [f"{number} in {namespace}" for namespace, number in shown]
+    if rest := namespaces[len(shown) :]:
+        parts.append(f"{sum(n for _, n in rest)} in {count(len(rest), 'other namespace')}")
+    return ", ".join(parts)

@@ -1,0 +1,40 @@
+"""What a short answer keeps of the evidence, and how it shortens node names."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.codes import Code
+
+
+class Focus(Struct, frozen=True):
+    # The nodes that could have worked. Empty where nodes play no part.
+    nodes: frozenset[str] = frozenset()
+    # The causes that block none of them.
+    side_causes: frozenset[Code] = frozenset()
+    short_names: Mapping[str, str] = {}
+
+
+def focus_of(snapshot: Snapshot, verdicts: NodeVerdicts | None) -> Focus:
+    names = snapshot.remember("short names", lambda: _short_names(list(snapshot.nodes)))
+    if not (verdicts and verdicts.ranks):
+        return Focus(short_names=names)
+    near = frozenset(r.name for r in verdicts.ranks if r.distance == verdicts.ranks[0].distance)
+    codes = {name: {each.code for each in found} for name, found in verdicts.blockers.items()}
+    side = frozenset().union(*codes.values()).difference(*(codes[name] for name in near))
+    return Focus(near, side, names)
+
+
+def _short_names(names: list[str]) -> dict[str, str]:
+    """Drop a domain that several nodes share, where the rest still tells them apart."""
+    parts = {name: name.partition(".") for name in names}
+    hosts = Counter(host for host, _, _ in parts.values())
+    domains = Counter(domain for _, _, domain in parts.values())
+    return {
+        name: host
+        for name, (host, _, domain) in parts.items()
+        if domain and domains[domain] > 1 and hosts[host] == 1 and not host.isdecimal()
+    }
