@@ -14,7 +14,7 @@ _MOST_GROUPS = 4
 _MOST_LINES = 4
 _LONGEST_LINE = 900
 _LONGEST_CODE_LINE = 200
-_LONGEST_QUOTE = 300
+_LONGEST_QUOTE, _LONGEST_REFUSAL = 300, 160
 _MOST_BULLETS = 20
 _MOST_EVENTS = 2
 _MOST_NODE_NAMES = 3
@@ -90,6 +90,12 @@ def _group(group: NodeGroup) -> list[str]:
     return [*lines, "  ✔ fits"] if group.fits else lines
 
 
+def _quote(text: str, report: Report) -> str:
+    """An error's root cause is at its end, but the scheduler's counts are at its start."""
+    start = clip(text, _LONGEST_REFUSAL) if text == report.scheduler_message else text
+    return quoted(start, _LONGEST_QUOTE)
+
+
 def _quotes(report: Report, now: datetime, said: str) -> list[Block]:
     lines, events = [], [e for e in report.events if quoted(e.message) not in said][:_MOST_EVENTS]
     for event in events:
@@ -97,9 +103,9 @@ def _quotes(report: Report, now: datetime, said: str) -> list[Block]:
         facts.append(f"{duration(now - event.at)} ago" if event.at else "")
         when = ", ".join(filter(None, facts))
         origin = clip(f"{event.reason} ({when})" if when else event.reason, _LONGEST_CODE_LINE)
-        lines.append(f"{origin}: {quoted(event.message, _LONGEST_QUOTE)}")
+        lines.append(f"{origin}: {_quote(event.message, report)}")
     refusal = report.scheduler_message
     if refusal and all(event.message != refusal for event in events):
-        lines.append(f"PodScheduled: {quoted(refusal, _LONGEST_QUOTE)}")
+        lines.append(f"PodScheduled: {_quote(refusal, report)}")
     lines = [shortened(line, report.focus.short_names) for line in lines]
     return blocks.sections("*Kubernetes says*") + blocks.preformatted(lines) if lines else []

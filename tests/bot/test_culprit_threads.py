@@ -18,12 +18,10 @@ SETTINGS = {
 
 
 @pytest.fixture
-def replicas(new_bot, channel):
-    """Two replicas that watch, and post to the test's channel."""
-    with (
-        new_bot(WHYPENDING_CHANNEL=channel, **SETTINGS) as first,
-        new_bot(WHYPENDING_CHANNEL=channel, **SETTINGS) as second,
-    ):
+def replicas(cluster, new_bot, channel):
+    """Two replicas that watch, post to the test's channel, and have the right to roll back."""
+    settings = SETTINGS | {"WHYPENDING_CHANNEL": channel, "KUBECONFIG": cluster.kubeconfig}
+    with new_bot(**settings) as first, new_bot(**settings) as second:
         wait_for("the Lease", lambda: first.leads or second.leads)
         yield (first, second) if first.leads else (second, first)
 
@@ -85,9 +83,9 @@ def test_a_workload_that_leaves_a_shared_thread_gets_its_own_for_a_new_culprit(
     shared = saying(slack, channel, "2 workloads")
 
     set_cpu(cluster, "50")
-    cluster.shell("kubectl -n shop delete pod -l app=web")
-    cluster.shell("kubectl -n shop get rs -l app=web -o name --sort-by=.metadata.creationTimestamp"
-                  " | head -1 | xargs kubectl -n shop delete")  # fmt: skip
+    cluster.shell("kubectl -n shop scale deployment/web --replicas=0")
+    wait_for("its old pod's end", lambda: not refused(cluster))
+    cluster.shell("kubectl -n shop scale deployment/web --replicas=1")
 
     own = saying(slack, channel, "50 cpu")
     head_saying(shared, "1 more is no longer affected")

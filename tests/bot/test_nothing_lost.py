@@ -14,10 +14,8 @@ WEB = alert(namespace="shop", deployment="web")
 
 @pytest.fixture(scope="module")
 def replicas(new_bot):
-    with new_bot() as leader:
-        wait_for("the Lease", lambda: leader.leads)
-        with new_bot() as other:
-            yield leader, other
+    with new_bot() as first, new_bot() as second:
+        yield first, second
 
 
 def record(name, kind, text):
@@ -82,7 +80,7 @@ def test_a_deleted_thread_is_posted_again(cluster, slack, replicas, channel, the
 
 
 def test_an_unreadable_queue_loses_no_alert_and_is_reported(cluster, slack, replicas, channel):
-    leader, other = replicas
+    other = replicas[1]
     too_big(cluster)
     damaged = record("whypending-alerts", "alerts", "{")
     cluster.delete(damaged)
@@ -91,7 +89,7 @@ def test_an_unreadable_queue_loses_no_alert_and_is_reported(cluster, slack, repl
     assert other.webhook(WEB, channel=channel).is_success
 
     thread_in(slack, channel)
-    assert leader.metric("unreadable_records", kind="alerts") == 1
+    assert any(bot.metric("unreadable_records", kind="alerts") == 1 for bot in replicas)
     doctor = subprocess.run([PROGRAM, "doctor"], env=other.env, capture_output=True, text=True)
     assert doctor.returncode and "delete configmap whypending-alerts" in doctor.stdout
     assert cluster.get(damaged)["data"] == damaged["data"]
@@ -110,7 +108,7 @@ def test_past_500_records_no_open_incident_is_dropped(cluster, slack, replicas, 
     newer = json.loads(stored["data"]["record.json"]) | {"opened_at": "2100-01-01T00:00:00Z"}
     newer |= {"channel": "CNONE", "told": {"claimed_until": "2100-01-01T00:00:00Z"}}
     others = [cluster.create(record(f"n{n}", "incident", json.dumps(newer))) for n in range(500)]
-    wait_for("all of them", lambda: replicas[0].metric("open_incidents") > 500)
+    wait_for("all of them", lambda: any(bot.metric("open_incidents") > 500 for bot in replicas))
 
     cluster.create(node("huge", cpu=64))
 

@@ -256,3 +256,8 @@ def test_a_pool_that_is_being_replaced_gets_no_new_node():
     created(40, new[0])
     report = explain(WEB, old, new, stuck())
     assert report.remedies[0].title.endswith("to pool v2") and "uncordon" in kinds(report)
+
+
+def test_a_pod_that_is_larger_than_the_lost_nodes_is_its_own_culprit():
+    report = explain(WEB, lost("a"), stuck(requests={"cpu": 50}))
+    assert (report.culprit.name, report.causes[0].code) == ("web", "insufficient-resource")

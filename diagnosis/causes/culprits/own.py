@@ -1,13 +1,14 @@
 """Faults of the workload itself: its latest change, or its lack of priority."""
 
 from diagnosis.causes.cause import Cause, Explanation, OwnFault
-from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
 from diagnosis.causes.rollout import changed_by_rollout
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
 from diagnosis.scheduling.admission.factory import PodFactory
+from diagnosis.scheduling.blockers import Shortfall
 from diagnosis.scheduling.filters.run import Checks
 from diagnosis.scheduling.room import room_by_size, room_for
 from diagnosis.wording import joined
@@ -33,6 +34,17 @@ def own_change(situation: Situation, assessment: Assessment) -> bool:
     node = pod.spec.pinned_to if situation.adapter.one_pod_per_node else ""
     earlier, _ = PodFactory.of(situation).make(before.template, pod.name, before.label, node)
     return any(map(Checks(earlier, situation.snapshot).fits, situation.snapshot.nodes.values()))
+
+
+def outgrows_every_node(assessment: Assessment) -> bool:
+    """Whether nodes that are out of service seem to block a pod that is too large for any."""
+    verdicts = assessment.verdicts
+    if not verdicts or assessment.causes[0].code not in UNAVAILABLE:
+        return False
+    return all(
+        any(isinstance(b, Shortfall) and b.wanted > b.allocatable > 0 for b in blockers)
+        for blockers in verdicts.blockers.values()
+    )
 
 
 class NoPriority(OwnFault, frozen=True):

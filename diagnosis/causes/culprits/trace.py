@@ -12,7 +12,7 @@ from diagnosis.causes.culprits.terminating import held_room
 from diagnosis.causes.culprits.webhooks import webhook_down
 from diagnosis.causes.holders import recent_growth, surge
 from diagnosis.causes.mounts import DriverNotRegistered, VolumesNotMounted
-from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
 from diagnosis.causes.not_created import QuotaExceeded, QuotedRefusal
 from diagnosis.causes.not_started import KubeletSilent, SandboxFails
 from diagnosis.causes.outlook import STAYS, UNLESS_IT_RETURNS, Outlook, overdue_holder
@@ -43,6 +43,10 @@ def traced(situation: Situation, assessment: Assessment) -> Assessment:
     if not assessment.causes:
         wrong = assessment.failed or (assessment.stuck and not assessment.settling)
         return replace(assessment, culprit=itself if wrong else None)
+    if own.outgrows_every_node(assessment):
+        # No node's fault matters to a pod that would not fit there anyway.
+        causes = sorted(assessment.causes, key=lambda cause: cause.code in UNAVAILABLE)
+        return replace(assessment, causes=causes, culprit=itself, outlook=STAYS)
     if own.own_change(situation, assessment):
         return replace(assessment, culprit=itself)
     if lost := lost_nodes(situation, assessment):
