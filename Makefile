@@ -1,6 +1,8 @@
 # Every target builds the environment that it needs. Only Python 3.11+ and make are required.
 PYTHON ?= python3
 VENV ?= .venv
+# Each worker has a control plane of its own. The tests mostly wait, so two pay off on two cores.
+WORKERS ?= 2
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
@@ -13,7 +15,7 @@ demo: $(VENV)/.run ## Show the bundled incidents; needs no cluster and no Slack
 	@$(BIN)/whypending demo
 
 test: $(VENV)/.dev ## Run every test, against a real control plane from conda-forge
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n $(WORKERS) --dist loadfile $(ARGS)
 
 test-engine: $(VENV)/.dev ## Run the engine's tests alone; needs no servers
 	$(BIN)/python -m pytest tests/engine $(ARGS)

@@ -148,8 +148,10 @@ class Incident(Struct, frozen=True, kw_only=True):
     def joined_by(self, reports: Sequence[Report], now: datetime) -> "Incident":
         uids = {report.subject_uid for report in reports}
         subjects = dict.fromkeys((*self.subjects, *map(Subject.of, reports)))
+        blame = None if self.storm else reports[0].blame
         return replace(
             self,
+            summary=blame.headline[:LONGEST_SUMMARY] if blame else self.summary,
             subjects=tuple(subjects)[:MOST_SUBJECTS],
             gone=self.gone - uids,
             culprits={uid: ref for uid, ref in self.culprits.items() if uid not in uids},

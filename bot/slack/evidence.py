@@ -34,7 +34,7 @@ def evidence(report: Report, now: datetime, said: Sequence[str]) -> list[Block]:
     undone = any(RemedyKind.ROLLBACK in remedy.kinds for remedy in report.remedies)
     examined = report.pod and report.pod != report.subject.name
     return [
-        *_bullets("Why", why),
+        *_bullets("Evidence", why),
         *_nodes(report),
         *_bullets("What changed", [] if undone else report.changes),
         *_bullets("Notes", short(report.notes)),

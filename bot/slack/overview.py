@@ -77,9 +77,7 @@ def _entry(group: CulpritGroup, number: int, room: int) -> Block:
         why, _ = fitted(shortened(first.summary, names), "", room - len(who) - 1)
         text = f"{who}\n{why}"
     else:
-        who = shared.impact(group.reports)
-        who = who if 2 * len(who) < room else f"{count(len(group.reports), 'workload')} are stuck."
-        text = f"{bold(shared.headline(group.reports), room - len(who) - 3)}\n{who}"
+        text = shared.entry(group.reports, room)
         if all(each.namespace == first.namespace for each in group.reports):
             value += f" {first.namespace}"
     return blocks.beside(text, blocks.button("Details", f"{DETAILS}-{number}", value))

@@ -27,6 +27,22 @@ def headline(stuck: Sequence[Report]) -> str:
     return shortened(text, stuck[0].focus.short_names)
 
 
+def _titled(stuck: Sequence[Report], room: int, place: str = "") -> str:
+    """Return the headline as mrkdwn, with what comes before its colon in bold."""
+    what, colon, rest = headline(stuck).removesuffix(".").partition(": ")
+    start = bold(what, room - 3)
+    return f"{start}{place}{colon}{escape(rest, max(room - len(start) - 3, 0)) if rest else ''}."
+
+
+def entry(stuck: Sequence[Report], room: int) -> str:
+    """Return mrkdwn for a list of culprits."""
+    who, idle = impact(stuck), sum(each.serves_nothing for each in stuck)
+    if 2 * len(who) > room:
+        serve = f", and {idle} {agree(idle, 'serves', 'serve')} nothing" * bool(idle)
+        who = f"{count(len(stuck), 'workload')} are stuck{serve}."
+    return f"{_titled(stuck, room - len(who) - 3)}\n{who}"
+
+
 def impact(stuck: Sequence[Report]) -> str:
     """Return mrkdwn that counts the workloads, and names those that serve nothing."""
     idle = [label(each.subject) for each in stuck if each.serves_nothing]
@@ -53,8 +69,13 @@ def head(
     place = in_cluster(context.cluster)
     room = IN_CHANNEL - sum(len(line) + 4 for line in (place, *lines))
     after, _ = fitted(outlook, "", room // 3)
-    what = bold(headline(stuck).removesuffix("."), room - len(after))
-    text = "\n".join([f"{colour} {what}{place}", joined(lines[0], after), *lines[1:]])
+    text = "\n".join(
+        [
+            f"{colour} {_titled(stuck, room - len(after), place)}",
+            joined(lines[0], after),
+            *lines[1:],
+        ]
+    )
     notice = f"{colour} {headline(stuck)} {count(len(stuck), 'workload')} affected."
     return blocks.message(notice, blocks.sections(text) + caveat(context))
 
@@ -79,8 +100,8 @@ def what_to_do(examples: Sequence[Report], told: Collection[str] = ()) -> list[l
     for number, (report, remedy) in enumerate(fixes(examples), start=1):
         if remedy.title not in told:
             body = remedies.whole(remedy, report.focus.short_names, f"{number}." * (number > 1))
-            tried = f"Simulated for {escape(label(report.subject))}."
-            shown.append(body + blocks.context(tried * remedy.verified))
+            tried = f"Worked out for {escape(label(report.subject))}."
+            shown.append(body + blocks.context(tried * (not remedy.only_inspects)))
     return shown
 
 

@@ -67,11 +67,6 @@ def timeline(incident: Incident, cluster: str | None) -> Message:
     assert incident.end
     text, markup = _outcome(incident, cluster)
     names = listing(label(each.ref) for each in incident.subjects)
-    culprit = _named(incident.culprit) if incident.culprit else ""
-    culprit = (
-        count(len({*incident.culprits.values()}), "separate one") if incident.storm else culprit
-    )
-    why, _ = fitted(incident.summary, "", _LONGEST_CULPRIT)
     entries = [
         (incident.stuck_since, escape(f"Start: {names} got stuck.")),
         (incident.opened_at, joined(_user(incident.asked_by), _OPENINGS[incident.origin])),
@@ -81,11 +76,21 @@ def timeline(incident: Incident, cluster: str | None) -> Message:
     day = incident.stuck_since.astimezone(UTC)
     lines = [
         markup,
-        f"*Culprit:* {joined(escape(culprit) + '.' * bool(culprit), why) or 'not recorded.'}",
+        f"*Culprit:* {_culprit(incident)}",
         f"*Timeline*, {day:%Y-%m-%d}, UTC",
         *(f"{_time(at, day)} {what}" for at, what in entries),
     ]
     return blocks.message(text, blocks.sections("\n".join(lines)))
+
+
+def _culprit(incident: Incident) -> str:
+    why, _ = fitted(incident.summary, "", _LONGEST_CULPRIT)
+    if incident.storm:
+        names = listing(sorted(map(_named, incident.culprits.values())))
+        return escape(f"{names}.") if names else why or "not recorded."
+    # A shared culprit's summary begins with its name.
+    name = incident.culprit and incident.is_about_one and f"{_named(incident.culprit)}."
+    return joined(escape(name or ""), why)
 
 
 def _outcome(incident: Incident, cluster: str | None) -> tuple[str, str]:
