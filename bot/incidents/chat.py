@@ -71,6 +71,9 @@ class Details:
 class Chat(Protocol):
     def head(self, incident: Incident, findings: Findings) -> Draft: ...
 
+    def has_new_fix(self, incident: Incident, findings: Findings) -> bool:
+        """Whether `head` would name a fix that the replies have not given."""
+
     async def details(self, incident: Incident, findings: Findings) -> Details: ...
 
     async def offer(self, report: Report, beside: str) -> OfferDraft: ...

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -22,7 +22,7 @@ from bot.incidents.record import Incident
 from bot.incidents.steps import BOOKKEEPING, EDITS, ENDED, Observation, Step, next_step, strangers
 from bot.incidents.thread import IncidentServices, Thread
 from bot.state.store import Stored
-from diagnosis import Ref
+from diagnosis import Ref, Report
 
 log = logging.getLogger(__name__)
 
@@ -172,8 +172,19 @@ class IncidentFollower:
         if step is Step.CLOSE:
             return closed(incident, observed.reports, observed.over_at or now)
         if step is Step.REOPEN:
-            return reopened(incident, observed.stuck, now)
+            return await self._relapse(incident, observed.stuck, now)
         return regrouped(incident, observed.stuck, observed.cleared, now)
+
+    async def _relapse(
+        self, incident: Incident, stuck: Sequence[Report], now: datetime
+    ) -> Incident:
+        """Another workload may have opened a new thread for the culprit meanwhile."""
+        channel = incident.state.channel_id or incident.channel
+        for stored in await self._store.list():
+            if stored.record.is_in(channel) and stored.record.welcomes(stuck[0]):
+                await self._store.update(stored.name, lambda new: new and new.joined_by(stuck, now))
+                return replace(incident, superseded=True)
+        return reopened(incident, stuck, now)
 
     async def _send(
         self, step: Step, thread: Thread, stored: Stored[Incident], observed: Observation

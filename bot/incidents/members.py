@@ -15,7 +15,8 @@ from bot.incidents.record import (
     culprit_of,
     nodes_of,
 )
-from diagnosis import TARGET_KINDS, Report, adapter_for
+from diagnosis import KINDS, TARGET_KINDS, Ref, Report, adapter_for
+from diagnosis.wording import agree
 
 # Pods come and go in a rollout, so a new state must last before it is believed.
 _CLEARS_AFTER = timedelta(seconds=1)
@@ -24,6 +25,8 @@ _MOVES_AFTER = timedelta(seconds=10)
 # Longer than the shortest schedule. What keeps coming back must also stay well for this long.
 _STAYS_WELL = timedelta(seconds=90)
 _MANY_RELAPSES = 2
+# An operator may delete all its pods before it creates new ones.
+_PODS_RETURN_WITHIN = timedelta(seconds=30)
 
 
 class Standing(Enum):
@@ -31,13 +34,17 @@ class Standing(Enum):
     # It is stuck, and this incident's culprit is no longer the reason.
     MOVED = auto()
     BETWEEN_RUNS = auto()
+    # An operator's object is known only from its pods, and it has none.
+    NO_PODS = auto()
     CLEAR = auto()
     DELETED = auto()
 
 
-def standing_of(incident: Incident, report: Report | None, *, between_runs: bool) -> Standing:
+def standing_of(
+    incident: Incident, subject: Ref, report: Report | None, *, between_runs: bool
+) -> Standing:
     if report is None:
-        return Standing.DELETED
+        return Standing.DELETED if subject.kind in KINDS else Standing.NO_PODS
     if incident.explains(report):
         return Standing.STUCK
     if report.stuck:
@@ -50,6 +57,8 @@ def must_last(standing: Standing, incident: Incident) -> timedelta:
     match standing:
         case Standing.MOVED:
             return _MOVES_AFTER
+        case Standing.NO_PODS:
+            return _PODS_RETURN_WITHIN
         case Standing.BETWEEN_RUNS:
             return RELAPSE_WINDOW if incident.relapses else _STAYS_WELL
         case Standing.CLEAR if incident.relapses >= _MANY_RELAPSES:
@@ -100,10 +109,14 @@ def with_revision(incident: Incident, reports: Sequence[Report], at: datetime) -
 def _end(incident: Incident, reports: Sequence[Report], at: datetime) -> End:
     if any(map(culprit_of, reports)):
         return End(at, "moved")
-    if not incident.is_about_one:
-        return End(at, "storm-over")
     if not reports:
-        return End(at, "deleted")
+        unread = incident.is_about_one and incident.subject.kind not in KINDS
+        return End(at, "finished", "It has no pods any more.") if unread else End(at, "deleted")
+    if not incident.is_about_one:
+        stopped = len(incident.subjects) - sum(bool(each.health.wanted) for each in reports)
+        were = agree(stopped, "was", "were")
+        remark = f"Of those, {stopped} finished or {were} deleted or scaled to zero."
+        return End(at, "storm-over", remark * bool(stopped))
     (report,) = reports
     kind = incident.subject.kind
     if report.stage == "finished" and (

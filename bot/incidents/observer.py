@@ -39,11 +39,11 @@ class Observer:
         now = datetime.now(UTC)
         before, earlier = self._seen.get(name, (None, {}))
         standings: _Standings = {}
-        for _, uid in watched:
+        for ref, uid in watched:
             each = found.get(uid)
             between_runs = each is not None and each.between_runs
             report = each.report if each else None
-            standing = standing_of(incident, report, between_runs=between_runs)
+            standing = standing_of(incident, ref, report, between_runs=between_runs)
             was, since = earlier.get(uid, (standing, now))
             standings[uid] = standing, since if was is standing else now
         stuck = [found[uid] for uid, (each, _) in standings.items() if each is Standing.STUCK]

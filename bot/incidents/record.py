@@ -17,7 +17,7 @@ LONGEST_SUMMARY = 600
 _MOST_MOMENTS = 12
 
 Ending = Literal["running", "finished", "deleted", "scaled-down", "storm-over", "moved"]
-UpdateKind = Literal["cause", "revision", "spread", "relapse", "wider"]
+UpdateKind = Literal["cause", "revision", "spread", "relapse", "wider", "fix"]
 # What opened it. "moved": a workload of another incident turned out to have this culprit.
 Origin = Literal["alert", "watch", "backlog", "command", "moved"]
 
@@ -41,12 +41,14 @@ class Moment(Struct, frozen=True, omit_defaults=True):
     """An entry of the timeline."""
 
     at: datetime
-    what: Literal["rollback", "resume", "revision", "wider", "relapse"]
+    what: Literal["rollback", "resume", "revision", "wider", "relapse", "joined"]
     # A Slack user's ID.
     user: str = ""
     # The workload that was acted on, or the wider culprit.
     about: Ref | None = None
     revision: int = 0
+    # How many workloads joined.
+    number: int = 0
 
 
 class ThreadState(Struct, frozen=True, omit_defaults=True):
@@ -76,6 +78,8 @@ class ThreadState(Struct, frozen=True, omit_defaults=True):
     # How many of the subjects the replies have named, and the titles of the last fixes shown.
     listed: int = 0
     advised: tuple[str, ...] = ()
+    # The last explanation, where the cause has changed since the start.
+    later_summary: str = ""
     # The owners that were mentioned, and the runbooks that were linked.
     introduced: frozenset[str] = frozenset()
     update: UpdateKind | None = field(default=None, name="news")
@@ -114,6 +118,8 @@ class Incident(Struct, frozen=True, kw_only=True):
     # The first subject's latest revision. 0 if it has had only one.
     revision: int | None = None
     end: End | None = None
+    # Whether a newer incident has taken over its culprit, so that it is never opened again.
+    superseded: bool = False
     # When it was last seen stuck by an alert or a person, if that needs an action.
     reported_at: datetime | None = None
     # When an alert or a person last looked for its thread, which someone may have deleted.
@@ -131,7 +137,7 @@ class Incident(Struct, frozen=True, kw_only=True):
             revision=reports[0].revision or 0,
             opened_at=now,
             stuck_since=min(report.health.since or now for report in reports),
-            summary="" if storm else group_by_culprit(reports)[0].summary[:LONGEST_SUMMARY],
+            summary="" if storm else summary_of(reports),
         )
         return new.with_culprits_of(reports)
 
@@ -149,14 +155,22 @@ class Incident(Struct, frozen=True, kw_only=True):
         uids = {report.subject_uid for report in reports}
         subjects = dict.fromkeys((*self.subjects, *map(Subject.of, reports)))
         blame = None if self.storm else reports[0].blame
+        joined = min(len(subjects), MOST_SUBJECTS) - len(self.subjects)
         return replace(
-            self,
+            self._with_joiners(joined, now) if joined else self,
             summary=blame.headline[:LONGEST_SUMMARY] if blame else self.summary,
             subjects=tuple(subjects)[:MOST_SUBJECTS],
             gone=self.gone - uids,
             culprits={uid: ref for uid, ref in self.culprits.items() if uid not in uids},
             grown_at=now,
         ).with_culprits_of(reports)
+
+    def _with_joiners(self, number: int, now: datetime) -> "Incident":
+        """Those that join one after the other share a line of the timeline."""
+        match self.history:
+            case (*earlier, last) if last.what == "joined":
+                return replace(self, history=(*earlier, replace(last, number=last.number + number)))
+        return self.with_moment(Moment(now, "joined", number=number))
 
     def with_moment(self, moment: Moment) -> "Incident":
         """Where there are too many, the oldest that no person caused gives way."""
@@ -189,7 +203,8 @@ class Incident(Struct, frozen=True, kw_only=True):
         """Whether it is open, or ended so recently that its thread can be opened again."""
         if not self.end:
             return True
-        return self.end.how != "deleted" and not self.storm and now - self.end.at < RELAPSE_WINDOW
+        final = self.storm or self.superseded or self.end.how == "deleted"
+        return not final and now - self.end.at < RELAPSE_WINDOW
 
     def follows(self, uid: str) -> bool:
         """Whether this one of its subjects has been in trouble ever since it joined."""
@@ -221,6 +236,13 @@ class Incident(Struct, frozen=True, kw_only=True):
         """Whether another workload should join it. One that is its own culprit shares no thread."""
         own = self.culprit == self.subject or not is_shared(report)
         return not (self.end or self.storm or own) and self.blames_like(report)
+
+
+def summary_of(reports: Sequence[Report]) -> str:
+    """Say why they are stuck, without a forecast, which would be wrong once it is over."""
+    group = group_by_culprit(reports)[0]
+    outlook = group.reports[0].outlook
+    return group.summary.removesuffix(outlook.message if outlook else "").strip()[:LONGEST_SUMMARY]
 
 
 def culprit_of(report: Report) -> Ref | None:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from bot.incidents.record import Incident
+from bot.incidents.record import Incident, nodes_of
 from diagnosis import CulpritGroup
 
 # More threads than this in so short a time would push each other off the screen.
 _MOST_THREADS, _WINDOW = 9, timedelta(minutes=5)
 # After a summary, there is still room for a few threads.
 _SUMMARY_COUNTS_AS = 5
-# Further room, which only a shared culprit or a bad rollout may take.
+# Further room, which only a shared culprit or a bad rollout may take. Lost nodes have their own.
 _RESERVE = 3
 # A storm that has not grown for this long takes no more workloads.
 _GROWS_FOR = timedelta(minutes=10)
@@ -25,13 +25,12 @@ def split_storm(
     room = _MOST_THREADS - threads - _SUMMARY_COUNTS_AS * any(each.storm for each in recent)
     if len(new) <= room:
         return [], list(new)
-    urgent = [each for each in new if len(each.reports) > 1 or _is_bad_rollout(each)]
-    alone = urgent[: max(min(_RESERVE, _MOST_THREADS + _RESERVE - threads), 0)]
-    rest = [each for each in new if not any(each is other for other in alone)]
-    # A summary of one would take as much room as its thread.
-    if len(rest) == 1 and not any(is_growing(each, now) for each in incidents) and room > 0:
-        return [], list(new)
-    return rest, alone
+    outages = [each for each in new if nodes_of(each.reports[0])]
+    others = (each for each in new if not nodes_of(each.reports[0]))
+    urgent = [each for each in others if len(each.reports) > 1 or _is_bad_rollout(each)]
+    alone = outages[: max(_RESERVE - sum(bool(each.nodes) for each in recent), 0)]
+    alone += urgent[: max(min(_RESERVE, _MOST_THREADS + _RESERVE - threads), 0)]
+    return [each for each in new if not any(each is other for other in alone)], alone
 
 
 def _is_bad_rollout(group: CulpritGroup) -> bool:

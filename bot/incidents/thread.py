@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bot.cluster.cluster import Cluster
 from bot.errors import MessageGone
 from bot.incidents.chat import Chat, Draft, Findings, Posted
-from bot.incidents.record import Incident, ThreadState
+from bot.incidents.record import Incident, ThreadState, summary_of
 from bot.incidents.steps import ENDED, facts_of, status_of, update_for
 from bot.incidents.store import IncidentStore
 
@@ -90,6 +90,7 @@ class Thread:
                 )
             elif number + 1 < len(replies):
                 await self.save_state(pages=number + 1)
+        has_changed = self.incident.state.update in ("cause", "revision", "relapse")
         facts += facts_of(self.incident, findings.examples)
         await self.save_state(
             causes=tuple(dict.fromkeys(fact.key for fact in facts)),
@@ -98,6 +99,7 @@ class Thread:
             update=None,
             listed=len(self.incident.subjects),
             advised=details.advised,
+            later_summary=summary_of(findings.stuck) if has_changed else state.later_summary,
             offered_at=offered_at,
             failed_offers=int(details.offer_failed),
         )
@@ -126,6 +128,10 @@ class Thread:
         )
 
     async def refresh(self, findings: Findings) -> None:
+        # The first message must never name a fix whose risk and command the thread lacks.
+        if self._chat.has_new_fix(self.incident, findings):
+            await self.save_state(causes=None, pages=0, update="fix")
+            await self.explain(findings)
         await self._edit(self.incident.state.thread_ts, self._chat.head(self.incident, findings))
         at = max(datetime.now(UTC), self.incident.sought_at or findings.context.now)
         await self.save_state(status=status_of(self.incident, findings.stuck), status_at=at)

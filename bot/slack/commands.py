@@ -96,8 +96,11 @@ class SlashCommand:
     ) -> None:
         ref = await self._cluster.cache.find(target, self._cluster.visible)
         report, context = await self._cluster.diagnose(ref, "command")
-        if ref.kind == "Node" and report.subject != ref:
-            # A thread follows one workload, and a node may affect many.
+        if ref.kind == "Node" and is_shared(report):
+            report, context = await self._cluster.diagnose(report.subject, "command")
+            others_in = ""
+        elif ref.kind == "Node" and report.subject != ref:
+            # Each of the workloads there has a culprit of its own, so no one thread follows them.
             await requester.post(answer.head(report, context), answer.details(report, context))
             return
         if report.stuck:

@@ -9,7 +9,7 @@ from bot.cluster.context import ReportContext
 from bot.errors import DeliveryError
 from bot.incidents.chat import Details, Draft, Findings, OfferDraft, Posted
 from bot.incidents.record import Incident, Subject, UpdateKind
-from bot.slack import answer, blocks, overview, shared, updates
+from bot.slack import answer, blocks, overview, remedies, shared, updates
 from bot.slack.blocks import Message, code
 from bot.slack.buttons import OfferBlocks, RollbackButtons, kept
 from bot.slack.delivery import Delivery
@@ -58,11 +58,21 @@ class IncidentChat:
             return self._draft(answer.head(findings.examples[0], context, since=incident.since))
         return self._draft(shared.head(stuck, findings.examples, context, left))
 
+    def has_new_fix(self, incident: Incident, findings: Findings) -> bool:
+        told, examples = incident.state.advised, findings.examples
+        fixes = (
+            examples[0].remedies
+            if incident.is_about_one
+            else [r for _, r in shared.fixes(examples)]
+        )
+        changes = [each for each in fixes[:1] if each.commands and not each.only_inspects]
+        return bool(told) and any(remedies.identity(each) not in told for each in changes)
+
     async def details(self, incident: Incident, findings: Findings) -> Details:
         state, stuck = incident.state, findings.stuck
         if incident.is_about_one:
             return await self._about_one(findings.examples[0], findings.context, state.update)
-        told = state.advised if state.update == "spread" else ()
+        told = state.advised if state.update in ("spread", "fix") else ()
         if state.update == "spread":
             new = set(incident.subjects[state.listed :])
             if not (stuck := [each for each in stuck if Subject.of(each) in new]):
@@ -76,9 +86,11 @@ class IncidentChat:
         ask = code(f"{self._command} {answer.label(stuck[0].subject)}")
         hint = blocks.context(f"For one workload's own fixes and evidence: {ask}" * (not told))
         body = updates.preface(state.update, what)
-        body += blocks.divided(*fixes[:1], shared.affected(stuck), *fixes[1:]) + hint
+        who = shared.affected(stuck) if state.update != "fix" else []
+        who += shared.example(findings.examples[0]) if not told else []
+        body += blocks.divided(*fixes[:1], who, *fixes[1:]) + hint
         pages = blocks.paginate("What to do, and who is affected", body)
-        advised = tuple(remedy.title for _, remedy in shared.fixes(findings.examples))
+        advised = tuple(remedies.identity(each) for _, each in shared.fixes(findings.examples))
         return Details([*map(self._draft, pages)], advised=advised)
 
     async def _about_one(
@@ -86,9 +98,10 @@ class IncidentChat:
     ) -> Details:
         offer = await self._buttons.offer(report, threaded=True)
         summary = shortened(report.summary, report.focus.short_names)
-        first = updates.preface(update, summary) + answer.best_fix(report)
-        rest = answer.the_rest(report, context, after_summary=update is not None)
-        advised = tuple(remedy.title for remedy in report.remedies)
+        only_fix = update == "fix"
+        first = updates.preface(update, summary * (not only_fix)) + answer.best_fix(report)
+        rest = [] if only_fix else answer.the_rest(report, context, after_summary=bool(update))
+        advised = tuple(map(remedies.identity, report.remedies[: 1 if only_fix else None]))
         if not offer.has_button:
             # Why there is no button matters most where a rollback is the thing to do.
             expected = any(RemedyKind.ROLLBACK in each.kinds for each in report.remedies[:1])

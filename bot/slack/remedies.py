@@ -5,9 +5,14 @@ from collections.abc import Mapping
 from bot.slack import blocks
 from bot.slack.blocks import Block, bold, escape
 from bot.slack.prose import shortened
-from diagnosis import Remedy
+from diagnosis import Remedy, RemedyKind
 
 _LONGEST_TITLE, _LONGEST_IN_CHANNEL = 900, 130
+
+
+def identity(remedy: Remedy) -> str:
+    """Return what makes it the same advice. A CronJob's list of stuck runs grows all the time."""
+    return " ".join(remedy.kinds) if RemedyKind.DELETE_JOB in remedy.kinds else remedy.title
 
 
 def one_line(remedy: Remedy, names: Mapping[str, str]) -> str:

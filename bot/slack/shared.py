@@ -7,7 +7,7 @@ from bot.cluster.context import ReportContext
 from bot.slack import blocks, remedies
 from bot.slack.answer import caveat, in_cluster, label, light
 from bot.slack.blocks import IN_CHANNEL, Block, Message, bold, escape
-from bot.slack.prose import fitted, shortened
+from bot.slack.prose import fitted, sentences, shortened, unsaid
 from diagnosis import Remedy, Report, group_by_culprit
 from diagnosis.wording import agree, count, joined, listing
 
@@ -17,6 +17,7 @@ NAMES_BUDGET = 6000
 # The most that "1000 in NAMESPACE, " can take.
 _NAMESPACE_ENTRY = 75
 _MOST_FIXES = 4
+_LONGEST_EXAMPLE = 450
 
 
 def headline(stuck: Sequence[Report]) -> str:
@@ -98,7 +99,7 @@ def what_to_do(examples: Sequence[Report], told: Collection[str] = ()) -> list[l
     """Return each fix that the thread has not been told. The first choice comes first."""
     shown = []
     for number, (report, remedy) in enumerate(fixes(examples), start=1):
-        if remedy.title not in told:
+        if remedies.identity(remedy) not in told:
             body = remedies.whole(remedy, report.focus.short_names, f"{number}." * (number > 1))
             tried = f"Worked out for {escape(label(report.subject))}."
             shown.append(body + blocks.context(tried * (not remedy.only_inspects)))
@@ -114,6 +115,14 @@ def affected(stuck: Sequence[Report]) -> list[Block]:
         f"*{what}:* {escape(names_of(part, NAMES_BUDGET))}" for what, part in parts.items() if part
     ]
     return blocks.sections("\n".join(lines))
+
+
+def example(report: Report) -> list[Block]:
+    """Show how the culprit stops one workload, without saying again what the culprit is."""
+    said = sentences(report.blame.headline if report.blame else "")
+    why = joined(*unsaid([cause.message for cause in report.causes[:1]], said))
+    text, _ = fitted(shortened(why, report.focus.short_names), "", _LONGEST_EXAMPLE)
+    return blocks.sections(text and f"*For example, {escape(label(report.subject))}:* {text}")
 
 
 def names_of(reports: Sequence[Report], budget: int) -> str:

@@ -18,6 +18,7 @@ _PREFACES: dict[UpdateKind, str] = {
     "revision": "🔄 *Another revision was rolled out, and it is stuck too.*",
     "spread": "🔄 *More workloads are stuck.*",
     "wider": "🔄 *It has spread.*",
+    "fix": "🔄 *The fix has changed.*",
     "relapse": "🔴 *Stuck again.*",
 }
 _ENDINGS: dict[Ending, tuple[str, str]] = {
@@ -25,12 +26,13 @@ _ENDINGS: dict[Ending, tuple[str, str]] = {
     "finished": ("⚪", "is no longer Pending, after {}."),
     "deleted": ("⚪", "was deleted after {}. Nothing is Pending any more."),
     "scaled-down": ("⚪", "was scaled to zero after {}. Nothing is Pending, and nothing runs."),
-    "storm-over": ("✅", "recovered or were deleted, after {}. None is Pending any more."),
-    "moved": ("⚪", "is still stuck after {}, now for another reason. See the newer message."),
+    "storm-over": ("✅", "recovered after {}. None is Pending any more."),
+    "moved": ("⚪", "is still stuck after {}, now for another reason. It has another thread."),
 }
-_SOME_MOVED = (
-    "left this thread after {}. Some are stuck for another reason: see the newer messages."
-)
+_FOR_SEVERAL: dict[Ending, str] = {
+    "deleted": "were deleted after {}. Nothing is Pending any more.",
+    "moved": "left this thread after {}. Some are stuck for another reason, in other threads.",
+}
 _OPENINGS: dict[Origin | None, str] = {
     "alert": "An alert opened this thread.",
     "watch": "The watch opened this thread.",
@@ -58,7 +60,11 @@ def introduction(owners: Sequence[str], runbooks: Sequence[str]) -> Message:
 
 def ended_head(incident: Incident, cluster: str | None) -> Message:
     text, markup = _outcome(incident, cluster)
-    was, _ = fitted(incident.summary, "", IN_CHANNEL - len(markup) - len(" It was: "))
+    was, _ = fitted(
+        incident.state.later_summary or incident.summary,
+        "",
+        IN_CHANNEL - len(markup) - len(" It was: "),
+    )
     return blocks.message(text, blocks.sections(markup) + blocks.context(was and f"It was: {was}"))
 
 
@@ -66,7 +72,9 @@ def timeline(incident: Incident, cluster: str | None) -> Message:
     """Its times are in UTC and not Slack's markup, so that it can be pasted anywhere."""
     assert incident.end
     text, markup = _outcome(incident, cluster)
-    names = listing(label(each.ref) for each in incident.subjects)
+    first = incident.subjects[: len(incident.subjects) - sum(m.number for m in incident.history)]
+    names = listing(label(each.ref) for each in first)
+    later, _ = fitted(incident.state.later_summary, "", _LONGEST_CULPRIT)
     entries = [
         (incident.stuck_since, escape(f"Start: {names} got stuck.")),
         (incident.opened_at, joined(_user(incident.asked_by), _OPENINGS[incident.origin])),
@@ -77,6 +85,7 @@ def timeline(incident: Incident, cluster: str | None) -> Message:
     lines = [
         markup,
         f"*Culprit:* {_culprit(incident)}",
+        *[f"*Later:* {later}"] * (incident.state.later_summary not in ("", incident.summary)),
         f"*Timeline*, {day:%Y-%m-%d}, UTC",
         *(f"{_time(at, day)} {what}" for at, what in entries),
     ]
@@ -88,9 +97,9 @@ def _culprit(incident: Incident) -> str:
     if incident.storm:
         names = listing(sorted(map(_named, incident.culprits.values())))
         return escape(f"{names}.") if names else why or "not recorded."
-    # A shared culprit's summary begins with its name.
-    name = incident.culprit and incident.is_about_one and f"{_named(incident.culprit)}."
-    return joined(escape(name or ""), why)
+    # Any other culprit is named in the summary.
+    own = incident.culprit == incident.subject
+    return joined(escape(f"{_named(incident.subject)} itself.") * own, why)
 
 
 def _outcome(incident: Incident, cluster: str | None) -> tuple[str, str]:
@@ -99,9 +108,10 @@ def _outcome(incident: Incident, cluster: str | None) -> tuple[str, str]:
     end, (light, wording) = incident.end, _ENDINGS[incident.end.how]
     name, heading = label(incident.subject), title(incident.subject, cluster)
     if not incident.is_about_one:
-        name = f"All {count(len(incident.subjects), 'workload')}"
+        number = len(incident.subjects)
+        name = {1: "The workload", 2: "Both workloads"}.get(number, f"All {number} workloads")
         heading = bold(name) + in_cluster(cluster)
-        wording = _SOME_MOVED if end.how == "moved" else wording
+        wording = _FOR_SEVERAL.get(end.how, wording)
     remark = blocks.clip(end.remark, _LONGEST_REMARK)
     outcome = joined(wording.format(duration(end.at - incident.since)), remark)
     return f"{light} {name} {outcome}", f"{light} {heading} {escape(outcome)}"
@@ -131,6 +141,8 @@ def _happened(moment: Moment) -> str:
             return f"Revision {moment.revision} was rolled out."
         case "wider":
             return f"The culprit widened to {about}."
+        case "joined":
+            return f"{count(moment.number, 'more workload')} got stuck."
         case "relapse":
             return "It was stuck again."
         case _:

@@ -24,7 +24,7 @@ class Outlook(Struct, frozen=True):
 
 
 STAYS = Outlook(False, "This will not clear by itself.")
-UNLESS_IT_RETURNS = Outlook(False, "This will not clear by itself, unless the node comes back.")
+UNLESS_IT_RETURNS = Outlook(False, "This will not clear by itself, unless a lost node comes back.")
 # Cluster Autoscaler gives up on a node after this long.
 _PROVISIONING = timedelta(minutes=15)
 # Past its grace period by this much, a terminating pod is stuck itself.

@@ -7,7 +7,8 @@ from diagnosis.causes.culprits.lost_nodes import LostNodes
 from diagnosis.causes.culprits.neighbours import Neighbour
 from diagnosis.causes.culprits.own import NoPriority
 from diagnosis.causes.culprits.storage import ClaimOverQuota
-from diagnosis.causes.not_created import QuotaExceeded
+from diagnosis.causes.not_created import QuotaExceeded, next_pod
+from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.policy import PriorityClass, ResourceQuota
@@ -17,13 +18,14 @@ from diagnosis.remedies.neighbour_fixes import scale_back
 from diagnosis.remedies.plan import Cost, Plan, Proposal
 from diagnosis.remedies.proof import Proof
 from diagnosis.remedies.workload_fixes import with_stale_pods_deleted
-from diagnosis.scheduling.admission.quota import OverQuota
+from diagnosis.scheduling.admission.quota import OverQuota, QuotaUsage
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.node_roles import kept_from
 from diagnosis.simulation.budget import Budget, Exhausted
 from diagnosis.simulation.claims import NeedsProvisioning
 from diagnosis.simulation.edits import RaiseQuota, SetPriority
-from diagnosis.wording import listing
+from diagnosis.wording import count, listing
+from diagnosis.workloads.stuck import lacking_pods
 
 # Raising one entry of a quota often shows that the next is too low as well.
 _MOST_QUOTA_STEPS = 5
@@ -107,7 +109,9 @@ def _raised(plan: Plan, faults: list[OverQuota], pods: int) -> Plan:
     for fault in (each for each in faults if not each.unstated):
         quota = situation.snapshot.get(ResourceQuota, situation.namespace, fault.quota)
         assert quota
-        needed = quantity(spell(fault.entry, fault.used + fault.wanted * max(pods, 1)))
+        rivals = [] if plan.own_fault or fault.claim else _also_refused(situation, fault)
+        more = fault.wanted * max(pods, 1) + sum(rivals)
+        needed = quantity(spell(fault.entry, fault.used + more))
         earlier = plan.of(RaiseQuota, quota.name)
         hard = (earlier[0].hard if earlier else {}) | {fault.entry: needed}
         steps = listing(f"{k} from {quota.spec.hard[k]} to {v}" for k, v in hard.items())
@@ -115,8 +119,22 @@ def _raised(plan: Plan, faults: list[OverQuota], pods: int) -> Plan:
             "Someone set this limit: ask its owner, and change it in its source too. The controller"
             " may take some minutes to try again."
         )
+        if rivals:
+            risk += f" It includes room for {count(len(rivals), 'other workload')} that it refuses."
         title = f"Raise {steps} in ResourceQuota {quota.name}"
         edit = RaiseQuota(quota.ref, hard)
         cost = Cost.RELAX if plan.own_fault else Cost.FIX_CULPRIT
         plan = plan.plus(Proposal(edit, quota.name, cost, title, risk))
     return plan
+
+
+def _also_refused(situation: Situation, fault: OverQuota) -> list[int]:
+    """Return what each other workload needs of this entry. They would race for the new room."""
+    snapshot, needs = situation.snapshot, []
+    usage = QuotaUsage(situation.namespace, snapshot)
+    for workload in lacking_pods(snapshot, situation.namespace):
+        other = Situation(snapshot, workload, situation.now, situation.options)
+        refusals = usage.refusals(next_pod(other, other.workload).spec)
+        same = [each for each in refusals if (each.quota, each.entry) == (fault.quota, fault.entry)]
+        needs += [each.wanted * other.missing for each in same if other.ref != situation.ref]
+    return needs

@@ -59,9 +59,13 @@ def members_to_examine(snapshot: Snapshot, owner: Ref) -> list[Object]:
     return stuck or unready or active[-1:] or [member for member, _ in members[-1:]]
 
 
-def _workloads(snapshot: Snapshot) -> Iterator[Object]:
+def lacking_pods(snapshot: Snapshot, namespace: str) -> list[Object]:
+    return [each for each in _workloads(snapshot, namespace) if _lacks_pods(snapshot, each)]
+
+
+def _workloads(snapshot: Snapshot, namespace: str | None = None) -> Iterator[Object]:
     for kind in () if "Pod" in snapshot.unread else WORKLOAD_KINDS:
-        yield from snapshot.all(KINDS[kind].type)
+        yield from snapshot.all(KINDS[kind].type, namespace)
 
 
 def _in_order(refs: Iterable[Ref]) -> list[Ref]:

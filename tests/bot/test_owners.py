@@ -3,7 +3,7 @@
 import pytest
 
 from tests.bot.staging import head_saying, refused, reply_saying, thread_in
-from tests.lab import node, pod, wait_for, workload
+from tests.lab import node, pod, resource, wait_for, workload
 
 CRASHING = {
     "phase": "Running",
@@ -56,7 +56,36 @@ def test_a_node_says_what_is_stuck_because_of_it(cluster, slack, bot, channel):
     slack.command("node/general-1", channel=channel)
 
     head = thread_in(slack, channel)
-    assert "affects 1 workload" in head.text and "Uncordon node general-1" in head.text
+    assert "shop/web" in head.text and "Uncordon node general-1" in head.text
+    again = slack.command("node/general-1", channel=channel)
+    wait_for("a pointer", lambda: "its thread" in again.text)
+
+    # A relapse joins the thread that another workload has opened for the culprit meanwhile.
+    cluster.shell("kubectl uncordon general-1")
+    assert "will not clear" not in reply_saying(slack, head, "recovered").text
+    cluster.shell("kubectl cordon general-1")
+    cluster.create(workload(name="api", namespace="shop"))
+    wait_for("a refusal", lambda: refused(cluster, "api"))
+    slack.command("api", channel=channel)
+    newer = wait_for("a new thread", lambda: slack.heads(channel)[1:])[0]
+    cluster.shell("kubectl -n shop delete pod -l app=web")
+    head_saying(newer, "2 workloads")
+    assert "Stuck again" not in slack.thread_text(head)
+
+
+def test_a_fix_that_changes_is_given_again_with_its_command(cluster, slack, bot, channel):
+    spec = {"hard": {"pods": "0"}}
+    quota = cluster.create(resource("v1", "ResourceQuota", "team", "shop", spec=spec))
+    wait_for("the quota's count", lambda: "used" in cluster.get(quota)["status"])
+    web = cluster.create(workload(name="web", namespace="shop"))
+    cluster.settle()
+    slack.command("web", channel=channel)
+    head = thread_in(slack, channel)
+
+    cluster.patch(web, {"spec": {"replicas": 3}})
+
+    assert '"pods":"3"' in reply_saying(slack, head, "The fix has changed").code_blocks[0]
+    head_saying(head, "from 0 to 3")
 
 
 def test_a_thread_does_not_turn_green_while_its_pod_crashes(cluster, slack, bot, channel):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from bot.alerts.dispatcher import is_due
 from bot.alerts.queue import QueuedAlert, QueueRecord
 from bot.cluster.grace import GracePeriod
-from bot.incidents.members import Standing, must_last, regrouped
+from bot.incidents.members import Standing, must_last, regrouped, standing_of
 from bot.incidents.record import End, Incident, ThreadState
 from bot.incidents.steps import ENDED, Observation, Step, facts_of, next_step, status_of, update_for
 from bot.incidents.storms import split_storm
@@ -164,6 +164,7 @@ def test_many_unrelated_culprits_share_a_summary_and_the_worst_keep_their_thread
 
     trickled = [Incident.about(each.reports, "C1", NOON) for each in many[:9]]
     assert split_storm([many[9], rollout], trickled, at(60)) == ([many[9]], [rollout])
+    assert split_storm([rollout, zone], trickled * 2, at(60)) == ([rollout], [zone])
     assert split_storm([many[9]], trickled, at(300)) == ([], [many[9]])
 
     storm = Incident.about([each.reports[0] for each in many], "C1", NOON, storm=True)
@@ -193,6 +194,8 @@ def test_what_keeps_coming_back_must_stay_well_for_longer():
     assert (
         must_last(Standing.CLEAR, NEW) < timedelta(minutes=1) < must_last(Standing.CLEAR, flapping)
     )
+    operators = standing_of(NEW, Ref("RayCluster", "shop", "ray"), None, between_runs=False)
+    assert must_last(operators, NEW) > must_last(Standing.DELETED, NEW)
     assert must_last(Standing.BETWEEN_RUNS, NEW) > timedelta(minutes=1)
 
 

@@ -269,3 +269,15 @@ def test_a_pod_that_does_not_stop_is_blamed_for_the_room_that_it_holds():
     report = explain(WEB, node("a"), hog, victim())
     assert report.culprit.name == "hog" and "finalizer example.com/hold" in report.summary
     assert report.remedies[0].commands == ["kubectl describe pod hog -n default"]
+
+
+def test_a_quota_is_raised_for_every_workload_that_it_refuses():
+    limits = {"hard": {"requests.cpu": "2"}}
+    status = limits | {"used": limits["hard"]}
+    quota = resource("v1", "ResourceQuota", "team", "default", spec=limits, status=status)
+    waiting = [
+        deployment({"on": [], "requests": {"cpu": 1}}, name=n, replicas=1)
+        for n in ("web", "a", "b")
+    ]
+    best = explain(WEB, NODES, quota, *waiting).remedies[0]
+    assert best.verified and "from 2 to 5" in best.title and "2 other workloads" in best.risk
