@@ -62,13 +62,14 @@ class SimulatedCluster:
 
     def remove(self, pod: Pod) -> bool:
         """Take away a deleted pod. Return False if it stays, because its node is unreachable."""
+        # A quota goes on counting such a pod until its next full recount, or has let it go already.
+        if self.snapshot.is_cut_off(pod):
+            return False
         if quotas := self.quotas.get(pod.namespace):
             quotas.charge(pod.spec, -1)
         node = self.snapshot.nodes.get(pod.spec.node_name)
         if node is None:
             return True
-        if node.unreachable:
-            return False
         self.budget.spend(POD_WORK)
         self.snapshot = self.snapshot.updated(delete=[pod.ref])
         self.other_pods.room_opened(node.name)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
+from diagnosis.model.policy import ResourceQuota
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.admission.refusals import AdmissionFault
 from diagnosis.simulation.controllers.base import Controller
@@ -14,6 +15,8 @@ from diagnosis.simulation.edits import Scale
 from diagnosis.simulation.workload import Replica
 from diagnosis.workloads.changes import changes
 from diagnosis.workloads.managers import autoscaler_of
+from diagnosis.workloads.state import WorkloadState
+from diagnosis.workloads.stuck import lacking_pods
 
 _POLICY_KINDS = ("LimitRange", "ResourceQuota")
 
@@ -55,6 +58,7 @@ def outcome_of(controller: Controller) -> WorkloadOutcome:
     stuck, faults = workload.refused or (unplaced[0].pod if unplaced else None, [])
     created = workload.created[workload.revision]
     unread = _unread_policies(workload.state.snapshot, workload.state.namespace) if created else ()
+    rivals = [QuotaContested()] if created and _has_rivals_for_quota(workload.state) else []
     return WorkloadOutcome(
         fits=controller.done(),
         snapshot=workload.cluster.snapshot,
@@ -63,7 +67,7 @@ def outcome_of(controller: Controller) -> WorkloadOutcome:
         stuck=stuck,
         faults=faults,
         created=created,
-        doubts=[*workload.doubts, *unread, *_other_controllers(workload.edited)],
+        doubts=[*workload.doubts, *unread, *rivals, *_other_controllers(workload.edited)],
     )
 
 
@@ -84,6 +88,22 @@ def _unread_policies(snapshot: Snapshot, namespace: str) -> Iterator[Doubt]:
     for ref, _ in snapshot.skipped:
         if ref.kind in _POLICY_KINDS and ref.namespace == namespace:
             yield PolicyUnread(ref.kind, ref.name)
+
+
+class QuotaContested(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "other workloads wait for the same quota, and their pods may take the room first"
+
+
+def _has_rivals_for_quota(state: WorkloadState) -> bool:
+    snapshot, namespace = state.snapshot, state.namespace
+    if not snapshot.all(ResourceQuota, namespace):
+        return False
+    short = snapshot.remember(
+        ("lacking pods", namespace), lambda: lacking_pods(snapshot, namespace)
+    )
+    return any(each.ref != state.ref for each in short)
 
 
 class ScaledUpAgain(Doubt, frozen=True):

@@ -18,7 +18,7 @@ from tests.engine.scenes import (
     stateful_set,
     terminating,
 )
-from tests.lab.builders import ZONE, node
+from tests.lab.builders import ZONE, node, resource
 
 WEB = "Deployment/web"
 ROLE = "node-role.kubernetes.io/"
@@ -261,3 +261,13 @@ def test_a_pool_that_is_being_replaced_gets_no_new_node():
 def test_a_pod_that_is_larger_than_the_lost_nodes_is_its_own_culprit():
     report = explain(WEB, lost("a"), stuck(requests={"cpu": 50}))
     assert (report.culprit.name, report.causes[0].code) == ("web", "insufficient-resource")
+
+
+def test_a_pod_that_is_stuck_on_a_dead_node_frees_no_quota():
+    limits = {"hard": {"pods": "2"}}
+    status = limits | {"used": limits["hard"]}
+    quota = resource("v1", "ResourceQuota", "team", "default", spec=limits, status=status)
+    web = deployment({"on": []}, {"on": ["b", "a"], "image": "app:2"}, replicas=2)
+    terminating(web[-1])
+    report = explain(WEB, lost("a"), node("b"), quota, web)
+    assert not report.rollback.helps and report.remedies[0].kinds == ["raise-quota"]

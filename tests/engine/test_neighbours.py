@@ -280,4 +280,5 @@ def test_a_quota_is_raised_for_every_workload_that_it_refuses():
         for n in ("web", "a", "b")
     ]
     best = explain(WEB, NODES, quota, *waiting).remedies[0]
-    assert best.verified and "from 2 to 5" in best.title and "2 other workloads" in best.risk
+    assert "from 2 to 5" in best.title and "2 other workloads" in best.risk
+    assert "may take the room first" in best.unproved

@@ -14,6 +14,16 @@ from tests.scheduler.random_incidents import generate
 from tests.scheduler.staging import staged
 
 
+def _is_on_a_kept_node(incident, pods):
+    """A DaemonSet belongs on a master that is only cordoned, as it tolerates every cordon."""
+    only_cordoned = any(
+        step.get("node", {}).get("name") == "kept" and step["node"].get("cordoned")
+        for step in incident["steps"]
+    )
+    belongs = only_cordoned and incident["target"].startswith("daemonset/")
+    return not belongs and any(pod["spec"].get("nodeName") == "kept" for pod in pods)
+
+
 def try_incident(lab, seed, tally):
     """Return what went wrong. Each remedy gets a fresh staging, and so a fresh diagnosis."""
     incident, faults = generate(seed), []
@@ -30,7 +40,7 @@ def try_incident(lab, seed, tally):
                 tally.update(["remedies", *verified[index].kinds])
                 if fault := target.cure_with(verified[index].commands):
                     faults.append(f"{report.summary}\n{fault}")
-                elif any(pod["spec"].get("nodeName") == "kept" for pod in target.pods()):
+                elif _is_on_a_kept_node(incident, target.pods()):
                     faults.append(f"{verified[index].commands} opened a node that is kept")
                 elif target.needed_retry:
                     tally["late"] += 1
