@@ -233,9 +233,9 @@ def lost_nodes(scene):
 
 def drained_pool(scene):
     pool = scene.dice.choice(scene.nodes)["labels"]["pool"]
-    scene.after.append(
-        {"run": f"kubectl cordon -l pool={pool}; kubectl -n {scene.home} delete pod -l app=web"}
-    )
+    # A pod on a lost node would never go, so it does not wait.
+    evict = f"kubectl -n {scene.home} delete pod -l app=web --wait=false"
+    scene.after.append({"run": f"kubectl cordon -l pool={pool}; {evict}"})
 
 
 def new_neighbour(scene):
