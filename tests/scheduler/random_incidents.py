@@ -215,6 +215,16 @@ def quota(scene):
     scene.add("v1", "ResourceQuota", "budget", spec={"hard": hard})
 
 
+def outgrown_quota(scene):
+    """The quota was right for the workload, until someone scaled it."""
+    if scene.target["kind"] not in ("Deployment", "StatefulSet"):
+        return
+    replicas, target = scene.target["replicas"], f"{scene.target['kind']}/web"
+    scene.add("v1", "ResourceQuota", "count", spec={"hard": {"pods": str(replicas + 1)}})
+    more = replicas + scene.dice.randint(2, 3)
+    scene.after.append({"run": f"kubectl -n {scene.home} scale {target} --replicas={more}"})
+
+
 def limit_range(scene):
     rule = scene.dice.pick(
         {"max": {"cpu": "2"}}, {"min": {"cpu": "600m"}}, {"default": {"memory": "1Gi"}},
@@ -279,7 +289,7 @@ TROUBLES = {
     anti_affinity: 3, affinity_to_a_peer: 1, spread: 3, host_port: 2, taint: 4, cordon: 2,
     broken_node: 1, full_nodes: 3, few_pod_slots: 1, repelling_neighbour: 1, zonal_disk: 1,
     local_disks: 3, kept_nodes: 2, new_neighbour: 6, lost_nodes: 3, drained_pool: 2,
-    quota: 4, limit_range: 2,
+    quota: 2, outgrown_quota: 4, limit_range: 2,
 }  # fmt: skip
 
 
