@@ -53,6 +53,7 @@ class Diagnoses:
         self._cluster = cluster
         self._settings = settings
         self.snapshot = cluster.cache.snapshot
+        self.changed_at = time.monotonic()
         self._outlines: dict[Ref, _Outline | None] = {}
         self._known: dict[Ref, Diagnosis] = {}
         self._asked: dict[Ref, float] = {}
@@ -62,7 +63,7 @@ class Diagnoses:
     def advance(self) -> Snapshot:
         """Take the cache's present state, for all questions until the next call."""
         if (latest := self._cluster.cache.snapshot) is not self.snapshot:
-            self.snapshot, self._outlines = latest, {}
+            self.snapshot, self._outlines, self.changed_at = latest, {}, time.monotonic()
         return latest
 
     def forget_unused(self) -> None:

@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 _MANY_RECORDS = 500
 # An incident's news waits for its edit, so only a few edits may wait for Slack at a time.
 _MOST_EDITS = 4
+# After this many seconds without a change, incidents are looked at less often.
+_QUIET_AFTER, _REST_SECONDS = 20.0, 5.0
 # For a temporary failure: short, so that the thread is current soon after an outage.
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 5.0
 # For a failure that only a person can fix, such as not_in_channel.
@@ -56,6 +58,8 @@ class IncidentFollower:
         self._editing: set[str] = set()
         self._backoff: dict[str, _Backoff] = {}
         self._draining = False
+        self._versions: list[str] = []
+        self._busy_at = self._round_at = 0.0
 
     async def tick(self) -> None:
         """Start a task for each incident, so that none delays another."""
@@ -68,6 +72,8 @@ class IncidentFollower:
         metrics.OPEN_INCIDENTS.set(sum(not stored.record.end for stored in listed))
         self._backoff = {name: b for name, b in self._backoff.items() if name in incidents}
         self._working = {name: task for name, task in self._working.items() if not task.done()}
+        if self._may_rest(listed):
+            return
         for name, stored in incidents.items():
             if not (self._draining or name in self._working or self._store.is_busy(name)):
                 self._working[name] = asyncio.create_task(self._follow(stored))
@@ -75,6 +81,17 @@ class IncidentFollower:
         told = [s for s in told if s.record.end and s.record.state.end_announced]
         for stored in told[: max(len(listed) - _MANY_RECORDS, 0)]:
             await self._forget(stored)
+
+    def _may_rest(self, listed: list[Stored[Incident]]) -> bool:
+        """While neither the cluster nor a record changes, only long timers are still running."""
+        now, versions = time.monotonic(), [stored.resource_version for stored in listed]
+        if versions != self._versions or self._backoff:
+            self._versions, self._busy_at = versions, now
+        quiet = now - max(self._busy_at, self._observer.changed_at) > _QUIET_AFTER
+        if quiet and now - self._round_at < _REST_SECONDS:
+            return True
+        self._round_at = now
+        return False
 
     def _retry_now(self, name: str) -> None:
         """Try an incident's failed delivery again now."""

@@ -24,6 +24,11 @@ class Observer:
         self._diagnoses.forget_unused()
         self._diagnoses.advance()
 
+    @property
+    def changed_at(self) -> float:
+        """When the cluster was last seen to change, on the monotonic clock."""
+        return self._diagnoses.changed_at
+
     def stop(self) -> None:
         self._seen = {}
         self._diagnoses.clear()
