@@ -223,7 +223,9 @@ class ClusterCache:
             unread[kind.name] = reason
             if self._snapshot.unread.get(kind.name) != reason:
                 log.warning("Cannot read %s: %s", kind.plural, reason)
-        self._snapshot = self._snapshot.updated(unread=unread)
+        # A kind that is not installed is asked for again and again, and that is no change.
+        if unread != self._snapshot.unread:
+            self._snapshot = self._snapshot.updated(unread=unread)
         self._behind.pop(kind.name, None)
         self._unlisted.discard(kind.name)
         if not self._unlisted:
