@@ -113,6 +113,8 @@ class Incident(Struct, frozen=True, kw_only=True):
     stuck_since: datetime
     stuck_again_since: datetime | None = None
     summary: str
+    # Release 0.1.0 wrote these. They are kept, and not read.
+    codes: tuple[str, ...] = ()
     history: tuple[Moment, ...] = ()
     relapses: int = 0
     # The first subject's latest revision. 0 if it has had only one.

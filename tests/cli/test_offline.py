@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from bot.app.demo import EXAMPLES
+from bot.slack.prose import sentences
 from tests.cli.program import run, run_on_terminal
 from tests.lab import node, pod
 
@@ -86,7 +87,7 @@ def test_the_demo_shows_what_the_engine_says_of_each_incident():
         report = run("explain", example.target, "-f", file, "-o", "json").json()
         best = report["remedies"][0]
         assert not best["tradeoff"]
-        assert all(text in shown for text in (report["summary"], *best["commands"]))
+        assert all(text in shown for text in (*sentences(report["summary"]), *best["commands"]))
         answers.append((report["culprit"]["name"], *best["kinds"]))
     assert answers == [
         ("web", "rollback"),

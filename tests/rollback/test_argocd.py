@@ -179,7 +179,7 @@ def test_a_stuck_restart_gets_its_evidence_and_the_command_that_undoes_it(stage,
     argo.wait_until_deployed(app, argo.commit("restarted", obj, config("beside-it")))
     with stage.restarted(obj):
         thread = stage.ask(obj)
-        assert "*Why*" in thread.text and "only by a restart" in thread.text
+        assert "*Evidence*" in thread.text and "only by a restart" in thread.text
         assert not thread.offer
 
         stage.lab.shell(stage.slack.replies(thread.head)[-1].code_blocks[-1])
@@ -218,7 +218,7 @@ def test_an_answer_from_argo_cd_that_makes_no_sense_costs_only_the_button(stage,
     with argo.proxy.answering("/manifests", 200, {"manifests": ["[]"]}):
         thread = stage.ask(incident.workload)
 
-    assert "*Why*" in thread.text and "The reason is in my log" in thread.text
+    assert "*Evidence*" in thread.text and "The reason is in my log" in thread.text
 
 
 def test_a_brief_404_does_not_end_the_pause(stage, argo, break_app):
