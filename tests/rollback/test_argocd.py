@@ -182,7 +182,8 @@ def test_a_stuck_restart_gets_its_evidence_and_the_command_that_undoes_it(stage,
         assert "*Evidence*" in thread.text and "only by a restart" in thread.text
         assert not thread.offer
 
-        stage.lab.shell(stage.slack.replies(thread.head)[-1].code_blocks[-1])
+        commands = stage.slack.replies(thread.head)[-1].code_blocks
+        stage.lab.shell(next(each for each in commands if "rollout undo" in each))
 
         thread.wait_for("recovered")
         stage.lab.delete(app)
