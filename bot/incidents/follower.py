@@ -181,7 +181,7 @@ class IncidentFollower:
     async def _changed(self, step: Step, incident: Incident, observed: Observation) -> Incident:
         now = datetime.now(UTC)
         if step is Step.HAND_OVER:
-            moved = {incident.state.channel_id or incident.channel: observed.moved}
+            moved = {incident.thread_channel: observed.moved}
             await self.opener.open(moved, "moved", now, quiet=incident.quiet)
             return replace(
                 incident, gone=incident.gone.union(r.subject_uid for r in observed.moved)
@@ -196,9 +196,8 @@ class IncidentFollower:
         self, incident: Incident, stuck: Sequence[Report], now: datetime
     ) -> Incident:
         """Another workload may have opened a new thread for the culprit meanwhile."""
-        channel = incident.state.channel_id or incident.channel
         for stored in await self._store.list():
-            if stored.record.is_in(channel) and stored.record.welcomes(stuck[0]):
+            if stored.record.is_in(incident.thread_channel) and stored.record.welcomes(stuck[0]):
                 await self._store.update(stored.name, lambda new: new and new.joined_by(stuck, now))
                 return replace(incident, superseded=True)
         return reopened(incident, stuck, now)

@@ -197,6 +197,11 @@ class Incident(Struct, frozen=True, kw_only=True):
     def reported_since(self, moment: datetime | None) -> bool:
         return bool(self.reported_at and moment and self.reported_at > moment)
 
+    @property
+    def thread_channel(self) -> str:
+        """Its channel's ID, once that is known."""
+        return self.state.channel_id or self.channel
+
     def is_in(self, channel: str) -> bool:
         known = (self.channel.removeprefix("#"), self.channel_name, self.state.channel_id)
         return channel.removeprefix("#") in filter(None, known)

@@ -107,8 +107,8 @@ class SlashCommand:
             others = []
             if others_in is not None and is_shared(report):
                 stuck = await self._stuck(self._cluster.cache.snapshot, others_in)
-                others = [r for r in stuck if r.culprit == report.culprit and is_shared(r)]
-            others = [each for each in others if each.subject != report.subject]
+                alike = (r for r in stuck if r.culprit == report.culprit and is_shared(r))
+                others = [each for each in alike if each.subject != report.subject]
             await self._threads.answer(requester, report, context, others)
             return
         if ref != report.subject:

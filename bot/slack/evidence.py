@@ -77,8 +77,7 @@ def _group(group: NodeGroup) -> list[str]:
         else ", ".join(group.nodes)
     ]
     if room := group.room:
-        # Only a node with enough gets a full bar.
-        filled = _BAR if room.share >= 1 else min(_BAR - 1, round(room.share * _BAR))
+        filled = room.cells(_BAR)
         bar = "█" * filled + "░" * (_BAR - filled)
         free = f"{'up to ' * bool(others)}{room.free} {room.resource} free"
         lines.append(f"  {bar} {free}, {room.wanted} wanted")

@@ -108,7 +108,8 @@ class IncidentChat:
             parts = ([*first, *offer.blocks], rest) if expected else (first, [*rest, *offer.blocks])
             pages = answer.pages(report, blocks.divided(*parts))
             return Details([*map(self._draft, pages)], None, "", offer.failed, advised)
-        pages, beside = answer.pages(report, [*kept(first), *offer.blocks]), kept(first)
+        beside = kept(first)
+        pages = answer.pages(report, [*beside, *offer.blocks])
         if len(pages) > 1:
             pages, beside = [*answer.pages(report, first), _offer_message(report, offer)], []
         drafts = [*map(self._draft, pages + answer.pages(report, rest))]

@@ -91,10 +91,7 @@ def _show_nodes(printer: Printer, groups: list[NodeGroup]) -> None:
     for name, group in zip(names, shown, strict=True):
         parts: list[Styled] = [f"  {name:<{name_width}}  "]
         if group.room:
-            # Only a node with enough gets a full bar.
-            filled = (
-                _BAR if group.room.share >= 1 else min(round(group.room.share * _BAR), _BAR - 1)
-            )
+            filled = group.room.cells(_BAR)
             parts += [("█" * filled, "green" if filled == _BAR else "yellow")]
             parts += [("░" * (_BAR - filled), "dim"), f" {group.room.free:<{free_width}}  "]
         printer.line(*parts, ("fits", "green") if group.fits else "; ".join(group.blockers))

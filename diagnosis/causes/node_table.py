@@ -33,6 +33,10 @@ class Room(Struct, frozen=True):
     # Free over wanted, from 0 to 1.
     share: float
 
+    def cells(self, of: int) -> int:
+        """Return how many cells of a bar to fill. Only a node with enough gets them all."""
+        return of if self.share >= 1 else min(round(self.share * of), of - 1)
+
 
 class NodeGroup(Struct, frozen=True):
     """Nodes that fail alike. `blockers` are short labels, and leave out what `room` shows."""
