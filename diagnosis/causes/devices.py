@@ -2,6 +2,7 @@
 
 from diagnosis.causes.blocked_nodes import BlockedNodes
 from diagnosis.causes.cause import MOST_DESCRIBED, Cause, Explanation, NextStep, in_namespace
+from diagnosis.causes.device_supply import lacking_devices
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.situation import Situation
 from diagnosis.model.devices import ResourceClaim
@@ -49,8 +50,10 @@ class DeviceClaimsUnusable(Cause, frozen=True):
                 return f"{claim} is already allocated, on nodes with {nodes}."
 
 
-def unusable_device_claims(blocked: BlockedNodes) -> DeviceClaimsUnusable:
-    return _cause(blocked.situation, blocked.pod, list(blocked.by(DeviceProblem)))
+def unusable_device_claims(blocked: BlockedNodes) -> Cause:
+    if problems := list(blocked.by(DeviceProblem)):
+        return _cause(blocked.situation, blocked.pod, problems)
+    return lacking_devices(blocked)
 
 
 def held_by_devices(situation: Situation, verdicts: NodeVerdicts) -> DeviceClaimsUnusable | None:

@@ -13,6 +13,7 @@ from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.blockers import (
     AffinityMiss,
     Blocker,
+    DevicesLacking,
     SelectorMiss,
     Shortfall,
 )
@@ -36,6 +37,7 @@ _DISTANCES = {
     Code.TAINT: _TAINT,
     Code.NO_MATCHING_VOLUME: _VOLUME,
     Code.VOLUME_NODE_CONFLICT: _VOLUME,
+    Code.NODE_FEATURE: _SELECTOR,
     Code.NODE_SELECTOR: _SELECTOR,
     Code.NODE_AFFINITY: _SELECTOR,
 }
@@ -117,6 +119,8 @@ def _rank(
             case Shortfall(resource, wanted, free, allocatable):
                 lacking += 1 - max(free, 0) / wanted
                 distance += _NO_DEVICE if not allocatable and is_countable(resource) else 0
+            case DevicesLacking(installed=False):
+                distance += _NO_DEVICE
             case AffinityMiss(by_name=True):
                 distance += _OTHER_NAME
             case SelectorMiss() | AffinityMiss() if fixed := corrected(blocker):

@@ -93,6 +93,14 @@ def short_label(blocker: Blocker) -> str:
             return f"too many of its pods in this {key}"
         case facts.DeviceProblem(claim):
             return f"ResourceClaim {claim} unusable"
+        case facts.DevicesLacking(_, request, installed):
+            if not request:
+                return "its device requests cannot all be met"
+            return f"too few {'free' if installed else 'matching'} devices for request {request}"
+        case facts.AllocationError():
+            return "an error in allocating its devices"
+        case facts.FeatureMissing(feature):
+            return f"no feature {feature}"
     return blocker.code.replace("-", " ", 1)
 
 
@@ -148,7 +156,9 @@ def node_groups(verdicts: NodeVerdicts, scarce: str | None) -> list[NodeGroup]:
             return None
         wanted = next(iter(shortfalls.values())).wanted
         nodes = verdicts.snapshot.nodes
-        free = max(shortfalls[n].free if n in shortfalls else nodes[n].free[scarce] for n in names)
+        free = max(
+            shortfalls[n].free if n in shortfalls else nodes[n].free.get(scarce, 0) for n in names
+        )
         share = min(max(free / wanted, 0.0), 1.0)
         return Room(scarce, spell(scarce, wanted), spell_roughly(scarce, free), round(share, 3))
 

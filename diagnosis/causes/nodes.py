@@ -6,14 +6,22 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from diagnosis.causes.blocked_nodes import BlockedNodes
-from diagnosis.causes.cause import MOST_DESCRIBED, Cause, Explanation, describe_node, list_nodes
+from diagnosis.causes.cause import (
+    MOST_DESCRIBED,
+    Cause,
+    Explanation,
+    NextStep,
+    describe_node,
+    in_cluster,
+    list_nodes,
+)
 from diagnosis.causes.label_typos import is_misspelling
 from diagnosis.model.meta import Condition, condition
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import PodSpec
 from diagnosis.model.selectors import Taint, Toleration
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.scheduling.blockers import Untolerated
+from diagnosis.scheduling.blockers import FeatureMissing, Untolerated
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.taints import CONTROL_PLANE, AddOnTaint, add_on_taint
 from diagnosis.wording import agree, count, joined, listing, nodes_that, quoted
@@ -125,6 +133,35 @@ class NodesCordoned(Cause, frozen=True):
 
 def cordoned_nodes(blocked: BlockedNodes) -> NodesCordoned:
     return NodesCordoned(blocked.names)
+
+
+class FeatureNotDeclared(Cause, frozen=True):
+    CODE = Code.NODE_FEATURE
+    feature: str
+    nodes: list[str]
+    kubelets: list[str]
+
+    @property
+    def topic(self) -> str:
+        return self.feature
+
+    def explain(self) -> Explanation:
+        versions = f" (kubelet {listing(self.kubelets, 2)})" * bool(self.kubelets)
+        lead = (
+            f"It uses the feature {self.feature}."
+            f" {nodes_that(self.nodes, 'does', 'do')} not declare it{versions}."
+        )
+        title = f"Upgrade the nodes, or stop using {self.feature}"
+        advice = "A kubelet declares a feature if it is new enough and the feature's gate is on."
+        columns = "NODE:.metadata.name,FEATURES:.status.declaredFeatures"
+        command = in_cluster("get", "nodes", "-o", f"custom-columns={columns}")
+        return Explanation(lead, step=NextStep(title, command, advice))
+
+
+def missing_feature(blocked: BlockedNodes) -> FeatureNotDeclared:
+    missing, names = next(iter(blocked.by(FeatureMissing).items()))
+    versions = {blocked.snapshot.nodes[n].node.status.node_info.kubelet_version for n in names}
+    return FeatureNotDeclared(missing.feature, names, sorted(versions - {""}))
 
 
 class BlockingTaint(NamedTuple):

@@ -4,14 +4,17 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from diagnosis.causes.cause import Cause
 from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
 from diagnosis.causes.situation import Situation
+from diagnosis.causes.victims import victims_of
 from diagnosis.model.node import NodeState
-from diagnosis.model.pod import Pod
+from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.filters.run import Checks
+from diagnosis.scheduling.preemption import CAUSED_BY_PODS, preemptions
 from diagnosis.wording import agree, quoted
 from diagnosis.workloads.adapters import adapter_for_owner
 
@@ -33,11 +36,6 @@ _OVERDUE = timedelta(minutes=2)
 _MOST_NODES_TRIED = 10
 # An autoscaler's words go into the summary, after the cause.
 _SHORT_QUOTE = 250
-# Removing pods from a node cannot fix anything else.
-_CAUSED_BY_PODS = {
-    Code.INSUFFICIENT_RESOURCE, Code.TOO_MANY_PODS, Code.HOST_PORT, Code.VOLUME_IN_USE,
-    Code.VOLUME_LIMIT, Code.POD_ANTI_AFFINITY, Code.TOPOLOGY_SPREAD,
-}  # fmt: skip
 
 
 def outlook_for(situation: Situation, verdicts: NodeVerdicts, cause: Cause) -> Outlook:
@@ -47,7 +45,7 @@ def outlook_for(situation: Situation, verdicts: NodeVerdicts, cause: Cause) -> O
         return of_cause or STAYS  # No node would help, whatever an autoscaler says.
     if leaving := _terminating(situation, verdicts):
         return leaving
-    scaling, chance = _autoscaler(situation, verdicts.pod), _chance(verdicts)
+    scaling, chance = _autoscaler(situation, verdicts.pod), _chance(situation, verdicts)
     if scaling and chance and not scaling.clears:
         return Outlook(None, f"{scaling.message} {chance.message}")
     return scaling or chance or of_cause or _recovery(verdicts) or STAYS
@@ -62,7 +60,7 @@ def _freed(
     for node in sorted(
         filter(may_leave, verdicts.intended), key=lambda node: node.name != nominated
     ):
-        if all(blocker.code in _CAUSED_BY_PODS for blocker in verdicts.blockers[node.name]):
+        if all(blocker.code in CAUSED_BY_PODS for blocker in verdicts.blockers[node.name]):
             leaving = sorted(may_leave(node), key=lambda other: other.ref)
             emptied = verdicts.snapshot.updated(delete=[other.ref for other in leaving])
             if Checks(pod, emptied).fits(emptied.nodes[node.name]):
@@ -96,23 +94,19 @@ def _terminating(situation: Situation, verdicts: NodeVerdicts) -> Outlook | None
     return Outlook(True, f"{it} should go to {node} {gone}.")
 
 
-def _chance(verdicts: NodeVerdicts) -> Outlook | None:
-    spec = verdicts.pod.spec
-
-    def lower_priority(node: NodeState) -> list[Pod]:
-        others = node.pods if node.lowest_priority < spec.priority else ()
-        return [other for other in others if other.spec.priority < spec.priority]
-
-    if freed := _freed(verdicts, lower_priority):
-        if spec.preemption_policy == "Never":
+def _chance(situation: Situation, verdicts: NodeVerdicts) -> Outlook | None:
+    pod = verdicts.pod
+    willing = replace(pod, spec=replace(pod.spec, preemption_policy="PreemptLowerPriority"))
+    default = pod.spec.scheduler_name == DEFAULT_SCHEDULER
+    if choices := preemptions(willing, verdicts.snapshot) if default else []:
+        if pod.spec.preemption_policy == "Never":
             held_back = (
                 "Its preemptionPolicy is Never, so it does not evict the pods of lower priority"
-                f" on {freed[0]}."
+                f" on {choices[0].node}."
             )
             return Outlook(False, f"{held_back} {STAYS.message}")
-        return Outlook(
-            None, f"It may clear by itself: it can preempt pods of lower priority on {freed[0]}."
-        )
+        victims = victims_of(situation, choices[:1])
+        return Outlook(None, f"It may clear by itself: it can preempt {victims}.")
     if freed := _freed(verdicts, _job_pods):
         return Outlook(None, f"It may clear by itself when the Job pods on {freed[0]} finish.")
     return None

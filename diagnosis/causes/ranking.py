@@ -37,6 +37,8 @@ def explainer_for(code: Code) -> Callable[[BlockedNodes], Cause]:
             return labels.selector_mismatch
         case Code.NODE_AFFINITY:
             return labels.affinity_mismatch
+        case Code.NODE_FEATURE:
+            return nodes.missing_feature
         case Code.TAINT:
             return nodes.tainted_nodes
         case Code.DEVICE_CLAIM:
@@ -59,6 +61,7 @@ def explainer_for(code: Code) -> Callable[[BlockedNodes], Cause]:
             return spread.unmet_spread
         case (
             Code.NO_NODES | Code.SCHEDULING_GATE | Code.NO_SCHEDULER
+            | Code.QUEUE | Code.GANG | Code.SCHEDULER_REFUSAL
             | Code.IMAGE_PULL | Code.CONTAINER_CONFIG | Code.VOLUME_MOUNT
             | Code.SANDBOX | Code.INIT_CONTAINER | Code.KUBELET_SILENT | Code.NOT_SERVING
             | Code.QUOTA | Code.LIMIT_RANGE | Code.ADMISSION

@@ -17,7 +17,7 @@ from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import is_countable
-from diagnosis.scheduling.blockers import Blocker, Shortfall
+from diagnosis.scheduling.blockers import Blocker, DevicesLacking, Shortfall
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.node_roles import is_control_plane
 from diagnosis.wording import count, joined, listing
@@ -35,6 +35,8 @@ _RESTRICTIONS = {
     Code.NODE_AFFINITY: "its node affinity",
     Code.TAINT: "taints",
     Code.INSUFFICIENT_RESOURCE: "the devices that it needs",
+    Code.DEVICE_CLAIM: "the devices that it needs",
+    Code.NODE_FEATURE: "a feature that it uses",
 }
 _WHOLE_STORIES = (LostNodes, FailingAgent, AbsentAgent)
 # More nodes than this are counted and not named.
@@ -122,6 +124,8 @@ def _is_restriction(blocker: Blocker) -> bool:
     """A node that is short of cpu, or whose devices are taken, is still the right kind of node."""
     if isinstance(blocker, Shortfall):
         return is_countable(blocker.resource) and not blocker.allocatable
+    if isinstance(blocker, DevicesLacking):
+        return not blocker.installed
     return blocker.code in _RESTRICTIONS
 
 

@@ -59,6 +59,7 @@ class Kind:
 
 
 _STORAGE = "storage.k8s.io/v1"
+_DEVICES = "resource.k8s.io/v1"
 _ADMISSION = "admissionregistration.k8s.io/v1"
 KINDS: dict[str, Kind] = {
     kind.name: kind
@@ -101,8 +102,17 @@ KINDS: dict[str, Kind] = {
         Kind(storage.CSIDriver, _STORAGE, "csidrivers", namespaced=False),
         Kind(storage.CSIStorageCapacity, _STORAGE, "csistoragecapacities", everywhere=True),
         Kind(storage.VolumeAttachment, _STORAGE, "volumeattachments", namespaced=False),
-        Kind(devices.ResourceClaim, "resource.k8s.io/v1", "resourceclaims"),
-        Kind(devices.DeviceClass, "resource.k8s.io/v1", "deviceclasses", namespaced=False),
+        Kind(devices.ResourceClaim, _DEVICES, "resourceclaims", everywhere=True),
+        Kind(devices.DeviceClass, _DEVICES, "deviceclasses", namespaced=False),
+        Kind(devices.ResourceClaimTemplate, _DEVICES, "resourceclaimtemplates", optional=True),
+        Kind(devices.ResourceSlice, _DEVICES, "resourceslices", namespaced=False, optional=True),
+        Kind(
+            policy.PodDisruptionBudget,
+            "policy/v1",
+            "poddisruptionbudgets",
+            optional=True,
+            everywhere=True,
+        ),
         Kind(
             gitops.Application,
             "argoproj.io/v1alpha1",

@@ -36,6 +36,7 @@ class NodeStatus(Slim, frozen=True):
     allocatable: dict[str, Quantity] = {}
     conditions: tuple[Condition, ...] = ()
     node_info: NodeInfo = NodeInfo()
+    declared_features: tuple[str, ...] = ()
 
 
 class Node(Object, frozen=True):

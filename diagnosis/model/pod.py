@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import field
 from msgspec.structs import force_setattr, replace
 
-from diagnosis.model.meta import Condition, Explained, Meta, Named, Object, Slim, condition
+from diagnosis.model.meta import Condition, Explained, Meta, Named, Object, Slim, Time, condition
 from diagnosis.model.quantity import Quantity
 from diagnosis.model.selectors import (
     Labels,
@@ -75,12 +75,17 @@ class SecurityContext(Slim, frozen=True):
     seccomp_profile: Profile | None = None
 
 
+class RestartRule(Slim, frozen=True):
+    action: str = ""
+
+
 class Container(Slim, frozen=True):
     name: str
     image: str = ""
     resources: Resources = Resources()
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
     env: tuple[EnvVar, ...] = ()
     env_from: tuple[EnvSource, ...] = ()
     security_context: SecurityContext | None = None
@@ -168,6 +173,10 @@ class DeviceClaim(Named, frozen=True):
     resource_claim_template_name: str = ""
 
 
+class SchedulingGroup(Slim, frozen=True):
+    pod_group_name: str = ""
+
+
 class PodSpec(Slim, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -189,6 +198,8 @@ class PodSpec(Slim, frozen=True):
     runtime_class_name: str = ""
     service_account_name: str = ""
     host_network: bool = False
+    host_users: bool = True
+    scheduling_group: SchedulingGroup | None = None
     host_pid: bool = field(default=False, name="hostPID")
     host_ipc: bool = field(default=False, name="hostIPC")
     security_context: SecurityContext | None = None
@@ -274,6 +285,9 @@ class PodStatus(Explained, frozen=True):
     phase: str = "Pending"
     conditions: tuple[Condition, ...] = ()
     nominated_node_name: str = ""
+    start_time: Time | None = None
+    # Its pod-level resources, as far as a resize has got.
+    resources: AppliedResources | None = None
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[DeviceClaim, ...] = ()
@@ -310,6 +324,12 @@ class Pod(Object, frozen=True):
         """The scheduler's latest message about a pod that it has not placed."""
         found = condition(self.status.conditions, "PodScheduled")
         return found if found and found.status == "False" else None
+
+    @property
+    def waiting_since(self) -> datetime | None:
+        """When it was first refused. Events would tell only of the latest try."""
+        refusal = self.refusal
+        return (refusal and refusal.last_transition_time) or self.metadata.creation_timestamp
 
     @property
     def bound_at(self) -> datetime | None:

@@ -1,8 +1,8 @@
-"""What admission adds to a pod, or checks it against."""
+"""What admission adds to a pod, and what it or an eviction is checked against."""
 
 from diagnosis.model.meta import Named, Object, Slim
 from diagnosis.model.quantity import Quantity
-from diagnosis.model.selectors import Toleration
+from diagnosis.model.selectors import LabelSelector, Toleration
 from diagnosis.model.storage import ObjectReference
 
 
@@ -92,3 +92,17 @@ class MutatingWebhookConfiguration(WebhookConfiguration, frozen=True):
 
 class ValidatingWebhookConfiguration(WebhookConfiguration, frozen=True):
     pass
+
+
+class BudgetSpec(Slim, frozen=True):
+    selector: LabelSelector | None = None
+
+
+class BudgetStatus(Slim, frozen=True):
+    disruptions_allowed: int = 0
+    disrupted_pods: dict[str, str] = {}
+
+
+class PodDisruptionBudget(Object, frozen=True):
+    spec: BudgetSpec = BudgetSpec()
+    status: BudgetStatus = BudgetStatus()

@@ -31,7 +31,8 @@ def occupied_by(pod: Pod) -> Amounts:
         for each in statuses
         if each.resources is not None
     }
-    if not applied:
+    pod_level = spec.resources.requests if spec.resources else {}
+    if not (applied or pod_level):
         return requests_of(spec)
     pending = condition(status.conditions, "PodResizePending")
     infeasible = pending is not None and pending.reason == "Infeasible"
@@ -41,14 +42,21 @@ def occupied_by(pod: Pod) -> Amounts:
         resizable = container.is_sidecar or container not in spec.init_containers
         if container.name not in applied or not resizable:
             return wanted
-        largest = {} if infeasible else dict(wanted)
-        for stated in applied[container.name]:
-            for resource, value in stated.items():
-                if resource not in largest or value.milli > largest[resource].milli:
-                    largest[resource] = value
-        return largest
+        return _largest({} if infeasible else wanted, *applied[container.name])
 
-    return _total(spec, held, spec.resources.requests if spec.resources else {})
+    if pod_level and status.resources:
+        resized = _largest({} if infeasible else pod_level, status.resources.requests)
+        pod_level = {name: resized.get(name, value) for name, value in pod_level.items()}
+    return _total(spec, held, pod_level)
+
+
+def _largest(*all_stated: Stated) -> Stated:
+    largest: Stated = {}
+    for stated in all_stated:
+        for resource, value in stated.items():
+            if resource not in largest or value.milli > largest[resource].milli:
+                largest[resource] = value
+    return largest
 
 
 def in_whole_units(total: Amounts) -> Amounts:

@@ -71,6 +71,7 @@ class Snapshot:
         # The pods and workloads of each CronJob and each operator's object.
         self._by_owner: Index[Ref, Ref, Object] = Index()
         self._remembered: dict[Hashable, Any] = {}
+        self._of_kind: dict[str, dict[Hashable, Any]] = {}
 
     @classmethod
     def of(
@@ -109,7 +110,9 @@ class Snapshot:
         return new
 
     def _apply(self, changes: dict[Ref, Object | None]) -> None:
-        self._objects = _forked(self._objects, {ref.kind for ref in changes})
+        kinds = {ref.kind for ref in changes}
+        self._objects = _forked(self._objects, kinds)
+        self._of_kind = {k: known for k, known in self._of_kind.copy().items() if k not in kinds}
         self._by_label = _forked(self._by_label, {r.namespace for r in changes if r.kind == "Pod"})
         self._by_node, self._repellers = self._by_node.fork(), self._repellers.fork()
         owners, touched = self._by_owner, set()
@@ -186,6 +189,13 @@ class Snapshot:
         if question not in self._remembered:
             self._remembered[question] = answer()
         return cast("Value", self._remembered[question])
+
+    def digest(self, kind: type[T], make: Callable[[list[T]], Value]) -> Value:
+        """Work something out from all the objects of a kind, once until one of them changes."""
+        known = self._of_kind.setdefault(kind.__name__, {})
+        if make not in known:
+            known[make] = make(self.all(kind))
+        return cast("Value", known[make])
 
     def is_cut_off(self, pod: Pod) -> bool:
         """Whether its node is unreachable. Its status is then out of date, and it cannot stop."""

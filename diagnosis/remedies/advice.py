@@ -44,8 +44,10 @@ MOST_REMEDIES = 5
 WORK = 300_000
 # A part also gets this for each pod that it may have to move, so that size alone never stops it.
 WORK_PER_POD = 600
-# No edit of ours removes a gate, satisfies a webhook or allocates a device.
-_NO_EDIT_HELPS = (Code.SCHEDULING_GATE, Code.ADMISSION, Code.DEVICE_CLAIM)
+# No edit of ours removes a gate, or satisfies a webhook, a queue or another scheduler.
+_NO_EDIT_HELPS = (
+    Code.SCHEDULING_GATE, Code.ADMISSION, Code.QUEUE, Code.GANG, Code.SCHEDULER_REFUSAL,
+)  # fmt: skip
 _STOPPED_EARLY = (
     "The search for fixes stopped early, because it reached its work limit. There may be more."
 )

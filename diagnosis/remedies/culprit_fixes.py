@@ -34,10 +34,10 @@ _NODE_CRITICAL = "system-node-critical"
 _FOR_AGENTS = ("agent", "daemon", "node")
 
 
-class PreemptionNotSimulated(Doubt, frozen=True):
+class ClassMayBeReserved(Doubt, frozen=True):
     @property
     def message(self) -> str:
-        return "preemption is not simulated"
+        return f"some clusters allow {_NODE_CRITICAL} only in kube-system, or with a quota for it"
 
 
 def plans_for_culprit(
@@ -55,7 +55,9 @@ def plans_for_culprit(
                 yield plan, proof.try_out(plan, budget) + scaled[1]
         case NoPriority() as agent, _, _:
             plan = with_stale_pods_deleted(start.plus(_set_priority(start, agent)))
-            yield plan, [PreemptionNotSimulated()]
+            reserved = plan.pod_spec.priority_class_name == _NODE_CRITICAL
+            limited = reserved and start.situation.namespace != "kube-system"
+            yield plan, [ClassMayBeReserved()] * limited + proof.try_out(plan, budget)
         case ClaimOverQuota(refusal=refusal), _, _:
             yield _raised(start, refusal.faults, start.situation.wanted), [NeedsProvisioning()]
         case _, QuotaExceeded(faults), _ if not faults[0].unstated:
@@ -83,10 +85,7 @@ def _set_priority(plan: Plan, agent: NoPriority) -> Proposal:
         and any(word in each.name for word in _FOR_AGENTS)
     ]
     name = min(suitable, key=lambda c: (c.value, c.name)).name if suitable else _NODE_CRITICAL
-    risk = (
-        f"It then evicts pods of lower priority from {agent.node}, and from any other full node."
-        " Those pods need room somewhere else."
-    )
+    risk = "From now on, its pods evict pods of lower priority from any node that is full."
     edit = SetPriority(plan.situation.ref, name)
     return Proposal(edit, "", Cost.FIX_CULPRIT, f"Give it the PriorityClass {name}", risk)
 

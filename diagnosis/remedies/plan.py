@@ -9,6 +9,7 @@ from diagnosis.causes.situation import Situation
 from diagnosis.model.pod import PodSpec
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.node_roles import kept_from
+from diagnosis.scheduling.preemption import Preemption
 from diagnosis.simulation.budget import Budget
 from diagnosis.simulation.edited import EditedWorkload
 from diagnosis.simulation.edits import Edit, EditPlacement, NodeEdit, RemedyKind, UndoRollout
@@ -46,6 +47,8 @@ class Cost(IntEnum):
 _COST_OF_OTHER_NODES = 18
 # Enough to try every fix that gives nothing up before any that does.
 _COST_OF_TRADEOFF = 60
+# Enough to put a fix that evicts behind a similar one that does not.
+_COST_OF_EVICTING = 10
 # Less than most steps between two costs, so that the worst edit decides.
 _COST_PER_EDIT = 4
 
@@ -79,6 +82,8 @@ class Plan:
         self.situation, self.proposals, self.own_fault = situation, proposals, own_fault
         self.edits = [proposal.edit for proposal in proposals]
         self.node_edits = [edit for edit in self.edits if isinstance(edit, NodeEdit)]
+        # What it evicts. This is known once it has been simulated.
+        self.preemptions: list[Preemption] = []
 
     def plus(self, proposal: Proposal) -> "Plan":
         kept = (each for each in self.proposals if not each.is_replaced_by(proposal))
@@ -93,7 +98,7 @@ class Plan:
         """That of its worst edit, and a little for each further one."""
         costs = (each.cost + _COST_OF_OTHER_NODES * each.to_other_nodes for each in self.proposals)
         extra = _COST_PER_EDIT * len(self.proposals) + _COST_OF_TRADEOFF * self.tradeoff
-        return max(costs, default=0) + extra
+        return max(costs, default=0) + extra + _COST_OF_EVICTING * bool(self.preemptions)
 
     @property
     def worst(self) -> Cost:
@@ -149,5 +154,6 @@ class Plan:
         situation = self.situation
         outcome = simulate(situation.snapshot, self.edits, budget, follow=[situation])
         own = outcome.workloads[situation.ref]
+        self.preemptions = own.preemptions
         # Leaving it with no pods at all, as a DaemonSet that selects no node, fixes nothing.
         return own if own.wanted else replace(own, fits=False)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from diagnosis.causes.cause import Command, NextStep, in_namespace
 from diagnosis.causes.runs import StuckRuns, stuck_runs
 from diagnosis.causes.situation import Situation
+from diagnosis.causes.victims import broken_budgets, victims_of
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Ref
 from diagnosis.remedies.commands import commands_for, json_patch, shell_line
@@ -94,6 +95,7 @@ def rendered(plan: Plan, doubts: list[Doubt]) -> Remedy:
     own = [group for group in groups if isinstance(group[0], WorkloadEdit)]
     draft = _as_simulated(plan, groups[: len(groups) - len(own)])
     draft.add(_for_the_workload(plan, own))
+    draft.risks.insert(0, eviction_warning(plan))
     draft.doubts += doubts
     edits = tuple(edit for group in groups for edit in group)
     return draft.finish(plan.situation, Footprint.of(edits), tradeoff=plan.tradeoff, edits=edits)
@@ -207,6 +209,17 @@ def stopped_at_once(plan: Plan) -> int:
     if not (situation.recreates and (plan.edited.edits_template or plan.of(UndoRollout))):
         return 0
     return sum(pod.ready for pod in situation.pods)
+
+
+def eviction_warning(plan: Plan) -> str:
+    if not plan.preemptions:
+        return ""
+    victims = victims_of(plan.situation, plan.preemptions)
+    return joined(
+        f"It makes room by preemption: in simulation, it evicts {victims}.",
+        broken_budgets(plan.situation, plan.preemptions),
+        "The evicted pods need room somewhere else.",
+    )
 
 
 def recreate_warning(pods: int) -> str:

@@ -19,7 +19,12 @@ from diagnosis.model.quantity import Quantity
 from diagnosis.remedies.plan import Cost, Plan, Proposal
 from diagnosis.remedies.proof import MayBeRefused, Proof, TooLarge, why_not
 from diagnosis.remedies.remedy import Remedy
-from diagnosis.remedies.rendering import recreate_warning, rendered, stopped_at_once
+from diagnosis.remedies.rendering import (
+    eviction_warning,
+    recreate_warning,
+    rendered,
+    stopped_at_once,
+)
 from diagnosis.remedies.usage import killed_at
 from diagnosis.remedies.workload_fixes import with_stale_pods_deleted
 from diagnosis.scheduling.admission.factory import AccountUnread
@@ -112,6 +117,7 @@ def _consider(
     warnings = [f"This is not proved: {doubts[0].message}."] if doubts else []
     if stopped := stopped_at_once(plan):
         warnings.append(recreate_warning(stopped))
+    warnings += filter(None, [eviction_warning(plan)])
     verdict = RollbackVerdict(
         from_revision=history.current.number,
         to_revision=revision.number,

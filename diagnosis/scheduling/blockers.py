@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 from msgspec import Struct
 
+from diagnosis.model.devices import DeviceId
 from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
 from diagnosis.model.selectors import CORDON, NODE_NAME, Requirement, Taint
@@ -254,3 +255,38 @@ class DeviceProblem(Blocker, frozen=True):
     @property
     def group_key(self) -> Hashable:
         return self.code, self.claim
+
+
+class DevicesLacking(Blocker, frozen=True):
+    """`request` is empty where each request could be met, and not all of them together."""
+
+    CODE = Code.DEVICE_CLAIM
+    claim: str
+    request: str
+    # Whether the node has such devices at all, free or not.
+    installed: bool
+
+    @property
+    def group_key(self) -> Hashable:
+        return self.code, self.request, self.installed
+
+
+class AllocationError(Blocker, frozen=True):
+    """The scheduler gives up on the whole pod when it meets this on any node."""
+
+    CODE = Code.DEVICE_CLAIM
+    claim: str
+    why: Literal["no-key", "too-many", "updating", "duplicate", "constraint"]
+    # The attribute, the number of devices or the pool.
+    about: str
+    expression: str = ""
+    device: DeviceId | None = None
+
+    @property
+    def group_key(self) -> Hashable:
+        return self.code, self.why
+
+
+class FeatureMissing(Blocker, frozen=True):
+    CODE = Code.NODE_FEATURE
+    feature: str

@@ -16,6 +16,7 @@ class Code(StrEnum):
     NO_MATCHING_VOLUME = "no-matching-volume"
     NODE_SELECTOR = "node-selector"
     NODE_AFFINITY = "node-affinity"
+    NODE_FEATURE = "node-feature"
     TAINT = "taint"
     DEVICE_CLAIM = "device-claim"
     VOLUME_IN_USE = "volume-in-use"
@@ -31,6 +32,9 @@ class Code(StrEnum):
     NO_NODES = "no-nodes"
     SCHEDULING_GATE = "scheduling-gate"
     NO_SCHEDULER = "no-scheduler"
+    QUEUE = "queue"
+    GANG = "gang"
+    SCHEDULER_REFUSAL = "scheduler-refusal"
 
     # These stop a pod that has a node.
     IMAGE_PULL = "image-pull"

@@ -1,8 +1,11 @@
 """What a node is for: the control plane, a device, a pool."""
 
+import re
+
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import PodSpec
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.devices.supply import local_slices
 from diagnosis.scheduling.taints import CONTROL_PLANE
 
 _ROLE = "node-role.kubernetes.io/"
@@ -22,6 +25,8 @@ _DEVICE_MARKS = frozenset({
     "k8s.amazonaws.com/accelerator", "karpenter.k8s.aws/instance-gpu-name",
     "kubernetes.azure.com/accelerator",
 })  # fmt: skip
+# Other DRA drivers publish what ordinary nodes have too: cpus, network cards.
+_ACCELERATOR = re.compile("gpu|tpu|neuron|gaudi|accel")
 # The clouds' labels, and then those that people choose.
 _POOL_LABELS = (
     "eks.amazonaws.com/nodegroup", "cloud.google.com/gke-nodepool",
@@ -70,7 +75,12 @@ def kept_from(spec: PodSpec, snapshot: Snapshot) -> frozenset[str]:
     """Name the nodes that no remedy may open to this pod."""
 
     def with_devices() -> frozenset[str]:
-        return frozenset(name for name, node in snapshot.nodes.items() if has_device(node))
+        return frozenset(
+            name
+            for name, node in snapshot.nodes.items()
+            if has_device(node)
+            or any(_ACCELERATOR.search(each.driver) for each in local_slices(name, snapshot))
+        )
 
     if devices_of(spec) or spec.resource_claims:
         return control_plane(snapshot)

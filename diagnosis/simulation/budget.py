@@ -2,6 +2,7 @@
 
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.devices.claims import needs_devices
 from diagnosis.scheduling.filters.run import Checks
 
 # Making, placing or deleting one pod takes about as long as checking this many nodes.
@@ -28,4 +29,6 @@ class Budget:
     def checks(self, pod: Pod, snapshot: Snapshot) -> Checks:
         spreads = len(pod.spec.topology_spread_constraints)
         self.spend(POD_WORK + spreads * len(snapshot.nodes) // _NODES_COUNTED_PER_CHECK)
+        # An error in one node's devices stops the pod everywhere, so all are looked at first.
+        self.spend(len(snapshot.nodes) * needs_devices(pod, snapshot))
         return Checks(pod, snapshot)

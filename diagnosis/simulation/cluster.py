@@ -6,6 +6,7 @@ from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.admission.quota import QuotaUsage
+from diagnosis.simulation import devices
 from diagnosis.simulation.budget import POD_WORK, Budget
 from diagnosis.simulation.edits import AddNode, NodeEdit
 from diagnosis.simulation.new_nodes import new_daemon_pods, new_node
@@ -67,10 +68,12 @@ class SimulatedCluster:
             return False
         if quotas := self.quotas.get(pod.namespace):
             quotas.charge(pod.spec, -1)
-        node = self.snapshot.nodes.get(pod.spec.node_name)
-        if node is None:
-            return True
-        self.budget.spend(POD_WORK)
-        self.snapshot = self.snapshot.updated(delete=[pod.ref])
-        self.other_pods.room_opened(node.name)
+        if pod.spec.node_name in self.snapshot.nodes:
+            self.vacate(pod)
         return True
+
+    def vacate(self, pod: Pod) -> None:
+        """Take a pod off its node. Its quota stays in use, for the pod that replaces it."""
+        self.budget.spend(POD_WORK)
+        self.snapshot = devices.release(pod, self.snapshot).updated(delete=[pod.ref])
+        self.other_pods.room_opened(pod.spec.node_name)

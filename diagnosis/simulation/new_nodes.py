@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
+from diagnosis.model.devices import ResourceSlice
 from diagnosis.model.meta import Meta, Ref
 from diagnosis.model.node import Node, NodeSpec, NodeState
 from diagnosis.model.pod import Pod
@@ -11,6 +12,7 @@ from diagnosis.model.selectors import HOSTNAME
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.workload import DaemonSet
 from diagnosis.scheduling.admission.factory import PodFactory
+from diagnosis.scheduling.devices.supply import local_slices
 from diagnosis.scheduling.filters.run import Checks
 from diagnosis.scheduling.taints import SYSTEM_TAINTS, add_on_taint
 from diagnosis.simulation.edits import AddNode
@@ -19,7 +21,7 @@ from diagnosis.workloads.adapters.daemon_set import runs_on
 
 
 def new_node(edit: AddNode, snapshot: Snapshot, followed: Collection[Ref] = ()) -> Snapshot:
-    """Add a node as it would join: healthy, with only its daemons on it.
+    """Add a node as it would join: healthy, with its devices, and with only its daemons on it.
 
     The DaemonSets in `followed` are left to their own simulated controllers.
     """
@@ -32,6 +34,13 @@ def new_node(edit: AddNode, snapshot: Snapshot, followed: Collection[Ref] = ()) 
     metadata = Meta(name, labels=model.labels | edit.model.labels | {HOSTNAME: name})
     grown = snapshot.updated(
         [Node(metadata, NodeSpec(taints), replace(model.node.status, conditions=()))]
+    )
+    grown = grown.updated(
+        ResourceSlice(
+            Meta(f"{name}-{number}"),
+            replace(spec, node_name=name, pool=replace(spec.pool, name=f"{spec.pool.name}-{name}")),
+        )
+        for number, spec in enumerate(local_slices(model.name, snapshot))
     )
     # A copy of a real pod has what admission added, and needs no DaemonSet in the snapshot.
     copies = {

@@ -4,6 +4,7 @@ from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.simulation import devices
 from diagnosis.simulation.budget import Budget
 from diagnosis.simulation.orders import Order
 
@@ -57,7 +58,8 @@ class OtherPods:
             self._budget.spend(len(names))
             nodes = [snapshot.nodes[n] for n in names if snapshot.nodes[n].is_open_to(pod.spec)]
             if nodes and (node := self._choose(pod, snapshot, nodes)):
-                snapshot = snapshot.updated([pod.on(node.name)])
+                placed = pod.on(node.name)
+                snapshot = devices.reserve(placed, snapshot)[0].updated([placed])
             else:
                 refused.add(group)
                 self._waiting.append(pod)

@@ -9,6 +9,7 @@ from diagnosis.model.pod import Pod
 from diagnosis.model.policy import ResourceQuota
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.admission.refusals import AdmissionFault
+from diagnosis.scheduling.preemption import Preemption
 from diagnosis.simulation.controllers.base import Controller
 from diagnosis.simulation.edited import EditedWorkload
 from diagnosis.simulation.edits import Scale
@@ -35,6 +36,8 @@ class WorkloadOutcome:
     created: int
     # Why the real cluster may end differently.
     doubts: list[Doubt]
+    # What its pods evicted in order to get their nodes.
+    preemptions: list[Preemption]
 
     @property
     def placed(self) -> list[Replica]:
@@ -68,6 +71,7 @@ def outcome_of(controller: Controller) -> WorkloadOutcome:
         faults=faults,
         created=created,
         doubts=[*workload.doubts, *unread, *rivals, *_other_controllers(workload.edited)],
+        preemptions=workload.preemptions,
     )
 
 

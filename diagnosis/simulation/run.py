@@ -30,13 +30,21 @@ _GROWTH = 0.2
 
 class Run:
     def __init__(
-        self, snapshot: Snapshot, states: Sequence[WorkloadState], order: Order, budget: Budget
+        self,
+        snapshot: Snapshot,
+        states: Sequence[WorkloadState],
+        order: Order,
+        budget: Budget,
+        *,
+        preempts: bool = True,
     ) -> None:
         self._order, self._budget = order, budget
         self._cluster = SimulatedCluster(snapshot, states, order, budget)
         self._workloads = {each.ref: SimulatedWorkload(each, self._cluster) for each in states}
         self._controllers = list(map(controller_for, self._workloads.values()))
-        self._scheduler = Scheduler(self._cluster, list(self._workloads.values()))
+        self._scheduler = Scheduler(
+            self._cluster, list(self._workloads.values()), preempts=preempts
+        )
 
     def play(self, commands: list[list[Edit]]) -> Outcome:
         for number, command in enumerate(commands):

@@ -1,11 +1,14 @@
 """Gives waiting pods their nodes. The order, and not scoring, chooses among those that fit."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import islice
 
 from diagnosis.model.doubts import Doubt, Unknowable
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import term_matches
+from diagnosis.scheduling.preemption import preemptions
 from diagnosis.simulation.cluster import SimulatedCluster
 from diagnosis.simulation.edits import AddNode, NodeModel
 from diagnosis.simulation.workload import Replica, SimulatedWorkload
@@ -32,13 +35,16 @@ class SlowRetry(Doubt, frozen=True):
 
 
 class Scheduler:
-    def __init__(self, cluster: SimulatedCluster, workloads: Sequence[SimulatedWorkload]) -> None:
+    def __init__(
+        self, cluster: SimulatedCluster, workloads: Sequence[SimulatedWorkload], *, preempts: bool
+    ) -> None:
         self._cluster, self._workloads, self._order = cluster, workloads, cluster.order
         self._position, self._first = cluster.order.offset, cluster.order.first
         # Another scheduler counts if it has refused a pod, which shows that it is running.
         self._schedulers = {DEFAULT_SCHEDULER} | {
             pod.spec.scheduler_name for each in workloads for pod in each.state.pods if pod.refusal
         }
+        self._preempts = preempts and not any(map(_has_failed_to_preempt, workloads))
 
     def schedule(self) -> bool:
         """Place every waiting pod that fits. Return whether any was a followed workload's."""
@@ -92,7 +98,7 @@ class Scheduler:
             group = (workload.state.ref, replica.revision, pod.spec.pinned_to, *pod.claims())
             if group in refused:
                 continue
-            if node := self._choose(workload, pod):
+            if node := self._choose(workload, pod) or self._preempt(workload, pod):
                 workload.doubt(SlowRetry() if replica.overlooked else None)
                 if (scheduler := pod.spec.scheduler_name) != DEFAULT_SCHEDULER:
                     workload.doubt(CustomScheduler(scheduler))
@@ -116,6 +122,28 @@ class Scheduler:
                 return names[position]
         return None
 
+    def _preempt(self, workload: SimulatedWorkload, pod: Pod) -> str | None:
+        cluster = self._cluster
+        if not self._preempts or pod.spec.scheduler_name != DEFAULT_SCHEDULER:
+            return None
+        choices = preemptions(pod, cluster.snapshot, cluster.budget.spend)
+        # A pod that is Terminating already may never go, and evicting it again does not help.
+        if not choices or any(victim.deleting for each in choices for victim in each.victims):
+            return None
+        chosen = choices[self._order.offset % len(choices)]
+        workload.preemptions.append(chosen)
+        for victim in chosen.victims:
+            owner = next((w for w in self._workloads if w.has(victim)), None)
+            if owner:
+                owner.evict(victim)
+            else:
+                cluster.vacate(victim)
+        checks = cluster.budget.checks(pod, cluster.snapshot)
+        checks.fits(cluster.snapshot.nodes[chosen.node])
+        for unchecked in checks.unchecked.values():
+            workload.doubt(unchecked)
+        return chosen.node
+
     def _is_repelled_one_way(self, pod: Pod) -> bool:
         """A deletion wakes only a pod whose own anti-affinity matched (kubernetes#134393)."""
         snapshot = self._cluster.snapshot
@@ -136,3 +164,13 @@ class Scheduler:
             return any(repels(p, pod) and not repels(pod, p) for p in one_of_each_revision.values())
         except Unknowable:
             return True
+
+
+def _has_failed_to_preempt(workload: SimulatedWorkload) -> bool:
+    """Whether the real scheduler refused a pod that could preempt. It may have that turned off."""
+    state = workload.state
+    refused = (p for p in state.pods if p.refusal and not p.status.nominated_node_name)
+    return any(
+        state.snapshot.remember(("preemptions", pod.ref), partial(preemptions, pod, state.snapshot))
+        for pod in islice(refused, 1)
+    )

@@ -36,6 +36,7 @@ def simulate(
     if not first.fits:
         return first
     doubts = {ref: dict.fromkeys(each.doubts) for ref, each in first.workloads.items()}
+    evicting = {ref: each.preemptions for ref, each in first.workloads.items()}
     pods = sum(each.wanted for each in first.workloads.values())
     created = sum(each.created for each in first.workloads.values())
     for order in other_orders(workloads, commands=len(commands), pods=pods, created=created):
@@ -44,7 +45,11 @@ def simulate(
             return outcome
         for ref, each in outcome.workloads.items():
             doubts[ref] |= dict.fromkeys(each.doubts)
-    merged = {ref: replace(each, doubts=[*doubts[ref]]) for ref, each in first.workloads.items()}
+            evicting[ref] = evicting[ref] or each.preemptions
+    merged = {
+        ref: replace(each, doubts=[*doubts[ref]], preemptions=evicting[ref])
+        for ref, each in first.workloads.items()
+    }
     return Outcome(first.snapshot, merged)
 
 
@@ -53,9 +58,10 @@ def nodes_needed(
 ) -> tuple[list[AddNode], Outcome]:
     """Add nodes of the first model that helps, for as long as a workload's pod needs one.
 
-    Other waiting pods do not take them. Only one order is tried, so this is no proof.
+    Other waiting pods do not take them, and no pod is evicted.
+    Only one order is tried, so this is no proof.
     """
-    return Run(snapshot, follow, Order(packs=True), budget).grow(models)
+    return Run(snapshot, follow, Order(packs=True), budget, preempts=False).grow(models)
 
 
 def _state_of(snapshot: Snapshot, ref: Ref) -> WorkloadState:

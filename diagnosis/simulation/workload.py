@@ -11,7 +11,8 @@ from diagnosis.model.pod import Pod
 from diagnosis.model.workload import Workload
 from diagnosis.scheduling.admission.new_claims import ephemeral_claims, stateful_claims
 from diagnosis.scheduling.admission.refusals import AdmissionFault, admission_faults
-from diagnosis.simulation import claims
+from diagnosis.scheduling.preemption import Preemption
+from diagnosis.simulation import claims, devices
 from diagnosis.simulation.budget import POD_WORK
 from diagnosis.simulation.cluster import SimulatedCluster
 from diagnosis.simulation.edited import EditedWorkload
@@ -19,12 +20,6 @@ from diagnosis.workloads.state import WorkloadState
 
 # Filters ask whether a pod is being deleted, and never since when.
 _SOME_TIME = datetime.fromtimestamp(0, UTC)
-
-
-class DevicesNotSimulated(Doubt, frozen=True):
-    @property
-    def message(self) -> str:
-        return "devices are not allocated in simulation"
 
 
 class NodeNameSet(Doubt, frozen=True):
@@ -75,6 +70,7 @@ class SimulatedWorkload:
         # How many pods have been created, by revision.
         self.created: Counter[str] = Counter()
         self.doubts: dict[Doubt, None] = {}
+        self.preemptions: list[Preemption] = []
         self._overlaps = state.adapter.overlaps_pods and state.rolling
         for pod in state.pods:
             if pod.deleting:
@@ -119,9 +115,6 @@ class SimulatedWorkload:
         self.doubt(doubt)
         if revision == self.revision and not self.created[revision]:
             self.doubts |= dict.fromkeys(self.edited.factory.admission_doubts(pod))
-        if pod.spec.resource_claims:
-            self.doubt(DevicesNotSimulated())
-            pod = replace(pod, spec=replace(pod.spec, resource_claims=()))
         self.created[revision] += 1
         quotas.charge(pod.spec, 1)
         quotas.charge_claims(needed)
@@ -138,8 +131,10 @@ class SimulatedWorkload:
         cluster.budget.spend(POD_WORK)
         replica.pod, replica.ready = replica.pod.on(node), True
         cluster.snapshot, doubt = claims.bind_for(replica.pod, cluster.snapshot)
-        cluster.put(replica.pod)
         self.doubt(doubt)
+        cluster.snapshot, doubt = devices.reserve(replica.pod, cluster.snapshot)
+        self.doubt(doubt)
+        cluster.put(replica.pod)
 
     def delete(self, replica: Replica) -> None:
         pod = self.replicas.pop(replica.pod.name).pod
@@ -150,6 +145,12 @@ class SimulatedWorkload:
             self.terminating.append(replica)
         else:
             self._remove(pod)
+
+    def has(self, pod: Pod) -> bool:
+        return pod.namespace == self.state.namespace and pod.name in self.replicas
+
+    def evict(self, pod: Pod) -> None:
+        self._remove(self.replicas.pop(pod.name).pod)
 
     def finish_terminations(self) -> bool:
         """Let the terminating pods go, and return whether there were any."""

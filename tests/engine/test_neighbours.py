@@ -243,7 +243,7 @@ def test_a_node_agent_gets_a_class_that_can_make_room(classes, chosen):
     hog = running("hog", "a", requests={"cpu": 4}, spec={"priority": 10})
     report = explain("DaemonSet/agent", node("a"), hog, agent(), classes)
     assert report.remedies[0].title.startswith(f"Give it the PriorityClass {chosen}")
-    assert not report.remedies[0].verified
+    assert (chosen == "daemons") == report.remedies[0].verified
 
 
 def test_an_agent_that_wants_most_of_a_node_gets_no_priority():

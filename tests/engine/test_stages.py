@@ -98,9 +98,16 @@ def test_a_refusal_that_we_cannot_reproduce_is_quoted(spec, stage):
     assert any(REFUSED["message"] in gap for gap in report.unchecked)
 
 
-def test_allocating_devices_is_left_unchecked():
+def test_devices_are_left_unchecked_where_the_slices_were_not_read():
     gpus = resource("resource.k8s.io/v1", "DeviceClass", "gpus")
-    report = explain("Pod/p", TAINTED, pending("p", spec=DEVICE), device_claim(), gpus)
+    report = explain(
+        "Pod/p",
+        TAINTED,
+        pending("p", spec=DEVICE),
+        device_claim(),
+        gpus,
+        unread={"ResourceSlice": "forbidden"},
+    )
     assert "DynamicResources" in report.unchecked[0]
     assert verified(report) == []
 

@@ -43,6 +43,7 @@ _SAYS_NOTHING = {"com", "io", "org", "net", "sh", "ai", "k8s", "sigs", "csi", "d
 
 class Role(StrEnum):
     DEVICES = "device plugin"
+    DRA = "device driver"
     STORAGE = "storage driver"
     NETWORK = "network agent"
     STARTUP = "agent that removes the taint"
@@ -116,6 +117,13 @@ def startup_agent(situation: Situation, nodes: Sequence[str], taint: Taint) -> F
         return any(word in name for word in words)
 
     return next(_failing_daemons(situation, nodes, Role.STARTUP, matches), None)
+
+
+def dra_driver(situation: Situation, nodes: Sequence[str]) -> FailingAgent | None:
+    def matches(name: str, _: PodSpec) -> bool:
+        return "dra" in name.split("-")
+
+    return next(_failing_daemons(situation, nodes, Role.DRA, matches), None)
 
 
 def storage_agent(situation: Situation, driver: str, node: str = "") -> FailingAgent | None:

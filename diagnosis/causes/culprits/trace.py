@@ -10,6 +10,7 @@ from diagnosis.causes.culprits.lost_nodes import LostNodes, lost_nodes
 from diagnosis.causes.culprits.quotas import full_quota
 from diagnosis.causes.culprits.terminating import held_room
 from diagnosis.causes.culprits.webhooks import webhook_down
+from diagnosis.causes.device_supply import NoDevices
 from diagnosis.causes.holders import recent_growth, surge
 from diagnosis.causes.mounts import DriverNotRegistered, VolumesNotMounted
 from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
@@ -161,6 +162,8 @@ def _behind_the_nodes(situation: Situation, verdicts: NodeVerdicts, cause: Cause
         found := _behind_a_device(situation, verdicts, cause)
     ):
         return found
+    if isinstance(cause, NoDevices):
+        return _behind_claimed_devices(situation, verdicts, cause)
     if cause.code in _ROOM and (full := full_nodes(verdicts)):
         return _behind_full_nodes(situation, verdicts, cause, full)
     if isinstance(cause, peers.AntiAffinityConflict) and not isinstance(
@@ -213,6 +216,20 @@ def _behind_a_device(
         return agent
     zero = [name for name in absent.nodes_with_zero if name in without] if absent else []
     return Culprit(Ref("Node", "", zero[0])) if zero else None
+
+
+def _behind_claimed_devices(
+    situation: Situation, verdicts: NodeVerdicts, cause: NoDevices
+) -> Culprit | None:
+    if not cause.in_class:
+        driver = agents.dra_driver(situation, cause.nodes)
+        return driver or Culprit(Ref("DeviceClass", "", cause.device_class))
+    others = [ref for ref in cause.holders if ref != situation.top.ref]
+    if cause.most_installed < (cause.wanted or 1) or not (others or cause.tainted):
+        return None
+    if len(others) == 1 and situation.may_name(others[0].namespace):
+        return Culprit(others[0])
+    return capacity([situation.snapshot.nodes[name] for name in cause.nodes], verdicts.pod)
 
 
 def _behind_full_nodes(

@@ -7,6 +7,7 @@ from diagnosis.model.pod import Pod
 from diagnosis.model.requests import requests_of
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.blockers import Blocker, NodeCheck, NoPodSlot, NotAdvertised, Shortfall
+from diagnosis.scheduling.devices.claims import class_serving, leaves_to_class
 
 
 def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck:
@@ -18,12 +19,16 @@ def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck:
         if any(node.allocatable.get(resource) for node in snapshot.nodes.values())
     }
 
+    served = {resource for resource, _ in wanted if class_serving(resource, snapshot)}
+
     def check(node: NodeState) -> Iterator[Blocker]:
         if len(node.pods) >= node.pod_limit:
             yield NoPodSlot(node.pod_limit)
         for resource, amount in wanted:
             free = node.free.get(resource, 0)
-            if resource not in advertised:
+            if resource in served and leaves_to_class(node, resource, snapshot):
+                continue
+            if resource not in advertised and resource not in served:
                 yield NotAdvertised(resource, amount)
             elif amount > free:
                 yield Shortfall(resource, amount, free, node.allocatable.get(resource, 0))

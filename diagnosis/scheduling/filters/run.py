@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from diagnosis.model.doubts import Doubt, Unknowable
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.scheduling.blockers import Blocker, NodeCheck
+from diagnosis.scheduling.blockers import AllocationError, Blocker, NodeCheck
 from diagnosis.scheduling.filters import (
     dynamic_resources,
     inter_pod_affinity,
     node_affinity,
+    node_declared_features,
     node_ports,
     node_resources_fit,
     node_unschedulable,
@@ -37,7 +39,9 @@ FILTERS: Mapping[str, Callable[[Pod, Snapshot], NodeCheck | None]] = {
     "PodTopologySpread": pod_topology_spread.prepare,
     "InterPodAffinity": inter_pod_affinity.prepare,
     "DynamicResources": dynamic_resources.prepare,
+    "NodeDeclaredFeatures": node_declared_features.prepare,
 }
+_DEVICES = "DynamicResources"
 
 
 class Finding(NamedTuple):
@@ -72,8 +76,26 @@ class Checks:
             except Unknowable as gap:
                 self.unchecked[name] = FilterUnchecked(name, gap.doubt)
         self._nominated = nominated_ahead_of(pod, snapshot) if only is None else {}
+        self._may_abort = only is None and any(name == _DEVICES for name, _ in self._checks)
 
     def findings(self, node: NodeState) -> list[Finding]:
+        found = self._own_findings(node)
+        if (abort := self._abort) and all(
+            type(each.blocker) is not AllocationError for each in found
+        ):
+            return [*found, abort]
+        return found
+
+    @cached_property
+    def _abort(self) -> Finding | None:
+        """An error on a node that the other filters pass keeps the pod off every node."""
+        for node in self._snapshot.nodes.values() if self._may_abort else ():
+            match self._own_findings(node):
+                case [Finding(_, AllocationError()) as finding]:
+                    return finding
+        return None
+
+    def _own_findings(self, node: NodeState) -> list[Finding]:
         found = []
         for name, check in self._checks:
             try:
@@ -95,7 +117,7 @@ class Checks:
 
     def fits(self, node: NodeState) -> bool:
         """Stop at the first blocker, for simulations. Check `unchecked` afterwards."""
-        if node.name in self._nominated:
+        if node.name in self._nominated or self._may_abort:
             return not self.findings(node)
         for name, check in self._checks:
             try:

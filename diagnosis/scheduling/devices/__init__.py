@@ -1,0 +1,1 @@
+"""How the scheduler finds devices for a pod's ResourceClaims."""
