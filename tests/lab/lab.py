@@ -31,13 +31,20 @@ START_SECONDS = 180
 
 
 class Lab(Objects):
-    """Runs inside `with`. Without `controllers`, objects stay just as they are written."""
+    """Runs inside `with`. Without `controllers`, objects stay just as they are written.
 
-    def __init__(self, version=DEFAULT_VERSION, *, controllers=True):
-        self.version = version
+    Without `async_preemption`, a pod is nominated only once all its victims have been deleted.
+    """
+
+    def __init__(self, version=DEFAULT_VERSION, *, controllers=True, async_preemption=True):
+        self.version, minor = version, int(version.split(".")[1])
+        self.has_devices = minor >= 34
         self.bin = install(f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd")
         self.port, self.token = free_port(), secrets.token_hex(16)
         self._controllers = controllers
+        self._scheduler_flags = []
+        if minor >= 33 and not async_preemption:
+            self._scheduler_flags.append("--feature-gates=SchedulerAsyncPreemption=false")
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -129,6 +136,7 @@ class Lab(Objects):
             SCHEDULER, f"--config={self.dir}/scheduler.json", "--bind-address=127.0.0.1",
             f"--secure-port={port}", "--authorization-always-allow-paths=/metrics",
             f"--tls-cert-file={self.authority}", f"--tls-private-key-file={self.dir}/apiserver.key",
+            *self._scheduler_flags,
         )  # fmt: skip
 
     def _start_controllers(self):

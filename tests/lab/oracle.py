@@ -15,7 +15,7 @@ from tests.lab.waiting import wait_for
 FILTERS = (
     "NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit",
     "VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone",
-    "PodTopologySpread", "InterPodAffinity",
+    "PodTopologySpread", "InterPodAffinity", "DynamicResources",
 )  # fmt: skip
 PROFILES = {"all": FILTERS} | {name: (name,) for name in FILTERS}
 # A scheduler that looks at its pods, and leaves them Pending whether or not they fit.
@@ -42,9 +42,29 @@ class _Extender(BaseHTTPRequestHandler):
         pass
 
 
-def _refused(pod):
-    conditions = pod["status"].get("conditions", [])
-    return any(c.get("reason") in ("Unschedulable", "SchedulerError") for c in conditions)
+class Verdicts(dict):
+    """The nodes that passed, by profile."""
+
+    def __init__(self, passed, refusals):
+        super().__init__(passed)
+        # The profiles that gave up on the whole pod, with the error. They pass no node.
+        self.errors = {
+            name: refusal["message"]
+            for name, refusal in refusals.items()
+            if refusal["reason"] == "SchedulerError"
+        }
+
+
+def _refusal(pod):
+    conditions, reasons = pod["status"].get("conditions", []), ("Unschedulable", "SchedulerError")
+    return next((c for c in conditions if c.get("reason") in reasons), None)
+
+
+def _device_claims(pod):
+    """Name the claims made from templates, since only their own pod may reach them by template."""
+    statuses = pod.get("status", {}).get("resourceClaimStatuses", [])
+    generated = {status["name"]: status for status in statuses}
+    return [generated.get(claim["name"], claim) for claim in pod["spec"].get("resourceClaims", [])]
 
 
 def _owner(obj):
@@ -67,7 +87,10 @@ class Oracle(ThreadingHTTPServer):
         def profile(name, filters):
             plugins = ("PrioritySort", "DefaultBinder", "SchedulingGates", *filters)
             point = {"disabled": [{"name": "*"}], "enabled": [{"name": n} for n in plugins]}
-            return {"schedulerName": f"probe-{name.lower()}", "plugins": {"multiPoint": point}}
+            # There it would hold back a pod that lacks a claim, and deallocate an unused one.
+            off = {"disabled": [{"name": "DynamicResources"}]}
+            points = {"multiPoint": point, "preEnqueue": off, "postFilter": off}
+            return {"schedulerName": f"probe-{name.lower()}", "plugins": points}
 
         url = f"http://127.0.0.1:{self.server_port}"
         return {
@@ -88,10 +111,11 @@ class Oracle(ThreadingHTTPServer):
         }
         claims = self._ephemeral_claims(pod, namespace)
         gates = [{"name": "lab/claims"}] if claims else []
+        shared = pod["spec"] | {"schedulingGates": gates, "resourceClaims": _device_claims(pod)}
         probes, serial = {}, next(self._serial)
         for name in PROFILES:
             scheduler = f"probe-{name.lower()}"
-            spec = pod["spec"] | {"schedulerName": scheduler, "schedulingGates": gates}
+            spec = shared | {"schedulerName": scheduler}
             probes[name] = lab.create(
                 resource("v1", "Pod", f"{scheduler}-{serial}", namespace, metadata=metadata,
                          spec=spec)
@@ -100,11 +124,14 @@ class Oracle(ThreadingHTTPServer):
         if gates:
             for probe in probes.values():
                 lab.patch(probe, {"spec": {"schedulingGates": None}})
-        for probe in probes.values():
-            wait_for("the scheduler's verdict", lambda p=probe: _refused(lab.get(p)))
+        refusals = {
+            name: wait_for("the scheduler's verdict", lambda p=probe: _refusal(lab.get(p)))
+            for name, probe in probes.items()
+        }
         for obj in (*probes.values(), *copies):
             lab.delete(obj)
-        return {name: self.passed.pop(p["metadata"]["uid"], set()) for name, p in probes.items()}
+        passed = {name: self.passed.pop(p["metadata"]["uid"], set()) for name, p in probes.items()}
+        return Verdicts(passed, refusals)
 
     def _ephemeral_claims(self, pod, namespace):
         names = [v["name"] for v in pod["spec"].get("volumes", []) if "ephemeral" in v]

@@ -1,7 +1,7 @@
 """Searches one node's devices for all of a pod's claims at once, with backtracking."""
 
 from collections.abc import Iterator, Sequence
-from itertools import permutations
+from itertools import groupby, permutations
 from typing import NamedTuple
 
 from diagnosis.model.devices import DeviceChoice, DeviceClass, DeviceSelector, ResourceClaim
@@ -141,20 +141,18 @@ class _Search:
 
     def check_requests(self) -> None:
         """Raise the errors that come before any search."""
-        least: dict[str, int] = {}
-        for wants in self._requests:
-            claim = wants[0].claim.name
-            for pool in self._every_pool if any(w.choice.wants_all for w in wants) else ():
-                if pool.duplicate or not pool.complete:
-                    raise _Abort(
-                        AllocationError(
-                            claim, "duplicate" if pool.duplicate else "updating", pool.name
-                        )
-                    )
-            least[claim] = least.get(claim, 0) + min(map(self._number, wants))
-        for claim, number in least.items():
-            if number > MOST_IN_A_CLAIM:
-                raise _Abort(AllocationError(claim, "too-many", str(number)))
+        for _, requests in groupby(self._requests, key=lambda wants: id(wants[0].claim)):
+            least = 0
+            for wants in requests:
+                claim = wants[0].claim.name
+                for pool in self._every_pool if any(w.choice.wants_all for w in wants) else ():
+                    if pool.duplicate:
+                        raise _Abort(AllocationError(claim, "duplicate", pool.name))
+                    if not pool.complete:
+                        raise _Abort(AllocationError(claim, "updating", pool.name))
+                least += min(map(self._number, wants))
+            if least > MOST_IN_A_CLAIM:
+                raise _Abort(AllocationError(claim, "too-many", str(least)))
 
     def in_every_order(self) -> tuple[Pick, ...] | AllocationError | None:
         """The scheduler visits slices in no fixed order, and stops at the first error."""

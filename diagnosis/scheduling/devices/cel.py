@@ -93,6 +93,10 @@ def _quantity(text: str) -> _Opaque:
     return {_QUANTITY: str(quantity(text).milli)}
 
 
+def _plus(left: _Opaque, right: _Opaque, sign: int = 1) -> _Opaque:
+    return {_QUANTITY: str(int(left[_QUANTITY]) + sign * int(right[_QUANTITY]))}
+
+
 def _semver(text: str, normalize: bool = False) -> _Opaque:
     if normalize:
         numbers, dash, rest = text.strip().removeprefix("v").partition("-")
@@ -143,6 +147,9 @@ def _environment() -> "cel.Env":
         "compareTo": [([opaque, opaque], number, _compare)],
         "isGreaterThan": [([opaque, opaque], flag, lambda a, b: _compare(a, b) > 0)],
         "isLessThan": [([opaque, opaque], flag, lambda a, b: _compare(a, b) < 0)],
+        "add": [([opaque, opaque], opaque, _plus)],
+        "sub": [([opaque, opaque], opaque, lambda a, b: _plus(a, b, -1))],
+        "asApproximateFloat": [([opaque], cel.Type.DOUBLE, lambda a: int(a[_QUANTITY]) / 1000)],
         **{
             name: [([opaque], number, _part(position))]
             for position, name in enumerate(("major", "minor", "patch"))

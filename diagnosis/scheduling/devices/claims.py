@@ -1,6 +1,7 @@
 """The ResourceClaims that a pod needs, with those that a DeviceClass serves for a plain request."""
 
 from collections.abc import Iterator
+from copy import copy
 
 from diagnosis.model.devices import (
     DeviceChoice,
@@ -88,5 +89,5 @@ def needs_devices(pod: Pod, snapshot: Snapshot) -> bool:
 def unallocated(pod: Pod, node: NodeState, snapshot: Snapshot) -> list[ResourceClaim]:
     """List the claims that need devices if the pod goes to this node."""
     found = (*claims_of(pod, snapshot), implied_claim(pod, node, snapshot))
-    waiting = (c for c in found if isinstance(c, ResourceClaim) and not c.status.allocation)
-    return list({claim.name: claim for claim in waiting}.values())
+    # The scheduler wants devices for each mention of a claim, so each is a claim of its own.
+    return [copy(c) for c in found if isinstance(c, ResourceClaim) and not c.status.allocation]

@@ -1,21 +1,28 @@
 """A whole random cluster, and its staging in a lab that has no controllers."""
 
+import itertools
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tests.lab import namespace, resource
+from tests.lab import namespace, pod, resource
 from tests.lab.oracle import NEVER_BINDS
 from tests.scheduler.dice import Dice
 from tests.scheduler.random_clusters import neighbours, nodes
 from tests.scheduler.random_clusters.containers import containers, resize_status
+from tests.scheduler.random_clusters.devices import ADMIN_ACCESS, Devices
 from tests.scheduler.random_clusters.neighbours import NAMESPACES, PREFERRED, REQUIRED
 from tests.scheduler.random_clusters.storage import TERMINATING, Storage
 
-CANDIDATES = 14
+CANDIDATES, DEVICE_CANDIDATES = 14, 8
+SIZES = (4, 10, 16, 20, 24)
 FINISHED = ("Succeeded", "Failed")
+PRIORITIES = {"lowest": -(2**31), "low": -10, "middle": 5, "high": 10, "top": 1000}
 # What every cluster shares. Admission caches these, so they are created once.
 CLASSES = (
-    resource("scheduling.k8s.io/v1", "PriorityClass", "low", value=-10),
-    resource("scheduling.k8s.io/v1", "PriorityClass", "high", value=10),
+    *(resource("scheduling.k8s.io/v1", "PriorityClass", name, value=value)
+      for name, value in PRIORITIES.items()),
+    resource("scheduling.k8s.io/v1", "PriorityClass", "patient", value=PRIORITIES["top"],
+             preemptionPolicy="Never"),
     resource("node.k8s.io/v1", "RuntimeClass", "sandboxed", handler="sandboxed",
              overhead={"podFixed": {"cpu": "250m", "memory": "256Mi"}}),
 )  # fmt: skip
@@ -26,6 +33,11 @@ class Cluster:
     nodes: list
     objects: list
     candidates: list
+
+
+def namespaces(dice):
+    known = neighbours.NAMESPACE_LABELS
+    return [namespace(name, neighbours.labels(dice, known) | ADMIN_ACCESS) for name in NAMESPACES]
 
 
 def _pod(dice, name, storage, *, anti_affinity):
@@ -67,9 +79,28 @@ def _nominee(dice, name, storage):
     return pod | {"status": {"nominatedNodeName": dice.choice(storage.nodes)}}
 
 
-def generate(seed):
+def _device_candidate(dice, name):
+    """Few other filters refuse this pod, so the scheduler gets as far as its claims."""
+    spec = {
+        "tolerations": dice.pick([{"operator": "Exists"}], nodes.tolerations(dice)),
+        **dice.maybe(0.2, nodeSelector=nodes.node_selector(dice)),
+        "schedulerName": "nobody",
+    }
+    return pod(name, dice.pick("shop", *NAMESPACES), spec=spec)
+
+
+def _add_devices(dice, cluster):
+    devices = Devices(dice, cluster.nodes, faults=True)
+    added = [_device_candidate(dice, f"claimant-{i}") for i in range(DEVICE_CANDIDATES)]
+    for candidate in [c for c in cluster.candidates if dice.chance(0.5)] + added:
+        devices.give_claims(candidate)
+    cluster.candidates += added
+    cluster.objects += added + devices.objects
+
+
+def generate(seed, *, devices, sizes=SIZES):
     dice = Dice(seed)
-    names = [f"n{i}" for i in range(dice.pick(4, 10, 16, 20, 24))]
+    names = [f"n{i}" for i in range(dice.choice(sizes))]
     storage = Storage(dice, names)
     crowd = int(len(names) * dice.pick(0.5, 1.5, 2, 2.5))
     candidates = [_pod(dice, f"new-{i}", storage, anti_affinity=0.3) for i in range(CANDIDATES)]
@@ -78,17 +109,30 @@ def generate(seed):
     # No snapshot can show that history, so the finished pods come and go first.
     occupants.sort(key=lambda pod: pod.get("status", {}).get("phase") not in FINISHED)
     objects = [
-        *(namespace(n, neighbours.labels(dice, neighbours.NAMESPACE_LABELS)) for n in NAMESPACES),
+        *namespaces(dice),
         *(nodes.random_node(dice, name) for name in names),
         *occupants,
         *(_nominee(dice, f"nominee-{i}", storage) for i in range(dice.pick(0, 2, 4))),
         *candidates,
         *storage.objects,
     ]
-    return Cluster(names, objects, candidates)
+    cluster = Cluster(names, objects, candidates)
+    if devices:
+        _add_devices(dice, cluster)
+    return cluster
 
 
-def stage(lab, cluster):
+@contextmanager
+def staged(lab, cluster):
+    with lab.scratch():
+        _create(lab, cluster)
+        yield
+        # The sweep would take a request for each, and every probe leaves an event.
+        for kind, name in itertools.product(("Pod", "Event"), NAMESPACES):
+            lab.api.delete(lab.collection("v1", kind, name), params={"gracePeriodSeconds": 0})
+
+
+def _create(lab, cluster):
     """Create the cluster's objects, and give each pod its uid."""
     uids = {}
     for obj in cluster.objects:
