@@ -22,6 +22,9 @@ _LITERAL = re.compile(r"""["']([\w.-]+)["']""")
 _BY_DOMAIN = re.compile(r"\bdevice\s*\.(attributes|capacity)\s*\[(?!\?)")
 # A name has no dot, and a domain has.
 _NO_SUCH_NAME = re.compile(r'Key not found in map : "(\w+)"')
+# Python reads these as RE2 does: characters and classes of them, each perhaps repeated.
+_PLAIN_PATTERN = re.compile(r"(?:(?:[\w .-]|\\[dw.]|\[\^?(?:\w-\w|[\w.])++\])[*+?]?)++", re.ASCII)
+_MOST_REPEATS, _LONGEST_ATTRIBUTE = 3, 64
 _SHOWN = 120
 
 
@@ -97,6 +100,15 @@ def _plus(left: _Opaque, right: _Opaque, sign: int = 1) -> _Opaque:
     return {_QUANTITY: str(int(left[_QUANTITY]) + sign * int(right[_QUANTITY]))}
 
 
+def _find(text: str, pattern: str) -> str:
+    """The library has no `find`. Python's own search backtracks, so it gets only quick work."""
+    quick = len(text) <= _LONGEST_ATTRIBUTE and sum(map(pattern.count, "*+?")) <= _MOST_REPEATS
+    if not (quick and _PLAIN_PATTERN.fullmatch(pattern)):
+        raise ValueError("not a plain search")
+    found = re.search(pattern, text, re.ASCII)
+    return found[0] if found else ""
+
+
 def _semver(text: str, normalize: bool = False) -> _Opaque:
     if normalize:
         numbers, dash, rest = text.strip().removeprefix("v").partition("-")
@@ -147,6 +159,7 @@ def _environment() -> "cel.Env":
         "compareTo": [([opaque, opaque], number, _compare)],
         "isGreaterThan": [([opaque, opaque], flag, lambda a, b: _compare(a, b) > 0)],
         "isLessThan": [([opaque, opaque], flag, lambda a, b: _compare(a, b) < 0)],
+        "find": [([text, text], text, _find)],
         "add": [([opaque, opaque], opaque, _plus)],
         "sub": [([opaque, opaque], opaque, lambda a, b: _plus(a, b, -1))],
         "asApproximateFloat": [([opaque], cel.Type.DOUBLE, lambda a: int(a[_QUANTITY]) / 1000)],
