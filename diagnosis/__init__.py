@@ -4,6 +4,7 @@ The bot imports only these names, and `diagnosis.wording`. The package is intern
 other programs should use `whypending explain -o json`.
 """
 
+from diagnosis.causes.add_ons import further_events
 from diagnosis.causes.focus import Focus
 from diagnosis.causes.health import Health
 from diagnosis.causes.holders import neighbours_namespaces
@@ -14,10 +15,11 @@ from diagnosis.causes.quotes import Quote
 from diagnosis.causes.situation import Options
 from diagnosis.causes.summary import ReportedCause
 from diagnosis.engine import diagnose
+from diagnosis.model.event import EventQuery
 from diagnosis.model.kinds import KINDS, Kind, from_builtins, to_manifest
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
-from diagnosis.model.snapshot import Skipped, Snapshot
+from diagnosis.model.snapshot import NOT_IN_FILES, Skipped, Snapshot
 from diagnosis.model.workload import ReplicaSet, Workload
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rollback import RollbackVerdict
@@ -48,6 +50,7 @@ from diagnosis.workloads.targets import (
 
 __all__ = [
     "KINDS",
+    "NOT_IN_FILES",
     "SUGGESTIONS",
     "TARGET_KINDS",
     "WORKLOAD_KINDS",
@@ -55,6 +58,7 @@ __all__ = [
     "BadTarget",
     "Blame",
     "CulpritGroup",
+    "EventQuery",
     "Focus",
     "Footprint",
     "Health",
@@ -89,6 +93,7 @@ __all__ = [
     "awaits_next_run",
     "diagnose",
     "from_builtins",
+    "further_events",
     "group_by_culprit",
     "kind_named",
     "lineage",

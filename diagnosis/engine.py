@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from diagnosis.causes.add_ons import is_told_in_events
 from diagnosis.causes.culprits.agents import AbsentAgent, FailingAgent
 from diagnosis.causes.culprits.outages import outage_of
 from diagnosis.causes.culprits.trace import traced
@@ -125,6 +126,7 @@ def _report(target: Ref, situation: Situation, assessment: Assessment) -> Report
         notes=autoscaler_notes(situation) + advice.notes if stuck else [],
         events=quotes(events, pod) if stuck else [],
         groups=node_groups(verdicts, scarce) if verdicts else [],
+        pools=[*assessment.scaling.pools] if assessment.scaling else [],
         manager=situation.manager,
         rollback=advice.rollback,
         revision=current.number if current and situation.last_good else None,
@@ -132,4 +134,6 @@ def _report(target: Ref, situation: Situation, assessment: Assessment) -> Report
         if culprit and culprit.ref != situation.top.ref
         else None,
         focus=focus_of(situation.snapshot, verdicts),
+        needs_events=assessment.stage in ("not-started", "not-created")
+        or bool(verdicts and is_told_in_events(situation.snapshot, verdicts.pod)),
     )

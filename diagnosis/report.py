@@ -11,10 +11,11 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from diagnosis.causes.autoscalers.scaling import PoolRow
 from diagnosis.causes.focus import Focus
 from diagnosis.causes.health import Health
 from diagnosis.causes.node_table import NodeBlocker, NodeGroup
-from diagnosis.causes.outlook import Outlook
+from diagnosis.causes.outlook import ITS_TURN, Outlook
 from diagnosis.causes.quotes import Quote
 from diagnosis.causes.stages import Stage
 from diagnosis.causes.summary import ReportedCause
@@ -24,7 +25,7 @@ from diagnosis.remedies.rollback import RollbackVerdict
 from diagnosis.workloads.managers import Manager
 
 # These are for the bot, and are left out of the JSON.
-_INTERNAL = ("edits", "footprint", "blame", "focus", "revision")
+_INTERNAL = ("edits", "footprint", "blame", "focus", "revision", "needs_events")
 
 
 class Blame(Struct, frozen=True):
@@ -64,6 +65,8 @@ class Report(Struct, frozen=True, kw_only=True):
     events: list[Quote] = []
     # The nearest to fitting first.
     groups: list[NodeGroup] = []
+    # Karpenter's, the nearest first.
+    pools: list[PoolRow] = []
     manager: Manager | None = None
     # None when there is no earlier revision, or remedies were not asked for.
     rollback: RollbackVerdict | None = None
@@ -71,6 +74,8 @@ class Report(Struct, frozen=True, kw_only=True):
     revision: int | None = None
     blame: Blame | None = None
     focus: Focus = Focus()
+    # Whether events may hold its cause: the kubelet's, a controller's or an autoscaler's.
+    needs_events: bool = False
 
     def as_json(self) -> dict[str, object]:
         """Return the fields of `explain -o json`, for msgspec to encode."""
@@ -99,6 +104,10 @@ class Report(Struct, frozen=True, kw_only=True):
     def code(self) -> str:
         """The code of the first cause, or the stage where there is none."""
         return self.causes[0].code if self.causes else self.stage
+
+    @property
+    def waits_its_turn(self) -> bool:
+        return self.outlook == ITS_TURN
 
     @property
     def settling(self) -> bool:

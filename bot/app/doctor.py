@@ -17,6 +17,7 @@ from bot.alerts.queue import QueueRecord
 from bot.app.exit_status import BAD_INPUT, NO_CLUSTER, OTHER_FAILURE
 from bot.cluster.client import ApiClient, Json
 from bot.cluster.errors import ClusterError, Forbidden, NotFound, NotServed
+from bot.cluster.listing import is_installed
 from bot.errors import BadPolicy
 from bot.gitops.argocd.api import ArgoCD
 from bot.gitops.errors import ArgoError
@@ -39,6 +40,7 @@ Area = Literal["Settings", "Cluster", "RBAC", "Records", "Slack", "Argo CD"]
 _PARALLEL_REVIEWS = 4
 # More would not fit on one line.
 _MOST_RESOURCES = 6
+_ADD_ONS = {"Karpenter": "NodePool", "Kueue": "ClusterQueue", "Volcano": "PodGroup"}
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Right(NamedTuple):
     group: str
     resource: str
     namespace: str
+    name: str = ""
 
 
 def doctor() -> int:
@@ -110,6 +113,7 @@ def _spell(rights: Iterable[Right]) -> str:
     verbs: dict[str, list[str]] = {}
     for right in rights:
         name = f"{right.resource}.{right.group}" if "metrics" in right.group else right.resource
+        name += f"/{right.name}" * bool(right.name)
         verbs.setdefault(name, []).append(right.verb)
     return listing(
         (f"{'/'.join(dict.fromkeys(v))} {name}" for name, v in verbs.items()), _MOST_RESOURCES
@@ -135,7 +139,8 @@ def _check_cluster(settings: Settings | None) -> Iterator[CheckResult]:
 
 
 def _reading(api: ApiClient) -> Iterator[CheckResult]:
-    rights = [r for k in KINDS.values() for r in _rights(" ".join(k.verbs), k.group, k.plural)]
+    kinds = [k for k in KINDS.values() if any(is_installed(api, v) for v in k.versions)]
+    rights = [Right(verb, k.group, k.plural, "", k.only) for k in kinds for verb in k.verbs]
     optional = {(kind.group, kind.plural) for kind in KINDS.values() if kind.optional}
     denied = _denied(api, rights)
     fix = f"{_USE_CHART}, in a ClusterRole."
@@ -146,6 +151,8 @@ def _reading(api: ApiClient) -> Iterator[CheckResult]:
         yield CheckResult("note", "RBAC", text, fix)
     else:
         yield CheckResult("ok", "RBAC", "It may read everything that a diagnosis needs.")
+    if found := [name for name, kind in _ADD_ONS.items() if KINDS[kind] in kinds]:
+        yield CheckResult("ok", "Cluster", f"It has {listing(found)}.")
 
 
 def _state(api: ApiClient, namespace: str) -> CheckResult:

@@ -210,7 +210,7 @@ class ClusterCache:
                 self._replace(kind, refs, why_unread(kind, error) if error else None)
             case Following():
                 self._behind.pop(kind.name, None)
-            # These only say who manages or owns a workload, which rarely changes.
+            # A diagnosis can do without these, and one add-on's fault must not make all stale.
             case Behind() if not kind.optional:
                 self._behind[kind.name] = event
 

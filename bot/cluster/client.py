@@ -114,10 +114,19 @@ class ApiClient:
                 return
             params["continue"] = page.metadata.next
 
-    def watch(self, path: str, version: str, *, seconds: int, timeout: float = TIMEOUT) -> Watch:
+    def watch(
+        self,
+        path: str,
+        version: str,
+        *,
+        seconds: int,
+        fields: str | None = None,
+        timeout: float = TIMEOUT,
+    ) -> Watch:
         """Follow changes after `version`. The server ends the stream after `seconds`."""
         params: Params = {
             "watch": "true",
+            "fieldSelector": fields,
             "resourceVersion": version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": seconds,

@@ -13,7 +13,7 @@ from bot.cluster.decoding import Decoded, convert, split
 from bot.cluster.documents import Malformed, documents
 from bot.cluster.errors import BadFile
 from bot.cluster.snapshot_file import FORMAT, HEADER_KEY, Header
-from diagnosis import KINDS, Kind, Ref, Skipped, Snapshot
+from diagnosis import KINDS, NOT_IN_FILES, Kind, Ref, Skipped, Snapshot
 
 # A file is parsed in memory, and a pipe may never end.
 MAX_GIB = 4
@@ -61,7 +61,7 @@ class Dump:
     def _why_unread(self, kind: Kind, namespace: str) -> str:
         if kind.name in self._kinds:
             return ""
-        reason = "not in the files"
+        reason = NOT_IN_FILES
         for header in self._headers:
             local = kind.namespaced and not kind.everywhere
             if local and namespace and header.namespace not in ("", namespace):
@@ -117,13 +117,16 @@ class Dump:
         if (kind := _kind_of(data)) is None:
             return None
         metadata = data.get("metadata")
-        if not (isinstance(metadata, dict) and metadata.get("name")):
+        name = metadata.get("name") if isinstance(metadata, dict) else None
+        if kind.only and name != kind.only:
+            return None
+        if not (isinstance(metadata, dict) and name):
             unnamed = Skipped(Ref(kind.name, "", ""), "it has no name")
             self._found[unnamed.ref] = unnamed
             return kind.name
         namespace = (metadata.get("namespace") or "default") if kind.namespaced else ""
         # YAML reads a name such as 2048 as a number.
-        names = {"name": str(metadata["name"]), "namespace": str(namespace)}
+        names = {"name": str(name), "namespace": str(namespace)}
         decoded = convert(kind, data | {"metadata": metadata | names})
         self._found[decoded.ref] = decoded
         return kind.name

@@ -8,6 +8,7 @@ from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split, timeout_for
 from bot.cluster.errors import ClusterError, Forbidden, NotFound
 from diagnosis import (
     KINDS,
+    EventQuery,
     Object,
     Pod,
     Ref,
@@ -16,6 +17,7 @@ from diagnosis import (
     Workload,
     adapter_for,
     adapter_for_owner,
+    further_events,
     lineage,
     members_to_examine,
 )
@@ -28,14 +30,14 @@ _PODS_WITH_EVENTS = 2
 
 
 class Read(NamedTuple):
-    """One request: an object by `name`, a workload's `members`, or the events `about` a name."""
+    """One request: an object by `name`, a workload's `members`, or events by their `fields`."""
 
     kind: str
     namespace: str
     name: str = ""
     members: Ref | None = None
     labels: str | None = None
-    about: str = ""
+    fields: str | None = None
 
     def run(self, api: ApiClient, timeout: float) -> Result:
         kind = KINDS[self.kind]
@@ -43,8 +45,7 @@ class Read(NamedTuple):
         try:
             if self.name:
                 return [decode(kind, api.get_raw(f"{path}/{self.name}", timeout=timeout))]
-            fields = f"involvedObject.name={self.about}" if self.about else None
-            pages = api.pages(path, labels=self.labels, fields=fields, timeout=timeout)
+            pages = api.pages(path, labels=self.labels, fields=self.fields, timeout=timeout)
             return [decode(kind, raw) for page in pages for raw in page.items or ()]
         except NotFound:
             return []
@@ -90,7 +91,9 @@ def plan(snapshot: Snapshot, ref: Ref) -> set[Read]:
     reads.update(Read("PersistentVolumeClaim", ref.namespace, name) for name in claims)
     # A Deployment's own events are only about scaling. Its ReplicaSets report the failures.
     names = claims | {obj.name for obj in (*own, *pods) if adapter_for(obj.kind).creates_pods}
-    reads.update(Read("Event", ref.namespace, about=name) for name in names)
+    queries = {EventQuery.about(ref.namespace, name) for name in names}
+    queries |= further_events(snapshot, [pod for pod in pods if not pod.spec.node_name])
+    reads.update(Read("Event", each.namespace, fields=each.fields) for each in queries)
     return reads
 
 

@@ -9,10 +9,20 @@ from typing import NamedTuple
 
 import msgspec
 
-from bot.cluster.client import ApiClient
+from bot.cluster.client import TIMEOUT, ApiClient
 from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split, timeout_for, why_unread
 from bot.cluster.errors import ClusterError, Forbidden, NotServed
-from diagnosis import KINDS, Kind, Snapshot, neighbours_namespaces
+from bot.cluster.fresh import Read
+from bot.cluster.listing import pages_of
+from diagnosis import (
+    KINDS,
+    EventQuery,
+    Kind,
+    Object,
+    Snapshot,
+    further_events,
+    neighbours_namespaces,
+)
 
 # A dead server is noticed sooner than this, by the request for its version.
 _PAGE_TIMEOUT = 45
@@ -47,17 +57,27 @@ class ClusterRead(NamedTuple):
 def read_cluster(api: ApiClient, namespace: str, progress: Callable[[str], None]) -> ClusterRead:
     """Read all that matters for one namespace, or on every one when it is empty."""
     first = _read(api, [(kind, namespace) for kind in KINDS.values()], progress, version=True)
-    others = (
-        neighbours_namespaces(first.snapshot, namespace, datetime.now(UTC)) if namespace else []
-    )
-    if not others:
+    if not namespace:
         return first
+    snapshot = first.snapshot
     # A neighbour that cannot be read is still named, from its pods.
+    if others := neighbours_namespaces(snapshot, namespace, datetime.now(UTC)):
+        with suppress(ClusterError):
+            reads = [(KINDS[name], other) for name in _OF_NEIGHBOURS for other in others]
+            snapshot = snapshot.updated(_read(api, reads, lambda _: None).snapshot.objects())
+    waiting = [pod for pod in snapshot.waiting if pod.namespace == namespace]
+    for query in further_events(snapshot, waiting):
+        if query.namespace != namespace:
+            snapshot = snapshot.updated(_events(api, query))
+    return first._replace(snapshot=snapshot)
+
+
+def _events(api: ApiClient, query: EventQuery) -> list[Object]:
+    """These only add detail, so a failure leaves them out."""
     with suppress(ClusterError):
-        reads = [(KINDS[name], other) for name in _OF_NEIGHBOURS for other in others]
-        more = _read(api, reads, lambda _: None).snapshot.objects()
-        return first._replace(snapshot=first.snapshot.updated(more))
-    return first
+        found = Read("Event", query.namespace, fields=query.fields).run(api, TIMEOUT)
+        return [] if isinstance(found, Forbidden) else split(found)[0]
+    return []
 
 
 def _read(
@@ -118,17 +138,18 @@ def _fetch_version(send: _Send, api: ApiClient) -> None:
 
 def _fetch_kind(send: _Send, api: ApiClient, kind: Kind, namespace: str) -> None:
     def fetch(scope: str) -> None:
-        for page in api.pages(kind.path(scope), timeout=timeout_for(kind, _PAGE_TIMEOUT)):
+        for _, page in pages_of(api, kind, scope, timeout_for(kind, _PAGE_TIMEOUT)):
             send(_Items(kind, page.items or []))
 
     try:
         try:
             fetch("" if kind.everywhere else namespace)
         except Forbidden:
-            if not (kind.everywhere and namespace):
+            if not (kind.everywhere and (kind.home or namespace)):
                 raise
-            fetch(namespace)
-            send(_Unread(kind, f"{FORBIDDEN} outside namespace {namespace}"))
+            fetch(kind.home or namespace)
+            if not kind.home:
+                send(_Unread(kind, f"{FORBIDDEN} outside namespace {namespace}"))
     except ClusterError as error:
         dispensable = kind.optional or isinstance(error, Forbidden | NotServed)
         if kind.name == "Pod" or not dispensable:

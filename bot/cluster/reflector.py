@@ -20,6 +20,7 @@ from bot.cluster.errors import (
     Slow,
     Unreachable,
 )
+from bot.cluster.listing import pages_of
 from bot.cluster.sharing import PodDeduplicator
 from diagnosis import Kind, Pod, Ref
 
@@ -96,7 +97,7 @@ class Reflector(threading.Thread):
         self._stopping = threading.Event()
         self._watch: Watch | None = None
         self._deduplicator = PodDeduplicator()
-        self._version = ""
+        self._path, self._version = kind.path(), ""
         self._has_listed = False
         self._longest_pause_when_refused = timings.longest_pause_when_refused
         self._last_contact = time.monotonic()
@@ -130,9 +131,10 @@ class Reflector(threading.Thread):
 
     def _list(self) -> None:
         refs: set[Ref] = set()
-        for page in self._api.pages(self._kind.path(), timeout=self._timings.page):
+        for served, page in pages_of(self._api, self._kind, "", self._timings.page):
             if self._stopping.is_set():
                 return
+            self._path = served.path()
             decoded = map(self._decode, page.items or ())
             objects: dict[Ref, Decoded | None] = {each.ref: each for each in decoded}
             refs.update(objects)
@@ -147,9 +149,10 @@ class Reflector(threading.Thread):
         if self._stopping.is_set():
             return
         self._watch = self._api.watch(
-            self._kind.path(),
+            self._path,
             self._version,
             seconds=self._timings.watch,
+            fields=self._kind.fields,
             timeout=self._timings.request,
         )
         self._refused_since = None

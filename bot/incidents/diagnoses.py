@@ -15,8 +15,8 @@ from diagnosis import Ref, Report, Snapshot, awaits_next_run, pods_of, subject_o
 
 # Time and other workloads change a diagnosis too. So it is repeated, after pauses that double.
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 120.0
-# The cause of these is often in events, which are not watched.
-_NEED_EVENTS, _EVENTS_EVERY = ("not-started", "not-created"), 30.0
+# Events are not watched, so they are read again this often where the cause may be in them.
+_EVENTS_EVERY = 30.0
 # The more subjects there are, the longer each diagnosis lasts, so the total work is bounded.
 _PAUSE_PER_SUBJECT, _PAUSE_PER_READ = 0.1, 0.5
 # One that nobody has asked for in this time is dropped.
@@ -139,4 +139,4 @@ def _outline_of_nodes(snapshot: Snapshot) -> int:
 
 
 def _needs_events(report: Report) -> bool:
-    return report.stage in _NEED_EVENTS and not report.settling
+    return report.needs_events and not report.settling

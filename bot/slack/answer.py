@@ -98,6 +98,7 @@ def light(report: Report) -> str:
         return "🟢"
     clears = report.outlook.clears if report.outlook else None
     about_to_start = report.stage == "schedulable" and clears is not False
+    about_to_start |= report.waits_its_turn
     still_serves = not (report.stuck or report.down)
     return "🟡" if clears or about_to_start or still_serves else "🔴"
 

@@ -36,6 +36,7 @@ def evidence(report: Report, now: datetime, said: Sequence[str]) -> list[Block]:
     return [
         *_bullets("Evidence", why),
         *_nodes(report),
+        *_bullets("NodePools, nearest first", [p.message for p in report.pools], _MOST_GROUPS),
         *_bullets("What changed", [] if undone else report.changes),
         *_bullets("Notes", short(report.notes)),
         *_bullets("Not checked", short(report.unchecked)),
@@ -44,10 +45,10 @@ def evidence(report: Report, now: datetime, said: Sequence[str]) -> list[Block]:
     ]
 
 
-def _bullets(heading: str, items: Sequence[str]) -> list[Block]:
-    lines = [f"• {escape(item, _LONGEST_LINE)}" for item in items[:_MOST_BULLETS]]
-    if len(items) > _MOST_BULLETS:
-        lines.append(f"• and {len(items) - _MOST_BULLETS} more, which `whypending explain` lists")
+def _bullets(heading: str, items: Sequence[str], most: int = _MOST_BULLETS) -> list[Block]:
+    lines = [f"• {escape(item, _LONGEST_LINE)}" for item in items[:most]]
+    if len(items) > most:
+        lines.append(f"• and {len(items) - most} more, which `whypending explain` lists")
     return blocks.sections("\n".join([f"*{heading}*", *lines])) if lines else []
 
 

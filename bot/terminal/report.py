@@ -28,6 +28,7 @@ def show_report(report: Report, now: datetime) -> None:
     printer.section("What changed", report.changes)
     if report.groups:
         _show_nodes(printer, report.groups)
+    printer.section("NodePools, nearest first", [each.message for each in report.pools])
     printer.section("The cluster says", _quotes(report, now))
     printer.section("Also", report.notes)
     printer.section("Not checked", report.unchecked)

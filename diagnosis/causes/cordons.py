@@ -25,7 +25,8 @@ class Reason(Enum):
 
 def reason_to_stay(node: NodeState, snapshot: Snapshot) -> Reason | Condition | None:
     """Return why it must stay cordoned, if anything shows that."""
-    meanings, notes = set(map(add_on_taint, node.taints)), node.node.metadata.annotations
+    meanings = {add_on_taint(taint, snapshot) for taint in node.taints}
+    notes = node.node.metadata.annotations
     if node.node.deleting or meanings & {AddOnTaint.NODE_LEAVING, AddOnTaint.SINGLE_POD_NODE}:
         return Reason.LEAVING
     if AddOnTaint.NODE_STARTING in meanings:

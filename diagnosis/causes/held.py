@@ -10,6 +10,7 @@ from diagnosis.causes.cause import (
     in_cluster,
     in_namespace,
 )
+from diagnosis.model import kueue
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.codes import Code
@@ -17,8 +18,6 @@ from diagnosis.wording import agree, listing, lookalike
 
 # A running scheduler answers within milliseconds, unless its queue is long.
 SCHEDULER_GRACE = timedelta(seconds=5)
-KUEUE = "kueue.x-k8s.io/"
-KUEUE_QUEUE = f"{KUEUE}queue-name"
 
 
 class Gated(Cause, frozen=True):
@@ -41,7 +40,7 @@ class Gated(Cause, frozen=True):
             "The controller that set a gate should remove it. If you remove it yourself, you skip"
             " that controller's check."
         )
-        if not any(gate.startswith(KUEUE) for gate in gates):
+        if not any(gate.startswith(kueue.PREFIX) for gate in gates):
             return Explanation(lead, step=describe_pod(self.pod, advice))
         queue = f"queue {self.queue}" if self.queue else "its queue"
         command = in_namespace("describe", "workloads.kueue.x-k8s.io")
@@ -51,7 +50,7 @@ class Gated(Cause, frozen=True):
 
 def gated(pod: Pod) -> Gated | None:
     gates = [gate.name for gate in pod.spec.scheduling_gates]
-    return Gated(pod.name, gates, pod.labels.get(KUEUE_QUEUE)) if gates else None
+    return Gated(pod.name, gates, pod.labels.get(kueue.QUEUE_LABEL)) if gates else None
 
 
 class NoScheduler(Cause, frozen=True):

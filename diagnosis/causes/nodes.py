@@ -169,6 +169,7 @@ class BlockingTaint(NamedTuple):
     nodes: list[str]
     # A toleration that was meant for it, and does not match.
     near_miss: Toleration | None
+    meaning: AddOnTaint | None
 
     @property
     def message(self) -> str:
@@ -180,8 +181,7 @@ class BlockingTaint(NamedTuple):
         if taint.key in CONTROL_PLANE:
             return "It keeps workloads off the control plane."
         if toleration is None:
-            meaning = add_on_taint(taint)
-            return _ADD_ON_MEANINGS[meaning] if meaning else ""
+            return _ADD_ON_MEANINGS[self.meaning] if self.meaning else ""
         if toleration.key != taint.key:
             return f"It tolerates {toleration.key}, which is spelled differently."
         has = f"Its toleration for {taint.key} has"
@@ -207,7 +207,7 @@ class NodesTainted(Cause, frozen=True):
                 f"{count(len(rest), 'more taint')} {agree(len(rest), 'keeps', 'keep')} it off other"
                 f" nodes: {listing(rest)}."
             )
-        starting = add_on_taint(first.taint) is AddOnTaint.NODE_STARTING
+        starting = first.meaning is AddOnTaint.NODE_STARTING
         may_clear = "It will clear if that happens." if starting else ""
         return Explanation(lead, details, describe_node(first.nodes[0]), may_clear)
 
@@ -215,7 +215,12 @@ class NodesTainted(Cause, frozen=True):
 def tainted_nodes(blocked: BlockedNodes) -> NodesTainted:
     unused = unused_tolerations(blocked.pod.spec, blocked.snapshot)
     found = [
-        BlockingTaint(blocker.taint, names, near_miss(unused, blocker.taint))
+        BlockingTaint(
+            blocker.taint,
+            names,
+            near_miss(unused, blocker.taint),
+            add_on_taint(blocker.taint, blocked.snapshot),
+        )
         for blocker, names in blocked.by(Untolerated).items()
     ]
     # A taint that the pod nearly tolerates is the one that its author was thinking of.

@@ -6,8 +6,11 @@ from datetime import timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
+from diagnosis.causes.autoscalers.scaling import Scaling
 from diagnosis.causes.cause import Cause
+from diagnosis.causes.held import NoScheduler
 from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
+from diagnosis.causes.queues.queued import Queued, Standing
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.victims import victims_of
 from diagnosis.model.node import NodeState
@@ -15,7 +18,7 @@ from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.filters.run import Checks
 from diagnosis.scheduling.preemption import CAUSED_BY_PODS, preemptions
-from diagnosis.wording import agree, quoted
+from diagnosis.wording import agree
 from diagnosis.workloads.adapters import adapter_for_owner
 
 
@@ -28,27 +31,41 @@ class Outlook(Struct, frozen=True):
 
 STAYS = Outlook(False, "This will not clear by itself.")
 UNLESS_IT_RETURNS = Outlook(False, "This will not clear by itself, unless a lost node comes back.")
-# Cluster Autoscaler gives up on a node after this long.
-_PROVISIONING = timedelta(minutes=15)
+ITS_TURN = Outlook(None, "It should start by itself when other jobs finish.")
+_UNKNOWN = Outlook(None, "We cannot tell whether this will clear by itself.")
 # Past its grace period by this much, a terminating pod is stuck itself.
 _OVERDUE = timedelta(minutes=2)
 # Each node that is tried needs a new snapshot.
 _MOST_NODES_TRIED = 10
-# An autoscaler's words go into the summary, after the cause.
-_SHORT_QUOTE = 250
 
 
-def outlook_for(situation: Situation, verdicts: NodeVerdicts, cause: Cause) -> Outlook:
+def outlook_for(
+    situation: Situation, verdicts: NodeVerdicts, cause: Cause, scaling: Scaling | None
+) -> Outlook:
     may_clear = cause.explain().may_clear
     of_cause = Outlook(None, may_clear) if may_clear else None
     if cause.code in (Code.PVC_MISSING, Code.PVC_UNBOUND):
-        return of_cause or STAYS  # No node would help, whatever an autoscaler says.
+        return of_cause or STAYS
     if leaving := _terminating(situation, verdicts):
         return leaving
-    scaling, chance = _autoscaler(situation, verdicts.pod), _chance(situation, verdicts)
-    if scaling and chance and not scaling.clears:
-        return Outlook(None, f"{scaling.message} {chance.message}")
-    return scaling or chance or of_cause or _recovery(verdicts) or STAYS
+    if scaling and scaling.clears:
+        return Outlook(True, "This should clear by itself.")
+    chance = _chance(situation, verdicts)
+    if scaling and scaling.clears is None and not (chance and chance.clears is None):
+        return _UNKNOWN
+    # The node that was made for it is stuck, and its fault is no passing one.
+    if scaling and scaling.leading:
+        return chance or STAYS
+    return chance or of_cause or _recovery(verdicts) or STAYS
+
+
+def outlook_of_hold(cause: Cause) -> Outlook | None:
+    """For a pod or a job that is held back by something other than the nodes."""
+    if not isinstance(cause, Queued):
+        return STAYS if isinstance(cause, NoScheduler) else None
+    if cause.standing is Standing.WAITS:
+        return ITS_TURN
+    return _UNKNOWN if cause.standing is Standing.BLOCKED else STAYS
 
 
 def _freed(
@@ -119,21 +136,6 @@ def _job_pods(node: NodeState) -> list[Pod]:
         if (adapter := adapter_for_owner(pods[0].controller)) and adapter.runs_to_completion
         for pod in pods
     ]
-
-
-def _autoscaler(situation: Situation, pod: Pod) -> Outlook | None:
-    for event in situation.events(pod):
-        karpenter, words = event.is_karpenters, quoted(event.message, _SHORT_QUOTE)
-        if event.reason in ("TriggeredScaleUp", "Nominated"):
-            who = "Karpenter" if karpenter else "Cluster Autoscaler"
-            if situation.age(event.last_seen) > _PROVISIONING:
-                return Outlook(None, f"{who} asked for a node, but it is taking too long: {words}.")
-            return Outlook(True, f"This should clear by itself: {who} is adding a node ({words}).")
-        if event.reason in ("NotTriggerScaleUp", "FailedScaleUp"):
-            return Outlook(False, f"No node is coming. Cluster Autoscaler says {words}.")
-        if karpenter and event.reason == "FailedScheduling":
-            return Outlook(False, f"No node is coming. Karpenter says {words}.")
-    return None
 
 
 def _recovery(verdicts: NodeVerdicts) -> Outlook | None:

@@ -1,22 +1,34 @@
 """Waits that are not over although no pod shows them, and waits that are no incident."""
 
-from diagnosis.causes.held import KUEUE
-from diagnosis.model.meta import Ref
+from diagnosis.causes.queues import job_in_queue, pod_in_queue
+from diagnosis.causes.queues.queued import Standing
+from diagnosis.model import kueue
+from diagnosis.model.meta import Object, Ref
+from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.workload import CronJob, Workload
 from diagnosis.workloads.adapters import adapter_for
 from diagnosis.workloads.owners import pods_of
+from diagnosis.workloads.stuck import is_queued
 
 
 def waits_by_design(snapshot: Snapshot, subject: Ref) -> bool:
     """Whether its Pending pods are all placeholders, or wait for their turn in a queue."""
-    found = snapshot.lookup(subject)
-    pending = [pod.spec for pod in pods_of(snapshot, found) if pod.pending] if found else []
-    return bool(pending) and all(
-        not spec.node_name
-        and (spec.priority < 0 or any(g.name.startswith(KUEUE) for g in spec.scheduling_gates))
-        for spec in pending
-    )
+    if not (found := snapshot.lookup(subject)):
+        return False
+    if pending := [pod for pod in pods_of(snapshot, found) if pod.pending]:
+        return all(_is_patient(snapshot, pod, found) for pod in pending)
+    jobs = [each for each in snapshot.members(subject) or [found] if is_queued(snapshot, each)]
+    queued = (job_in_queue(snapshot, each) for each in jobs)
+    return bool(jobs) and all(not each or each.standing is Standing.WAITS for each in queued)
+
+
+def _is_patient(snapshot: Snapshot, pod: Pod, subject: Object) -> bool:
+    if pod.spec.node_name or pod.spec.priority < 0:
+        return not pod.spec.node_name
+    if queued := pod_in_queue(snapshot, pod, subject):
+        return queued.standing is Standing.WAITS
+    return any(gate.name.startswith(kueue.PREFIX) for gate in pod.spec.scheduling_gates)
 
 
 def awaits_next_run(snapshot: Snapshot, subject: Ref) -> bool:

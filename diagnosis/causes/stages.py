@@ -1,10 +1,12 @@
 """Finds how far a target has got, and why it has got no further."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Literal
 
 from diagnosis.causes import held
+from diagnosis.causes.autoscalers import fargate, scaling_for
+from diagnosis.causes.autoscalers.scaling import Scaling
 from diagnosis.causes.cause import Cause, Culprit
 from diagnosis.causes.claims import awaited_volume
 from diagnosis.causes.devices import held_by_devices
@@ -13,17 +15,26 @@ from diagnosis.causes.mounts import VolumesNotMounted
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.not_created import stranded_predecessor, why_not_created
 from diagnosis.causes.not_started import START_GRACE, why_not_started
-from diagnosis.causes.outlook import STAYS, UNLESS_IT_RETURNS, Outlook, outlook_for
+from diagnosis.causes.outlook import STAYS, UNLESS_IT_RETURNS, Outlook, outlook_for, outlook_of_hold
+from diagnosis.causes.queues import job_in_queue, pod_in_queue, volcano
 from diagnosis.causes.quotes import scheduler_message
 from diagnosis.causes.ranking import ranked_causes
+from diagnosis.causes.refusals import (
+    NEWEST_KNOWN,
+    NewerServer,
+    SchedulerRefusal,
+    UnexplainedRefusal,
+    fits,
+)
 from diagnosis.causes.serving import why_not_serving
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.timeline import Timeline
 from diagnosis.model.doubts import Doubt
+from diagnosis.model.kueue import QUEUE_LABEL
 from diagnosis.model.meta import Object
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.simulation.scheduler import CustomScheduler
-from diagnosis.wording import LONG_QUOTE, count, joined, listing, quoted
+from diagnosis.wording import LONG_QUOTE, joined, listing, quoted
 from diagnosis.workloads.changes import describe_volume
 from diagnosis.workloads.state import WorkloadState
 
@@ -33,6 +44,8 @@ Stage = Literal[
 
 # Of a workload's many Pending pods, this many are searched for one that is really stuck.
 _MOST_EXAMINED = 20
+# The scheduler tries a refused pod again at least every five minutes.
+_RETRIED_WITHIN = timedelta(minutes=6)
 _JUST_STARTED = Outlook(True, "Nothing is wrong so far.")
 
 
@@ -51,6 +64,8 @@ class Assessment:
     failed: bool = False
     # Set once the first cause has been traced. None when nothing is wrong.
     culprit: Culprit | None = None
+    # What an autoscaler does about it, where there is one.
+    scaling: Scaling | None = None
 
     @property
     def settling(self) -> bool:
@@ -68,23 +83,6 @@ class NoRecordOfWhy(Doubt, frozen=True):
             "no status or event says why it has not started, and ConfigMaps and Secrets are never"
             " read"
         )
-
-
-class UnexplainedRefusal(Doubt, frozen=True):
-    fitting: tuple[str, ...]
-    scheduler_message: str
-
-    @property
-    def message(self) -> str:
-        return (
-            f"{_fits(self.fitting)}, but the scheduler refused it. That may be out of date, or"
-            " come from a rule or profile that we cannot see. It says:"
-            f" {self.scheduler_message.removesuffix('.')}"
-        )
-
-
-def _fits(nodes: Sequence[str]) -> str:
-    return f"Our checks show that it fits on {count(len(nodes), 'node')} ({listing(nodes, 2)})"
 
 
 def assess(situation: Situation, target: Object) -> Assessment:
@@ -121,7 +119,9 @@ def _nothing_to_create(situation: Situation, state: WorkloadState) -> Assessment
         remark = f"The {workload.kind} is {ending}, and it has no Pending pod."
         return Assessment("finished", remark=remark, failed=ending == "Failed")
     if workload.spec.suspend:
-        queue = workload.labels.get(held.KUEUE_QUEUE)
+        if queued := job_in_queue(snapshot, workload):
+            return Assessment("not-created", causes=[queued], outlook=outlook_of_hold(queued))
+        queue = workload.labels.get(QUEUE_LABEL)
         by = f" Kueue resumes it when queue {queue} has quota." if queue else ""
         remark = f"The {workload.kind} is suspended, so it creates no pods.{by}"
         return Assessment("not-created", remark=remark)
@@ -209,39 +209,82 @@ def _assess_unplaced(situation: Situation, verdicts: NodeVerdicts) -> Assessment
     pod, snapshot = verdicts.pod, situation.snapshot
     refusal, scheduler = scheduler_message(situation, pod), pod.spec.scheduler_name
     nodes_unread = "Node" in snapshot.unread and not verdicts.findings
-    blocking = [] if verdicts.fitting or nodes_unread else ranked_causes(situation, verdicts)
+    # Fargate makes a node for each of its pods, so the present nodes do not matter.
+    on_fargate = scheduler == fargate.SCHEDULER
+    no_matter = verdicts.fitting or nodes_unread or on_fargate
+    blocking = [] if no_matter else ranked_causes(situation, verdicts)
+    if on_fargate and not refusal and situation.age(pod.waiting_since) < fargate.START:
+        return Assessment("held", remark="Fargate is making its node.", outlook=_JUST_STARTED)
     if holding := _holding(situation, verdicts, tried=bool(pod.refusal or refusal)):
         rest = [cause for cause in blocking if cause.code not in {each.code for each in holding}]
-        outlook = STAYS if isinstance(holding[0], held.NoScheduler) else None
-        return Assessment("held", causes=holding + rest, outlook=outlook)
+        return Assessment("held", causes=holding + rest, outlook=outlook_of_hold(holding[0]))
     doubts: list[Doubt] = [CustomScheduler(scheduler)] if scheduler != DEFAULT_SCHEDULER else []
+    stated = _stated_by_its_scheduler(verdicts, refusal)
     if blocking:
-        outlook = outlook_for(situation, verdicts, blocking[0])
-        return Assessment("unschedulable", causes=blocking, outlook=outlook, doubts=doubts)
-    says = f"The scheduler says {quoted(refusal, LONG_QUOTE)}." if refusal else ""
+        scaling = scaling_for(situation, verdicts, blocking[0])
+        causes = sorted(blocking, key=lambda c: not (scaling and c.code is scaling.leading))
+        outlook = outlook_for(situation, verdicts, causes[0], scaling)
+        return Assessment(
+            "unschedulable", causes=causes + stated, outlook=outlook, doubts=doubts, scaling=scaling
+        )
+    if stated:
+        return Assessment(
+            "unschedulable", causes=stated, outlook=outlook_of_hold(stated[0]), doubts=doubts
+        )
     if nodes_unread:
-        remark = joined("The nodes could not be read, so the cause is unknown.", says)
+        remark = joined("The nodes could not be read, so the cause is unknown.", _says(refusal))
         return Assessment("unschedulable" if refusal else "held", remark=remark, doubts=doubts)
+    return _assess_fitting(situation, verdicts, refusal, doubts)
+
+
+def _says(refusal: str | None) -> str:
+    return f"The scheduler says {quoted(refusal, LONG_QUOTE)}." if refusal else ""
+
+
+def _assess_fitting(
+    situation: Situation, verdicts: NodeVerdicts, refusal: str | None, doubts: list[Doubt]
+) -> Assessment:
+    pod, snapshot = verdicts.pod, situation.snapshot
     if volume := awaited_volume(situation, pod):
         return Assessment("schedulable", causes=[volume], doubts=doubts)
     if not refusal and situation.age(pod.metadata.creation_timestamp) < held.SCHEDULER_GRACE:
-        remark = f"{_fits(verdicts.fitting)}, and it is only seconds old."
+        remark = f"{fits(verdicts.fitting)}, and it is only seconds old."
         return Assessment("held", remark=remark, outlook=_JUST_STARTED, doubts=doubts)
     if not refusal:
         return Assessment("held", causes=[held.no_scheduler(pod, snapshot)], doubts=doubts)
     unexplained = UnexplainedRefusal(tuple(verdicts.fitting), refusal)
-    if doubts or verdicts.unchecked or "Pod" in snapshot.unread:
-        remark = f"The cause is unknown: no rule that could be checked blocks it. {says}"
+    doubts = [*doubts, *[NewerServer(snapshot.version)] * (snapshot.version[:2] > NEWEST_KNOWN)]
+    again = situation.age(pod.waiting_since) > _RETRIED_WITHIN
+    if again or doubts or verdicts.unchecked or "Pod" in snapshot.unread:
+        since = f"It has been refused again and again since {situation.time(pod.waiting_since)}."
+        remark = joined(
+            "The cause is unknown: no rule that could be checked blocks it.",
+            since * again,
+            _says(refusal),
+        )
         return Assessment("unschedulable", remark=remark, doubts=[*doubts, unexplained])
     outlook = Outlook(None, "If that is out of date, the scheduler will place it within 5 minutes.")
-    remark = f"{_fits(verdicts.fitting)} now. {says}"
+    remark = f"{fits(verdicts.fitting)} now. {_says(refusal)}"
     return Assessment("schedulable", remark=remark, outlook=outlook, doubts=[unexplained])
+
+
+def _stated_by_its_scheduler(verdicts: NodeVerdicts, refusal: str | None) -> list[Cause]:
+    if gang := volcano.why_not_whole(verdicts):
+        return [gang]
+    pod = verdicts.pod
+    group = pod.spec.scheduling_group.pod_group_name if pod.spec.scheduling_group else ""
+    if refusal and (group or pod.spec.scheduler_name != DEFAULT_SCHEDULER):
+        return [SchedulerRefusal(pod.name, pod.spec.scheduler_name, refusal, group)]
+    return []
 
 
 def _holding(situation: Situation, verdicts: NodeVerdicts, *, tried: bool) -> list[Cause]:
     pod = verdicts.pod
-    found: list[Cause] = [c for c in (held.gated(pod), held_by_devices(situation, verdicts)) if c]
+    queued = pod_in_queue(situation.snapshot, pod, situation.subject)
+    gated = held.gated(pod) if not queued or len(pod.spec.scheduling_gates) > 1 else None
+    found: list[Cause] = [c for c in (queued, gated, held_by_devices(situation, verdicts)) if c]
     custom = pod.spec.scheduler_name != DEFAULT_SCHEDULER
     if custom and not (found or tried or awaited_volume(situation, pod)):
-        found.append(held.no_scheduler(pod, situation.snapshot))
+        gang = volcano.why_not_whole(verdicts)
+        found.append(gang or held.no_scheduler(pod, situation.snapshot))
     return found

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from diagnosis.causes.autoscalers.scaling import NodesWithheld
 from diagnosis.causes.cause import Cause, Culprit, Explanation, OwnFault
 from diagnosis.causes.culprits.agents import AbsentAgent, FailingAgent
 from diagnosis.causes.culprits.lost_nodes import LostNodes
@@ -10,6 +11,8 @@ from diagnosis.causes.culprits.quotas import QuotaFull
 from diagnosis.causes.holders import recent_growth, surge
 from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
 from diagnosis.causes.node_table import short_labels
+from diagnosis.causes.queues.queued import Queued
+from diagnosis.causes.refusals import SchedulerRefusal
 from diagnosis.causes.rollout import changed_by_rollout, outdated_pod, rollout_deadlock
 from diagnosis.causes.runs import stuck_runs
 from diagnosis.causes.serving import failure_of
@@ -38,7 +41,7 @@ _RESTRICTIONS = {
     Code.DEVICE_CLAIM: "the devices that it needs",
     Code.NODE_FEATURE: "a feature that it uses",
 }
-_WHOLE_STORIES = (LostNodes, FailingAgent, AbsentAgent)
+_WHOLE_STORIES = (LostNodes, FailingAgent, AbsentAgent, NodesWithheld)
 # More nodes than this are counted and not named.
 _MOST_NAMED = 2
 
@@ -61,6 +64,9 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
     own = isinstance(culprit, OwnFault)
     # Lost nodes and agents tell the whole story, and the other nodes would only distract from it.
     about_nodes = assessment.stage == "unschedulable" and not isinstance(culprit, _WHOLE_STORIES)
+    about_nodes &= not isinstance(first, Queued | SchedulerRefusal)
+    plain = (own or type(culprit) in (Culprit, QuotaFull)) and not isinstance(first, Queued)
+    scaling = assessment.scaling
     verdicts = assessment.verdicts if about_nodes else None
     rollout = (
         outdated_pod(situation, pod, first) or changed_by_rollout(situation, pod, first),
@@ -69,7 +75,7 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
     history = joined(*(fact.message for fact in rollout if fact and own))
     words, runs = culprit.explain(first), stuck_runs(situation) if assessment.stuck else None
     summary = joined(
-        _NOT_SCHEDULING.get(assessment.stage, "") * (own or type(culprit) in (Culprit, QuotaFull)),
+        _NOT_SCHEDULING.get(assessment.stage, "") * plain,
         _crashes(situation) if assessment.stuck else "",
         history,
         _why_few_nodes(verdicts, first.code)
@@ -80,6 +86,7 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
         runs.message if runs else "",
         "The Deployment is paused." if situation.workload.spec.paused else "",
         _scaled_up(situation, pod, own=own) if assessment.stuck and not history else "",
+        scaling.why if scaling and not isinstance(culprit, NodesWithheld) else "",
         outlook,
     )
     reported = [_reported(first, words, history), *(_reported(c, c.explain()) for c in others)]

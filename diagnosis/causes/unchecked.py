@@ -1,5 +1,6 @@
 """What a diagnosis could not see, as far as it matters."""
 
+from diagnosis.causes.add_ons import unread_add_ons
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
@@ -96,6 +97,8 @@ def minor_doubts(situation: Situation, assessment: Assessment) -> list[Doubt]:
     if not assessment.stuck:
         return []
     found = _unread(situation, "Event")
+    needs_node = assessment.stage == "unschedulable"
+    found += unread_add_ons(situation, assessment.pod, needs_node=needs_node)
     if not situation.bare_pod:
         found += _unread(situation, "LimitRange", "ResourceQuota")
     if assessment.stage == "not-started" and assessment.pod and any(assessment.pod.claims()):

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec.structs import force_setattr
 
@@ -16,13 +17,25 @@ _USEFUL_REASONS = frozenset({
     "Pulling", "FailedMount", "FailedMapVolume", "FailedAttachVolume",
     "FailedCreatePodSandBox", "FailedCreatePodContainer", "NetworkNotReady",
     "ProvisioningFailed", "ExternalProvisioning", "FailedBinding", "VolumeMismatch",
-    "ScalingReplicaSet",
+    "ScalingReplicaSet", "InsufficientCapacityError", "NodeClassNotReady", "FailedToScaleUpGroup",
+    "ScaleUpFailed", "ScaleUpTimedOut", "MaxNodesTotalReached", "Unschedulable",
 })  # fmt: skip
 # Of these only the kubelet's own opening words are kept. A probe's command or output follows them.
 _OPENINGS = {
     "Unhealthy": re.compile(r"(Startup|Readiness|Liveness) probe (failed|errored)"),
     "Killing": re.compile(r"(Init c|C)ontainer [a-z0-9-]+ failed (startup|liveness) probe"),
 }
+
+
+class EventQuery(NamedTuple):
+    """Events that a diagnosis needs besides those of the target, by a field selector."""
+
+    namespace: str
+    fields: str
+
+    @classmethod
+    def about(cls, namespace: str, name: str) -> "EventQuery":
+        return cls(namespace, f"involvedObject.name={name}")
 
 
 class EventSource(Slim, frozen=True):
@@ -46,6 +59,7 @@ class Event(Object, frozen=True):
     count: int = 0
     series: Series | None = None
     event_time: Time | None = None
+    first_timestamp: Time | None = None
     last_timestamp: Time | None = None
 
     def __post_init__(self) -> None:
@@ -86,6 +100,10 @@ class Event(Object, frozen=True):
         return (
             observed or self.last_timestamp or self.event_time or self.metadata.creation_timestamp
         )
+
+    @property
+    def first_seen(self) -> datetime | None:
+        return self.first_timestamp or self.event_time or self.last_seen
 
     def is_about(self, subject: Object) -> bool:
         """A StatefulSet reuses its pods' names, so the uid decides where there is one."""

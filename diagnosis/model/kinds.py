@@ -1,12 +1,22 @@
 """Every kind that the engine reads, where the API serves it, and how to decode it."""
 
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 from typing import Any, TypeVar
 
 import msgspec
 
-from diagnosis.model import devices, gitops, policy, storage, workload
+from diagnosis.model import (
+    autoscaler_status,
+    devices,
+    gitops,
+    karpenter,
+    kueue,
+    policy,
+    storage,
+    volcano,
+    workload,
+)
 from diagnosis.model.event import Event
 from diagnosis.model.meta import GroupKind, Object, Owner, Ref
 from diagnosis.model.node import Node
@@ -28,6 +38,11 @@ class Kind:
     everywhere: bool = False
     # False for a kind that changes so often that it is read only for the target of a question.
     watched: bool = True
+    # What to ask for where `api_version` is not served.
+    older_version: str = ""
+    # Set where just the objects of one name are read, with the namespace that usually has it.
+    only: str = ""
+    home: str = ""
 
     @property
     def name(self) -> str:
@@ -46,6 +61,17 @@ class Kind:
         """What RBAC must allow."""
         return ("get", "list", "watch") if self.watched else ("get", "list")
 
+    @property
+    def fields(self) -> str | None:
+        """The field selector of every list and watch. RBAC's resourceNames require it."""
+        return f"metadata.name={self.only}" if self.only else None
+
+    @property
+    def versions(self) -> list["Kind"]:
+        """Itself in each version that can be read, the preferred one first."""
+        older = [replace(self, api_version=self.older_version)] if self.older_version else []
+        return [self, *older]
+
     def path(self, namespace: str = "") -> str:
         """Return the API path of the collection, in one namespace or in all."""
         root = f"/apis/{self.api_version}" if self.group else "/api/v1"
@@ -61,6 +87,14 @@ class Kind:
 _STORAGE = "storage.k8s.io/v1"
 _DEVICES = "resource.k8s.io/v1"
 _ADMISSION = "admissionregistration.k8s.io/v1"
+_karpenter = partial(Kind, api_version="karpenter.sh/v1", namespaced=False, optional=True)
+_volcano = partial(Kind, api_version="scheduling.volcano.sh/v1beta1", optional=True)
+_kueue = partial(
+    Kind,
+    api_version="kueue.x-k8s.io/v1beta2",
+    older_version="kueue.x-k8s.io/v1beta1",
+    optional=True,
+)
 KINDS: dict[str, Kind] = {
     kind.name: kind
     for kind in (
@@ -113,6 +147,22 @@ KINDS: dict[str, Kind] = {
             optional=True,
             everywhere=True,
         ),
+        _karpenter(karpenter.NodePool, plural="nodepools"),
+        _karpenter(karpenter.NodeClaim, plural="nodeclaims"),
+        Kind(
+            autoscaler_status.ConfigMap,
+            "v1",
+            "configmaps",
+            optional=True,
+            everywhere=True,
+            only=autoscaler_status.NAME,
+            home=autoscaler_status.HOME,
+        ),
+        _kueue(kueue.Workload, plural="workloads"),
+        _kueue(kueue.LocalQueue, plural="localqueues"),
+        _kueue(kueue.ClusterQueue, plural="clusterqueues", namespaced=False),
+        _volcano(volcano.PodGroup, plural="podgroups"),
+        _volcano(volcano.Queue, plural="queues", namespaced=False),
         Kind(
             gitops.Application,
             "argoproj.io/v1alpha1",

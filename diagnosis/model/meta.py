@@ -70,6 +70,10 @@ class Annotations(Slim, frozen=True):
     runbook: str = field(default="", name="whypending/runbook")
     ignore: str = field(default="", name="whypending/ignore")
     machine_config: str = field(default="", name="machineconfiguration.openshift.io/state")
+    pod_group: str = field(default="", name="scheduling.k8s.io/group-name")
+    autoscaler_updated: str = field(
+        default="", name="cluster-autoscaler.kubernetes.io/last-updated"
+    )
     reboot: str = field(default="", name="weave.works/kured-reboot-in-progress")
 
 
@@ -170,3 +174,14 @@ def condition(conditions: tuple[Condition, ...], type_: str) -> Condition | None
         if candidate.type == type_:
             return candidate
     return None
+
+
+def is_true(conditions: tuple[Condition, ...], type_: str) -> bool:
+    found = condition(conditions, type_)
+    return found is not None and found.status == "True"
+
+
+def unmet(conditions: tuple[Condition, ...], type_: str) -> Condition | None:
+    """Return the condition if it is there, and is False or Unknown."""
+    found = condition(conditions, type_)
+    return found if found and found.status != "True" else None

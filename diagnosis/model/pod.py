@@ -221,6 +221,13 @@ class PodSpec(Slim, frozen=True):
         return [Requirement(k, "In", (v,)) for k, v in sorted(self.node_selector.items())]
 
     @property
+    def all_node_requirements(self) -> list[Requirement]:
+        """Every label that its nodeSelector or any required term mentions."""
+        required = self.affinity.node_affinity.required
+        terms = required.node_selector_terms if required else ()
+        return [*self.selector_requirements, *(r for t in terms for r in t.match_expressions)]
+
+    @property
     def all_containers(self) -> tuple[Container, ...]:
         return self.containers + self.init_containers
 

@@ -40,11 +40,14 @@ class Requirement(Slim, frozen=True):
                 return value is not None
             case "DoesNotExist":
                 return value is None
-            case "Gt" | "Lt" if value is not None and len(self.values) == 1:
+            # The last two are Karpenter's.
+            case "Gt" | "Lt" | "Gte" | "Lte" if value is not None and len(self.values) == 1:
                 actual, bound = int64(value), int64(self.values[0])
                 if actual is None or bound is None:
                     return False
-                return actual > bound if self.operator == "Gt" else actual < bound
+                if actual == bound:
+                    return self.operator in ("Gte", "Lte")
+                return (actual > bound) == self.operator.startswith("Gt")
         return False
 
     @property

@@ -1,9 +1,13 @@
 """An immutable, indexed picture of a cluster."""
 
 import copy
+from collections import ChainMap
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
+from msgspec.structs import replace
+
+from diagnosis.model import kueue
 from diagnosis.model.doubts import Doubt, Unknowable
 from diagnosis.model.index import Index, Row, Value
 from diagnosis.model.kinds import group_kind_of, outer_owner
@@ -11,7 +15,8 @@ from diagnosis.model.meta import Meta, Object, Ref
 from diagnosis.model.node import Node, NodeState
 from diagnosis.model.pod import Pod, PodSpec
 from diagnosis.model.selectors import LabelSelector
-from diagnosis.model.workload import CustomOwner, Workload
+from diagnosis.model.volcano import PodGroup
+from diagnosis.model.workload import CustomOwner, Job, Workload, WorkloadSpec
 
 T = TypeVar("T", bound=Object)
 Version = tuple[int, int, int]
@@ -19,6 +24,8 @@ Version = tuple[int, int, int]
 # Assumed where neither the server nor a kubelet tells its version.
 BASELINE: Version = (1, 34, 0)
 _RESIZES_COUNT_SINCE: Version = (1, 33, 0)
+# Why a kind is unread where nothing failed. Of an add-on's kind, it is no sign that any exist.
+NOT_IN_FILES = "not in the files"
 _ANY_NAMESPACE = "*"
 _OWNED = (Pod, Workload)
 
@@ -168,21 +175,28 @@ class Snapshot:
         return (table and table[ref.namespace].get(ref.name)) or self._custom_owner(ref)
 
     def _custom_owner(self, ref: Ref) -> CustomOwner | None:
-        if not (members := self._by_owner[ref].values()):
+        if not (members := self.members(ref)):
             return None
-        named = max(members, key=lambda member: member.created).controller
+        named = members[-1].controller
         assert named
         metadata = Meta(ref.name, ref.namespace, named.uid)
         return CustomOwner(metadata, ref.kind, group_kind_of(named).group)
 
     @property
     def owners(self) -> Iterable[Ref]:
-        """The CronJobs and the operators' objects that own a pod or a workload."""
-        return self._by_owner.rows.keys()
+        """The CronJobs and the operators' objects that own a pod or a workload, or wait to."""
+        return self._by_owner.rows.keys() | self.queued.keys()
+
+    @property
+    def queued(self) -> Mapping[Ref, Job]:
+        """The operators' jobs that a queue has not admitted, each as one suspended Job."""
+        by_kueue = self.digest(kueue.Workload, _as_suspended_jobs)
+        return ChainMap(by_kueue, self.digest(PodGroup, _as_suspended_jobs))
 
     def members(self, owner: Ref) -> list[Object]:
         """List what one of `owners` owns, oldest first."""
-        return sorted(self._by_owner[owner].values(), key=lambda each: (each.created, each.name))
+        found = sorted(self._by_owner[owner].values(), key=lambda each: (each.created, each.name))
+        return found or ([self.queued[owner]] if owner in self.queued else [])
 
     def remember(self, question: Hashable, answer: Callable[[], Value]) -> Value:
         """Work something out once for all the diagnoses of this snapshot."""
@@ -215,6 +229,11 @@ class Snapshot:
                 if ref == (kind.__name__, namespace, name):
                     raise Unknowable(NotDecoded(ref.kind, reason))
         return found
+
+    def lacks(self, ref: Ref) -> bool:
+        """Whether it is proved that there is no such object."""
+        unknown = ref.kind in self.unread or any(each.ref == ref for each in self.skipped)
+        return not unknown and self.lookup(ref) is None
 
     def require(self, kind: type[Object]) -> None:
         """Raise Unknowable unless every object of this kind was read."""
@@ -275,6 +294,18 @@ class Snapshot:
             for pod in self.candidates(namespace, selector)
             if pod.spec.node_name and selector.matches(pod.metadata.labels) and not pod.finished
         ]
+
+
+def _as_suspended_jobs(places: Iterable[kueue.Workload | PodGroup]) -> dict[Ref, Job]:
+    """Such a job has made nothing yet, so only its place in a queue shows that it exists."""
+    return {
+        owner: Job(
+            replace(place.metadata, name=owner.name),
+            WorkloadSpec(parallelism=max(place.size, 1), suspend=True),
+        )
+        for place in places
+        if place.waits and (owner := outer_owner(place))
+    }
 
 
 def _needed_labels(selector: LabelSelector) -> list[tuple[str, str]]:

@@ -3,10 +3,24 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from diagnosis.model.doubts import Doubt, Unknowable
 from diagnosis.model.pod import Pod, PodAffinityTerm, PodSpec, Spread
 from diagnosis.model.policy import Namespace
 from diagnosis.model.selectors import LabelSelector
 from diagnosis.model.snapshot import Snapshot
+
+# The fix also went into patch releases of earlier versions, but we do not know which.
+_QUIRK_SINCE, _QUIRK_SEEN_UP_TO, _QUIRK_FIXED = (1, 34, 0), (1, 34, 3), (1, 37, 0)
+_EMPTY_SELECTOR_FIXED = (1, 38, 0)
+
+
+class QuirkMayBeFixed(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return (
+            "some releases of Kubernetes 1.34 to 1.36 let a namespaceSelector with NotIn or"
+            " DoesNotExist match every namespace, and we cannot tell whether this one does"
+        )
 
 
 def covers(term: PodAffinityTerm, owner: Pod, namespace: str, snapshot: Snapshot) -> bool:
@@ -18,12 +32,24 @@ def covers(term: PodAffinityTerm, owner: Pod, namespace: str, snapshot: Snapshot
         return namespace in term.namespaces
     if selector.empty:
         return True
-    # Since 1.34 the terms of the pod being placed are also tried on an empty set of labels, so
-    # that NotIn and DoesNotExist exclude no namespace (kubernetes/kubernetes#141526).
-    if not owner.spec.node_name and selector.matches({}) and snapshot.version >= (1, 34, 0):
+    # Some versions also try the terms of the pod being placed on an empty set of labels, so that
+    # NotIn and DoesNotExist exclude no namespace (kubernetes/kubernetes#141526).
+    version = snapshot.version
+    quirk = (
+        not owner.spec.node_name and selector.matches({}) and _QUIRK_SINCE <= version < _QUIRK_FIXED
+    )
+    if quirk and version <= _QUIRK_SEEN_UP_TO:
         return True
     found = snapshot.find(Namespace, "", namespace)
-    return selector.matches(found.labels if found else {})
+    selected = selector.matches(found.labels if found else {})
+    if quirk and not selected:
+        raise Unknowable(QuirkMayBeFixed())
+    return selected
+
+
+def counts_nothing(selector: LabelSelector, snapshot: Snapshot) -> bool:
+    """Whether it is an empty spread selector, before kubernetes/kubernetes#141340."""
+    return selector.empty and snapshot.version < _EMPTY_SELECTOR_FIXED
 
 
 def term_matches(term: PodAffinityTerm, owner: Pod, pod: Pod, snapshot: Snapshot) -> bool:
@@ -38,8 +64,9 @@ def matched_by(term: PodAffinityTerm, owner: Pod, snapshot: Snapshot) -> Iterato
     if term.label_selector is None:
         return
     for namespace in [owner.namespace] if term.is_local else snapshot.namespaces:
-        if covers(term, owner, namespace, snapshot):
-            yield from snapshot.occupants(namespace, term.label_selector)
+        pods = snapshot.occupants(namespace, term.label_selector)
+        if pods and covers(term, owner, namespace, snapshot):
+            yield from pods
 
 
 class Domains(NamedTuple):
@@ -79,7 +106,8 @@ def _counted(
     namespace: str, selector: LabelSelector, snapshot: Snapshot
 ) -> Iterator[tuple[str, int]]:
     """Yield nodes with their numbers of matching pods. A node may be yielded more than once."""
-    if not selector.empty and len(snapshot.candidates(namespace, selector)) > len(snapshot.nodes):
+    broken = counts_nothing(selector, snapshot)
+    if not broken and len(snapshot.candidates(namespace, selector)) > len(snapshot.nodes):
         # A simulation asks after each pod that it places, and only one node has then changed.
         key = (namespace, str(selector))
         for name, node in snapshot.nodes.items():
@@ -89,9 +117,9 @@ def _counted(
             yield name, node.matching[key]
         return
     for pod in snapshot.occupants(namespace, selector):
-        # An empty selector matches the pod itself, but counts only nominated pods not yet bound.
+        # Such a selector matches the pod itself, but counts only nominated pods not yet bound.
         nominated = pod.status.nominated_node_name and pod.refusal
-        if not pod.deleting and (nominated or not selector.empty):
+        if not pod.deleting and (nominated or not broken):
             yield pod.spec.node_name, 1
 
 

@@ -111,3 +111,18 @@ def match_volumes(
         else:
             matched.pop(claim.name, None)
     return matched
+
+
+def volume_requirements(pod: Pod, snapshot: Snapshot) -> list[Requirement]:
+    """List the labels that a pod's volumes ask of a node, and those that its classes ask."""
+    needs: list[Requirement] = []
+    for use in pod.claims():
+        claim = snapshot.get(PersistentVolumeClaim, pod.namespace, use.name)
+        if claim and (volume := snapshot.get(PersistentVolume, "", claim.spec.volume_name)):
+            needs += node_requirements(volume)
+        elif claim and (kind := snapshot.get(StorageClass, "", claim.class_name)):
+            allowed: dict[str, tuple[str, ...]] = {}
+            for rule in (r for t in kind.allowed_topologies for r in t.match_label_expressions):
+                allowed[rule.key] = (*allowed.get(rule.key, ()), *rule.values)
+            needs += [Requirement(key, "In", values) for key, values in allowed.items()]
+    return needs

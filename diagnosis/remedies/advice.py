@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
+from diagnosis.causes.autoscalers.scaling import NodesWithheld
 from diagnosis.causes.cause import Cause, NextStep, OwnFault, in_namespace
 from diagnosis.causes.culprits.capacity import Capacity
 from diagnosis.causes.culprits.lost_nodes import LostNodes
@@ -20,10 +21,11 @@ from diagnosis.causes.serving import failure_of
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
-from diagnosis.remedies.capacity import more_nodes
+from diagnosis.remedies.capacity import as_maximum, more_nodes
 from diagnosis.remedies.culprit_fixes import plans_for_culprit
 from diagnosis.remedies.placement_fixes import select_platform
 from diagnosis.remedies.plan import Cost, Plan
+from diagnosis.remedies.pool_fixes import LaunchNotSimulated, pool_edit, tolerations
 from diagnosis.remedies.proof import Proof, StartNotSimulated
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rendering import inspection, rendered
@@ -139,6 +141,7 @@ class _Adviser:
                 known += [plan] * (not doubts)
         if self._spreads_a_crash():
             return
+        self._consider_the_pool(budget)
         if runs and self._start.own_fault and related_to(cause, runs.changes):
             return  # Whatever would let the old run start is no longer wanted.
         # With a proved fix for the culprit, other fixes are not worth a long search.
@@ -151,6 +154,23 @@ class _Adviser:
                 self._search(Budget(WORK if fixed else self._work), known)
         except Exhausted:
             self._notes += [_STOPPED_EARLY] * (not fixed)
+
+    def _consider_the_pool(self, budget: Budget) -> None:
+        scaling, pod = self._assessment.scaling, self._assessment.pod
+        if not (scaling and scaling.refusing and pod):
+            return
+        for plan in map(with_stale_pods_deleted, tolerations(self._start, scaling.refusing)):
+            if plan.is_allowed:
+                unproved = self._proof.try_out(plan, budget)
+                self._add(plan, rendered(plan, [LaunchNotSimulated()] if unproved else []))
+        if remedy := pool_edit(self._situation, pod, scaling.refusing):
+            self._keep(self._rank_of_room(), remedy)
+
+    def _rank_of_room(self) -> _Rank:
+        if isinstance(self._culprit, NodesWithheld):
+            return _Rank.FIXES_CULPRIT
+        short = isinstance(self._culprit, Capacity | Neighbour | LostNodes)
+        return _Rank.MAKES_ROOM if short else _Rank.NEW_NODES
 
     def _spreads_a_crash(self) -> bool:
         """Whether room for its new pods would only replace pods that serve with ones that crash."""
@@ -177,10 +197,13 @@ class _Adviser:
             self._add(plan, rendered(plan, self._proof.doubts(outcome)))
 
     def _consider_new_nodes(self, verdicts: NodeVerdicts) -> None:
+        scaling = self._assessment.scaling
+        full_group = scaling.full_group if scaling else ""
+        if scaling and scaling.makes_its_nodes and not full_group:
+            return  # Nobody adds these nodes by hand.
         found = more_nodes(self._situation, verdicts, self._culprit, Budget(self._work))
         if isinstance(found, Remedy):
-            short = isinstance(self._culprit, Capacity | Neighbour | LostNodes)
-            self._keep(_Rank.MAKES_ROOM if short else _Rank.NEW_NODES, found)
+            self._keep(self._rank_of_room(), as_maximum(found, full_group) if full_group else found)
         elif found:
             self._notes.append(found)
 
@@ -190,6 +213,16 @@ class _Adviser:
         step = self._culprit.explain(self._assessment.causes[0]).step or look
         rank = _Rank.REPAIR if self._culprit.is_fixed_by_hand else _Rank.INSPECT
         self._keep(rank, inspection(step, situation))
+        scaling = self._assessment.scaling
+        if scaling and scaling.step and scaling.clears is not True:
+            rank = (
+                _Rank.MAKES_ROOM
+                if scaling.makes_its_nodes
+                and not scaling.refusing
+                and isinstance(self._culprit, Capacity)
+                else _Rank.INSPECT
+            )
+            self._keep(rank, inspection(scaling.step, situation), cost=-1)
         if pod and outlook and outlook.clears:
             watch = in_namespace("get", "pod", pod.name, "--watch")
             advice = "Use the other fixes only if it does not clear."

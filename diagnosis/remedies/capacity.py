@@ -6,6 +6,8 @@ from fractions import Fraction
 from itertools import islice
 from math import ceil
 
+from msgspec.structs import replace
+
 from diagnosis.causes.cause import Culprit, OwnFault
 from diagnosis.causes.culprits.lost_nodes import LostNodes
 from diagnosis.causes.culprits.outages import doubtful_zones, outages
@@ -18,8 +20,7 @@ from diagnosis.model.quantity import is_countable, spell, spell_roughly
 from diagnosis.model.requests import requests_of
 from diagnosis.model.selectors import HOSTNAME, ZONE, Requirement
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from diagnosis.model.volumes import node_requirements
+from diagnosis.model.volumes import volume_requirements
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.scheduling.blockers import Blocker, NotAdvertised, Shortfall
 from diagnosis.scheduling.filters.run import Checks
@@ -82,6 +83,19 @@ def more_nodes(
     return _remedy(f"Add {_describe_all(added, snapshot, pod)}", risk, added)
 
 
+def as_maximum(new_nodes: Remedy, group: str) -> Remedy:
+    """An autoscaler adds the nodes, once its group may have them."""
+    by = f" by at least {len(new_nodes.edits)}" if new_nodes.edits else ""
+    kinds = [RemedyKind.EDIT_NODE_POOL, *new_nodes.kinds]
+    return replace(
+        new_nodes,
+        title=f"Raise the maximum of node group {group}{by}",
+        kinds=kinds,
+        risk=joined("Change it at your provider, or where the group is defined.", new_nodes.risk),
+        footprint=Footprint(kinds),
+    )
+
+
 def _for_all_waiting(
     added: list[AddNode], models: list[NodeModel], pod: Pod, snapshot: Snapshot
 ) -> Remedy | None:
@@ -127,16 +141,7 @@ def _needs(verdicts: NodeVerdicts) -> list[Requirement]:
             required.node_selector_terms, key=lambda t: len(t.misses(nearest.labels, None))
         )
         needs += terms[0].match_expressions if terms else ()
-    for use in pod.claims():
-        claim = snapshot.get(PersistentVolumeClaim, pod.namespace, use.name)
-        volume = claim and snapshot.get(PersistentVolume, "", claim.spec.volume_name)
-        kind = claim and snapshot.get(StorageClass, "", claim.class_name)
-        if volume:
-            needs += node_requirements(volume)
-        for allowed in kind.allowed_topologies[:1] if kind and not volume else ():
-            needs += [
-                Requirement(each.key, "In", each.values) for each in allowed.match_label_expressions
-            ]
+    needs += volume_requirements(pod, snapshot)
     return [
         need for need in needs if need.operator == "In" and need.values and need.key != HOSTNAME
     ]

@@ -8,6 +8,7 @@ from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.selectors import Taint, is_label_value
 from diagnosis.remedies.plan import Cost, Plan, Proposal
+from diagnosis.scheduling.node_pools import offered_values
 from diagnosis.scheduling.node_roles import is_pool_label, pool_label, pool_of
 from diagnosis.scheduling.taints import CONTROL_PLANE, add_on_taint, is_about_platform
 from diagnosis.simulation.edits import LabelNodes, NodeEdit, RemoveTaint, Uncordon
@@ -26,6 +27,9 @@ _STATES_A_FACT = re.compile(
 
 def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[Proposal]:
     if _STATES_A_FACT.match(key) or not is_label_value(value):
+        return
+    # A pool makes the nodes that this label means, even if it has none now.
+    if value in offered_values(plan.situation.snapshot, key):
         return
     topic = f"{key}={value}"
     names = _merged(plan, LabelNodes, topic, nodes)
@@ -55,7 +59,8 @@ def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[
 
 
 def untaint(plan: Plan, nodes: list[NodeState], taint: Taint) -> Iterator[Proposal]:
-    if taint.key in CONTROL_PLANE or add_on_taint(taint) or is_about_platform(taint):
+    of_add_on = add_on_taint(taint, plan.situation.snapshot)
+    if taint.key in CONTROL_PLANE or of_add_on or is_about_platform(taint):
         return
     names = _merged(plan, RemoveTaint, str(taint), nodes)
     let_in = _let_in(plan, names, lambda pod: not pod.spec.tolerates(taint))

@@ -35,7 +35,7 @@ def _placement(
 
 def tolerate(plan: Plan, taint: Taint) -> Iterator[Proposal]:
     nodes = plan.situation.snapshot.nodes.values()
-    if add_on_taint(taint):
+    if add_on_taint(taint, plan.situation.snapshot):
         return
     tainted = [node.name for node in nodes if taint in node.taints]
     risk = f"Its pods may then use {listing(tainted)}, which the taint reserves for other work."

@@ -14,7 +14,7 @@ from diagnosis.model.pod import Pod
 from diagnosis.model.policy import PodDisruptionBudget
 from diagnosis.model.requests import occupied_by
 from diagnosis.model.snapshot import Snapshot, Version
-from diagnosis.model.topology import Domains, spread_domains
+from diagnosis.model.topology import Domains, counts_nothing, spread_domains
 from diagnosis.scheduling.blockers import AllocationError, Blocker, NoPodSlot, Shortfall, SpreadSkew
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.filters.run import FILTERS, Checks, nominated_ahead_of
@@ -122,7 +122,7 @@ class _DryRun:
         uncounted = sum(
             each.namespace == pod.namespace and selector.matches(each.labels)
             for each in gone
-            if each.deleting or selector.empty
+            if each.deleting or counts_nothing(selector, self._snapshot)
         )
         skew = blocker.count - uncounted + selector.matches(pod.labels) - blocker.minimum
         return skew <= spread.rule.max_skew

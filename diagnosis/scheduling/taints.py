@@ -2,7 +2,9 @@
 
 from enum import Enum, auto
 
+from diagnosis.model.karpenter import NodePool
 from diagnosis.model.selectors import Taint
+from diagnosis.model.snapshot import Snapshot
 
 # The prefixes of taints that report a node's state.
 SYSTEM_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
@@ -44,7 +46,13 @@ _KEY_FRAGMENTS = {
 }
 
 
-def add_on_taint(taint: Taint) -> AddOnTaint | None:
+def _startup_keys(pools: list[NodePool]) -> set[str]:
+    return {taint.key for pool in pools for taint in pool.spec.template.spec.startup_taints}
+
+
+def add_on_taint(taint: Taint, snapshot: Snapshot) -> AddOnTaint | None:
+    if taint.key in snapshot.digest(NodePool, _startup_keys):
+        return AddOnTaint.NODE_STARTING
     for meaning, fragments in _KEY_FRAGMENTS.items():
         if any(fragment in taint.key for fragment in fragments):
             return meaning

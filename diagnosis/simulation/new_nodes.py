@@ -29,7 +29,7 @@ def new_node(edit: AddNode, snapshot: Snapshot, followed: Collection[Ref] = ()) 
     taints = tuple(
         taint
         for taint in model.node.spec.taints
-        if not taint.key.startswith(SYSTEM_TAINTS) and not add_on_taint(taint)
+        if not taint.key.startswith(SYSTEM_TAINTS) and not add_on_taint(taint, snapshot)
     )
     metadata = Meta(name, labels=model.labels | edit.model.labels | {HOSTNAME: name})
     grown = snapshot.updated(

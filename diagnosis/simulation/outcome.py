@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from diagnosis.model.doubts import Doubt
+from diagnosis.model.kueue import QUEUE_LABEL
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.policy import ResourceQuota
@@ -62,6 +63,8 @@ def outcome_of(controller: Controller) -> WorkloadOutcome:
     created = workload.created[workload.revision]
     unread = _unread_policies(workload.state.snapshot, workload.state.namespace) if created else ()
     rivals = [QuotaContested()] if created and _has_rivals_for_quota(workload.state) else []
+    labels = workload.state.subject.labels | workload.state.workload.spec.template.metadata.labels
+    queue = [QueueNotSimulated(labels[QUEUE_LABEL])] if created and QUEUE_LABEL in labels else []
     return WorkloadOutcome(
         fits=controller.done(),
         snapshot=workload.cluster.snapshot,
@@ -70,9 +73,17 @@ def outcome_of(controller: Controller) -> WorkloadOutcome:
         stuck=stuck,
         faults=faults,
         created=created,
-        doubts=[*workload.doubts, *unread, *rivals, *_other_controllers(workload.edited)],
+        doubts=[*workload.doubts, *unread, *rivals, *queue, *_other_controllers(workload.edited)],
         preemptions=workload.preemptions,
     )
+
+
+class QueueNotSimulated(Doubt, frozen=True):
+    queue: str
+
+    @property
+    def message(self) -> str:
+        return f"Kueue must first admit the new pods to queue {self.queue}, which is not simulated"
 
 
 class PolicyUnread(Doubt, frozen=True):

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from diagnosis.model.kinds import KINDS
+from diagnosis.model import kueue
+from diagnosis.model.kinds import KINDS, outer_owner
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.model.workload import Workload
+from diagnosis.model.workload import Job, Workload
 from diagnosis.workloads.adapters import WORKLOAD_KINDS, adapter_for
 from diagnosis.workloads.owners import lineage, pods_of, subject_of
 
@@ -16,9 +17,9 @@ def stuck_subjects(snapshot: Snapshot) -> list[Ref]:
     stuck = {subject_of(snapshot, pod.ref) for pod in snapshot.all(Pod) if pod.pending}
     for workload in _workloads(snapshot):
         subject = subject_of(snapshot, workload.ref)
-        if subject not in stuck and _lacks_pods(snapshot, workload):
+        if subject not in stuck and _awaits_pods(snapshot, workload):
             stuck.add(subject)
-    return _in_order(stuck)
+    return _in_order(stuck | snapshot.queued.keys())
 
 
 def subjects_down(snapshot: Snapshot) -> list[Ref]:
@@ -53,7 +54,7 @@ def serves(snapshot: Snapshot, pod: Pod) -> bool:
 def members_to_examine(snapshot: Snapshot, owner: Ref) -> list[Object]:
     """List the parts of an owner that have trouble, oldest first, or else its newest active one."""
     members = [(each, pods_of(snapshot, each)) for each in snapshot.members(owner)]
-    stuck = [m for m, pods in members if any(p.pending for p in pods) or _lacks_pods(snapshot, m)]
+    stuck = [m for m, pods in members if any(p.pending for p in pods) or _awaits_pods(snapshot, m)]
     unready = [m for m, pods in members if any(p.live and not serves(snapshot, p) for p in pods)]
     active = [m for m, pods in members if any(pod.live for pod in pods)]
     return stuck or unready or active[-1:] or [member for member, _ in members[-1:]]
@@ -70,6 +71,21 @@ def _workloads(snapshot: Snapshot, namespace: str | None = None) -> Iterator[Obj
 
 def _in_order(refs: Iterable[Ref]) -> list[Ref]:
     return sorted(refs, key=lambda ref: (ref.namespace, ref.name, ref.kind))
+
+
+def is_queued(snapshot: Snapshot, obj: Object) -> bool:
+    """Whether it is a job that a queue, and not a person, keeps suspended."""
+    if not isinstance(obj, Job) or not obj.spec.suspend or obj.deleting:
+        return False
+    if adapter_for(obj.kind).ending(obj):
+        return False
+    place = snapshot.digest(kueue.Workload, kueue.by_owner).get(obj.ref)
+    in_queue = place.waits if place else kueue.QUEUE_LABEL in obj.labels
+    return in_queue or outer_owner(obj) in snapshot.queued
+
+
+def _awaits_pods(snapshot: Snapshot, obj: Object) -> bool:
+    return _lacks_pods(snapshot, obj) or is_queued(snapshot, obj)
 
 
 def _lacks_pods(snapshot: Snapshot, obj: Object) -> bool:

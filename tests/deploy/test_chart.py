@@ -102,14 +102,15 @@ def test_its_policy_is_mounted_where_the_bot_reads_it_and_a_new_one_restarts_it(
 def test_the_cluster_role_reads_just_what_the_engine_reads():
     (role,) = (obj for obj in render(**EVERYTHING) if obj["kind"] == "ClusterRole")
     granted = {
-        (group, plural, verb)
+        (group, plural, verb, name)
         for rule in role["rules"]
         for group in rule["apiGroups"]
         for plural in rule["resources"]
         for verb in rule["verbs"]
+        for name in rule.get("resourceNames", [""])
     }
     assert granted == {
-        (kind.group, kind.plural, verb) for kind in KINDS.values() for verb in kind.verbs
+        (kind.group, kind.plural, verb, kind.only) for kind in KINDS.values() for verb in kind.verbs
     }
 
 

@@ -7,7 +7,7 @@ from diagnosis.model.snapshot import Snapshot
 def snapshot_of(lab):
     objects, unread = [], {}
     for kind in KINDS.values():
-        listed = lab.api.get(kind.path())
+        listed = lab.api.get(kind.path(), params={"fieldSelector": kind.fields or ""})
         if listed.status_code != 404:
             items = listed.raise_for_status().json()["items"]
             objects += [from_builtins(item, kind.type) for item in items]

@@ -1,4 +1,4 @@
-{{/* Everywhere: what a diagnosis reads. No Secrets, ConfigMaps, logs or exec. */}}
+{{/* Everywhere: what a diagnosis reads. No Secrets, logs or exec, and one ConfigMap by name. */}}
 {{- define "whypending.rules.read" -}}
 - apiGroups: [""]
   resources:
@@ -36,6 +36,19 @@
   verbs: [get, list, watch]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cluster-autoscaler-status]
+  verbs: [get, list, watch]
+- apiGroups: [karpenter.sh]
+  resources: [nodeclaims, nodepools]
+  verbs: [get, list, watch]
+- apiGroups: [kueue.x-k8s.io]
+  resources: [clusterqueues, localqueues, workloads]
+  verbs: [get, list, watch]
+- apiGroups: [scheduling.volcano.sh]
+  resources: [podgroups, queues]
   verbs: [get, list, watch]
 - apiGroups: [argoproj.io]
   resources: [applications]

@@ -46,6 +46,7 @@ class Role(StrEnum):
     DRA = "device driver"
     STORAGE = "storage driver"
     NETWORK = "network agent"
+    AUTOSCALER = "autoscaler"
     STARTUP = "agent that removes the taint"
 
 
@@ -79,6 +80,7 @@ class FailingAgent(Culprit, frozen=True, kw_only=True):
 
 
 class AbsentAgent(Culprit, frozen=True, kw_only=True):
+    role: Role
     name: str
     node: str
     why: Taint | Requirement | None
@@ -93,12 +95,12 @@ class AbsentAgent(Culprit, frozen=True, kw_only=True):
             why = f"it does not tolerate the taint {self.why}"
         elif self.why:
             why = f"it needs the label {self.why}"
-        return f"The device plugin ({self.name}) has no pod on node {self.node}: {why}."
+        return f"The {self.role} ({self.name}) has no pod on node {self.node}: {why}."
 
     def explain(self, symptom: Cause) -> Explanation:
         lead = self.headline()
         command = in_namespace("describe", str(self.ref))
-        step = NextStep(f"Let the device plugin run on {self.node}", command)
+        step = NextStep(f"Let the {self.role} run on {self.node}", command)
         return Explanation(joined(symptom.explain().lead, lead), (), step.about(self.ref.namespace))
 
 
@@ -109,14 +111,24 @@ def network_agent(situation: Situation, nodes: Sequence[str]) -> FailingAgent | 
     return next(_failing_daemons(situation, nodes, Role.NETWORK, matches), None)
 
 
-def startup_agent(situation: Situation, nodes: Sequence[str], taint: Taint) -> FailingAgent | None:
+def startup_agent(
+    situation: Situation, nodes: Sequence[str], taint: Taint
+) -> FailingAgent | AbsentAgent | None:
     """Such a taint is in its agent's domain: node.cilium.io/agent-not-ready."""
     words = [word for word in _words(taint.key.partition("/")[0]) if word != "node"][:1]
 
     def matches(name: str, _: PodSpec) -> bool:
         return any(word in name for word in words)
 
-    return next(_failing_daemons(situation, nodes, Role.STARTUP, matches), None)
+    if failing := next(_failing_daemons(situation, nodes, Role.STARTUP, matches), None):
+        return failing
+    daemons = [
+        each
+        for each in sorted(situation.snapshot.all(DaemonSet), key=_ref)
+        if matches(each.name, each.spec.template.spec) and situation.may_name(each.namespace)
+    ]
+    node = situation.snapshot.nodes[nodes[0]]
+    return _absent(situation, daemons, node, Role.STARTUP) if daemons else None
 
 
 def dra_driver(situation: Situation, nodes: Sequence[str]) -> FailingAgent | None:
@@ -141,15 +153,25 @@ def storage_agent(situation: Situation, driver: str, node: str = "") -> FailingA
 
     if node:
         return next(_failing_daemons(situation, [node], Role.STORAGE, matches), None)
-    snapshot = situation.snapshot
-    controllers = [
+    return _failing_controller(situation, Role.STORAGE, matches)
+
+
+def controller(situation: Situation, name: str) -> FailingAgent | None:
+    """Return an autoscaler whose own pods all fail. One that the cloud runs has none here."""
+    return _failing_controller(situation, Role.AUTOSCALER, lambda pod_name, _: name in pod_name)
+
+
+def _failing_controller(
+    situation: Situation, role: Role, matches: Callable[[str, PodSpec], bool]
+) -> FailingAgent | None:
+    pods = [
         pod
-        for pod in snapshot.all(Pod)
-        if pod.live and matches(pod.name, pod.spec) and not _is_daemon(pod)
+        for pod in situation.snapshot.all(Pod)
+        if matches(pod.name, pod.spec) and pod.live and not _is_daemon(pod)
     ]
-    if any(pod.ready for pod in controllers):
+    if any(pod.ready or pod in situation.pods for pod in pods):
         return None
-    failing = (_if_failing(situation, p, "", Role.STORAGE) for p in sorted(controllers, key=_ref))
+    failing = (_if_failing(situation, pod, "", role) for pod in sorted(pods, key=_ref))
     return next(filter(None, failing), None)
 
 
@@ -190,11 +212,13 @@ def device_agent(
     ]
     for node in map(snapshot.nodes.__getitem__, marked if plugins else ()):
         if not node.unreachable:
-            return _absent(situation, plugins, node)
+            return _absent(situation, plugins, node, Role.DEVICES)
     return None
 
 
-def _absent(situation: Situation, plugins: list[DaemonSet], node: NodeState) -> AbsentAgent | None:
+def _absent(
+    situation: Situation, plugins: list[DaemonSet], node: NodeState, role: Role
+) -> AbsentAgent | None:
     specs = {p.ref: adapter_for(p.kind).pod_spec(p.spec.template.spec) for p in plugins}
     if any(map(node.is_open_to, specs.values())):
         return None
@@ -203,7 +227,7 @@ def _absent(situation: Situation, plugins: list[DaemonSet], node: NodeState) -> 
     labels = (r for r in spec.selector_requirements if not r.accepts(node.labels.get(r.key)))
     taints = (t for t in node.taints if t.blocks and not spec.tolerates(t))
     why = next(taints if spec.selects(node.labels, node.name) else labels, None)
-    return AbsentAgent(ref, name=situation.name_of(ref), node=node.name, why=why)
+    return AbsentAgent(ref, role=role, name=situation.name_of(ref), node=node.name, why=why)
 
 
 def _words(domain: str) -> list[str]:

@@ -5,7 +5,13 @@ from dataclasses import replace
 from diagnosis.causes import claims, held, images, labels, nodes, peers, resources, volumes
 from diagnosis.causes.cause import Cause, Culprit, OwnFault
 from diagnosis.causes.culprits import agents, neighbours, own, storage
-from diagnosis.causes.culprits.capacity import Capacity, capacity, full_nodes, removed_nodes
+from diagnosis.causes.culprits.capacity import (
+    Capacity,
+    NodesRemoved,
+    capacity,
+    full_nodes,
+    removed_nodes,
+)
 from diagnosis.causes.culprits.lost_nodes import LostNodes, lost_nodes
 from diagnosis.causes.culprits.quotas import full_quota
 from diagnosis.causes.culprits.terminating import held_room
@@ -17,6 +23,7 @@ from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
 from diagnosis.causes.not_created import QuotaExceeded, QuotedRefusal
 from diagnosis.causes.not_started import KubeletSilent, SandboxFails
 from diagnosis.causes.outlook import STAYS, UNLESS_IT_RETURNS, Outlook, overdue_holder
+from diagnosis.causes.queues.queued import InQueue, Queued
 from diagnosis.causes.rollout import changed_by_rollout, outdated_pod, rollout_deadlock
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
@@ -44,7 +51,12 @@ def traced(situation: Situation, assessment: Assessment) -> Assessment:
     if not assessment.causes:
         wrong = assessment.failed or (assessment.stuck and not assessment.settling)
         return replace(assessment, culprit=itself if wrong else None)
-    if own.outgrows_every_node(assessment):
+    if isinstance(queued := assessment.causes[0], Queued):
+        return replace(assessment, culprit=InQueue(queued.blame) if queued.blame else itself)
+    scaling = assessment.scaling
+    if scaling and scaling.leading:
+        return replace(assessment, culprit=scaling.culprit or _new_nodes(assessment))
+    if own.outgrows_every_node(assessment) and not (scaling and scaling.makes_its_nodes):
         # No node's fault matters to a pod that would not fit there anyway.
         causes = sorted(assessment.causes, key=lambda cause: cause.code in UNAVAILABLE)
         return replace(assessment, causes=causes, culprit=itself, outlook=STAYS)
@@ -55,13 +67,35 @@ def traced(situation: Situation, assessment: Assessment) -> Assessment:
     if agent := _behind_idle_nodes(situation, assessment):
         causes = sorted(assessment.causes, key=lambda cause: cause.code is not Code.TAINT)
         return replace(assessment, causes=causes, culprit=agent, outlook=STAYS)
-    culprit = _behind(situation, assessment) or itself
+    culprit = _with_autoscaler(situation, assessment, _behind(situation, assessment)) or itself
     # What these block looks like an ordinary wait.
     if isinstance(
         culprit, agents.FailingAgent | storage.DriverNotInstalled | storage.ClaimOverQuota
     ):
         assessment = replace(assessment, outlook=STAYS)
     return replace(assessment, culprit=culprit)
+
+
+def _new_nodes(assessment: Assessment) -> Capacity:
+    assert assessment.verdicts
+    return capacity(assessment.verdicts.intended, assessment.verdicts.pod)
+
+
+def _with_autoscaler(
+    situation: Situation, assessment: Assessment, found: Culprit | None
+) -> Culprit | None:
+    """Where nodes come on demand, full or absent nodes are normal. What withholds more is not."""
+    scaling, outlook = assessment.scaling, assessment.outlook
+    if not scaling or (found and type(found) not in (Culprit, Capacity, NodesRemoved)):
+        return found
+    stale = outdated_pod(situation, assessment.pod, assessment.causes[0])
+    if stale or surge(situation):
+        return found
+    if scaling.culprit and not (outlook and outlook.clears):
+        return scaling.culprit
+    if scaling.clears:
+        return _new_nodes(assessment)
+    return None if scaling.refusing and isinstance(found, NodesRemoved) else found
 
 
 def _blaming_nodes(situation: Situation, assessment: Assessment, lost: LostNodes) -> Assessment:
@@ -82,7 +116,9 @@ def _behind_idle_nodes(situation: Situation, assessment: Assessment) -> Culprit 
     verdicts = assessment.verdicts if assessment.stage == "unschedulable" else None
     for name, blockers in verdicts.blockers.items() if verdicts else ():
         taints = [each.taint for each in blockers if isinstance(each, facts.Untolerated)]
-        starting = [each for each in taints if add_on_taint(each) is AddOnTaint.NODE_STARTING]
+        starting = [
+            t for t in taints if add_on_taint(t, situation.snapshot) is AddOnTaint.NODE_STARTING
+        ]
         for taint in starting if len(starting) == len(blockers) else ():
             if agent := agents.startup_agent(situation, [name], taint):
                 return agent
@@ -184,7 +220,7 @@ def _other_workload(situation: Situation, holder: Ref) -> Culprit | None:
 
 
 def _behind_a_taint(situation: Situation, found: nodes.BlockingTaint) -> Culprit | None:
-    meaning = add_on_taint(found.taint)
+    meaning = found.meaning
     if meaning is AddOnTaint.NODE_STARTING and (
         agent := agents.startup_agent(situation, found.nodes, found.taint)
     ):

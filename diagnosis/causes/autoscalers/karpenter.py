@@ -1,0 +1,196 @@
+"""Whether Karpenter makes a node for a pod. EKS Auto Mode and AKS run it too."""
+
+import re
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from diagnosis.causes.autoscalers import node_claims
+from diagnosis.causes.autoscalers.node_claims import describe_pool, pool_of_claim
+from diagnosis.causes.autoscalers.pool_wording import describe, pool_row
+from diagnosis.causes.autoscalers.scaling import (
+    Scaling,
+    first_refused,
+    in_words,
+    is_current,
+    on_its_way,
+    withheld,
+)
+from diagnosis.causes.cause import NextStep, in_cluster
+from diagnosis.causes.culprits import agents
+from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.causes.situation import Situation
+from diagnosis.model.event import Event
+from diagnosis.model.karpenter import POOL_LABEL, NodeClaim, NodePool
+from diagnosis.model.meta import Ref
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.node_pools import (
+    AtLimit,
+    LabelNotOffered,
+    PoolVerdict,
+    pool_verdicts,
+    suits,
+)
+from diagnosis.wording import count, joined, listing
+
+# It answers a batch of pods within ten seconds.
+_ANSWERS_WITHIN = timedelta(minutes=1)
+_NOMINEE = re.compile(r"\b(nodeclaim|node)/([\w.-]+\w)")
+_OVER_LIMITS = re.compile(r"exceed limits for nodepool|node limits have been exhausted")
+_NAMED_POOL = re.compile(r"nodepool(?:: | |=)\\?\"([\w.-]+)|NodePool=([\w.-]+)")
+
+
+def has_signs(snapshot: Snapshot) -> bool:
+    """Whether it makes nodes here, even if its own objects were not read."""
+    return bool(snapshot.all(NodePool)) or snapshot.remember(
+        "Karpenter's nodes", lambda: any(POOL_LABEL in n.labels for n in snapshot.nodes.values())
+    )
+
+
+def scaling(situation: Situation, verdicts: NodeVerdicts) -> Scaling | None:
+    pod, snapshot = verdicts.pod, situation.snapshot
+    events = [each for each in situation.events(pod) if each.is_karpenters]
+    pools = pool_verdicts(pod, snapshot)
+    if not (events or pools):
+        return None
+    since, latest = first_refused(pod, events), next(iter(events), None)
+    nomination = latest if latest and latest.reason == "Nominated" else None
+    refusal = None if nomination else latest
+    # Without every pool, those that were read prove nothing.
+    complete = "NodePool" not in snapshot.unread and all(
+        each.ref.kind != "NodePool" for each in snapshot.skipped
+    )
+    refused = bool(pools and pools[0].refusals) and complete
+    serving = [each for each in pools if not each.refusals]
+    found = None
+    if not (refusal and is_current(situation, refusal)):
+        found = _node_under_way(situation, verdicts, nomination, since)
+    if not found and refused:
+        found = _refused_by_all(verdicts, pools)
+    if not found and refusal:
+        found = _refused_in_words(situation, refusal, serving)
+    found = found or _without_a_node(situation, nomination, serving, since)
+    return replace(found, pools=[*map(pool_row, pools)]) if found else None
+
+
+def _node_under_way(
+    situation: Situation, verdicts: NodeVerdicts, nomination: Event | None, since: datetime | None
+) -> Scaling | None:
+    snapshot = situation.snapshot
+    named = dict(_NOMINEE.findall(nomination.message)) if nomination else {}
+    claim = snapshot.get(NodeClaim, "", named.get("nodeclaim", ""))
+    if claim and node_claims.is_starting(claim):
+        return node_claims.follow_claim(situation, verdicts, claim, since)
+    node = snapshot.nodes.get(claim.status.node_name if claim else named.get("node", ""))
+    # A node that has started was filled by other pods, and Karpenter thinks again.
+    if node and not claim and nomination and is_current(situation, nomination):
+        return node_claims.follow_node(situation, verdicts, node, since)
+    starting = filter(node_claims.is_starting, snapshot.all(NodeClaim))
+    suitable = [each for each in starting if suits(each, verdicts.pod, snapshot)]
+    if not suitable:
+        return None
+    newest = max(suitable, key=lambda each: (each.created, each.name))
+    found = node_claims.follow_claim(situation, verdicts, newest, since)
+    if found.clears:
+        return replace(found, why=joined(found.why, "It may be for other pods."), clears=None)
+    return found
+
+
+def _refused_by_all(verdicts: NodeVerdicts, pools: list[PoolVerdict]) -> Scaling:
+    nearest, name = pools[0], pools[0].pool.name
+    reasons = ", and ".join(map(describe, nearest.refusals[:2]))
+    if nearest.distance and not nearest.is_asked_for and verdicts.intended:
+        own = any(POOL_LABEL in node.labels for node in verdicts.intended)
+        if not own:
+            why = "No Karpenter NodePool makes this kind of node."
+            return Scaling(why=why, clears=False, makes_its_nodes=False)
+    others = len(pools) - 1
+    for_volume = all(isinstance(r, LabelNotOffered) and r.for_volume for r in nearest.refusals)
+    if not nearest.distance or for_volume:
+        why = f"Karpenter adds no node: NodePool {name} {reasons}."
+        found = withheld(nearest.pool.ref, why, describe_pool(name), clears=False)
+        return replace(found, refusing=nearest)
+    which = f"of {count(len(pools), 'NodePool')}, the nearest is {name}, which"
+    why = f"Karpenter adds no node: {which if others else f'NodePool {name}'} {reasons}."
+    return Scaling(why=why, clears=False, step=describe_pool(name), refusing=nearest)
+
+
+def _refused_in_words(situation: Situation, event: Event, serving: list[PoolVerdict]) -> Scaling:
+    """It knows the instance types, so it may refuse what the objects allow."""
+    errors = event.message.removeprefix("Failed to schedule pod, ").split("; ")
+    clears = False if is_current(situation, event) else None
+    over = next(filter(_OVER_LIMITS.search, errors), "")
+    named = "".join(found.groups("")) if (found := _NAMED_POOL.search(over)) else ""
+    limited = [v for v in serving if v.pool.spec.limits and named in ("", v.pool.name)]
+    if over and limited and clears is False:
+        return _near_its_limit(limited[0], certain=True)
+    if over and named and not serving:
+        why = (
+            "Karpenter adds no node: it says that a new one would exceed the limits of NodePool"
+            f" {named}."
+        )
+        advice = (
+            "Compare spec.limits with status.resources. Raise the limit by a whole node or more."
+        )
+        return withheld(
+            Ref("NodePool", "", named), why, describe_pool(named, advice), clears=clears
+        )
+    if failed := node_claims.failed_launch(situation, [each.pool.name for each in serving]):
+        return failed
+    # An error about a taint or a label says only that the pod was not meant for that pool.
+    error = min(errors, key=lambda e: ("did not tolerate" in e, "incompatible requirements" in e))
+    says = "says" if clears is False else f"said at {situation.time(event.last_seen)}"
+    step = describe_pool(serving[0].pool.name) if serving else _list_pools()
+    # An offering that has just failed is avoided for only a few minutes.
+    clears = None if "offering" in error else clears
+    why = f"Karpenter adds no node. It {says} {in_words(error)}."
+    return Scaling(why=why, clears=clears, step=step)
+
+
+def _near_its_limit(verdict: PoolVerdict, *, certain: bool) -> Scaling:
+    pool = verdict.pool
+    used = {name: each.milli for name, each in pool.status.resources.items()}
+    limits = (AtLimit(name, n.milli, used.get(name, 0)) for name, n in pool.spec.limits.items())
+    limit = verdict.near_limit or max(limits, key=lambda each: each.used / max(each.limit, 1))
+    because = ":" if certain else ", probably because"
+    why = f"Karpenter adds no node{because} NodePool {pool.name} {describe(limit)}."
+    found = withheld(pool.ref, why, describe_pool(pool.name), clears=False if certain else None)
+    return replace(found, refusing=verdict._replace(refusals=[limit]))
+
+
+def _without_a_node(
+    situation: Situation,
+    nomination: Event | None,
+    serving: list[PoolVerdict],
+    since: datetime | None,
+) -> Scaling | None:
+    """No pool is known to refuse the pod, and no claim for it can be found."""
+    claim = dict(_NOMINEE.findall(nomination.message)).get("nodeclaim", "") if nomination else ""
+    names = [pool_of_claim(claim)] if claim else [each.pool.name for each in serving]
+    if failed := node_claims.failed_launch(situation, names):
+        return failed
+    late = situation.age(since) > _ANSWERS_WITHIN
+    if late and (down := agents.controller(situation, "karpenter")):
+        return Scaling(why="Karpenter adds no node meanwhile.", clears=False, culprit=down)
+    if nomination:
+        doing = f"Karpenter is adding a node ({in_words(nomination.message)})"
+        return on_its_way(situation, since, doing, node_claims.list_claims())
+    if not serving:
+        return None
+    if late and all(each.near_limit for each in serving):
+        return _near_its_limit(serving[0], certain=False)
+    pool = serving[0].pool
+    if all(node_claims.never_registers(each.pool) for each in serving):
+        why = f"The latest machines of NodePool {pool.name} did not launch, or did not register."
+        return withheld(pool.ref, why, describe_pool(pool.name), clears=None)
+    why = f"Karpenter may add a node: NodePool {listing(names, 2, 'or')} allows this pod."
+    if late:
+        why = (
+            f"NodePool {pool.name} allows this pod, but Karpenter has added no node since"
+            f" {situation.time(since)}. Its instance types cannot be checked from here."
+        )
+    return Scaling(why=why, clears=None, step=describe_pool(pool.name))
+
+
+def _list_pools() -> NextStep:
+    return NextStep("Look at the NodePools", in_cluster("describe", "nodepools.karpenter.sh"))

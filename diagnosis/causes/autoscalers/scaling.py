@@ -1,0 +1,106 @@
+"""What an autoscaler does about a pod that no node takes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from diagnosis.causes.cause import Cause, Culprit, Explanation, NextStep
+from diagnosis.causes.situation import Situation
+from diagnosis.model.event import Event
+from diagnosis.model.meta import Ref
+from diagnosis.model.pod import Pod
+from diagnosis.scheduling.codes import Code
+from diagnosis.scheduling.node_pools import PoolVerdict
+from diagnosis.wording import joined, quoted
+
+# Both autoscalers give up on a node after this long. An event that is older is out of date.
+PROVISIONING = timedelta(minutes=15)
+# An autoscaler's words go into the summary, beside the cause.
+_SHORT_QUOTE = 200
+_LASTING = re.compile(
+    r"quota|(?<!request)(?<!rate)(?<!rate )limit ?exceeded|vcpu limit|unauthorized|not authorized"
+    r"|access ?denied|permission|free ?addresses|ip.space.exhausted|SubnetIsFull",
+    re.IGNORECASE,
+)
+
+
+class PoolRow(Struct, frozen=True):
+    """A NodePool as a report gives it."""
+
+    name: str
+    # Empty for a pool that may make a node.
+    refusals: list[str]
+
+    @property
+    def message(self) -> str:
+        return f"{self.name} {', and '.join(self.refusals) or 'allows this pod'}."
+
+
+class Scaling(Struct, frozen=True, kw_only=True):
+    why: str
+    # Whether a node comes without help. None: it may.
+    clears: bool | None
+    # What a person must fix if the pod itself is right: a pool, a group, a failing agent.
+    culprit: Culprit | None = None
+    step: NextStep | None = None
+    # The cause to give first, where the node that was made for the pod is blocked.
+    leading: Code | None = None
+    # False where the pod is meant for nodes that this autoscaler does not make.
+    makes_its_nodes: bool = True
+    # The node group whose maximum is all that holds the pod back.
+    full_group: str = ""
+    # The pool that comes nearest to serving the pod, if it refuses.
+    refusing: PoolVerdict | None = None
+    pools: Sequence[PoolRow] = ()
+
+
+class NodesWithheld(Culprit, frozen=True):
+    """A pool, a node group or a new node, because of which no node comes."""
+
+    why: str
+    step: NextStep
+
+    @property
+    def is_fixed_by_hand(self) -> bool:
+        return True
+
+    def headline(self) -> str:
+        return self.why
+
+    def explain(self, symptom: Cause) -> Explanation:
+        words = symptom.explain()
+        return Explanation(joined(self.why, words.lead), words.details, self.step)
+
+
+def withheld(ref: Ref, why: str, step: NextStep, *, clears: bool | None) -> Scaling:
+    return Scaling(why=why, clears=clears, culprit=NodesWithheld(ref, why, step), step=step)
+
+
+def in_words(text: str) -> str:
+    return quoted(text, _SHORT_QUOTE)
+
+
+def is_lasting(error: str) -> bool:
+    """Whether a cloud's error stays until a person changes something. A stock-out passes."""
+    return bool(_LASTING.search(error))
+
+
+def first_refused(pod: Pod, events: Iterable[Event]) -> datetime | None:
+    """An autoscaler tries again and again, so its latest event says nothing about the wait."""
+    return min(filter(None, (pod.waiting_since, *(e.first_seen for e in events))), default=None)
+
+
+def is_current(situation: Situation, event: Event) -> bool:
+    return situation.age(event.last_seen) <= PROVISIONING
+
+
+def on_its_way(situation: Situation, since: datetime | None, doing: str, step: NextStep) -> Scaling:
+    """A node has been asked for, and nothing shows a fault."""
+    if situation.age(since) <= PROVISIONING:
+        return Scaling(why=f"{doing}.", clears=True, step=step)
+    late = (
+        f"{doing}, but that is taking too long: the pod has waited since {situation.time(since)}."
+    )
+    return Scaling(why=late, clears=None, step=step)

@@ -1,0 +1,48 @@
+"""A job that a queue holds back, or a gang that is placed whole or not at all."""
+
+from enum import Enum, auto
+
+from diagnosis.causes.cause import Cause, Culprit, Explanation, NextStep
+from diagnosis.model.meta import Ref
+from diagnosis.scheduling.codes import Code
+
+
+class Standing(Enum):
+    # Nothing is wrong: it starts when others finish.
+    WAITS = auto()
+    # It lacks room on the nodes, or waits for a reason that only its scheduler knows.
+    BLOCKED = auto()
+    NEVER_FITS = auto()
+    # Its queue is missing or stopped.
+    BROKEN = auto()
+
+
+class Queued(Cause, frozen=True):
+    standing: Standing
+    # The queue or the gang.
+    name: str
+    why: str
+    step: NextStep
+    # None where the job itself must change.
+    blame: Ref | None = None
+    blocked_by: Code = Code.QUEUE
+
+    @property
+    def code(self) -> Code:
+        return self.blocked_by
+
+    @property
+    def topic(self) -> str:
+        return self.name
+
+    def explain(self) -> Explanation:
+        return Explanation(self.why, step=self.step)
+
+
+class InQueue(Culprit, frozen=True):
+    """The queue that holds jobs back, or the nodes that are too full for a gang."""
+
+    def headline(self) -> str:
+        if self.ref.kind == "Capacity":
+            return "The cluster has no room for more pods."
+        return f"Jobs are waiting for {self.ref.kind} {self.ref.name}."

@@ -1,0 +1,154 @@
+"""Changes with which a Karpenter NodePool would no longer refuse a pod.
+
+None is verified: objects cannot show that a machine will launch.
+"""
+
+from collections.abc import Iterator
+from math import ceil
+
+from diagnosis.causes.autoscalers.pool_wording import describe
+from diagnosis.causes.situation import Situation
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.karpenter import CAPACITY_TYPE, NodePool
+from diagnosis.model.pod import Pod
+from diagnosis.model.quantity import Amounts, is_bytes, spell
+from diagnosis.model.requests import requests_of
+from diagnosis.model.selectors import ZONE
+from diagnosis.remedies.commands import json_patch, merge_patch
+from diagnosis.remedies.plan import Cost, Plan, Proposal
+from diagnosis.remedies.remedy import Remedy
+from diagnosis.remedies.rendering import Draft
+from diagnosis.scheduling.node_pools import AtLimit, LabelNotOffered, PoolVerdict, Tainted, usage
+from diagnosis.scheduling.room import is_one_per_node
+from diagnosis.scheduling.taints import CONTROL_PLANE, is_about_platform
+from diagnosis.simulation.edits import AddToleration, RemedyKind
+from diagnosis.simulation.json_patch import Op
+from diagnosis.simulation.policy import Footprint
+from diagnosis.wording import count, joined, listing
+
+# The kubelet and the DaemonSets take about the rest of a node.
+_USABLE = 0.85
+_GIBIBYTE = 2**30 * 1000
+# The smallest ordinary machine.
+_SMALLEST = {"cpu": 2000, "memory": 4 * _GIBIBYTE}
+_IN_GIT = "If the pool is kept in Git, change it there too."
+_RISKS = {
+    ZONE: "Its node class needs a subnet in that zone, and all its pods may then go there.",
+    CAPACITY_TYPE: (
+        "Every pod of the pool may then get such a node. Spot nodes can vanish at any time, and"
+        " on-demand ones cost more."
+    ),
+}
+
+
+class LaunchNotSimulated(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "the cluster cannot show whether a suitable machine will launch"
+
+
+def pool_edit(situation: Situation, pod: Pod, verdict: PoolVerdict) -> Remedy | None:
+    """Return the patch that removes all of the pool's refusals, if there is one."""
+    pool, draft = verdict.pool, Draft([], [], [], [], [LaunchNotSimulated()])
+    limits = [each for each in verdict.refusals if isinstance(each, AtLimit)]
+    labels = [r for r in verdict.refusals if isinstance(r, LabelNotOffered) and r.can_be_offered]
+    widened = list(filter(None, (_widen(pool, each) for each in labels)))
+    if pool.is_built_in or len(limits) + len(widened) < len(verdict.refusals):
+        return None
+    for each in widened + ([_raise(situation, pod, pool)] if limits else []):
+        draft.add(each)
+    draft.risks.append(_IN_GIT)
+    return draft.finish(situation, Footprint(keys=[each.wanted.key for each in labels]))
+
+
+def tolerations(start: Plan, verdict: PoolVerdict) -> Iterator[Plan]:
+    """Let the pod into the pool that it asks for. Other pools' taints are meant to keep it out."""
+    taints = [each.taint for each in verdict.refusals if isinstance(each, Tainted)]
+    others = [each for each in verdict.refusals if not isinstance(each, Tainted)]
+    reserved = any(each.key in CONTROL_PLANE or is_about_platform(each) for each in taints)
+    if not taints or reserved or not verdict.is_asked_for or any(r.DISTANCE for r in others):
+        return
+    name, plan = verdict.pool.name, start
+    risk = joined(
+        f"Karpenter may then make nodes for it in NodePool {name}, which cost money.",
+        *(f"This alone is not enough: the pool also {describe(each)}." for each in others),
+    )
+    for taint in taints:
+        edit, title = AddToleration(start.situation.ref, taint), f"Tolerate the taint {taint}"
+        plan = plan.plus(Proposal(edit, str(taint), Cost.FIX_CULPRIT, title, risk))
+    yield plan
+
+
+def _widen(pool: NodePool, refusal: LabelNotOffered) -> Draft | None:
+    rules, key = pool.spec.template.spec.requirements, refusal.wanted.key
+    if refusal.offered[0] not in rules:
+        return None
+    path = ("spec", "template", "spec", "requirements", rules.index(refusal.offered[0]))
+    value = refusal.wanted.values[0]
+    ops = [Op("test", (*path, "key"), key), Op("add", (*path, "values", "-"), value)]
+    return Draft(
+        [f"Allow {key}={value} in NodePool {pool.name}"],
+        [RemedyKind.EDIT_NODE_POOL],
+        [json_patch(str(pool.ref), ops)._replace(namespace="")],
+        [_RISKS.get(key, "Every pod of the pool may then get such a machine, at its price.")],
+        [],
+    )
+
+
+def _raise(situation: Situation, pod: Pod, pool: NodePool) -> Draft:
+    """A limit counts whole nodes, so room for just the pods would let none launch."""
+    used, wanted = usage(pool, situation.snapshot), requests_of(pod.spec)
+    node = _node_size(used, wanted)
+    fits = (
+        min(max(_usable(name, node[name]) // n, 1) for name, n in wanted.items() if n)
+        if any(wanted.values())
+        else 1
+    )
+    waiting = max(sum(each.pending and not each.spec.node_name for each in situation.pods), 1)
+    nodes = ceil(waiting / (1 if is_one_per_node(pod) else fits))
+    needed = {
+        name: _round_up(name, used.get(name, 0) + nodes * node.get(name, 0))
+        for name in pool.spec.limits
+    }
+    raised = {
+        name: spell(name, n) for name, n in needed.items() if n > pool.spec.limits[name].milli
+    }
+    if not raised:
+        # Karpenter needs a larger node than we would guess.
+        name = max(
+            pool.spec.limits, key=lambda n: used.get(n, 0) / max(pool.spec.limits[n].milli, 1)
+        )
+        raised = {
+            name: spell(
+                name, _round_up(name, pool.spec.limits[name].milli + nodes * node.get(name, 1000))
+            )
+        }
+    steps = listing(
+        f"the {name} limit from {pool.spec.limits[name]} to {to}" for name, to in raised.items()
+    )
+    risk = (
+        f"That is room for about {count(nodes, 'more node')}, for {count(waiting, 'waiting pod')}."
+        " Someone set this limit to cap the cost: tell its owner."
+    )
+    command = merge_patch(pool.ref, {"spec": {"limits": raised}})
+    title = f"In NodePool {pool.name}, raise {steps}"
+    return Draft([title], [RemedyKind.EDIT_NODE_POOL], [command], [risk], [])
+
+
+def _node_size(used: Amounts, wanted: Amounts) -> Amounts:
+    """Guess the next node: like the pool's present ones, and doubled until the pod fits."""
+    nodes = used["nodes"] // 1000
+    size = _SMALLEST | {name: n // nodes for name, n in used.items() if nodes and n >= nodes}
+    size = {name: max(size.get(name, 0), 1000) for name in {*size, *wanted, "nodes"}}
+    while any(_usable(name, size[name]) < wanted.get(name, 0) for name in _SMALLEST):
+        size |= {name: size[name] * 2 for name in _SMALLEST}
+    return size | {name: max(size[name], n) for name, n in wanted.items()}
+
+
+def _usable(resource: str, capacity: int) -> int:
+    return int(capacity * _USABLE) if resource in _SMALLEST else capacity
+
+
+def _round_up(resource: str, amount: int) -> int:
+    unit = _GIBIBYTE if is_bytes(resource) else 1000
+    return ceil(amount / unit) * unit

@@ -1,0 +1,283 @@
+"""Why a Karpenter NodePool makes no node for a pod.
+
+The instance types are not in the API, so a pool without refusals may still launch nothing.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import ClassVar, NamedTuple
+
+from msgspec import Struct
+
+from diagnosis.model.karpenter import CAPACITY_TYPE, POOL_LABEL, NodeClaim, NodeClaimSpec, NodePool
+from diagnosis.model.meta import Condition, unmet
+from diagnosis.model.pod import Pod
+from diagnosis.model.quantity import Amounts
+from diagnosis.model.requests import requests_of
+from diagnosis.model.selectors import HOSTNAME, ZONE, Requirement, Taint, int64
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.volumes import volume_requirements
+from diagnosis.scheduling.node_roles import devices_of
+
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+_OLD_SPELLINGS = {
+    "beta.kubernetes.io/arch": "kubernetes.io/arch",
+    "beta.kubernetes.io/os": "kubernetes.io/os",
+    "beta.kubernetes.io/instance-type": INSTANCE_TYPE,
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone": ZONE,
+}
+_ZONE_OF_A_DRIVER = re.compile(r"topology\.[^/]+/zone")
+# The instance type decides these, so a pool that does not mention one allows any value.
+_WELL_KNOWN = re.compile(
+    r"karpenter\.[^/]+/|topology\.k8s\.aws/|topology\.kubernetes\.io/|kubernetes\.io/(arch|os)$"
+    r"|node\.kubernetes\.io/(instance-type|windows-build)$"
+    r"|eks\.amazonaws\.com/(instance-|compute-type|capacity-reservation)"
+    r"|kubernetes\.azure\.com/(mode|priority|scalesetpriority|os-sku|cluster|sku-|fips_enabled)"
+)
+_ABOUT_INSTANCES = re.compile(r"[^/]+/(instance|sku)-")
+# A label that states a size, and its unit in thousandths.
+_SIZE_LABELS = {"cpu": 1000, "memory": 2**20 * 1000}
+_ACCELERATORS = ("nvidia.com/gpu", "amd.com/gpu", "aws.amazon.com/neuron")
+# By the end of a key, the values that name only instances without an accelerator.
+_PLAIN_INSTANCES = {
+    "/instance-category": re.compile(r"[cmrtixz]$"),
+    "/instance-family": re.compile(r"[cmrtixz]\d"),
+    "/instance-type": re.compile(r"[cmrtixz]\d|Standard_[ABDEFLM]"),
+    "/sku-family": re.compile(r"[ABDEFLM]$"),
+}
+
+
+class Refusal(Struct, frozen=True):
+    # How strongly it says "this pool is for something else", on the scale that nodes have.
+    DISTANCE: ClassVar[int] = 0
+
+
+class NotReady(Refusal, frozen=True):
+    # None for a pool that is being deleted.
+    condition: Condition | None
+
+
+class Static(Refusal, frozen=True):
+    DISTANCE = 1
+    replicas: int
+
+
+class AtLimit(Refusal, frozen=True):
+    resource: str
+    limit: int
+    used: int
+
+
+class Tainted(Refusal, frozen=True):
+    DISTANCE = 2
+    taint: Taint
+
+
+class LabelNotOffered(Refusal, frozen=True):
+    DISTANCE = 4
+    wanted: Requirement
+    offered: tuple[Requirement, ...]
+    for_volume: bool
+
+    @property
+    def can_be_offered(self) -> bool:
+        """Whether allowing it leaves the pool the same kind of pool."""
+        key = self.wanted.key
+        about_machines = key in (ZONE, CAPACITY_TYPE) or _ABOUT_INSTANCES.match(key)
+        only_lists = [each.operator for each in (self.wanted, *self.offered)] == ["In", "In"]
+        return bool(about_machines) and only_lists
+
+
+class TooSmall(Refusal, frozen=True):
+    DISTANCE = 3
+    resource: str
+    wanted: int
+    offered: tuple[Requirement, ...]
+
+
+class NoAccelerator(Refusal, frozen=True):
+    DISTANCE = 8
+    resource: str
+    offered: Requirement
+
+
+class NamesNodes(Refusal, frozen=True):
+    """Karpenter ignores a pod that selects or avoids nodes by their names."""
+
+    DISTANCE = 9
+
+
+class PoolVerdict(NamedTuple):
+    pool: NodePool
+    refusals: list[Refusal]
+    # A limit that leaves less than one of its present nodes. A smaller node may still fit.
+    near_limit: AtLimit | None
+    # Whether the pod asks for this pool, by a label of the pool's or by a device.
+    is_asked_for: bool
+
+    @property
+    def distance(self) -> int:
+        return sum(each.DISTANCE for each in self.refusals)
+
+
+def pool_verdicts(pod: Pod, snapshot: Snapshot) -> list[PoolVerdict]:
+    """Judge every pool. The nearest comes first, and then the one that Karpenter tries first."""
+    pools = sorted(snapshot.all(NodePool), key=lambda p: (p.spec.weight, p.name), reverse=True)
+    verdicts = [_verdict(pool, pod, snapshot) for pool in pools]
+    return sorted(verdicts, key=lambda v: (v.distance, len(v.refusals), not v.is_asked_for))
+
+
+def suits(claim: NodeClaim, pod: Pod, snapshot: Snapshot) -> bool:
+    """Whether the node that it becomes could take the pod."""
+    room = {name: each.milli for name, each in claim.status.allocatable.items()}
+    small = room and any(n > room.get(name, 0) for name, n in requests_of(pod.spec).items())
+    offers = _offers(claim.spec, claim.labels)
+    return not (small or any(_mismatches(claim.spec, offers, pod, snapshot)))
+
+
+def offered_values(snapshot: Snapshot, key: str) -> set[str]:
+    """Return the values of a label that some pool lists, although no node may have them now."""
+    return {
+        value
+        for pool in snapshot.all(NodePool)
+        for each in _offers_of(pool).get(_usual(key), ())
+        if each.operator == "In"
+        for value in each.values
+    }
+
+
+def usage(pool: NodePool, snapshot: Snapshot) -> Amounts:
+    """Return what counts against its limits."""
+    used = {name: each.milli for name, each in pool.status.resources.items()}
+    if "nodes" not in used:
+        own = [n for n in snapshot.nodes.values() if n.labels.get(POOL_LABEL) == pool.name]
+        used["nodes"] = len(own) * 1000
+    return used
+
+
+def _verdict(pool: NodePool, pod: Pod, snapshot: Snapshot) -> PoolVerdict:
+    offers, wanted = _offers_of(pool), requests_of(pod.spec)
+    refusals = [*_mismatches(pool.spec.template.spec, offers, pod, snapshot)]
+    if pool.spec.replicas is not None:
+        refusals.append(Static(pool.spec.replicas))
+    conditions = pool.status.conditions
+    if pool.deleting:
+        refusals.append(NotReady(None))
+    elif ready := unmet(conditions, "Ready"):
+        parts = (unmet(conditions, each) for each in ("ValidationSucceeded", "NodeClassReady"))
+        refusals.append(NotReady(next(filter(None, parts), ready)))
+    used, near = usage(pool, snapshot), None
+    for resource, stated in sorted(pool.spec.limits.items()):
+        limit = AtLimit(resource, stated.milli, used.get(resource, 0))
+        left = limit.limit - limit.used
+        if left < _least_node(resource, wanted.get(resource, 0), offers):
+            refusals.append(limit)
+        elif resource in _SIZE_LABELS and left * used["nodes"] < limit.used * 1000:
+            near = near or limit
+    needs = [each for term in _terms(pod) for each in term if each.operator in ("In", "Exists")]
+    own_keys = {key for key in offers if key == POOL_LABEL or not _WELL_KNOWN.match(key)}
+    asked = bool(devices_of(pod.spec)) or any(each.key in own_keys for each in needs)
+    return PoolVerdict(pool, refusals, near, asked)
+
+
+def _least_node(resource: str, wanted: int, offers: dict[str, list[Requirement]]) -> int:
+    """Return the least that a node for this pod adds. Limits count a node's whole capacity."""
+    if resource not in _SIZE_LABELS:
+        return 1000 if resource == "nodes" else wanted
+    unit, least = _SIZE_LABELS[resource], wanted + 1
+    for offered in _size_rules(resource, offers):
+        enough = Requirement(offered[0].key, "Gt", (str(wanted // unit),))
+        sizes = (int64(value or "") for value in _common_values([enough, *offered]))
+        least = max(least, min(filter(None, sizes), default=0) * unit)
+    return least
+
+
+def _size_rules(resource: str, offers: dict[str, list[Requirement]]) -> list[list[Requirement]]:
+    ends = (f"/instance-{resource}", f"/sku-{resource}")
+    return [offered for key, offered in offers.items() if key.endswith(ends)]
+
+
+def _mismatches(
+    spec: NodeClaimSpec, offers: dict[str, list[Requirement]], pod: Pod, snapshot: Snapshot
+) -> Iterator[Refusal]:
+    yield from (Tainted(t) for t in spec.taints if t.blocks and not pod.spec.tolerates(t))
+    required = pod.spec.affinity.node_affinity.required
+    by_field = required and any(term.match_fields for term in required.node_selector_terms)
+    if by_field or any(each.key == HOSTNAME for term in _terms(pod) for each in term):
+        yield NamesNodes()
+        return
+    of_volumes = [*map(_respelled, volume_requirements(pod, snapshot))]
+    yield from min((_not_offered(term, of_volumes, offers) for term in _terms(pod)), key=len)
+    wanted = requests_of(pod.spec)
+    for resource, unit in _SIZE_LABELS.items():
+        amount = wanted.get(resource, 0)
+        for offered in _size_rules(resource, offers):
+            enough = Requirement(offered[0].key, "Gt", (str(amount // unit),))
+            if not _common_values([enough, *offered]):
+                yield TooSmall(resource, amount, tuple(offered))
+    plain = next((r for each in offers.values() for r in each if _has_no_accelerator(r)), None)
+    if plain:
+        yield from (NoAccelerator(name, plain) for name in _ACCELERATORS if wanted.get(name))
+
+
+def _has_no_accelerator(offered: Requirement) -> bool:
+    plain = next(
+        (each for end, each in _PLAIN_INSTANCES.items() if offered.key.endswith(end)), None
+    )
+    return plain is not None and offered.operator == "In" and all(map(plain.match, offered.values))
+
+
+def _not_offered(
+    needs: list[Requirement], of_volumes: list[Requirement], offers: dict[str, list[Requirement]]
+) -> list[LabelNotOffered]:
+    found = []
+    for key, wanted in _by_key([*needs, *of_volumes]).items():
+        offered = offers.get(key, [])
+        rules = offered or ([] if _WELL_KNOWN.match(key) else [Requirement(key, "DoesNotExist")])
+        if rules and not _common_values([*wanted, *rules]):
+            refused = next((w for w in wanted if not _common_values([w, *rules])), wanted[-1])
+            found.append(LabelNotOffered(refused, tuple(offered), refused not in needs))
+    return found
+
+
+def _common_values(rules: Sequence[Requirement]) -> list[str | None]:
+    """List values that all accept. If any exists, one is named, is next to a bound, or is new."""
+    named = {value for each in rules for value in each.values}
+    numbers = (n for n in map(int64, named) if n is not None)
+    tried = [*named, *(str(n + step) for n in numbers for step in (-1, 1)), "another value", None]
+    return [value for value in tried if all(each.accepts(value) for each in rules)]
+
+
+def _terms(pod: Pod) -> list[list[Requirement]]:
+    """List the sets of labels, of which a node must have one."""
+    required = pod.spec.affinity.node_affinity.required
+    terms = [t.match_expressions for t in required.node_selector_terms] if required else []
+    selector = pod.spec.selector_requirements
+    return [[*map(_respelled, (*selector, *term))] for term in terms or [()]]
+
+
+def _offers_of(pool: NodePool) -> dict[str, list[Requirement]]:
+    template = pool.spec.template
+    return _offers(template.spec, template.metadata.labels | {POOL_LABEL: pool.name})
+
+
+def _offers(spec: NodeClaimSpec, labels: dict[str, str]) -> dict[str, list[Requirement]]:
+    fixed = (Requirement(key, "In", (value,)) for key, value in labels.items())
+    return _by_key(map(_respelled, (*spec.requirements, *fixed)))
+
+
+def _by_key(rules: Iterable[Requirement]) -> dict[str, list[Requirement]]:
+    grouped = defaultdict(list)
+    for rule in rules:
+        grouped[rule.key].append(rule)
+    return dict(grouped)
+
+
+def _usual(key: str) -> str:
+    return ZONE if _ZONE_OF_A_DRIVER.fullmatch(key) else _OLD_SPELLINGS.get(key, key)
+
+
+def _respelled(rule: Requirement) -> Requirement:
+    return Requirement(_usual(rule.key), rule.operator, rule.values)
