@@ -12,7 +12,7 @@ from functools import cache
 from itertools import count, islice
 
 from diagnosis.causes.node_ranking import NodeVerdicts
-from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
+from diagnosis.model.pod import Pod
 from diagnosis.remedies import placement_fixes, sizing, workload_fixes
 from diagnosis.remedies.blocker_fixes import is_fixable, proposals_for
 from diagnosis.remedies.plan import Cost, Plan
@@ -23,6 +23,7 @@ from diagnosis.scheduling.node_roles import kept_from
 from diagnosis.simulation.budget import Budget
 from diagnosis.simulation.edits import Edit, RemedyKind
 from diagnosis.simulation.outcome import WorkloadOutcome
+from diagnosis.simulation.scheduler import running_schedulers
 
 # A report also needs room for a rollback and for new nodes.
 _MOST_PLANS = 4
@@ -134,7 +135,7 @@ class Search:
                 proposals += sizing.to_pass_limit_range(plan, pod, fault)
             elif isinstance(fault, OverQuota):
                 proposals += sizing.to_pass_quota(plan, pod, fault, stall)
-        elif pod and pod.spec.scheduler_name != DEFAULT_SCHEDULER and not pod.refusal:
+        elif pod and pod.spec.scheduler_name not in running_schedulers([plan.situation]):
             proposals.append(placement_fixes.use_default_scheduler(plan))
         elif pod:
             self._budget.spend(_WORK_PER_RANKED_NODE * len(stall.snapshot.nodes))

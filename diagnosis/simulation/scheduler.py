@@ -1,10 +1,11 @@
 """Gives waiting pods their nodes. The order, and not scoring, chooses among those that fit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import islice
 
 from diagnosis.model.doubts import Doubt, Unknowable
+from diagnosis.model.event import Event
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import term_matches
@@ -12,6 +13,7 @@ from diagnosis.scheduling.preemption import preemptions
 from diagnosis.simulation.cluster import SimulatedCluster
 from diagnosis.simulation.edits import AddNode, NodeModel
 from diagnosis.simulation.workload import Replica, SimulatedWorkload
+from diagnosis.workloads.state import WorkloadState
 
 _QUEUEING_HINTS_SINCE = (1, 32, 0)
 
@@ -34,16 +36,29 @@ class SlowRetry(Doubt, frozen=True):
         return "the scheduler may take 5 minutes to notice that an old pod has gone"
 
 
+def running_schedulers(workloads: Iterable[WorkloadState]) -> set[str]:
+    """Another scheduler counts if it has refused a pod, in a condition or in an event."""
+    found = {DEFAULT_SCHEDULER}
+    for state in workloads:
+        for pod in (each for each in state.pods if each.pending):
+            if pod.spec.scheduler_name not in found and (
+                pod.refusal
+                or any(
+                    e.reason == "FailedScheduling" and e.is_about(pod)
+                    for e in state.snapshot.all(Event, pod.namespace)
+                )
+            ):
+                found.add(pod.spec.scheduler_name)
+    return found
+
+
 class Scheduler:
     def __init__(
         self, cluster: SimulatedCluster, workloads: Sequence[SimulatedWorkload], *, preempts: bool
     ) -> None:
         self._cluster, self._workloads, self._order = cluster, workloads, cluster.order
         self._position, self._first = cluster.order.offset, cluster.order.first
-        # Another scheduler counts if it has refused a pod, which shows that it is running.
-        self._schedulers = {DEFAULT_SCHEDULER} | {
-            pod.spec.scheduler_name for each in workloads for pod in each.state.pods if pod.refusal
-        }
+        self._schedulers = running_schedulers(each.state for each in workloads)
         self._preempts = preempts and not any(map(_has_failed_to_preempt, workloads))
 
     def schedule(self) -> bool:
