@@ -6,6 +6,8 @@ from diagnosis.model.snapshot import Skipped
 from tests.engine.scenes import (
     REFUSED,
     ago,
+    anti_affinity,
+    created,
     deployment,
     event,
     explain,
@@ -13,7 +15,7 @@ from tests.engine.scenes import (
     running,
     verified,
 )
-from tests.lab.builders import node, resource, workload
+from tests.lab.builders import HOST, namespace, node, resource, workload
 
 CLAIM = {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]}
 DEVICE = {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}
@@ -89,13 +91,43 @@ def test_only_a_young_pod_is_taken_to_be_starting():
     assert "no status or event says why" in old.summary
 
 
-@pytest.mark.parametrize(
-    ("spec", "stage"), [({}, "schedulable"), ({"schedulerName": "volcano"}, "unschedulable")]
-)
-def test_a_refusal_that_we_cannot_reproduce_is_quoted(spec, stage):
-    report = explain("Pod/p", node("a"), pending("p", spec=spec))
+@pytest.mark.parametrize(("minutes", "stage"), [(2, "schedulable"), (10, "unschedulable")])
+def test_a_refusal_that_we_cannot_reproduce_is_quoted(minutes, stage):
+    report = explain("Pod/p", node("a"), created(minutes, pending("p")))
     assert (report.stage, report.causes) == (stage, [])
     assert any(REFUSED["message"] in gap for gap in report.unchecked)
+
+
+@pytest.mark.parametrize(("version", "told"), [("v1.37.2", False), ("v1.38.0-eks-1", True)])
+def test_a_newer_server_may_have_a_rule_that_we_lack(version, told):
+    report = explain("Pod/p", node("a"), pending("p"), server_version=version)
+    assert any("Kubernetes 1.38" in gap for gap in report.unchecked) is told
+
+
+@pytest.mark.parametrize(
+    ("version", "blocked", "unchecked"),
+    [
+        ("v1.33.5", False, False),
+        ("v1.34.3", True, False),
+        ("v1.35.2", False, True),
+        ("v1.37.0", False, False),
+    ],
+)
+def test_the_namespace_selector_quirk_holds_only_where_it_is_known_to(version, blocked, unchecked):
+    avoided = {"key": "tier", "operator": "NotIn", "values": ["test"]}
+    spec = anti_affinity("db", namespaceSelector={"matchExpressions": [avoided]})
+    other = [namespace("qa", {"tier": "test"}), running("db", "a", "qa", labels={"app": "db"})]
+    report = explain("Pod/p", node("a"), other, pending("p", spec=spec), server_version=version)
+    assert bool(report.nodes["a"]) is blocked
+    assert any("namespaceSelector" in gap for gap in report.unchecked) is unchecked
+
+
+@pytest.mark.parametrize(("version", "blocked"), [("v1.37.0", False), ("v1.38.0", True)])
+def test_an_empty_spread_selector_counts_pods_once_it_is_fixed(version, blocked):
+    rule = {"topologyKey": HOST, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}}
+    objects = [running("q", "a"), pending("p", spec={"topologySpreadConstraints": [rule]})]
+    report = explain("Pod/p", node("a"), node("b"), objects, server_version=version)
+    assert bool(report.nodes["a"]) is blocked
 
 
 def test_devices_are_left_unchecked_where_the_slices_were_not_read():

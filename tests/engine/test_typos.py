@@ -1,7 +1,7 @@
 import pytest
 
 from diagnosis.causes.label_typos import is_misspelling
-from tests.engine.scenes import deployment, event, explain, remedy
+from tests.engine.scenes import deployment, event, explain, kinds, remedy
 from tests.lab.builders import node
 
 
@@ -36,29 +36,31 @@ def test_namesakes(word, other):
     assert not is_misspelling(word, other)
 
 
-SCALING = [event("web-h1-0", "TriggeredScaleUp", "pod triggered scale-up")]
 UNITS = {
-    "a missing m": ({"requests": {"cpu": 250}}, [], "--requests=cpu=250m -n"),
+    "a missing m": ({"requests": {"cpu": 250}}, "--requests=cpu=250m -n"),
     "with a limit to match": (
         {"requests": {"memory": "512Gi"}, "limits": {"memory": "512Gi"}},
-        [],
         "--requests=memory=512Mi --limits=memory=512Mi",
     ),
-    "a machine's size": ({"requests": {"cpu": 64}}, [], "--requests=cpu=4 -n"),
-    "large in both": ({"requests": {"cpu": 4, "memory": "256Gi"}}, [], "--requests=memory=16Gi -n"),
-    "a node is coming": ({"requests": {"memory": "256Gi"}}, SCALING, "--requests=memory=16Gi -n"),
+    "a machine's size": ({"requests": {"cpu": 64}}, "--requests=cpu=4 -n"),
+    "large in both": ({"requests": {"cpu": 4, "memory": "256Gi"}}, "--requests=memory=16Gi -n"),
     "a limit plays no part": (
         {"requests": {"memory": "20Gi"}, "limits": {"memory": "128Gi"}},
-        [],
         "--requests=memory=16Gi -n",
     ),
 }
 
 
-@pytest.mark.parametrize(("resources", "events", "flags"), UNITS.values(), ids=UNITS)
-def test_a_unit_is_corrected_only_where_it_is_evidently_a_slip(resources, events, flags):
-    report = explain("Deployment/web", node("a"), deployment({"on": [None], **resources}), events)
+@pytest.mark.parametrize(("resources", "flags"), UNITS.values(), ids=UNITS)
+def test_a_unit_is_corrected_only_where_it_is_evidently_a_slip(resources, flags):
+    report = explain("Deployment/web", node("a"), deployment({"on": [None], **resources}))
     assert flags in remedy(report, "set-resources").commands[0]
+
+
+def test_a_request_is_left_alone_while_a_node_is_coming_for_it():
+    web = deployment({"on": [None], "requests": {"memory": "256Gi"}})
+    scaling = event("web-h1-0", "TriggeredScaleUp", "pod triggered scale-up")
+    assert set(kinds(explain("Deployment/web", node("a"), web, scaling))) == {"inspect"}
 
 
 def test_a_typo_leads_to_the_pool_that_was_meant_whichever_node_comes_first():

@@ -1,0 +1,138 @@
+from datetime import timedelta
+
+import pytest
+
+from diagnosis import Ref
+from tests.engine.add_ons import autoscaler_status, event_about, node_group
+from tests.engine.scenes import NOW, created, deployment, event, explain, kinds, running
+from tests.lab.builders import node
+
+GROUP = "eks-apps-12ab"
+FULL = [
+    node("a", cpu=4, labels={"eks.amazonaws.com/nodegroup": "apps"}),
+    running("other", "a", requests={"cpu": 3}),
+]
+OTHER = node_group("eks-builds-34cd", 1, 5)
+TRIGGERED = f"pod triggered scale-up: [{{{GROUP} 1->2 (max: 5)}}]"
+TEXT = f"""Cluster-autoscaler status at 2026-01-01 12:00:00 +0000 UTC:
+Cluster-wide:
+  Health:      Healthy (ready=1 unready=0 notStarted=0 registered=1 longUnregistered=0)
+  ScaleUp:     NoActivity (ready=1 registered=1)
+
+NodeGroups:
+  Name:        {GROUP}
+  Health:      Healthy (ready=1 longUnregistered=0 cloudProviderTarget=1 (minSize=0, maxSize=1))
+  ScaleUp:     NoActivity (ready=1 cloudProviderTarget=1)
+"""
+
+
+def web(**options):
+    return deployment({"on": [None, None], "requests": {"cpu": 3}} | options)
+
+
+def said(reason, message, minutes=1):
+    return event("web-h1-0", reason, message, minutes, "cluster-autoscaler")
+
+
+def not_triggered(why):
+    return said("NotTriggerScaleUp", f"pod didn't trigger scale-up: {why}")
+
+
+@pytest.mark.parametrize(
+    "status", [autoscaler_status(node_group(GROUP, 1, 1), OTHER), autoscaler_status(text=TEXT)]
+)
+def test_a_group_at_its_maximum(status):
+    report = explain("Deployment/web", FULL, web(), status)
+    assert (report.culprit, report.outlook.clears) == (Ref("NodeGroup", "", GROUP), False)
+    assert report.remedies[0].title == f"Raise the maximum of node group {GROUP} by at least 2"
+
+
+def test_a_full_group_is_not_blamed_for_a_pod_that_no_node_of_it_holds():
+    objects = [
+        autoscaler_status(node_group(GROUP, 1, 1)),
+        not_triggered("1 max node group size reached"),
+    ]
+    report = explain("Deployment/web", FULL, web(requests={"cpu": 9}), objects)
+    assert report.culprit.name == "web"
+    assert "edit-node-pool" not in kinds(report)
+
+
+def test_another_pools_trouble_is_not_this_pods():
+    failing = node_group("eks-builds-34cd", 5, 5, "Backoff", "quota exceeded")
+    report = explain(
+        "Deployment/web", FULL, web(), autoscaler_status(node_group(GROUP, 1, 5), failing)
+    )
+    assert "builds" not in report.summary
+
+
+@pytest.mark.parametrize(
+    ("error", "clears"), [("InsufficientInstanceCapacity", None), ("VcpuLimitExceeded", False)]
+)
+def test_a_backoff_gives_its_reason(error, clears):
+    status = autoscaler_status(node_group(GROUP, 1, 5, "Backoff", error), OTHER)
+    report = explain("Deployment/web", FULL, web(), status, said("TriggeredScaleUp", TRIGGERED, 3))
+    assert (report.culprit.name, report.outlook.clears) == (GROUP, clears)
+    assert error in report.summary
+    assert "add-capacity" not in kinds(report)
+
+
+def test_the_reason_may_be_in_an_event_on_the_status():
+    status = autoscaler_status(node_group(GROUP, 1, 5, "Backoff"), OTHER)
+    events = [
+        event_about(
+            "ConfigMap", status["metadata"]["name"], "ScaleUpFailed", words, "kube-system", minutes
+        )
+        for minutes, words in enumerate((f"{OTHER['name']}: no disk", f"{GROUP}: no address"))
+    ]
+    assert "no address" in explain("Deployment/web", FULL, web(), status, events).summary
+
+
+def test_machines_that_never_register():
+    report = explain(
+        "Deployment/web", FULL, web(), autoscaler_status(node_group(GROUP, 3, 5, lost=2))
+    )
+    assert "2 machines" in report.summary
+    assert report.outlook.clears is False
+
+
+@pytest.mark.parametrize(("minutes", "clears"), [(3, True), (240, None)])
+def test_a_scale_up_is_believed_only_for_a_while(minutes, clears):
+    status = autoscaler_status(node_group(GROUP, 2, 2, "InProgress"))
+    objects = [*created(minutes, *web()), said("TriggeredScaleUp", TRIGGERED)]
+    assert explain("Deployment/web", FULL, objects, status).outlook.clears is clears
+
+
+def test_a_group_at_zero_whose_labels_are_unknown():
+    status = autoscaler_status(node_group(GROUP, 1, 5), node_group("eks-render-56ef", 0, 5))
+    refusal = not_triggered("2 node(s) didn't match Pod's node affinity/selector")
+    report = explain(
+        "Deployment/web", FULL, web(spec={"nodeSelector": {"use": "3d"}}), status, refusal
+    )
+    assert report.culprit.name == "eks-render-56ef"
+    assert "node-template/label/use" in report.remedies[0].risk
+
+
+def test_too_many_unready_nodes_halt_it():
+    status = autoscaler_status(node_group(GROUP, 1, 5), health="Unhealthy")
+    assert "has stopped adding nodes" in explain("Deployment/web", FULL, web(), status).summary
+
+
+@pytest.mark.parametrize(("age", "told"), [(timedelta(hours=1), True), (timedelta(days=90), False)])
+def test_an_old_status_is_not_believed(age, told):
+    status = autoscaler_status(node_group(GROUP, 1, 1), updated=NOW - age)
+    summary = explain("Deployment/web", FULL, web(), status).summary
+    assert "maximum" not in summary
+    assert ("probably down" in summary) is told
+
+
+@pytest.mark.parametrize(("priority", "ignored"), [(-10, False), (-11, True)])
+def test_expendable_pods_get_no_node(priority, ignored):
+    status = autoscaler_status(node_group(GROUP, 1, 5))
+    report = explain("Deployment/web", FULL, web(spec={"priority": priority}), status)
+    assert ("priority below -10" in report.summary) is ignored
+
+
+@pytest.mark.parametrize("text", ["{", "- 1", "clusterWide: 3", "[" * 5000])
+def test_a_status_that_cannot_be_read_changes_nothing(text):
+    with_it = explain("Deployment/web", FULL, web(), autoscaler_status(text=text))
+    assert with_it.summary == explain("Deployment/web", FULL, web()).summary

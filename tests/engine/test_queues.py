@@ -1,0 +1,224 @@
+import pytest
+
+from diagnosis import Ref, stuck_subjects, waits_by_design
+from tests.engine.add_ons import (
+    cluster_queue,
+    conditions,
+    kueue_workload,
+    local_queue,
+    pod_group,
+    volcano_queue,
+)
+from tests.engine.scenes import (
+    controlled,
+    deployment,
+    explain,
+    kinds,
+    pending,
+    running,
+    snapshot_of,
+    verified,
+)
+from tests.lab.builders import namespace, node, resource, workload
+
+LABEL = {"kueue.x-k8s.io/queue-name": "team"}
+JOB = workload("Job", name="train", replicas=4, requests={"cpu": 2}, workload={"suspend": True})
+JOB["metadata"]["labels"] = LABEL
+PLACE = kueue_workload(JOB, 4, 2)
+BUSY = "couldn't assign flavors to pod set main: insufficient unused quota for cpu in flavor any"
+TAINTED = "untolerated taint {spot true NoSchedule} in flavor spot"
+CHECKED = {
+    "conditions": conditions(QuotaReserved="True"),
+    "admissionChecks": [{"name": "provisioning", "state": "Pending"}],
+}
+INACTIVE = {"conditions": conditions(Active=("False", "FlavorNotFound", "flavor any is missing"))}
+QUEUES = [local_queue(), cluster_queue(10, 6)]
+
+# The objects, the culprit, whether it clears, and what the summary says.
+KUEUE = {
+    "its turn": (
+        [PLACE, *QUEUES],
+        "shared",
+        None,
+        "needs 8 cpu, and ClusterQueue shared has 4 of 10",
+    ),
+    "without its Workload": (QUEUES, "shared", None, "waits its turn"),
+    "too large": ([PLACE, local_queue(), cluster_queue(6)], "train", False, "at most 6"),
+    "it may borrow": (
+        [PLACE, local_queue(), cluster_queue(6, cohortName="c")],
+        "shared",
+        None,
+        "turn",
+    ),
+    "but not enough": (
+        [PLACE, local_queue(), cluster_queue(6, quota={"borrowingLimit": 1}, cohort="c")],
+        "train",
+        False,
+        "at most 7",
+    ),
+    "no queue": ([PLACE], "team", False, "LocalQueue team, which does not exist"),
+    "a typo": ([PLACE, local_queue("teams")], "train", False, "Did you mean teams?"),
+    "stopped": (
+        [PLACE, local_queue(stopPolicy="Hold"), cluster_queue(10)],
+        "team",
+        False,
+        "stopped",
+    ),
+    "no ClusterQueue": ([PLACE, local_queue()], "shared", False, "shared, which does not exist"),
+    "inactive": (
+        [PLACE, local_queue(), cluster_queue(10, status=INACTIVE)],
+        "shared",
+        False,
+        "any is missing",
+    ),
+    "no selector": (
+        [PLACE, local_queue(), cluster_queue(10, namespaceSelector=None)],
+        "shared",
+        False,
+        "accepts no namespace",
+    ),
+    "other namespaces": (
+        [PLACE, local_queue(), cluster_queue(10, namespaceSelector={"matchLabels": {"ml": "yes"}})],
+        "shared",
+        False,
+        "only namespaces with ml=yes",
+    ),
+    "a flavor's taint": ([kueue_workload(JOB, 4, 2, TAINTED), *QUEUES], "train", False, TAINTED),
+    "another flavor is only busy": (
+        [kueue_workload(JOB, 4, 2, f"{BUSY}, {TAINTED}"), *QUEUES],
+        "shared",
+        None,
+        "waits its turn",
+    ),
+    "deactivated": (
+        [kueue_workload(JOB, 4, 2, active=False), *QUEUES],
+        "train",
+        False,
+        "deactivated",
+    ),
+    "a check": (
+        [kueue_workload(JOB, 4, 2, status=CHECKED), *QUEUES],
+        "provisioning",
+        None,
+        "is Pending",
+    ),
+}
+
+
+@pytest.mark.parametrize(("objects", "culprit", "clears", "words"), KUEUE.values(), ids=KUEUE)
+def test_a_suspended_job_is_followed_to_its_queue(objects, culprit, clears, words):
+    everything = [node("a"), namespace("default"), JOB, *objects]
+    report = explain("Job/train", everything)
+    assert (report.code, report.culprit.name, report.outlook.clears) == ("queue", culprit, clears)
+    assert words in report.summary
+    assert set(kinds(report)) == {"inspect"}
+    snapshot = snapshot_of(everything)
+    assert stuck_subjects(snapshot) == [report.subject]
+    assert (
+        waits_by_design(snapshot, report.subject)
+        is report.waits_its_turn
+        is ("turn" in report.summary)
+    )
+
+
+def test_a_forbidden_queue_is_not_called_missing():
+    unread = dict.fromkeys(("LocalQueue", "ClusterQueue"), "forbidden by RBAC")
+    report = explain("Job/train", JOB, kueue_workload(JOB, 4, 2, BUSY), unread=unread)
+    assert report.waits_its_turn
+    assert any("LocalQueue and ClusterQueue" in each for each in report.unchecked)
+
+
+def test_a_job_that_a_person_suspended_is_not_stuck():
+    job = workload("Job", name="train", workload={"suspend": True})
+    assert stuck_subjects(snapshot_of(job, QUEUES)) == []
+
+
+def test_an_operators_job_is_known_from_its_workload_alone():
+    ray = resource("ray.io/v1", "RayJob", "tune", "default")
+    objects = [kueue_workload(ray, 4, 2), local_queue(), cluster_queue(6)]
+    assert stuck_subjects(snapshot_of(objects)) == [Ref("RayJob", "default", "tune")]
+    assert "will never fit" in explain("RayJob/tune", objects).summary
+
+
+def test_a_gated_pod_is_followed_too():
+    spec = {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}
+    pod = pending("p", labels=LABEL, spec=spec, requests={"cpu": 5})
+    report = explain("Pod/p", node("a", cpu=8), pod, QUEUES)
+    assert (report.stage, report.code, report.waits_its_turn) == ("held", "scheduling-gate", True)
+
+
+def test_no_fix_is_verified_for_pods_that_kueue_must_admit():
+    web = deployment({"on": [None], "labels": LABEL, "requests": {"cpu": 250}})
+    report = explain("Deployment/web", node("a"), web)
+    assert "set-resources" in kinds(report)
+    assert verified(report) == []
+
+
+def members(number, **options):
+    pods = [
+        pending(f"p{n}", spec={"schedulerName": "volcano"}, requests={"cpu": 3}, **options)
+        for n in range(number)
+    ]
+    for pod in pods:
+        pod["metadata"]["annotations"] = {"scheduling.k8s.io/group-name": "ring"}
+    return pods
+
+
+NODES = [node(name, cpu=4) for name in "abc"]
+TAKEN = running("other", "c", requests={"cpu": 2})
+VOLCANO = {
+    "too few nodes": ([*members(4), pod_group(4)], "gang", False, "room for 4 pods of 3 cpu each"),
+    "too full for now": ([*members(3), pod_group(3), TAKEN], "gang", None, "have room for 2"),
+    "too few pods": ([*members(2), pod_group(3)], "gang", False, "Only 2 exist"),
+    "no group": ([*members(1), volcano_queue()], "gang", False, "ring, which does not exist"),
+    "no queue": (
+        [*members(1), pod_group(1, queue="ml"), volcano_queue()],
+        "queue",
+        False,
+        "ml, which",
+    ),
+    "closed": (
+        [*members(1), pod_group(1), volcano_queue(state="Closed")],
+        "queue",
+        False,
+        "Closed",
+    ),
+    "over its capability": (
+        [*members(3), pod_group(3), volcano_queue(cpu=8)],
+        "queue",
+        False,
+        "9 cpu",
+    ),
+    "its turn": (
+        [*members(2), pod_group(2), volcano_queue(cpu=8, allocated={"cpu": 4})],
+        "queue",
+        None,
+        "4 of 8 free",
+    ),
+    "its own reason": ([*members(1), pod_group(1)], "scheduler-refusal", None, "had a problem"),
+}
+
+
+@pytest.mark.parametrize(("objects", "code", "clears", "words"), VOLCANO.values(), ids=VOLCANO)
+def test_a_pod_is_followed_to_its_gang_and_queue(objects, code, clears, words):
+    report = explain("Pod/p0", NODES, objects)
+    assert (report.code, report.outlook and report.outlook.clears) == (code, clears)
+    assert words in report.summary
+    assert set(kinds(report)) == {"inspect"}
+
+
+def test_a_volcano_job_without_pods_is_known_from_its_group():
+    group = pod_group(2, "Pending", minResources={"cpu": 9})
+    controlled(group, "batch.volcano.sh/v1alpha1", "Job", "mpi")
+    objects = [*NODES, group, volcano_queue(cpu=8)]
+    (subject,) = stuck_subjects(snapshot_of(objects))
+    assert "will never fit" in explain(f"{subject.kind}/mpi", objects).summary
+
+
+def test_a_scheduler_that_answers_is_not_replaced():
+    web = deployment(
+        {"on": [None], "spec": {"schedulerName": "volcano", "nodeSelector": {"a": "b"}}}
+    )
+    report = explain("Deployment/web", NODES, web)
+    assert [each.code for each in report.causes] == ["node-selector", "scheduler-refusal"]
+    assert not any("schedulerName" in command for r in report.remedies for command in r.commands)
