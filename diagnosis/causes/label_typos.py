@@ -9,7 +9,7 @@ from typing import NamedTuple
 from diagnosis.model.node import NodeState
 from diagnosis.model.selectors import NODE_NAME, Requirement
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.scheduling.node_pools import offered_values
+from diagnosis.scheduling.node_pools import is_offered
 from diagnosis.wording import agree, listing
 
 _SEPARATORS = re.compile(r"[-_.]")
@@ -72,7 +72,7 @@ def correction(wanted: Requirement, snapshot: Snapshot) -> Requirement | None:
     nodes = snapshot.nodes.values()
     if wanted.operator not in ("In", "Exists") or holders_of(wanted, nodes):
         return None
-    if offered_values(snapshot, wanted.key).intersection(wanted.values):
+    if is_offered(wanted, snapshot):
         return None  # Its pool has no node at the moment.
     if key := intended_key(wanted.key, snapshot):
         rekeyed = Requirement(key, wanted.operator, wanted.values)

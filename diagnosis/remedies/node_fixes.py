@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from diagnosis.causes.cordons import reason_to_stay
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
-from diagnosis.model.selectors import Taint, is_label_value
+from diagnosis.model.selectors import Requirement, Taint, is_label_value
 from diagnosis.remedies.plan import Cost, Plan, Proposal
-from diagnosis.scheduling.node_pools import offered_values
+from diagnosis.scheduling.node_pools import is_offered
 from diagnosis.scheduling.node_roles import is_pool_label, pool_label, pool_of
 from diagnosis.scheduling.taints import CONTROL_PLANE, add_on_taint, is_about_platform
 from diagnosis.simulation.edits import LabelNodes, NodeEdit, RemoveTaint, Uncordon
@@ -29,7 +29,7 @@ def label(plan: Plan, nodes: list[NodeState], key: str, value: str) -> Iterator[
     if _STATES_A_FACT.match(key) or not is_label_value(value):
         return
     # A pool makes the nodes that this label means, even if it has none now.
-    if value in offered_values(plan.situation.snapshot, key):
+    if is_offered(Requirement(key, "In", (value,)), plan.situation.snapshot):
         return
     topic = f"{key}={value}"
     names = _merged(plan, LabelNodes, topic, nodes)

@@ -15,6 +15,7 @@ from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import matched_by, spread_domains
 from diagnosis.remedies.plan import Cost, Plan, Proposal
 from diagnosis.scheduling.blockers import AffinityMiss
+from diagnosis.scheduling.node_pools import is_offered
 from diagnosis.scheduling.node_roles import devices_of, is_pool_label, kept_from
 from diagnosis.scheduling.taints import add_on_taint, is_about_platform
 from diagnosis.simulation.edits import AddToleration, EditPlacement
@@ -102,7 +103,10 @@ def _relaxed(
     situation = plan.situation
     nodes = situation.snapshot.nodes.values()
     # A pool can have no nodes for a while, and the other pools are for other work.
-    meant = any(holders_of(rule, nodes) or is_pool_label(rule.key) for rule in rules)
+    meant = not plan.own_fault or any(
+        holders_of(rule, nodes) or is_pool_label(rule.key) or is_offered(rule, situation.snapshot)
+        for rule in rules
+    )
     # A pod must go where its volume is, whatever its rules say.
     tied = any(any(pod.claims()) for pod in situation.pods) and plan.own_fault
     for_its_image = any(rule.key.endswith(("/arch", "/os")) for rule in rules)

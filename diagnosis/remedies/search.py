@@ -20,6 +20,7 @@ from diagnosis.scheduling.admission.limit_range import OutOfRange
 from diagnosis.scheduling.admission.quota import OverQuota
 from diagnosis.scheduling.blockers import RepelledBy, Shortfall
 from diagnosis.scheduling.node_roles import kept_from
+from diagnosis.scheduling.preemption import CAUSED_BY_PODS
 from diagnosis.simulation.budget import Budget
 from diagnosis.simulation.edits import Edit, RemedyKind
 from diagnosis.simulation.outcome import WorkloadOutcome
@@ -185,6 +186,9 @@ class Search:
         ]
         if not blockers:
             return False
+        outranks = pod.spec.priority > nodes[0].lowest_priority and not goal.are_other_nodes
+        if outranks and all(each.code in CAUSED_BY_PODS for each in blockers):
+            self._push(plan, None, candidate.last_resort)  # Preemption may do the rest.
         # Other nodes are worth one edit. Anything more is a last resort.
         if (
             goal.are_other_nodes

@@ -137,15 +137,13 @@ def suits(claim: NodeClaim, pod: Pod, snapshot: Snapshot) -> bool:
     return not (small or any(_mismatches(claim.spec, offers, pod, snapshot)))
 
 
-def offered_values(snapshot: Snapshot, key: str) -> set[str]:
-    """Return the values of a label that some pool lists, although no node may have them now."""
-    return {
-        value
+def is_offered(wanted: Requirement, snapshot: Snapshot) -> bool:
+    """Whether some pool lists this label, although no node may have it now."""
+    return any(
+        offered.operator == "In" and any(map(wanted.accepts, offered.values))
         for pool in snapshot.all(NodePool)
-        for each in _offers_of(pool).get(_usual(key), ())
-        if each.operator == "In"
-        for value in each.values
-    }
+        for offered in _offers_of(pool).get(_usual(wanted.key), ())
+    )
 
 
 def usage(pool: NodePool, snapshot: Snapshot) -> Amounts:

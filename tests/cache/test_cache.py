@@ -219,19 +219,9 @@ async def test_a_right_that_was_lost_is_tried_more_often_than_one_never_held(lab
 
 async def test_an_add_on_is_empty_until_installed_and_its_odd_objects_are_set_aside(lab, cluster):
     group = "kustomize.toolkit.fluxcd.io"
-    anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    spec = {
-        "group": group,
-        "scope": "Namespaced",
-        "names": {"kind": "Kustomization", "plural": "kustomizations"},
-        "versions": [{"name": "v1", "served": True, "storage": True, "schema": anything}],
-    }
-    api = "apiextensions.k8s.io/v1"
-    definition = resource(api, "CustomResourceDefinition", f"kustomizations.{group}", spec=spec)
     async with running(cluster) as cache:
         assert "Kustomization" not in cache.snapshot.unread
-        lab.create(definition)
-        wait_for("the kind", lambda: lab.api.get(f"/apis/{group}/v1/kustomizations").is_success)
+        lab.define(f"{group}/v1", "Kustomization")
         lab.create(resource(f"{group}/v1", "Kustomization", "apps", spec={"path": "./apps"}))
         odd = lab.create(resource(f"{group}/v1", "Kustomization", "odd", spec={"path": ["?"]}))
         await until(lambda: cache.snapshot.skipped)

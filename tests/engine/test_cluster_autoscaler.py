@@ -10,7 +10,7 @@ from tests.lab.builders import node
 GROUP = "eks-apps-12ab"
 FULL = [
     node("a", cpu=4, labels={"eks.amazonaws.com/nodegroup": "apps"}),
-    running("other", "a", requests={"cpu": 3}),
+    *created(600, running("other", "a", requests={"cpu": 3})),
 ]
 OTHER = node_group("eks-builds-34cd", 1, 5)
 TRIGGERED = f"pod triggered scale-up: [{{{GROUP} 1->2 (max: 5)}}]"

@@ -30,7 +30,7 @@ from tests.lab.builders import node, resource, workload
 ZONE, GPU = "topology.kubernetes.io/zone", "nvidia.com/gpu"
 CATEGORY, CPUS = "karpenter.k8s.aws/instance-category", "karpenter.k8s.aws/instance-cpu"
 POD = "web-h1-0"
-FULL = [pool_node("a", cpu=4), running("other", "a", requests={"cpu": 3})]
+FULL = [pool_node("a", cpu=4), *created(600, running("other", "a", requests={"cpu": 3}))]
 LAUNCHED = {"Launched": "True"}
 JOINED = LAUNCHED | {"Registered": "True", "Initialized": "Unknown"}
 
@@ -182,7 +182,7 @@ def test_a_pool_gains_the_zone_of_a_volume():
 
 def test_the_pool_with_gpus_gets_the_toleration():
     pools = [pool(rule(CATEGORY, "In", "c", "m")), node_pool("gpus", taints=taint(GPU))]
-    report = explain("Deployment/web", FULL, web(limits={GPU: 1}), pools)
+    report = explain("Deployment/web", FULL, web(requests={GPU: 1}), pools)
     assert [row.name for row in report.pools] == ["gpus", "general"]
     assert report.culprit == Ref("Deployment", "default", "web")
     assert (report.remedies[0].kinds, verified(report)) == (["add-toleration"], [])
@@ -297,7 +297,7 @@ def test_a_pools_startup_taint_is_never_tolerated_or_removed():
 
 
 def test_a_new_node_without_its_gpus_holds_the_pod():
-    report = explain("Deployment/web", FULL, web(limits={GPU: 1}), pool(), stuck_node())
+    report = explain("Deployment/web", FULL, web(requests={GPU: 1}), pool(), stuck_node())
     assert f"new node new offers no {GPU}" in report.summary
     assert report.outlook.clears is False
 
@@ -336,6 +336,13 @@ def test_a_bad_rollout_stays_the_culprit_at_a_pools_limit():
     assert (report.culprit.name, report.remedies[0].kinds) == ("web", ["rollback"])
     assert "cpu limit" in report.summary
     assert remedy(report, "edit-node-pool")
+
+
+def test_a_new_neighbour_is_blamed_only_where_it_has_used_up_a_limit():
+    grown = [FULL[0], running("other", "a", requests={"cpu": 3})]
+    capped = explain("Deployment/web", grown, web(), pool(limits={"cpu": 4}, used={"cpu": 4}))
+    broken = explain("Deployment/web", grown, web(), pool(state={"Ready": "False"}))
+    assert (capped.culprit.name, broken.culprit.name) == ("other", "general")
 
 
 def test_a_pod_that_no_fargate_profile_claimed():

@@ -191,6 +191,19 @@ class Lab(Objects):
         """
         return self._oracle.ask(pod)
 
+    def define(self, api, kind, scope="Namespaced"):
+        """Serve an add-on's kind, with any fields, until the lab is swept."""
+        (group, version), plural = api.split("/"), f"{kind.lower()}s"
+        anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        served = {"name": version, "served": True, "storage": True, "subresources": {"status": {}}}
+        spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}}
+        spec["versions"] = [served | {"schema": {"openAPIV3Schema": anything}}]
+        name = f"{plural}.{group}"
+        self.create(
+            resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
+        )
+        wait_for(f"the kind {kind}", lambda: f'"{kind}"' in self.api.get(f"/apis/{api}").text)
+
     def shell(self, script):
         """Run a bash script with the lab's kubectl and return its output."""
         done = subprocess.run(

@@ -34,6 +34,11 @@ def _play(lab, verb, argument):
     elif verb == "run":
         lab.settle()
         lab.shell(argument)
+    elif verb == "crd":
+        lab.define(**argument)
+    elif verb == "event":
+        lab.settle()
+        _report(lab, **argument)
     elif verb == "lose":
         lab.settle()
         lose(lab, argument)
@@ -51,6 +56,25 @@ def _play(lab, verb, argument):
             wait_for("the quota's count", lambda: "used" in lab.get(created)["status"])
         elif created["kind"] == "PersistentVolumeClaim":
             _await_binder(lab, created)
+
+
+def _report(lab, reason, source, message, about=None, minutes=(0, 0)):
+    """`about` is KIND/NAME, or else a waiting pod. `minutes` is its first and last age."""
+    kind, _, name = (about or "Pod/").partition("/")
+    waiting = (p["metadata"]["name"] for p in lab.pods("default") if "nodeName" not in p["spec"])
+    involved = {
+        "kind": kind,
+        "name": name or next(waiting),
+        "namespace": "default" * (kind == "Pod"),
+    }
+    first, last = (f"{datetime.now(UTC) - timedelta(minutes=n):%FT%TZ}" for n in minutes)
+    lab.create(
+        resource(
+            "v1", "Event", f"staged-{len(lab.created)}", "default", involvedObject=involved,
+            reason=reason, message=message, source={"component": source},
+            firstTimestamp=first, lastTimestamp=last,
+        )
+    )  # fmt: skip
 
 
 def lose(lab, names, minutes=7):

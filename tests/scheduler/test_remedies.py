@@ -118,17 +118,10 @@ def test_a_dead_node_is_fenced(session_lab):
 
 
 def test_a_rollout_is_aborted_through_its_status(session_lab):
-    names = {"kind": "Rollout", "plural": "rollouts"}
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    version = {"name": "v1alpha1", "served": True, "storage": True, "schema": schema}
-    spec = {"group": "argoproj.io", "scope": "Namespaced", "names": names}
-    spec["versions"] = [version | {"subresources": {"status": {}}}]
-    kind = resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "rollouts.argoproj.io")
     rollout = resource("argoproj.io/v1alpha1", "Rollout", "checkout", "default")
     with staged(session_lab, load("canary-is-stuck-and-stable-serves")) as target:
         report = target.report()
-        session_lab.create(kind | {"spec": spec})
-        session_lab.shell("kubectl wait crd/rollouts.argoproj.io --for=condition=Established")
+        session_lab.define("argoproj.io/v1alpha1", "Rollout")
         session_lab.create(rollout)
         session_lab.shell(report.remedies[0].commands[0])
         assert session_lab.get(rollout)["status"] == {"abort": True}

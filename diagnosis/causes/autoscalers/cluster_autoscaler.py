@@ -310,8 +310,10 @@ class _Reading:
             " the group's nodes: on AWS, with the tag"
             f" k8s.io/cluster-autoscaler/node-template/{tag}."
         )
-        certain = self._own or len(empty) == 1
-        return self._blaming(empty if certain else [], why, advice, clears=False)
+        if empty and (self._own or len(empty) == 1):
+            return self._blaming(empty, why, advice, clears=False)
+        kind = labels[0].values[0] if labels and labels[0].values else lacks
+        return withheld(Ref("Capacity", "", kind), why, self._step(advice), clears=False)
 
     def _refused(self) -> Scaling | None:
         if not self._events:

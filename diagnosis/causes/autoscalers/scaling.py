@@ -12,7 +12,7 @@ from diagnosis.model.event import Event
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
 from diagnosis.scheduling.codes import Code
-from diagnosis.scheduling.node_pools import PoolVerdict
+from diagnosis.scheduling.node_pools import AtLimit, PoolVerdict
 from diagnosis.wording import joined, quoted
 
 # Both autoscalers give up on a node after this long. An event that is older is out of date.
@@ -54,6 +54,12 @@ class Scaling(Struct, frozen=True, kw_only=True):
     # The pool that comes nearest to serving the pod, if it refuses.
     refusing: PoolVerdict | None = None
     pools: Sequence[PoolRow] = ()
+
+    @property
+    def is_capped(self) -> bool:
+        """Whether a limit that someone chose is what withholds the node."""
+        refusals = self.refusing.refusals if self.refusing else []
+        return bool(self.full_group) or any(isinstance(each, AtLimit) for each in refusals)
 
 
 class NodesWithheld(Culprit, frozen=True):

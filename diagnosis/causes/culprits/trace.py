@@ -86,10 +86,14 @@ def _with_autoscaler(
 ) -> Culprit | None:
     """Where nodes come on demand, full or absent nodes are normal. What withholds more is not."""
     scaling, outlook = assessment.scaling, assessment.outlook
-    if not scaling or (found and type(found) not in (Culprit, Capacity, NodesRemoved)):
+    lack_of_nodes = found is None or isinstance(found, Capacity | neighbours.Neighbour)
+    if not scaling or not (lack_of_nodes or type(found) is Culprit):
         return found
-    stale = outdated_pod(situation, assessment.pod, assessment.causes[0])
-    if stale or surge(situation):
+    # A cap is there to stop sudden growth, so then the growth is what to look at.
+    grew = isinstance(found, neighbours.Neighbour) or surge(situation)
+    if (grew and scaling.is_capped) or outdated_pod(
+        situation, assessment.pod, assessment.causes[0]
+    ):
         return found
     if scaling.culprit and not (outlook and outlook.clears):
         return scaling.culprit

@@ -1,0 +1,7 @@
+title: On 1.36 a DeviceClass serves nvidia.com/gpu, and the fault is cpu
+namespace: shop
+target: deployment/web
+expect:
+  stage: unschedulable
+  leads: [insufficient-resource]
+  not_causes: [resource-not-advertised]

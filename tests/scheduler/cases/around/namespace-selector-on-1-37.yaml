@@ -1,0 +1,6 @@
+title: 1.37 no longer has the namespaceSelector quirk of 1.34.3
+namespace: shop
+target: pod/web
+expect:
+  stage: unschedulable
+  not_causes: [pod-anti-affinity]

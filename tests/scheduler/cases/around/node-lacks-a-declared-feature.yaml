@@ -1,0 +1,6 @@
+title: On 1.36 the pod needs a feature that the older kubelet does not declare
+namespace: shop
+target: pod/web
+expect:
+  stage: unschedulable
+  clears: [false]

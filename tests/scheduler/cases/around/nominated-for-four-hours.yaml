@@ -1,0 +1,6 @@
+title: Karpenter has nominated one node after another for four hours
+namespace: shop
+target: pod/web
+expect:
+  stage: unschedulable
+  clears: [false, null]
