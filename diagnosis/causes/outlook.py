@@ -11,6 +11,7 @@ from diagnosis.causes.cause import Cause
 from diagnosis.causes.held import NoScheduler
 from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
 from diagnosis.causes.queues.queued import Queued, Standing
+from diagnosis.causes.refusals import SchedulerRefusal
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.victims import victims_of
 from diagnosis.model.node import NodeState
@@ -59,10 +60,14 @@ def outlook_for(
     return chance or of_cause or _recovery(verdicts) or STAYS
 
 
-def outlook_of_hold(cause: Cause) -> Outlook | None:
+def outlook_of_hold(cause: Cause, scaling: Scaling | None = None) -> Outlook | None:
     """For a pod or a job that is held back by something other than the nodes."""
+    if isinstance(cause, SchedulerRefusal):
+        return STAYS if cause.is_final else _UNKNOWN
     if not isinstance(cause, Queued):
         return STAYS if isinstance(cause, NoScheduler) else None
+    if scaling and scaling.clears is not False:
+        return _UNKNOWN
     if cause.standing is Standing.WAITS:
         return ITS_TURN
     return _UNKNOWN if cause.standing is Standing.BLOCKED else STAYS

@@ -30,12 +30,16 @@ class SchedulerRefusal(Cause, frozen=True):
     def topic(self) -> str:
         return self.scheduler
 
+    @property
+    def is_final(self) -> bool:
+        return self.words.startswith(("Pod not supported on Fargate", "Misconfigured Fargate"))
+
     def explain(self) -> Explanation:
         says = quoted(self.words, LONG_QUOTE)
         lead = f"Its scheduler, {self.scheduler}, has refused it: {says}."
         if self.group:
             lead = f"It is placed together with the other pods of group {self.group}. {lead}"
-        advice = "Change what the scheduler names. It is running, and has looked at this pod."
+        advice = "The scheduler is running. Fix what its message names."
         return Explanation(lead, step=describe_pod(self.pod, advice))
 
 

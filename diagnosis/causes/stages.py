@@ -17,6 +17,7 @@ from diagnosis.causes.not_created import stranded_predecessor, why_not_created
 from diagnosis.causes.not_started import START_GRACE, why_not_started
 from diagnosis.causes.outlook import STAYS, UNLESS_IT_RETURNS, Outlook, outlook_for, outlook_of_hold
 from diagnosis.causes.queues import job_in_queue, pod_in_queue, volcano
+from diagnosis.causes.queues.queued import Queued
 from diagnosis.causes.quotes import scheduler_message
 from diagnosis.causes.ranking import ranked_causes
 from diagnosis.causes.refusals import (
@@ -72,6 +73,14 @@ class Assessment:
         return self.outlook is _JUST_STARTED
 
     @property
+    def refusal_of_nodes(self) -> str:
+        """Why an autoscaler will not make its nodes. That says more than the present nodes do."""
+        scaling = self.scaling
+        return (
+            scaling.why if scaling and scaling.makes_its_nodes and scaling.clears is False else ""
+        )
+
+    @property
     def stuck(self) -> bool:
         return self.stage not in ("running", "finished")
 
@@ -91,7 +100,9 @@ def assess(situation: Situation, target: Object) -> Assessment:
         return _assess_pod(situation, target)
     state = situation if target is situation.subject else WorkloadState(situation.snapshot, target)
     starting = None
-    for pod in [pod for pod in state.pods if pod.pending][:_MOST_EXAMINED]:
+    # Volcano marks the members of a gang that would fit. The others know more.
+    pending = sorted((pod for pod in state.pods if pod.pending), key=volcano.would_fit)
+    for pod in pending[:_MOST_EXAMINED]:
         assessment = _assess_pod(situation, pod)
         if not assessment.settling:
             return assessment
@@ -228,8 +239,11 @@ def _assess_unplaced(situation: Situation, verdicts: NodeVerdicts) -> Assessment
             "unschedulable", causes=causes + stated, outlook=outlook, doubts=doubts, scaling=scaling
         )
     if stated:
+        lacks_room = isinstance(stated[0], Queued) and stated[0].lacks_room
+        scaling = scaling_for(situation, verdicts, stated[0]) if lacks_room else None
+        stays = outlook_of_hold(stated[0], scaling)
         return Assessment(
-            "unschedulable", causes=stated, outlook=outlook_of_hold(stated[0]), doubts=doubts
+            "unschedulable", causes=stated, outlook=stays, doubts=doubts, scaling=scaling
         )
     if nodes_unread:
         remark = joined("The nodes could not be read, so the cause is unknown.", _says(refusal))

@@ -66,7 +66,6 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
     about_nodes = assessment.stage == "unschedulable" and not isinstance(culprit, _WHOLE_STORIES)
     about_nodes &= not isinstance(first, Queued | SchedulerRefusal)
     plain = (own or type(culprit) in (Culprit, QuotaFull)) and not isinstance(first, Queued)
-    scaling = assessment.scaling
     verdicts = assessment.verdicts if about_nodes else None
     rollout = (
         outdated_pod(situation, pod, first) or changed_by_rollout(situation, pod, first),
@@ -78,15 +77,17 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
         _NOT_SCHEDULING.get(assessment.stage, "") * plain,
         _crashes(situation) if assessment.stuck else "",
         history,
+        assessment.refusal_of_nodes if own else "",
         _why_few_nodes(verdicts, first.code)
         if verdicts and not isinstance(culprit, Neighbour)
         else "",
         words.lead,
-        _next_obstacle(verdicts, first.code) if verdicts else "",
+        _next_obstacle(verdicts, first.code)
+        if verdicts and not assessment.refusal_of_nodes
+        else "",
         runs.message if runs else "",
         "The Deployment is paused." if situation.workload.spec.paused else "",
         _scaled_up(situation, pod, own=own) if assessment.stuck and not history else "",
-        scaling.why if scaling and not isinstance(culprit, NodesWithheld) else "",
         outlook,
     )
     reported = [_reported(first, words, history), *(_reported(c, c.explain()) for c in others)]

@@ -209,20 +209,17 @@ class _Adviser:
 
     def _add_steps(self) -> None:
         situation, pod, outlook = self._situation, self._assessment.pod, self._assessment.outlook
+        scaling, culprit = self._assessment.scaling, self._culprit
         look = NextStep("Look at the workload", in_namespace("describe", str(situation.ref)))
-        step = self._culprit.explain(self._assessment.causes[0]).step or look
-        rank = _Rank.REPAIR if self._culprit.is_fixed_by_hand else _Rank.INSPECT
+        step = culprit.explain(self._assessment.causes[0]).step or look
+        rank = _Rank.REPAIR if culprit.is_fixed_by_hand else _Rank.INSPECT
+        # Where the nodes come on demand, the autoscaler says more than a full node does.
+        on_demand = scaling and scaling.makes_its_nodes and isinstance(culprit, OwnFault | Capacity)
+        if scaling and scaling.step and on_demand:
+            step = scaling.step
         self._keep(rank, inspection(step, situation))
-        scaling = self._assessment.scaling
-        if scaling and scaling.step and scaling.clears is not True:
-            rank = (
-                _Rank.MAKES_ROOM
-                if scaling.makes_its_nodes
-                and not scaling.refusing
-                and isinstance(self._culprit, Capacity)
-                else _Rank.INSPECT
-            )
-            self._keep(rank, inspection(scaling.step, situation), cost=-1)
+        if scaling and scaling.step:
+            self._keep(_Rank.INSPECT, inspection(scaling.step, situation))
         if pod and outlook and outlook.clears:
             watch = in_namespace("get", "pod", pod.name, "--watch")
             advice = "Use the other fixes only if it does not clear."

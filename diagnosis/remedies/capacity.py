@@ -237,6 +237,7 @@ def _describe(model: NodeModel, snapshot: Snapshot, pod: Pod) -> str:
     node = snapshot.nodes[model.like]
     shown = ["cpu", "memory", *filter(is_countable, requests_of(pod.spec))]
     size = listing(f"{spell_roughly(name, node.allocatable.get(name, 0))} {name}" for name in shown)
+    devices = f", with devices like those of {node.name}" * bool(pod.spec.resource_claims)
     pool = pool_of(node) if model.labels.items() <= node.labels.items() else ""
     zone = _zone(model, snapshot) or None
     labels = listing(
@@ -244,4 +245,5 @@ def _describe(model: NodeModel, snapshot: Snapshot, pod: Pod) -> str:
         for key, value in model.labels.items()
         if value != zone and not (pool and key == pool_label(node))
     )
-    return f"of {size}{pool and f' to pool {pool}'}{labels and f', labelled {labels}'}"
+    where = f"{pool and f' to pool {pool}'}{labels and f', labelled {labels}'}"
+    return f"of {size}{where}{devices}"

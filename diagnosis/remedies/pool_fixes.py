@@ -10,6 +10,7 @@ from diagnosis.causes.autoscalers.pool_wording import describe
 from diagnosis.causes.situation import Situation
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.karpenter import CAPACITY_TYPE, NodePool
+from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import Amounts, is_bytes, spell
 from diagnosis.model.requests import requests_of
@@ -79,6 +80,11 @@ def tolerations(start: Plan, verdict: PoolVerdict) -> Iterator[Plan]:
     yield plan
 
 
+def _qualified(pool: NodePool) -> Ref:
+    """Other add-ons have a NodePool too."""
+    return pool.ref._replace(kind="nodepool.karpenter.sh")
+
+
 def _widen(pool: NodePool, refusal: LabelNotOffered) -> Draft | None:
     rules, key = pool.spec.template.spec.requirements, refusal.wanted.key
     if refusal.offered[0] not in rules:
@@ -89,7 +95,7 @@ def _widen(pool: NodePool, refusal: LabelNotOffered) -> Draft | None:
     return Draft(
         [f"Allow {key}={value} in NodePool {pool.name}"],
         [RemedyKind.EDIT_NODE_POOL],
-        [json_patch(str(pool.ref), ops)._replace(namespace="")],
+        [json_patch(str(_qualified(pool)), ops)._replace(namespace="")],
         [_RISKS.get(key, "Every pod of the pool may then get such a machine, at its price.")],
         [],
     )
@@ -130,7 +136,7 @@ def _raise(situation: Situation, pod: Pod, pool: NodePool) -> Draft:
         f"That is room for about {count(nodes, 'more node')}, for {count(waiting, 'waiting pod')}."
         " Someone set this limit to cap the cost: tell its owner."
     )
-    command = merge_patch(pool.ref, {"spec": {"limits": raised}})
+    command = merge_patch(_qualified(pool), {"spec": {"limits": raised}})
     title = f"In NodePool {pool.name}, raise {steps}"
     return Draft([title], [RemedyKind.EDIT_NODE_POOL], [command], [risk], [])
 

@@ -128,7 +128,7 @@ def test_a_limit_is_raised_by_whole_nodes():
     best = report.remedies[0]
     assert report.culprit == Ref("NodePool", "", "general")
     assert best.commands == [
-        "kubectl patch nodepool/general --type=merge -p"
+        "kubectl patch nodepool.karpenter.sh/general --type=merge -p"
         """ '{"spec":{"limits":{"cpu":"12","memory":"45Gi"}}}'"""
     ]
     assert (best.kinds, best.verified) == (["edit-node-pool"], False)

@@ -6,6 +6,7 @@ from tests.engine.add_ons import (
     conditions,
     kueue_workload,
     local_queue,
+    node_pool,
     pod_group,
     volcano_queue,
 )
@@ -222,3 +223,9 @@ def test_a_scheduler_that_answers_is_not_replaced():
     report = explain("Deployment/web", NODES, web)
     assert [each.code for each in report.causes] == ["node-selector", "scheduler-refusal"]
     assert not any("schedulerName" in command for r in report.remedies for command in r.commands)
+
+
+def test_a_gang_may_get_its_nodes_from_karpenter():
+    report = explain("Pod/p0", NODES, members(4), pod_group(4), node_pool("general"))
+    assert (report.code, report.outlook.clears) == ("gang", None)
+    assert "Karpenter" in report.summary

@@ -242,9 +242,19 @@ class _Reading:
             advice = "The limit is in its flags, or in your provider's settings for the cluster."
             return Scaling(why=why, clears=False, step=self._step(advice))
         said = bool(_AT_MAXIMUM.search(self._refusal))
+        if said and self._models and not self._all:
+            why = "Cluster Autoscaler adds no node: it says “max node group size reached”."
+            pools = sorted({pool_of(node) for node in self._models} - {""})
+            full = listing(pools, 2, "or")
+            return Scaling(
+                why=why,
+                clears=False,
+                step=self._step(),
+                full_group=full,
+                makes_its_nodes=bool(full),
+            )
         groups = self._stated([each for each in self._all if each.is_full], by_event=said)
-        adding = self._events and self._events[0].reason == "TriggeredScaleUp" and not self._all
-        if not groups or adding or (self._growing_groups() and not said):
+        if not groups or (self._growing_groups() and not said):
             return None
         names, most = [each.short_name for each in groups], groups[0].health.max_size or 0
         size = f"is at its maximum of {count(most, 'node')}"

@@ -31,7 +31,7 @@ from diagnosis.scheduling.node_pools import (
     pool_verdicts,
     suits,
 )
-from diagnosis.wording import count, joined, listing
+from diagnosis.wording import joined, listing
 
 # It answers a batch of pods within ten seconds.
 _ANSWERS_WITHIN = timedelta(minutes=1)
@@ -110,8 +110,8 @@ def _refused_by_all(verdicts: NodeVerdicts, pools: list[PoolVerdict]) -> Scaling
         why = f"Karpenter adds no node: NodePool {name} {reasons}."
         found = withheld(nearest.pool.ref, why, describe_pool(name), clears=False)
         return replace(found, refusing=nearest)
-    which = f"of {count(len(pools), 'NodePool')}, the nearest is {name}, which"
-    why = f"Karpenter adds no node: {which if others else f'NodePool {name}'} {reasons}."
+    which = f"no NodePool accepts this pod. The nearest, {name}," if others else f"NodePool {name}"
+    why = f"Karpenter adds no node: {which} {reasons}."
     return Scaling(why=why, clears=False, step=describe_pool(name), refusing=nearest)
 
 

@@ -77,6 +77,8 @@ class NodesWithheld(Culprit, frozen=True):
 
     def explain(self, symptom: Cause) -> Explanation:
         words = symptom.explain()
+        if self.ref.kind == "Node":
+            return Explanation(self.why, [words.lead, *words.details], self.step)
         return Explanation(joined(self.why, words.lead), words.details, self.step)
 
 

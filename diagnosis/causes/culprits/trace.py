@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from diagnosis.causes import claims, held, images, labels, nodes, peers, resources, volumes
+from diagnosis.causes.autoscalers.scaling import NodesWithheld
 from diagnosis.causes.cause import Cause, Culprit, OwnFault
 from diagnosis.causes.culprits import agents, neighbours, own, storage
 from diagnosis.causes.culprits.capacity import (
@@ -36,6 +37,7 @@ from diagnosis.scheduling import blockers as facts
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.node_roles import is_device
 from diagnosis.scheduling.taints import AddOnTaint, add_on_taint
+from diagnosis.wording import joined
 from diagnosis.workloads.owners import holder_of
 
 _ROOM = (Code.INSUFFICIENT_RESOURCE, Code.TOO_MANY_PODS, Code.VOLUME_LIMIT)
@@ -47,13 +49,25 @@ _JOINING = Outlook(None, "That node is new, so this may clear by itself in a few
 
 def traced(situation: Situation, assessment: Assessment) -> Assessment:
     """Return it with its culprit, and with the culprit's cause first."""
+    found = _with_culprit(situation, assessment)
+    scaling, outlook = found.scaling, found.outlook
+    told = isinstance(found.culprit, NodesWithheld) or (
+        isinstance(found.culprit, OwnFault) and found.refusal_of_nodes
+    )
+    if scaling and outlook and not told:
+        return replace(found, outlook=Outlook(outlook.clears, joined(scaling.why, outlook.message)))
+    return found
+
+
+def _with_culprit(situation: Situation, assessment: Assessment) -> Assessment:
     itself = OwnFault(own.own_ref(situation))
     if not assessment.causes:
         wrong = assessment.failed or (assessment.stuck and not assessment.settling)
         return replace(assessment, culprit=itself if wrong else None)
-    if isinstance(queued := assessment.causes[0], Queued):
-        return replace(assessment, culprit=InQueue(queued.blame) if queued.blame else itself)
     scaling = assessment.scaling
+    if isinstance(queued := assessment.causes[0], Queued):
+        blamed = InQueue(queued.blame) if queued.blame else itself
+        return replace(assessment, culprit=(scaling and scaling.culprit) or blamed)
     if scaling and scaling.leading:
         return replace(assessment, culprit=scaling.culprit or _new_nodes(assessment))
     if own.outgrows_every_node(assessment) and not (scaling and scaling.makes_its_nodes):

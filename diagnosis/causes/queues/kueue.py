@@ -74,12 +74,13 @@ class _Chain:
         self, standing: Standing, why: str, advice: str, blame: Ref | None = None
     ) -> Queued:
         """The next step looks at what is to blame, or else at the job's own Workload."""
+        words: tuple[str, ...]
         if blame and (standing is Standing.WAITS or self._snapshot.lookup(blame)):
             words = ("describe", f"{blame.kind.lower()}s.{_GROUP}", blame.name)
             title = f"Look at {blame.kind} {blame.name}"
         elif blame:
             words, title = (
-                ("get", f"{blame.kind.lower()}s.{_GROUP}", "-owide"),
+                ("get", f"{blame.kind.lower()}s.{_GROUP}", "-o", "wide"),
                 "See which queues exist",
             )
         else:
@@ -135,7 +136,9 @@ class _Chain:
         why = joined(
             f"It asks Kueue for LocalQueue {self._name}, which does not exist in namespace"
             f" {self._namespace}.",
-            f"Did you mean {meant}?" if meant else f"It has {listing(others)}." * bool(others),
+            f"Did you mean {meant}?"
+            if meant
+            else f"That namespace has only {listing(others)}." * bool(others),
         )
         advice = f"Correct the label {QUEUE_LABEL}, or ask the queues' owner to create this one."
         found = self._queued(Standing.BROKEN, why, advice, ref)

@@ -26,6 +26,8 @@ class Queued(Cause, frozen=True):
     # None where the job itself must change.
     blame: Ref | None = None
     blocked_by: Code = Code.QUEUE
+    # Whether more nodes would help.
+    lacks_room: bool = False
 
     @property
     def code(self) -> Code:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from diagnosis.causes.cause import NextStep, in_cluster, in_namespace
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.node_table import short_labels
@@ -101,6 +103,10 @@ def _over_capability(
     return next(iter(found), None)
 
 
+def would_fit(pod: Pod) -> bool:
+    return pod.refusal is not None and pod.refusal.reason == "Schedulable"
+
+
 def why_not_whole(verdicts: NodeVerdicts) -> Queued | None:
     """Say why its gang cannot be placed, which holds back even a pod that fits."""
     pod, snapshot = verdicts.pod, verdicts.snapshot
@@ -136,12 +142,14 @@ def why_not_whole(verdicts: NodeVerdicts) -> Queued | None:
             "Add nodes, or make the job smaller. Changing the scheduler would start only a part."
         )
         if others + ever < group.size:
-            return gang(
-                Standing.NEVER_FITS, joined(why, "Even empty nodes would be too few."), advice
+            short = gang(
+                Standing.NEVER_FITS, f"{why} These nodes are too few, even when empty.", advice
             )
-        return gang(Standing.BLOCKED, why, advice, Ref("Capacity", "", "cluster"))
-    refusals = (each.refusal for each in unplaced)
-    sibling = next((r.message for r in refusals if r and r.reason != "Schedulable"), "")
+        else:
+            short = gang(Standing.BLOCKED, why, advice, Ref("Capacity", "", "cluster"))
+        return replace(short, lacks_room=True)
+    refusals = (each.refusal for each in unplaced if not would_fit(each))
+    sibling = next((each.message for each in refusals if each), "")
     said = f"Volcano says {quoted(sibling)}." if sibling else _volcano_says(snapshot, group)
     return gang(Standing.BLOCKED, said, "") if said else None
 
