@@ -73,6 +73,8 @@ def _headline(report: Report, now: datetime) -> list[Styled]:
     health = report.health
     age = f" for {duration(now - health.since)}" if health.since and report.stuck else ""
     mark = ("✔ ", "bold green") if report.healthy else ("✖ ", "bold red")
+    if report.waits_its_turn or (report.stuck and report.outlook and report.outlook.clears):
+        mark = ("● ", "bold yellow")
     about_node = report.target.startswith("node/")
     name = (
         spelled(report.subject) if about_node else f"{report.namespace}/{report.target}",

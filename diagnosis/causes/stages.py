@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Literal
 
 from diagnosis.causes import held
-from diagnosis.causes.autoscalers import fargate, scaling_for
+from diagnosis.causes.autoscalers import fargate, scaling_for, turned_down
 from diagnosis.causes.autoscalers.scaling import Scaling
 from diagnosis.causes.cause import Cause, Culprit
 from diagnosis.causes.claims import awaited_volume
@@ -100,8 +100,10 @@ def assess(situation: Situation, target: Object) -> Assessment:
         return _assess_pod(situation, target)
     state = situation if target is situation.subject else WorkloadState(situation.snapshot, target)
     starting = None
-    # Volcano marks the members of a gang that would fit. The others know more.
-    pending = sorted((pod for pod in state.pods if pod.pending), key=volcano.would_fit)
+    pending = [pod for pod in state.pods if pod.pending]
+    # Where some will get a node, the others know more.
+    refused = turned_down(situation) if len(pending) > 1 else set()
+    pending.sort(key=lambda pod: (volcano.would_fit(pod), pod.name not in refused))
     for pod in pending[:_MOST_EXAMINED]:
         assessment = _assess_pod(situation, pod)
         if not assessment.settling:
@@ -226,7 +228,9 @@ def _assess_unplaced(situation: Situation, verdicts: NodeVerdicts) -> Assessment
     blocking = [] if no_matter else ranked_causes(situation, verdicts)
     if on_fargate and not refusal and situation.age(pod.waiting_since) < fargate.START:
         return Assessment("held", remark="Fargate is making its node.", outlook=_JUST_STARTED)
-    if holding := _holding(situation, verdicts, tried=bool(pod.refusal or refusal)):
+    if holding := _holding(
+        situation, verdicts, tried=bool(pod.refusal or refusal or pod.status.nominated_node_name)
+    ):
         rest = [cause for cause in blocking if cause.code not in {each.code for each in holding}]
         return Assessment("held", causes=holding + rest, outlook=outlook_of_hold(holding[0]))
     doubts: list[Doubt] = [CustomScheduler(scheduler)] if scheduler != DEFAULT_SCHEDULER else []
@@ -264,6 +268,10 @@ def _assess_fitting(
     if not refusal and situation.age(pod.metadata.creation_timestamp) < held.SCHEDULER_GRACE:
         remark = f"{fits(verdicts.fitting)}, and it is only seconds old."
         return Assessment("held", remark=remark, outlook=_JUST_STARTED, doubts=doubts)
+    if not refusal and (chosen := pod.status.nominated_node_name):
+        remark = f"Its scheduler has chosen node {chosen}, and has not yet bound it there."
+        outlook = Outlook(None, "It waits for a volume, a device or the other pods of its group.")
+        return Assessment("schedulable", remark=remark, outlook=outlook, doubts=doubts)
     if not refusal:
         return Assessment("held", causes=[held.no_scheduler(pod, snapshot)], doubts=doubts)
     unexplained = UnexplainedRefusal(tuple(verdicts.fitting), refusal)

@@ -73,6 +73,7 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
     )
     history = joined(*(fact.message for fact in rollout if fact and own))
     words, runs = culprit.explain(first), stuck_runs(situation) if assessment.stuck else None
+    node_comes = assessment.scaling and assessment.scaling.on_time
     summary = joined(
         _NOT_SCHEDULING.get(assessment.stage, "") * plain,
         _crashes(situation) if assessment.stuck else "",
@@ -83,7 +84,7 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
         else "",
         words.lead,
         _next_obstacle(verdicts, first.code)
-        if verdicts and not assessment.refusal_of_nodes
+        if verdicts and not (assessment.refusal_of_nodes or node_comes)
         else "",
         runs.message if runs else "",
         "The Deployment is paused." if situation.workload.spec.paused else "",

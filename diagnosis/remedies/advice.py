@@ -25,7 +25,7 @@ from diagnosis.remedies.capacity import as_maximum, more_nodes
 from diagnosis.remedies.culprit_fixes import plans_for_culprit
 from diagnosis.remedies.placement_fixes import select_platform
 from diagnosis.remedies.plan import Cost, Plan
-from diagnosis.remedies.pool_fixes import LaunchNotSimulated, pool_edit, tolerations
+from diagnosis.remedies.pool_fixes import LaunchNotSimulated, corrections, pool_edit, tolerations
 from diagnosis.remedies.proof import Proof, StartNotSimulated
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rendering import inspection, rendered
@@ -119,7 +119,17 @@ class _Adviser:
         if not (repeated or self._situation.options.policy.forbids(remedy.footprint)):
             self._found.append((rank, cost, remedy))
 
+    def _is_needless(self, plan: Plan) -> bool:
+        """Nobody gives something up to squeeze onto full nodes, where more come on demand."""
+        scaling = self._assessment.scaling
+        if not (scaling and scaling.makes_its_nodes and plan.tradeoff):
+            return False
+        deep_cut = any(each.cost is Cost.DEEP_CUT for each in plan.proposals)
+        return scaling.on_time or (deep_cut and bool(scaling.culprit or scaling.clears is None))
+
     def _add(self, plan: Plan, remedy: Remedy) -> None:
+        if self._is_needless(plan):
+            return
         rank = _Rank.FIXES_CULPRIT if plan.fixes_culprit else _Rank.FIXES_SYMPTOM
         rank = _Rank.WITH_DOWNTIME if plan.worst >= Cost.DOWNTIME else rank
         self._keep(_Rank.TRADEOFF if plan.tradeoff else rank, remedy, plan.cost)
@@ -156,15 +166,16 @@ class _Adviser:
             self._notes += [_STOPPED_EARLY] * (not fixed)
 
     def _consider_the_pool(self, budget: Budget) -> None:
-        scaling, pod = self._assessment.scaling, self._assessment.pod
-        if not (scaling and scaling.refusing and pod):
+        scaling, verdicts, start = self._assessment.scaling, self._assessment.verdicts, self._start
+        if not (scaling and verdicts and (pool := scaling.refusing)):
             return
-        for plan in map(with_stale_pods_deleted, tolerations(self._start, scaling.refusing)):
+        plans = (*tolerations(start, pool), *corrections(start, verdicts, pool))
+        for plan in map(with_stale_pods_deleted, plans):
             if plan.is_allowed:
                 unproved = self._proof.try_out(plan, budget)
                 self._add(plan, rendered(plan, [LaunchNotSimulated()] if unproved else []))
-        if remedy := pool_edit(self._situation, pod, scaling.refusing):
-            self._keep(self._rank_of_room(), remedy)
+        if remedy := pool_edit(start, verdicts.pod, pool, scaling.coming):
+            self._keep(_Rank.TRADEOFF if remedy.tradeoff else self._rank_of_room(), remedy)
 
     def _rank_of_room(self) -> _Rank:
         if isinstance(self._culprit, NodesWithheld):
@@ -203,7 +214,9 @@ class _Adviser:
             return  # Nobody adds these nodes by hand.
         found = more_nodes(self._situation, verdicts, self._culprit, Budget(self._work))
         if isinstance(found, Remedy):
-            self._keep(self._rank_of_room(), as_maximum(found, full_group) if full_group else found)
+            if scaling and full_group:
+                found = as_maximum(found, full_group, scaling.coming.nodes)
+            self._keep(self._rank_of_room(), found)
         elif found:
             self._notes.append(found)
 
@@ -220,7 +233,11 @@ class _Adviser:
         self._keep(rank, inspection(step, situation))
         if scaling and scaling.step:
             self._keep(_Rank.INSPECT, inspection(scaling.step, situation))
-        if pod and outlook and outlook.clears:
+        if (
+            pod
+            and outlook
+            and (outlook.clears or (scaling and scaling.on_time and isinstance(culprit, Capacity)))
+        ):
             watch = in_namespace("get", "pod", pod.name, "--watch")
             advice = "Use the other fixes only if it does not clear."
             self._keep(

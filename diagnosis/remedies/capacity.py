@@ -83,9 +83,9 @@ def more_nodes(
     return _remedy(f"Add {_describe_all(added, snapshot, pod)}", risk, added)
 
 
-def as_maximum(new_nodes: Remedy, group: str) -> Remedy:
+def as_maximum(new_nodes: Remedy, group: str, starting: int) -> Remedy:
     """An autoscaler adds the nodes, once its group may have them."""
-    by = f" by at least {len(new_nodes.edits)}" if new_nodes.edits else ""
+    by = f" by at least {max(len(new_nodes.edits) - starting, 1)}" if new_nodes.edits else ""
     kinds = [RemedyKind.EDIT_NODE_POOL, *new_nodes.kinds]
     return replace(
         new_nodes,

@@ -22,8 +22,6 @@ from diagnosis.simulation.edits import AddToleration, EditPlacement
 from diagnosis.simulation.json_patch import POD_SPEC, Op, Path, remove_item
 from diagnosis.wording import count, listing, lookalike
 
-_TYPO_RISK = "Low, if this is what you intended."
-
 
 def _placement(
     plan: Plan, topic: str, cost: Cost, title: str, risk: str, ops: list[Op], *keys: str
@@ -72,7 +70,7 @@ def fix_selector(plan: Plan, key: str, node: NodeState) -> Iterator[Proposal]:
         ops = [Op("remove", (*path, key))] if fixed.key != key else []
         ops.append(Op("add", (*path, fixed.key), fixed.values[0]))
         title = f"Correct the nodeSelector {key}={wanted} to {fixed}"
-        yield _placement(plan, key, Cost.TYPO, title, _TYPO_RISK, ops, key, fixed.key)
+        yield _placement(plan, key, Cost.TYPO, title, "", ops, key, fixed.key)
     elif not fixed:
         rules = [Requirement(key, "In", (wanted,))]
         if key in node.labels and key != HOSTNAME and not plan.of(EditPlacement, key):
@@ -144,7 +142,7 @@ def fix_node_affinity(
             for (i, _), f in zip(missed, fixes, strict=True)
         ]
         title = f"Correct the node affinity {what} to {listing(map(str, fixes))}"
-        yield _placement(plan, topic, Cost.TYPO, title, _TYPO_RISK, ops, *keys)
+        yield _placement(plan, topic, Cost.TYPO, title, "", ops, *keys)
     elif not any(fixes):
         ops = [
             op for i, each in reversed(missed) for op in remove_item((*path, i), "key", each.key)
@@ -175,7 +173,7 @@ def fix_pod_term(
     if len(found) == 1 and plan.situation.may_name(namespace := found.pop()):
         op = Op("add", (*path, "namespaces", "-"), namespace)
         title = f"Make the pod affinity look in namespace {namespace}"
-        yield _placement(plan, f"{topic} namespace", Cost.TYPO, title, _TYPO_RISK, [op])
+        yield _placement(plan, f"{topic} namespace", Cost.TYPO, title, "", [op])
     preference = {"weight": 100, "podAffinityTerm": to_builtins(term)}
     ops = [Op("add", (*root, PREFERRED, "-"), preference)]
     ops += remove_item(path, "topologyKey", term.topology_key)
@@ -206,7 +204,7 @@ def _correct_topology_key(plan: Plan, path: Path, topic: str, wrong: str, right:
         f"{topic} key",
         Cost.TYPO,
         f"Correct the topologyKey {wrong} to {right}",
-        _TYPO_RISK,
+        "",
         [op],
         right,
     )
@@ -280,11 +278,7 @@ def fix_spread(
 def use_default_scheduler(plan: Plan) -> Proposal:
     name = plan.pod_spec.scheduler_name
     typo = lookalike(name, [DEFAULT_SCHEDULER])
-    risk = (
-        _TYPO_RISK
-        if typo
-        else f"You lose the features of {name}, such as gang scheduling or queues."
-    )
+    risk = "" if typo else f"You lose the features of {name}, such as gang scheduling or queues."
     op = Op("add", (*POD_SPEC, "schedulerName"), DEFAULT_SCHEDULER)
     title = f"Change schedulerName from {name} to {DEFAULT_SCHEDULER}"
     return _placement(plan, "schedulerName", Cost.TYPO if typo else Cost.RELAX, title, risk, [op])

@@ -60,6 +60,7 @@ class Proposal(NamedTuple):
     topic: str
     cost: Cost
     title: str
+    # Empty where it has none of its own.
     risk: str
     # Whether it sends the pod to nodes that it was not meant for.
     to_other_nodes: bool = False
@@ -106,7 +107,10 @@ class Plan:
 
     @property
     def tradeoff(self) -> bool:
-        return any(each.tradeoff or each.to_other_nodes for each in self.proposals)
+        breaks_a_budget = any(each.violated for each in self.preemptions)
+        return breaks_a_budget or any(
+            each.tradeoff or each.to_other_nodes for each in self.proposals
+        )
 
     @property
     def fixes_culprit(self) -> bool:

@@ -4,21 +4,26 @@ None is verified: objects cannot show that a machine will launch.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from math import ceil
 
 from diagnosis.causes.autoscalers.pool_wording import describe
+from diagnosis.causes.autoscalers.scaling import Coming, unplaced
+from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.situation import Situation
 from diagnosis.model.doubts import Doubt
-from diagnosis.model.karpenter import CAPACITY_TYPE, NodePool
+from diagnosis.model.karpenter import CAPACITY_TYPE, POOL_LABEL, NodePool
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import Amounts, is_bytes, spell
 from diagnosis.model.requests import requests_of
 from diagnosis.model.selectors import ZONE
 from diagnosis.remedies.commands import json_patch, merge_patch
+from diagnosis.remedies.placement_fixes import fix_node_affinity, fix_selector
 from diagnosis.remedies.plan import Cost, Plan, Proposal
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rendering import Draft
+from diagnosis.scheduling.blockers import AffinityMiss, SelectorMiss
 from diagnosis.scheduling.node_pools import AtLimit, LabelNotOffered, PoolVerdict, Tainted, usage
 from diagnosis.scheduling.room import is_one_per_node
 from diagnosis.scheduling.taints import CONTROL_PLANE, is_about_platform
@@ -48,18 +53,43 @@ class LaunchNotSimulated(Doubt, frozen=True):
         return "the cluster cannot show whether a suitable machine will launch"
 
 
-def pool_edit(situation: Situation, pod: Pod, verdict: PoolVerdict) -> Remedy | None:
+def pool_edit(start: Plan, pod: Pod, verdict: PoolVerdict, coming: Coming) -> Remedy | None:
     """Return the patch that removes all of the pool's refusals, if there is one."""
+    situation = start.situation
     pool, draft = verdict.pool, Draft([], [], [], [], [LaunchNotSimulated()])
     limits = [each for each in verdict.refusals if isinstance(each, AtLimit)]
     labels = [r for r in verdict.refusals if isinstance(r, LabelNotOffered) and r.can_be_offered]
     widened = list(filter(None, (_widen(pool, each) for each in labels)))
     if pool.is_built_in or len(limits) + len(widened) < len(verdict.refusals):
         return None
-    for each in widened + ([_raise(situation, pod, pool)] if limits else []):
+    for each in widened + ([_raise(situation, pod, pool, coming)] if limits else []):
         draft.add(each)
+    if verdict.closed:
+        draft.risks.append(
+            f"The pod's own rules also need a zone other than {listing(verdict.closed)}."
+        )
     draft.risks.append(_IN_GIT)
-    return draft.finish(situation, Footprint(keys=[each.wanted.key for each in labels]))
+    # It changes the nodes of every pod in the pool, for the sake of one pod's selector.
+    tradeoff = any(
+        "spot" in each.wanted.values or (start.own_fault and not each.for_volume) for each in labels
+    )
+    footprint = Footprint(keys=[each.wanted.key for each in labels])
+    return draft.finish(situation, footprint, tradeoff=tradeoff)
+
+
+def corrections(start: Plan, verdicts: NodeVerdicts, verdict: PoolVerdict) -> Iterator[Plan]:
+    """Change the one label for which the pool refuses the pod, though its nodes are full."""
+    if [type(each) for each in verdict.refusals] != [LabelNotOffered]:
+        return
+    nodes = (verdicts.snapshot.nodes[each.name] for each in verdicts.ranks)
+    node = next((n for n in nodes if n.labels.get(POOL_LABEL) == verdict.pool.name), None)
+    if not node:
+        return
+    match [b for b in verdicts.blockers[node.name] if isinstance(b, SelectorMiss | AffinityMiss)]:
+        case [SelectorMiss(key)]:
+            yield from map(start.plus, islice(fix_selector(start, key, node), 1))
+        case [AffinityMiss() as miss]:
+            yield from map(start.plus, fix_node_affinity(start, verdicts.pod, miss, node))
 
 
 def tolerations(start: Plan, verdict: PoolVerdict) -> Iterator[Plan]:
@@ -101,7 +131,7 @@ def _widen(pool: NodePool, refusal: LabelNotOffered) -> Draft | None:
     )
 
 
-def _raise(situation: Situation, pod: Pod, pool: NodePool) -> Draft:
+def _raise(situation: Situation, pod: Pod, pool: NodePool, coming: Coming) -> Draft:
     """A limit counts whole nodes, so room for just the pods would let none launch."""
     used, wanted = usage(pool, situation.snapshot), requests_of(pod.spec)
     node = _node_size(used, wanted)
@@ -110,7 +140,7 @@ def _raise(situation: Situation, pod: Pod, pool: NodePool) -> Draft:
         if any(wanted.values())
         else 1
     )
-    waiting = max(sum(each.pending and not each.spec.node_name for each in situation.pods), 1)
+    waiting = max(unplaced(situation) - coming.pods, 1)
     nodes = ceil(waiting / (1 if is_one_per_node(pod) else fits))
     needed = {
         name: _round_up(name, used.get(name, 0) + nodes * node.get(name, 0))

@@ -29,6 +29,8 @@ from diagnosis.workloads.changes import Field, changes
 from diagnosis.workloads.managers import Manager
 from diagnosis.workloads.state import WorkloadState
 
+_LOW_RISK = "Low, if this is what you intended."
+
 
 class EditRefused(Doubt, frozen=True):
     kind: str
@@ -96,6 +98,8 @@ def rendered(plan: Plan, doubts: list[Doubt]) -> Remedy:
     draft = _as_simulated(plan, groups[: len(groups) - len(own)])
     draft.add(_for_the_workload(plan, own))
     draft.risks.insert(0, eviction_warning(plan))
+    if evicted := sum(len(each.victims) for each in plan.preemptions):
+        draft.titles[-1] += f" (evicts {count(evicted, 'pod')})"
     draft.doubts += doubts
     edits = tuple(edit for group in groups for edit in group)
     return draft.finish(plan.situation, Footprint.of(edits), tradeoff=plan.tradeoff, edits=edits)
@@ -108,7 +112,7 @@ def _as_simulated(plan: Plan, groups: Sequence[list[Edit]]) -> Draft:
         [each.title for each in proposals],
         [edit.kind for edit in edits],
         [command for group in groups for command in commands_for(group, plan.edited)],
-        [each.risk for each in proposals],
+        [each.risk or ("" if plan.preemptions else _LOW_RISK) for each in proposals],
         [],
     )
 

@@ -5,7 +5,7 @@ The instance types are not in the API, so a pool without refusals may still laun
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 from msgspec import Struct
@@ -18,7 +18,9 @@ from diagnosis.model.requests import requests_of
 from diagnosis.model.selectors import HOSTNAME, ZONE, Requirement, Taint, int64
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.volumes import volume_requirements
+from diagnosis.scheduling.blockers import Blocker, PeerMissing, RepelledBy, Repels, SpreadSkew
 from diagnosis.scheduling.node_roles import devices_of
+from diagnosis.scheduling.room import is_one_per_node
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 _OLD_SPELLINGS = {
@@ -36,9 +38,12 @@ _WELL_KNOWN = re.compile(
     r"|eks\.amazonaws\.com/(instance-|compute-type|capacity-reservation)"
     r"|kubernetes\.azure\.com/(mode|priority|scalesetpriority|os-sku|cluster|sku-|fips_enabled)"
 )
+_CAPACITY_TYPES = ("on-demand", "spot", "reserved")
 _ABOUT_INSTANCES = re.compile(r"[^/]+/(instance|sku)-")
 # A label that states a size, and its unit in thousandths.
 _SIZE_LABELS = {"cpu": 1000, "memory": 2**20 * 1000}
+# The kubelet's default, in thousandths.
+_MOST_PODS = 110_000
 _ACCELERATORS = ("nvidia.com/gpu", "amd.com/gpu", "aws.amazon.com/neuron")
 # By the end of a key, the values that name only instances without an accelerator.
 _PLAIN_INSTANCES = {
@@ -84,10 +89,24 @@ class LabelNotOffered(Refusal, frozen=True):
     @property
     def can_be_offered(self) -> bool:
         """Whether allowing it leaves the pool the same kind of pool."""
-        key = self.wanted.key
-        about_machines = key in (ZONE, CAPACITY_TYPE) or _ABOUT_INSTANCES.match(key)
-        only_lists = [each.operator for each in (self.wanted, *self.offered)] == ["In", "In"]
-        return bool(about_machines) and only_lists
+        if [each.operator for each in (self.wanted, *self.offered)] != ["In", "In"]:
+            return False
+        key, value = self.wanted.key, next(iter(self.wanted.values), "")
+        if key == ZONE:
+            # The zones of one region differ in their last character.
+            return self.for_volume or any(
+                value[:-1] == each[:-1] for each in self.offered[0].values
+            )
+        return (
+            value in _CAPACITY_TYPES if key == CAPACITY_TYPE else bool(_ABOUT_INSTANCES.match(key))
+        )
+
+
+class ZonesClosed(Refusal, frozen=True):
+    """The pod's rules about other pods keep it out of every zone that the pool has."""
+
+    DISTANCE = 4
+    offered: tuple[Requirement, ...]
 
 
 class TooSmall(Refusal, frozen=True):
@@ -112,29 +131,58 @@ class NamesNodes(Refusal, frozen=True):
 class PoolVerdict(NamedTuple):
     pool: NodePool
     refusals: list[Refusal]
-    # A limit that leaves less than one of its present nodes. A smaller node may still fit.
+    # A limit that leaves less than its next node is likely to be. A smaller one may still fit.
     near_limit: AtLimit | None
     # Whether the pod asks for this pool, by a label of the pool's or by a device.
     is_asked_for: bool
+    # The zones in which a new node would be of no use to the pod.
+    closed: tuple[str, ...]
 
     @property
     def distance(self) -> int:
         return sum(each.DISTANCE for each in self.refusals)
 
 
-def pool_verdicts(pod: Pod, snapshot: Snapshot) -> list[PoolVerdict]:
+def closed_zones(
+    pod: Pod, blockers: Mapping[str, Sequence[Blocker]], snapshot: Snapshot
+) -> tuple[str, ...]:
+    """`blockers` are by node. One that is about the node's zone holds for a new node too."""
+
+    def key_of(blocker: Blocker) -> str:
+        match blocker:
+            case SpreadSkew(key=key):
+                return key
+            case PeerMissing(term, has_key=True):
+                return pod.spec.affinity.pod_affinity.required[term].topology_key
+            case Repels(term):
+                return pod.spec.affinity.pod_anti_affinity.required[term].topology_key
+            case RepelledBy(term, holder) if isinstance(other := snapshot.lookup(holder), Pod):
+                return other.spec.affinity.pod_anti_affinity.required[term].topology_key
+        return ""
+
+    closed = (name for name, found in blockers.items() if ZONE in map(key_of, found))
+    return tuple(sorted({snapshot.nodes[name].labels[ZONE] for name in closed}))
+
+
+def pool_verdicts(pod: Pod, snapshot: Snapshot, closed: tuple[str, ...]) -> list[PoolVerdict]:
     """Judge every pool. The nearest comes first, and then the one that Karpenter tries first."""
     pools = sorted(snapshot.all(NodePool), key=lambda p: (p.spec.weight, p.name), reverse=True)
-    verdicts = [_verdict(pool, pod, snapshot) for pool in pools]
+    verdicts = [_verdict(pool, pod, snapshot, closed) for pool in pools]
     return sorted(verdicts, key=lambda v: (v.distance, len(v.refusals), not v.is_asked_for))
 
 
 def suits(claim: NodeClaim, pod: Pod, snapshot: Snapshot) -> bool:
     """Whether the node that it becomes could take the pod."""
-    room = {name: each.milli for name, each in claim.status.allocatable.items()}
-    small = room and any(n > room.get(name, 0) for name, n in requests_of(pod.spec).items())
+    small = claim.status.allocatable and not room_in(claim, pod)
     offers = _offers(claim.spec, claim.labels)
     return not (small or any(_mismatches(claim.spec, offers, pod, snapshot)))
+
+
+def room_in(claim: NodeClaim, pod: Pod) -> int:
+    """Return the most copies of the pod that its node could hold, DaemonSets aside."""
+    room = {name: each.milli for name, each in claim.status.allocatable.items()}
+    fits = [room.get(name, 0) // n for name, n in requests_of(pod.spec).items() if n]
+    return min([*fits, 1 if is_one_per_node(pod) else room.get("pods", _MOST_PODS) // 1000])
 
 
 def is_offered(wanted: Requirement, snapshot: Snapshot) -> bool:
@@ -155,9 +203,12 @@ def usage(pool: NodePool, snapshot: Snapshot) -> Amounts:
     return used
 
 
-def _verdict(pool: NodePool, pod: Pod, snapshot: Snapshot) -> PoolVerdict:
+def _verdict(pool: NodePool, pod: Pod, snapshot: Snapshot, closed: tuple[str, ...]) -> PoolVerdict:
     offers, wanted = _offers_of(pool), requests_of(pod.spec)
     refusals = [*_mismatches(pool.spec.template.spec, offers, pod, snapshot)]
+    zones = offers.get(ZONE, [])
+    if closed and not _common_values([Requirement(ZONE, "NotIn", closed), *zones]):
+        refusals.append(ZonesClosed(tuple(zones)))
     if pool.spec.replicas is not None:
         refusals.append(Static(pool.spec.replicas))
     conditions = pool.status.conditions
@@ -172,12 +223,15 @@ def _verdict(pool: NodePool, pod: Pod, snapshot: Snapshot) -> PoolVerdict:
         left = limit.limit - limit.used
         if left < _least_node(resource, wanted.get(resource, 0), offers):
             refusals.append(limit)
-        elif resource in _SIZE_LABELS and left * used["nodes"] < limit.used * 1000:
+        # The next size of machine is twice as large.
+        elif resource in _SIZE_LABELS and (
+            left * used["nodes"] < limit.used * 1000 or left < 2 * wanted.get(resource, 0)
+        ):
             near = near or limit
     needs = [each for term in _terms(pod) for each in term if each.operator in ("In", "Exists")]
     own_keys = {key for key in offers if key == POOL_LABEL or not _WELL_KNOWN.match(key)}
     asked = bool(devices_of(pod.spec)) or any(each.key in own_keys for each in needs)
-    return PoolVerdict(pool, refusals, near, asked)
+    return PoolVerdict(pool, refusals, near, asked, closed)
 
 
 def _least_node(resource: str, wanted: int, offers: dict[str, list[Requirement]]) -> int:

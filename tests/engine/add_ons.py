@@ -39,9 +39,9 @@ def pool_node(name, pool="general", minutes=600, **options):
     return built
 
 
-def node_claim(name, minutes, on="", **states):
+def node_claim(name, minutes, on="", room=None, **states):
     metadata = {"creationTimestamp": ago(minutes), "labels": {POOL: name.rpartition("-")[0]}}
-    status = {"conditions": conditions(**states), "nodeName": on}
+    status = {"conditions": conditions(**states), "nodeName": on, "allocatable": room or {}}
     return resource("karpenter.sh/v1", "NodeClaim", name, metadata=metadata, status=status)
 
 

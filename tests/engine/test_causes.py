@@ -137,7 +137,7 @@ OUTLOOKS = {
         [*FULL, event("p", "Nominated", "Pod should schedule on: x", 40, "karpenter")],
         {},
         None,
-        "taking too long",
+        "which is too long",
     ),
     "Karpenter has given up since": (
         [

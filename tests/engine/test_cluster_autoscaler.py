@@ -98,7 +98,7 @@ def test_machines_that_never_register():
 @pytest.mark.parametrize(("minutes", "clears"), [(3, True), (240, None)])
 def test_a_scale_up_is_believed_only_for_a_while(minutes, clears):
     status = autoscaler_status(node_group(GROUP, 2, 2, "InProgress"))
-    objects = [*created(minutes, *web()), said("TriggeredScaleUp", TRIGGERED)]
+    objects = [*created(minutes, *web(on=[None])), said("TriggeredScaleUp", TRIGGERED)]
     assert explain("Deployment/web", FULL, objects, status).outlook.clears is clears
 
 
@@ -136,3 +136,21 @@ def test_expendable_pods_get_no_node(priority, ignored):
 def test_a_status_that_cannot_be_read_changes_nothing(text):
     with_it = explain("Deployment/web", FULL, web(), autoscaler_status(text=text))
     assert with_it.summary == explain("Deployment/web", FULL, web()).summary
+
+
+def test_the_last_node_under_a_maximum_may_be_too_few():
+    status = autoscaler_status(node_group(GROUP, 2, 2, "InProgress"))
+    objects = [*web(on=[None] * 4), said("TriggeredScaleUp", TRIGGERED)]
+    report = explain("Deployment/web", FULL, objects, status)
+    assert "at most 1 of the 4 waiting pods" in report.summary
+    assert report.remedies[0].title.endswith("by at least 3")
+
+
+def test_a_refusal_outlives_a_higher_maximum():
+    objects = [
+        autoscaler_status(node_group(GROUP, 1, 9)),
+        not_triggered("1 max node group size reached"),
+    ]
+    report = explain("Deployment/web", FULL, web(), objects)
+    assert ("can still grow" in report.summary, report.outlook.clears) == (True, None)
+    assert "add-capacity" not in kinds(report)

@@ -29,6 +29,7 @@ from tests.lab.builders import node, resource, workload
 
 ZONE, GPU = "topology.kubernetes.io/zone", "nvidia.com/gpu"
 CATEGORY, CPUS = "karpenter.k8s.aws/instance-category", "karpenter.k8s.aws/instance-cpu"
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
 POD = "web-h1-0"
 FULL = [pool_node("a", cpu=4), *created(600, running("other", "a", requests={"cpu": 3}))]
 LAUNCHED = {"Launched": "True"}
@@ -356,3 +357,103 @@ def test_a_pod_that_no_fargate_profile_claimed():
 def test_fargate_gets_time_to_make_a_node(minutes, settling):
     pod = pending("p", spec={"schedulerName": "fargate-scheduler"}, status={})
     assert explain("Pod/p", created(minutes, pod)).settling is settling
+
+
+OVER_LIMITS = "all available instance types exceed limits for nodepool (NodePool=general)"
+
+
+@pytest.mark.parametrize("error", [OVER_LIMITS, "did not tolerate taint (taint=a:NoSchedule)"])
+def test_a_refusal_outlives_the_fix_to_its_pool(error):
+    raised = pool(limits={"cpu": 100}, used={"cpu": 4})
+    report = explain("Deployment/web", FULL, web(), raised, refused(error, 3))
+    assert ("may be out of date" in report.summary, report.outlook.clears) == (True, None)
+    assert "edit-node-pool" not in kinds(report)
+
+    claim = node_claim("general-x", 1, **LAUNCHED)
+    report = explain("Deployment/web", FULL, web(), raised, refused(error, 3), claim)
+    assert "is adding a node" in report.summary
+
+
+def test_a_launch_that_failed_before_the_pod_came_is_not_its_cause():
+    failed = event_about("NodeClaim", "general-x", "InsufficientCapacityError", "none", minutes=9)
+    report = explain("Deployment/web", FULL, created(0.2, *web()), pool(), failed)
+    assert "cannot launch" not in report.summary
+    assert (report.culprit.kind, report.remedies[0].title) == (
+        "Capacity",
+        "Wait, and watch the pod",
+    )
+    assert not any(each.tradeoff for each in report.remedies)
+
+
+@pytest.mark.parametrize(("pods", "clears"), [(3, True), (5, False)])
+def test_the_last_node_under_a_limit_may_be_too_small_for_a_spike(pods, clears):
+    claim = node_claim("general-x", 1, room={"cpu": "7900m"}, **LAUNCHED)
+    objects = [pool(limits={"cpu": 12}, used={"cpu": 12, "nodes": 2}), claim]
+    report = explain(
+        "Deployment/web", FULL, web(pods), objects, nominated(POD, "nodeclaim/general-x")
+    )
+    assert report.outlook.clears is clears
+    if not clears:
+        assert "at most 3 of the 5 waiting pods" in report.summary
+        assert "for 2 waiting pods" in remedy(report, "edit-node-pool").risk
+
+
+def test_a_refused_pod_is_examined_before_a_nominated_one():
+    no = event("web-h1-1", "FailedScheduling", OVER_LIMITS, 1, "karpenter")
+    objects = [pool(limits={"cpu": 8}, used={"cpu": 8}), node_claim("general-x", 2, **LAUNCHED)]
+    report = explain(
+        "Deployment/web", FULL, web(2), objects, no, nominated(POD, "nodeclaim/general-x")
+    )
+    assert (report.pod, report.outlook.clears) == ("web-h1-1", False)
+
+
+@pytest.mark.parametrize(("zones", "patched"), [(["x"], False), (["x", "y"], True)])
+def test_a_limit_is_not_blamed_where_the_pod_may_use_none_of_the_zones(zones, patched):
+    apart = {"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "web"}}}
+    spec = {"affinity": {"podAntiAffinity": {REQUIRED: [apart]}}}
+    limited = pool(rule(ZONE, "In", *zones), limits={"cpu": 8}, used={"cpu": 8})
+    nodes = pool_node("a", cpu=8, labels={ZONE: "x"})
+    report = explain("Deployment/web", nodes, web(on=["a", None], spec=spec), limited)
+    assert ("edit-node-pool" in kinds(report)) is patched
+    assert (report.culprit.kind == "NodePool") is patched
+
+
+@pytest.mark.parametrize(
+    ("key", "offered", "wanted", "widened"),
+    [
+        (ZONE, "eu-west-1a", "eu-west-1b", True),
+        (ZONE, "eu-west-1a", "us-east-1a", False),
+        (CAPACITY_TYPE, "on-demand", "spot", True),
+        (CAPACITY_TYPE, "on-demand", "ondemand", False),
+    ],
+)
+def test_a_pool_is_not_opened_to_a_wrong_value(key, offered, wanted, widened):
+    nodes = [pool_node("a", cpu=4, labels={key: offered}), FULL[1]]
+    made = pool(rule(key, "In", offered))
+    report = explain("Deployment/web", nodes, web(spec={"nodeSelector": {key: wanted}}), made)
+    patches = [each for each in report.remedies if "edit-node-pool" in each.kinds]
+    assert [each.tradeoff for each in patches] == [True] * widened
+    own = next(each for each in report.remedies if "nodeSelector" in each.title)
+    assert (offered in own.title, own.verified, len(own.kinds)) == (True, False, 1)
+
+
+def test_the_limit_of_a_fallback_pool_is_named():
+    failed = event_about("NodeClaim", "general-x", "InsufficientCapacityError", "no spot")
+    fallback = node_pool("on-demand", limits={"cpu": 4}, used={"cpu": 4})
+    report = explain("Deployment/web", FULL, web(), pool(), fallback, failed)
+    assert "NodePool on-demand could serve it" in report.summary
+    assert "on-demand" in remedy(report, "edit-node-pool").title
+
+
+def test_an_unready_node_class_is_the_thing_to_look_at():
+    state = {"Ready": "False", "NodeClassReady": ("False", "NodeClassNotFound")}
+    node_class = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "main"}
+    report = explain("Deployment/web", FULL, web(), pool(state=state, nodeClassRef=node_class))
+    assert report.remedies[0].commands == ["kubectl describe ec2nodeclass.karpenter.k8s.aws main"]
+
+
+def test_a_gpu_node_gets_longer_to_start():
+    objects = [node_claim("general-x", 9, "new", **JOINED), pool_node("new", minutes=8)]
+    said = nominated(POD, "nodeclaim/general-x")
+    report = explain("Deployment/web", FULL, web(requests={GPU: 1}), pool(), objects, said)
+    assert report.outlook.clears is True

@@ -5,6 +5,7 @@ from diagnosis.causes.autoscalers.scaling import Scaling
 from diagnosis.causes.cause import Cause
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.situation import Situation
+from diagnosis.model.event import Event
 from diagnosis.model.selectors import HOSTNAME
 from diagnosis.model.volumes import volume_requirements
 from diagnosis.scheduling.codes import Code
@@ -28,3 +29,18 @@ def scaling_for(situation: Situation, verdicts: NodeVerdicts, cause: Cause) -> S
         key=lambda each: (each.clears is True, each.makes_its_nodes, each.culprit is not None),
         default=None,
     )
+
+
+def turned_down(situation: Situation) -> set[str]:
+    """Name the pods of this namespace to which an autoscaler's latest answer was no."""
+    answers = [
+        each
+        for each in situation.snapshot.all(Event, situation.namespace)
+        if each.is_karpenters or each.reason.endswith("ScaleUp")
+    ]
+    latest = {
+        about.name: each.reason
+        for each in sorted(answers, key=lambda each: -situation.age(each.last_seen))
+        if (about := each.involved_object or each.regarding)
+    }
+    return {pod for pod, said in latest.items() if said not in ("Nominated", "TriggeredScaleUp")}

@@ -8,12 +8,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from diagnosis.causes.autoscalers.scaling import (
+    Coming,
     Scaling,
     first_refused,
+    for_the_rest,
     in_words,
     is_current,
     is_lasting,
     on_its_way,
+    unplaced,
     withheld,
 )
 from diagnosis.causes.cause import NextStep, in_namespace
@@ -27,7 +30,7 @@ from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.node_roles import devices_of, pool_of
-from diagnosis.scheduling.room import room_by_size
+from diagnosis.scheduling.room import room_by_size, room_for
 from diagnosis.wording import agree, count, joined, listing
 
 _ON_PODS = ("TriggeredScaleUp", "NotTriggerScaleUp", "FailedScaleUp")
@@ -126,14 +129,15 @@ class _Reading:
         return (
             self._halted()
             or self._failing()
+            or self._too_few()
             or self._at_maximum()
+            or self._no_longer_full()
             or self._growing()
             or self._at_zero()
             or self._refused()
         )
 
     def _own_groups(self) -> list[NodeGroup]:
-        """A cloud names a group after its pool: eks-POOL-ID, gke-CLUSTER-POOL-ID-grp."""
         spec = self._verdicts.pod.spec
         pools = {pool_of(node) for node in self._models} - {""}
         if not self._verdicts.intended:
@@ -141,8 +145,7 @@ class _Reading:
         named = [
             group
             for group in self._all
-            if group.short_name in self._triggered
-            or any(f"-{pool}-" in f"-{group.short_name}-" for pool in pools)
+            if group.short_name in self._triggered or any(_is_of(group, pool) for pool in pools)
         ]
         return named or ([*self._all] if self._models and len(self._all) == 1 else [])
 
@@ -256,6 +259,34 @@ class _Reading:
         groups = self._stated([each for each in self._all if each.is_full], by_event=said)
         if not groups or (self._growing_groups() and not said):
             return None
+        return self._full(groups)
+
+    def _too_few(self) -> Scaling | None:
+        if not (self._growing_groups() and all(each.is_full for each in self._own)):
+            return None
+        present = [n for n in self._models if any(_is_of(g, pool_of(n)) for g in self._own)]
+        nodes = sum(each.health.cloud_provider_target for each in self._own) - len(present)
+        each = max(
+            (room_for(self._verdicts.pod, NodeState(n.node, {})) for n in present), default=0
+        )
+        if not 0 < nodes * each < unplaced(self._situation):
+            return None
+        return for_the_rest(self._situation, self._full(self._own), Coming(nodes, nodes * each))
+
+    def _no_longer_full(self) -> Scaling | None:
+        """The event outlives a higher maximum by up to five minutes."""
+        if not (_AT_MAXIMUM.search(self._refusal) and self._own and self._models):
+            return None
+        names, growing = [each.short_name for each in self._own], bool(self._growing_groups())
+        why = joined(
+            f"At {self._situation.time(self._events[0].last_seen)}, Cluster Autoscaler said “max"
+            " node group size reached”. That may be out of date, or about another group:"
+            f" {_named(names)} can still grow.",
+            "It is adding a node there." * growing,
+        )
+        return Scaling(why=why, clears=None, on_time=growing, step=self._step())
+
+    def _full(self, groups: Sequence[NodeGroup]) -> Scaling:
         names, most = [each.short_name for each in groups], groups[0].health.max_size or 0
         size = f"is at its maximum of {count(most, 'node')}"
         why = (
@@ -333,6 +364,11 @@ class _Reading:
         says = "says" if current else f"said at {self._situation.time(latest.last_seen)}"
         why = f"Cluster Autoscaler adds no node. It {says} {in_words(latest.message)}."
         return Scaling(why=why, clears=False if current else None, makes_its_nodes=False)
+
+
+def _is_of(group: NodeGroup, pool: str) -> bool:
+    """A cloud names a group after its pool: eks-POOL-ID, gke-CLUSTER-POOL-ID-grp."""
+    return f"-{pool}-" in f"-{group.short_name}-"
 
 
 def _named(groups: Sequence[str]) -> str:

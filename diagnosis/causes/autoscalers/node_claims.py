@@ -117,7 +117,9 @@ def follow_node(
         )
         return Scaling(why=why, clears=None, step=describe_node(node.name))
     joined_at = node.node.metadata.creation_timestamp
-    slow = situation.age(joined_at) > _ONE_STEP or situation.age(since) > PROVISIONING
+    # A GPU's driver may have to be built first.
+    patience = PROVISIONING if lacking else _ONE_STEP
+    slow = situation.age(joined_at) > patience or situation.age(since) > PROVISIONING
     if not (slow or isinstance(agent, agents.FailingAgent)):
         starting = f"Karpenter has added node {node.name}, which is still starting"
         return replace(
@@ -131,13 +133,13 @@ def follow_node(
         ),
         "Find the agent that is missing or not ready. A pod that starts before it may not work.",
     )
-    just_joined = situation.age(joined_at) <= _ONE_STEP and not agent
+    just_joined = situation.age(joined_at) <= PROVISIONING and not agent
     stuck = withheld(node.node.ref, why, step, clears=None if just_joined else False)
     return replace(stuck, culprit=agent or stuck.culprit, leading=code)
 
 
-def failed_launch(situation: Situation, pools: list[str]) -> Scaling | None:
-    """Find the latest claim of these pools that Karpenter has given up on."""
+def failed_launch(situation: Situation, pools: list[str], since: datetime | None) -> Scaling | None:
+    """Find the latest claim of these pools that Karpenter has given up on since then."""
     found = [
         (situation.age(event.last_seen), event.name, pool_of_claim(about.name), event)
         for event in situation.snapshot.all(Event, "default")
@@ -145,7 +147,9 @@ def failed_launch(situation: Situation, pools: list[str]) -> Scaling | None:
         and (about := event.involved_object or event.regarding)
         and pool_of_claim(about.name) in pools
     ]
-    if not found or min(found)[0] > PROVISIONING:
+    if not found or min(found)[0] > (
+        min(situation.age(since), PROVISIONING) if since else PROVISIONING
+    ):
         return None
     _, _, pool, event = min(found)
     error = event.message.partition(" event: ")[2] or event.message

@@ -18,6 +18,11 @@ def describe(refusal: Refusal) -> str:
             return f"always has {count(replicas, 'node')}"
         case facts.AtLimit(resource, limit, used):
             amounts = f"{spell_roughly(resource, used)} of {spell(resource, limit)} used"
+            if limit and not used:
+                return (
+                    f"has a {resource} limit of {spell(resource, limit)}, too low for this pod's"
+                    " node"
+                )
             if used < limit:
                 return f"has too little left of its {resource} limit for a whole node ({amounts})"
             return f"is at its {resource} limit ({amounts})"
@@ -28,6 +33,11 @@ def describe(refusal: Refusal) -> str:
             if offered:
                 return f"allows only {listing(map(str, offered))}, and {needs}"
             return f"does not set the label {wanted.key}, and {needs}"
+        case facts.ZonesClosed(offered):
+            return (
+                f"allows only {listing(map(str, offered))}, where the pod's spread or affinity"
+                " rules forbid it"
+            )
         case facts.TooSmall(resource, wanted, offered):
             asks = f"{spell(resource, wanted)} {resource}"
             return f"allows only {listing(map(str, offered))}, which is too small for {asks}"

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from diagnosis.causes.cause import Cause, Culprit, Explanation, NextStep
 from diagnosis.causes.situation import Situation
@@ -13,7 +15,7 @@ from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.node_pools import AtLimit, PoolVerdict
-from diagnosis.wording import joined, quoted
+from diagnosis.wording import agree, count, joined, quoted
 
 # Both autoscalers give up on a node after this long. An event that is older is out of date.
 PROVISIONING = timedelta(minutes=15)
@@ -38,10 +40,19 @@ class PoolRow(Struct, frozen=True):
         return f"{self.name} {', and '.join(self.refusals) or 'allows this pod'}."
 
 
+class Coming(NamedTuple):
+    """The nodes that are starting, and the most of the waiting pods that they can take."""
+
+    nodes: int = 0
+    pods: int = 0
+
+
 class Scaling(Struct, frozen=True, kw_only=True):
     why: str
     # Whether a node comes without help. None: it may.
     clears: bool | None
+    # Whether nothing is wrong or late so far, even if no node is promised to this pod.
+    on_time: bool = False
     # What a person must fix if the pod itself is right: a pool, a group, a failing agent.
     culprit: Culprit | None = None
     step: NextStep | None = None
@@ -54,6 +65,8 @@ class Scaling(Struct, frozen=True, kw_only=True):
     # The pool that comes nearest to serving the pod, if it refuses.
     refusing: PoolVerdict | None = None
     pools: Sequence[PoolRow] = ()
+    # Set where a limit holds back only the pods that these nodes have no room for.
+    coming: Coming = Coming()
 
     @property
     def is_capped(self) -> bool:
@@ -86,6 +99,25 @@ def withheld(ref: Ref, why: str, step: NextStep, *, clears: bool | None) -> Scal
     return Scaling(why=why, clears=clears, culprit=NodesWithheld(ref, why, step), step=step)
 
 
+def retold(found: Scaling, why: str) -> Scaling:
+    if isinstance(found.culprit, NodesWithheld):
+        return replace(found, why=why, culprit=replace(found.culprit, why=why))
+    return replace(found, why=why)
+
+
+def unplaced(situation: Situation) -> int:
+    return sum(each.pending and not each.spec.node_name for each in situation.pods)
+
+
+def for_the_rest(situation: Situation, capped: Scaling, coming: Coming) -> Scaling:
+    """In a spike, the last nodes that a limit allows are starting, and they are too few."""
+    some = (
+        f"{count(coming.nodes, 'new node')} {agree(coming.nodes, 'is', 'are')} starting, with room"
+        f" for at most {coming.pods} of the {unplaced(situation)} waiting pods. For the rest,"
+    )
+    return replace(retold(capped, f"{some} {capped.why}"), coming=coming)
+
+
 def in_words(text: str) -> str:
     return quoted(text, _SHORT_QUOTE)
 
@@ -107,8 +139,6 @@ def is_current(situation: Situation, event: Event) -> bool:
 def on_its_way(situation: Situation, since: datetime | None, doing: str, step: NextStep) -> Scaling:
     """A node has been asked for, and nothing shows a fault."""
     if situation.age(since) <= PROVISIONING:
-        return Scaling(why=f"{doing}.", clears=True, step=step)
-    late = (
-        f"{doing}, but that is taking too long: the pod has waited since {situation.time(since)}."
-    )
+        return Scaling(why=f"{doing}.", clears=True, on_time=True, step=step)
+    late = f"{doing}. But the pod has waited since {situation.time(since)}, which is too long."
     return Scaling(why=late, clears=None, step=step)

@@ -111,7 +111,7 @@ def _with_autoscaler(
         return found
     if scaling.culprit and not (outlook and outlook.clears):
         return scaling.culprit
-    if scaling.clears:
+    if scaling.on_time:
         return _new_nodes(assessment)
     return None if scaling.refusing and isinstance(found, NodesRemoved) else found
 
