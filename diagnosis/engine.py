@@ -13,6 +13,7 @@ from diagnosis.causes.focus import focus_of
 from diagnosis.causes.health import Health, health_of
 from diagnosis.causes.node_table import node_blockers, node_groups
 from diagnosis.causes.not_created import creation_events
+from diagnosis.causes.queues.queued import Queued
 from diagnosis.causes.quotes import quotes, scheduler_message
 from diagnosis.causes.resources import ResourceCause
 from diagnosis.causes.situation import Options, Situation
@@ -51,7 +52,25 @@ def diagnose(
         situation = Situation(snapshot, lineage(snapshot, part)[0], now, options)
         if not (assessment := assess(situation, part)).settling:
             break
-    return _report(target, situation, traced(situation, assessment))
+    report = _report(target, situation, traced(situation, assessment))
+    match assessment.causes:
+        case [Queued(member=Ref() as member), *_] if member.name != report.pod:
+            return _waiting_for(report, diagnose(snapshot, member, now, options))
+    return report
+
+
+def _waiting_for(report: Report, member: Report) -> Report:
+    """A pod that fits is held back by one of its gang that does not, so that one is explained."""
+    gang = report.causes[0]
+    return replace(
+        report,
+        summary=f"It waits for pod {member.pod} of its gang. For that pod: {member.summary}",
+        causes=[gang, *(each for each in member.causes if each.code is not gang.code)],
+        culprit=member.culprit,
+        blame=member.blame,
+        outlook=member.outlook,
+        remedies=member.remedies,
+    )
 
 
 def _at_rest(obj: Object, stage: Stage, summary: str, headline: str = "") -> Report:

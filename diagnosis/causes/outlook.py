@@ -70,7 +70,7 @@ def outlook_of_hold(cause: Cause, scaling: Scaling | None = None) -> Outlook | N
         return _UNKNOWN
     if cause.standing is Standing.WAITS:
         return ITS_TURN
-    return _UNKNOWN if cause.standing is Standing.BLOCKED else STAYS
+    return _UNKNOWN if cause.standing in (Standing.BLOCKED, Standing.UNKNOWN) else STAYS
 
 
 def _freed(

@@ -11,6 +11,8 @@ from diagnosis.workloads.adapters import adapter_for
 from diagnosis.workloads.owners import pods_of
 from diagnosis.workloads.stuck import is_queued
 
+_PATIENT = (Standing.WAITS, Standing.UNKNOWN)
+
 
 def waits_by_design(snapshot: Snapshot, subject: Ref) -> bool:
     """Whether its Pending pods are all placeholders, or wait for their turn in a queue."""
@@ -20,7 +22,7 @@ def waits_by_design(snapshot: Snapshot, subject: Ref) -> bool:
         return all(_is_patient(snapshot, pod, found) for pod in pending)
     jobs = [each for each in snapshot.members(subject) or [found] if is_queued(snapshot, each)]
     queued = (job_in_queue(snapshot, each) for each in jobs)
-    return bool(jobs) and all(not each or each.standing is Standing.WAITS for each in queued)
+    return bool(jobs) and all(not each or each.standing in _PATIENT for each in queued)
 
 
 def _is_patient(snapshot: Snapshot, pod: Pod, subject: Object) -> bool:

@@ -40,7 +40,10 @@ def scheduler_message(situation: Situation, pod: Pod) -> str | None:
         return pod.refusal.message or None
     if pod.spec.node_name:
         return None
-    refusals = situation.events(pod, "FailedScheduling")
+    # YuniKorn sets no condition while a pod waits in its queue.
+    informed = situation.events(pod, "Informational")
+    own = (each for each in informed if each.reporter == pod.spec.scheduler_name)
+    refusals = [*situation.events(pod, "FailedScheduling"), *own]
     return next((event.message for event in refusals if not event.is_karpenters), None)
 
 

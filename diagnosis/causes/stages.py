@@ -31,7 +31,6 @@ from diagnosis.causes.serving import why_not_serving
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.timeline import Timeline
 from diagnosis.model.doubts import Doubt
-from diagnosis.model.kueue import QUEUE_LABEL
 from diagnosis.model.meta import Object
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.simulation.scheduler import CustomScheduler
@@ -133,10 +132,9 @@ def _nothing_to_create(situation: Situation, state: WorkloadState) -> Assessment
         return Assessment("finished", remark=remark, failed=ending == "Failed")
     if workload.spec.suspend:
         if queued := job_in_queue(snapshot, workload):
-            return Assessment("not-created", causes=[queued], outlook=outlook_of_hold(queued))
-        queue = workload.labels.get(QUEUE_LABEL)
-        by = f" Kueue resumes it when queue {queue} has quota." if queue else ""
-        remark = f"The {workload.kind} is suspended, so it creates no pods.{by}"
+            found = Assessment("not-created", causes=[queued], outlook=outlook_of_hold(queued))
+            return _unless_too_young(situation, workload, found)
+        remark = f"The {workload.kind} is suspended, so it creates no pods."
         return Assessment("not-created", remark=remark)
     if state.wanted or state.pods:
         # A pod that has been replaced, or a daemon of a lost node, takes nothing from the workload.
@@ -195,8 +193,15 @@ def _assess_pod(situation: Situation, pod: Pod) -> Assessment:
     if node:
         return _assess_placed(situation, pod)
     verdicts = NodeVerdicts(pod, situation.snapshot)
-    found = _assess_unplaced(situation, verdicts)
+    found = _unless_too_young(situation, pod, _assess_unplaced(situation, verdicts))
     return replace(found, pod=pod, verdicts=verdicts, doubts=[*verdicts.unchecked, *found.doubts])
+
+
+def _unless_too_young(situation: Situation, waiting: Object, found: Assessment) -> Assessment:
+    match found.causes, waiting.metadata.creation_timestamp:
+        case [Queued(why=why, patience=patience)], made if made and situation.age(made) < patience:
+            return Assessment(found.stage, remark=why, outlook=_JUST_STARTED)
+    return found
 
 
 def _assess_placed(situation: Situation, pod: Pod) -> Assessment:

@@ -18,7 +18,7 @@ _USEFUL_REASONS = frozenset({
     "FailedCreatePodSandBox", "FailedCreatePodContainer", "NetworkNotReady",
     "ProvisioningFailed", "ExternalProvisioning", "FailedBinding", "VolumeMismatch",
     "ScalingReplicaSet", "InsufficientCapacityError", "NodeClassNotReady", "FailedToScaleUpGroup",
-    "ScaleUpFailed", "ScaleUpTimedOut", "MaxNodesTotalReached", "Unschedulable",
+    "ScaleUpFailed", "ScaleUpTimedOut", "MaxNodesTotalReached", "Unschedulable", "Informational",
 })  # fmt: skip
 # Of these only the kubelet's own opening words are kept. A probe's command or output follows them.
 _OPENINGS = {

@@ -19,6 +19,7 @@ class PodSet(Named, frozen=True):
 class WorkloadSpec(Slim, frozen=True):
     queue_name: str = ""
     active: bool = True
+    priority: int = 0
     pod_sets: tuple[PodSet, ...] = ()
 
 
@@ -102,6 +103,11 @@ class ClusterQueueSpec(Slim, frozen=True):
 class ClusterQueue(Object, frozen=True):
     spec: ClusterQueueSpec = ClusterQueueSpec()
     status: QueueStatus = QueueStatus()
+
+    @property
+    def resources(self) -> set[str]:
+        flavors = (flavor for group in self.spec.resource_groups for flavor in group.flavors)
+        return {each.name for flavor in flavors for each in flavor.resources}
 
     def quotas(self, resource: str) -> list[Quota]:
         """List the quota of each flavor that has this resource."""

@@ -95,8 +95,8 @@ def cluster_queue(cpu, used=0, status=None, quota=None, **spec):
     return resource("kueue.x-k8s.io/v1beta2", "ClusterQueue", "shared", spec=spec, status=status)
 
 
-def kueue_workload(job, pods, cpu, message=None, queue="team", status=None, **spec):
-    containers = [{"name": "app", "resources": {"limits": {"cpu": cpu}}}]
+def kueue_workload(job, pods, cpu, message=None, queue="team", status=None, also=None, **spec):
+    containers = [{"name": "app", "resources": {"limits": {"cpu": cpu, **(also or {})}}}]
     pod_sets = [{"name": "main", "count": pods, "template": {"spec": {"containers": containers}}}]
     stated = (
         {"conditions": conditions(QuotaReserved=("False", "Pending", message))} if message else {}

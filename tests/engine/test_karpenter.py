@@ -457,3 +457,16 @@ def test_a_gpu_node_gets_longer_to_start():
     said = nominated(POD, "nodeclaim/general-x")
     report = explain("Deployment/web", FULL, web(requests={GPU: 1}), pool(), objects, said)
     assert report.outlook.clears is True
+
+
+def test_a_pod_with_a_resource_claim_gets_no_node():
+    spec = {"resourceClaims": [{"name": "gpu", "resourceClaimName": "mine"}]}
+    devices = {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpus"}}]}
+    objects = [
+        resource("resource.k8s.io/v1", "DeviceClass", "gpus", spec={}),
+        resource(
+            "resource.k8s.io/v1", "ResourceClaim", "mine", "default", spec={"devices": devices}
+        ),
+    ]
+    report = explain("Deployment/web", FULL, web(spec=spec), pool(), objects)
+    assert "no node for a pod that has a ResourceClaim" in report.summary

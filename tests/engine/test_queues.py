@@ -11,9 +11,14 @@ from tests.engine.add_ons import (
     volcano_queue,
 )
 from tests.engine.scenes import (
+    ago,
     controlled,
+    crashing,
+    created,
     deployment,
+    event,
     explain,
+    in_namespace,
     kinds,
     pending,
     running,
@@ -24,7 +29,7 @@ from tests.lab.builders import namespace, node, resource, workload
 
 LABEL = {"kueue.x-k8s.io/queue-name": "team"}
 JOB = workload("Job", name="train", replicas=4, requests={"cpu": 2}, workload={"suspend": True})
-JOB["metadata"]["labels"] = LABEL
+JOB["metadata"] |= {"labels": LABEL, "creationTimestamp": ago(30)}
 PLACE = kueue_workload(JOB, 4, 2)
 BUSY = "couldn't assign flavors to pod set main: insufficient unused quota for cpu in flavor any"
 TAINTED = "untolerated taint {spot true NoSchedule} in flavor spot"
@@ -33,6 +38,10 @@ CHECKED = {
     "admissionChecks": [{"name": "provisioning", "state": "Pending"}],
 }
 INACTIVE = {"conditions": conditions(Active=("False", "FlavorNotFound", "flavor any is missing"))}
+EVICTED = {"conditions": conditions(Evicted=("True", "PodsReadyTimeout"))}
+HUGE = kueue_workload(workload("Job", name="huge"), 9, 2, priority=1)
+IN_ORDER = {"queueingStrategy": "StrictFIFO", "status": {"pendingWorkloads": 2}}
+DOWN = in_namespace("kueue-system", [crashing(running("kueue-controller-manager-1", "a"))])
 QUEUES = [local_queue(), cluster_queue(10, 6)]
 
 # The objects, the culprit, whether it clears, and what the summary says.
@@ -91,6 +100,48 @@ KUEUE = {
         None,
         "waits its turn",
     ),
+    "a device that the queue lacks": (
+        [kueue_workload(JOB, 1, 1, also={"nvidia.com/gpu": 1}), *QUEUES],
+        "train",
+        False,
+        "1 nvidia.com/gpu at once",
+    ),
+    "no quota of its own": (
+        [PLACE, local_queue(), cluster_queue(0, cohortName="c")],
+        "shared",
+        None,
+        "none of its own. It can borrow",
+    ),
+    "its pods were too slow": (
+        [kueue_workload(JOB, 4, 2, status=EVICTED), *QUEUES],
+        "train",
+        None,
+        "not ready in time",
+    ),
+    "behind a job that never fits": (
+        [PLACE, HUGE, local_queue(), cluster_queue(10, 1, **IN_ORDER)],
+        "shared",
+        False,
+        "job-huge",
+    ),
+    "behind a job while nothing runs": (
+        [PLACE, local_queue(), cluster_queue(10, 0, **IN_ORDER)],
+        "shared",
+        None,
+        "Nothing runs",
+    ),
+    "behind a job while others run": (
+        [PLACE, local_queue(), cluster_queue(10, 1, **IN_ORDER)],
+        "shared",
+        None,
+        "waits its turn",
+    ),
+    "Kueue is down": (
+        [PLACE, local_queue(), cluster_queue(10), *DOWN],
+        "kueue-controller-manager-1",
+        False,
+        "is failing",
+    ),
     "deactivated": (
         [kueue_workload(JOB, 4, 2, active=False), *QUEUES],
         "train",
@@ -114,7 +165,7 @@ def test_a_suspended_job_is_followed_to_its_queue(objects, culprit, clears, word
     assert words in report.summary
     assert set(kinds(report)) == {"inspect"}
     snapshot = snapshot_of(everything)
-    assert stuck_subjects(snapshot) == [report.subject]
+    assert report.subject in stuck_subjects(snapshot)
     assert (
         waits_by_design(snapshot, report.subject)
         is report.waits_its_turn
@@ -229,3 +280,59 @@ def test_a_gang_may_get_its_nodes_from_karpenter():
     report = explain("Pod/p0", NODES, members(4), pod_group(4), node_pool("general"))
     assert (report.code, report.outlook.clears) == ("gang", None)
     assert "Karpenter" in report.summary
+
+
+@pytest.mark.parametrize(
+    ("minutes", "status", "settling"), [(0.5, None, True), (5, None, False), (5, CHECKED, True)]
+)
+def test_kueue_gets_time_to_answer(minutes, status, settling):
+    job = JOB | {"metadata": JOB["metadata"] | {"creationTimestamp": ago(minutes)}}
+    objects = [kueue_workload(job, 4, 2, status=status), local_queue(), cluster_queue(10)]
+    assert explain("Job/train", job, objects).settling is settling
+
+
+def test_replicas_do_not_wait_for_their_own_quota():
+    spec = {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}
+    web = deployment({"on": [None] * 3, "labels": LABEL, "spec": spec, "requests": {"cpu": 4}})
+    report = explain("Deployment/web", node("a", cpu=16), web, local_queue(), cluster_queue(10, 8))
+    assert ("needs 12 cpu" in report.summary, report.outlook.clears) == (True, False)
+
+
+def test_a_job_whose_queue_was_not_read_gets_a_next_step():
+    unread = dict.fromkeys(("Workload", "LocalQueue", "ClusterQueue"), "forbidden by RBAC")
+    report = explain("Job/train", JOB, unread=unread)
+    assert (report.outlook.clears, kinds(report)) == (None, ["inspect"])
+    assert waits_by_design(snapshot_of(JOB, unread=unread), report.subject)
+
+
+def test_a_gang_gets_time_to_make_its_pods():
+    assert explain("Pod/p0", NODES, created(0.2, *members(2)), pod_group(3)).settling
+
+
+def test_a_pod_that_fits_is_answered_for_the_member_that_does_not():
+    gang = members(3)
+    gang[2]["spec"]["nodeSelector"] = {"disk": "ssd"}
+    report = explain("Pod/p0", NODES, gang, pod_group(3))
+    assert [each.code for each in report.causes] == ["gang", "node-selector"]
+    assert (report.subject.name, report.culprit.name) == ("p0", "p2")
+    assert "disk=ssd" in report.summary
+    assert "too few" not in report.summary
+
+
+def test_a_pod_that_is_about_to_be_bound_has_a_scheduler():
+    pod = pending("p", status={"phase": "Pending", "nominatedNodeName": "a"})
+    report = explain("Pod/p", NODES, pod)
+    assert (report.stage, report.causes) == ("schedulable", [])
+
+
+def test_a_member_that_no_scheduler_has_tried_does_not_wait_for_itself():
+    gang = members(2, status={"phase": "Pending"})
+    gang[1]["spec"]["nodeSelector"] = {"disk": "ssd"}
+    assert explain("Pod/p0", NODES, gang, pod_group(2)).summary.count("It waits for") == 1
+
+
+def test_a_scheduler_may_answer_in_an_event_alone():
+    pod = pending("p", spec={"schedulerName": "yunikorn"}, status={"phase": "Pending"})
+    said = event("p", "Informational", "Request does not fit in queue 'root.ml'", 1, "yunikorn")
+    report = explain("Pod/p", NODES, pod, said)
+    assert (report.code, "root.ml" in report.summary) == ("scheduler-refusal", True)

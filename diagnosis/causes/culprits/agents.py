@@ -47,6 +47,7 @@ class Role(StrEnum):
     STORAGE = "storage driver"
     NETWORK = "network agent"
     AUTOSCALER = "autoscaler"
+    QUEUE = "queue controller"
     STARTUP = "agent that removes the taint"
 
 
@@ -156,9 +157,11 @@ def storage_agent(situation: Situation, driver: str, node: str = "") -> FailingA
     return _failing_controller(situation, Role.STORAGE, matches)
 
 
-def controller(situation: Situation, name: str) -> FailingAgent | None:
-    """Return an autoscaler whose own pods all fail. One that the cloud runs has none here."""
-    return _failing_controller(situation, Role.AUTOSCALER, lambda pod_name, _: name in pod_name)
+def controller(
+    situation: Situation, name: str, role: Role = Role.AUTOSCALER
+) -> FailingAgent | None:
+    """Return an add-on whose own pods all fail. One that the cloud runs has none here."""
+    return _failing_controller(situation, role, lambda pod_name, _: name in pod_name)
 
 
 def _failing_controller(

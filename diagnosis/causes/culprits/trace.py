@@ -66,6 +66,10 @@ def _with_culprit(situation: Situation, assessment: Assessment) -> Assessment:
         return replace(assessment, culprit=itself if wrong else None)
     scaling = assessment.scaling
     if isinstance(queued := assessment.causes[0], Queued):
+        if queued.silent and (
+            down := agents.controller(situation, queued.silent, agents.Role.QUEUE)
+        ):
+            return replace(assessment, culprit=down, outlook=STAYS)
         blamed = InQueue(queued.blame) if queued.blame else itself
         return replace(assessment, culprit=(scaling and scaling.culprit) or blamed)
     if scaling and scaling.leading:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from diagnosis.causes.queues import kueue, volcano
-from diagnosis.causes.queues.queued import Queued
+from diagnosis.causes.queues.queued import Queued, Standing
 from diagnosis.model.kueue import ADMISSION_GATE
 from diagnosis.model.meta import Object
 from diagnosis.model.pod import Pod
@@ -21,7 +21,7 @@ def pod_in_queue(snapshot: Snapshot, pod: Pod, subject: Object) -> Queued | None
     if not any(gate.name == ADMISSION_GATE for gate in pod.spec.scheduling_gates):
         return volcano.why_not_admitted(snapshot, pod)
     found = kueue.why_not_admitted(snapshot, pod, subject)
-    if not found:
+    if not found or found.standing is Standing.UNKNOWN:
         return None
     gate = f"Until Kueue admits it, the scheduling gate {ADMISSION_GATE} holds it."
     return replace(found, why=f"{found.why} {gate}", blocked_by=Code.SCHEDULING_GATE)

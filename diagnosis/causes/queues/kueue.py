@@ -3,26 +3,31 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from datetime import timedelta
 from math import inf
 
 from msgspec.structs import replace
 
 from diagnosis.causes.cause import NextStep, in_cluster, in_namespace
-from diagnosis.causes.queues.queued import Queued, Standing
+from diagnosis.causes.queues.queued import A_MOMENT, Queued, Standing
 from diagnosis.model.kueue import QUEUE_LABEL, ClusterQueue, LocalQueue, PodSet, Workload, by_owner
-from diagnosis.model.meta import Object, Ref, is_true, unmet
+from diagnosis.model.meta import Object, Ref, condition, is_true, unmet
 from diagnosis.model.pod import Pod, Template
 from diagnosis.model.policy import Namespace
 from diagnosis.model.quantity import Amounts, spell, spell_roughly
 from diagnosis.model.requests import requests_of
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.workload import Job
+from diagnosis.model.workload import Workload as Controller
 from diagnosis.scheduling.admission.defaults import with_defaults
+from diagnosis.scheduling.node_roles import is_device
 from diagnosis.wording import count, joined, listing, lookalike, quoted
 from diagnosis.workloads.adapters import adapter_for
 
 _GROUP = "kueue.x-k8s.io"
 _ASK_FIRST = "Someone stopped it on purpose: ask them. It admits jobs again with stopPolicy None."
+# A check may wait for new machines.
+_A_CHECK = timedelta(minutes=15)
 _WAITS = re.compile(r"insufficient unused quota|Pending the preemption")
 _NEVER = re.compile(
     r"insufficient quota for|maximum capacity|unavailable in ClusterQueue|untolerated taint"
@@ -38,7 +43,7 @@ def why_not_admitted(snapshot: Snapshot, *parts: Object) -> Queued | None:
     name = workload.spec.queue_name if workload else next(labelled, "")
     if not name or (workload and not workload.waits):
         return None
-    return _Chain(snapshot, parts[0], workload, name).why()
+    return _Chain(snapshot, parts[0], workload, name).why(_replicas(parts[-1]))
 
 
 def workload_of(snapshot: Snapshot, *parts: Object) -> Workload | None:
@@ -60,13 +65,15 @@ class _Chain:
         cluster = self._local.spec.cluster_queue if self._local else ""
         self._cluster = snapshot.get(ClusterQueue, "", cluster)
 
-    def why(self) -> Queued | None:
+    def why(self, replicas: int) -> Queued:
         return (
             self._by_itself()
             or self._by_local_queue()
             or self._by_cluster_queue()
-            or self._too_large()
+            or self._too_large(self._pod_sets)
+            or self._too_many(replicas)
             or self._by_message()
+            or self._taken_back()
             or self._waiting()
         )
 
@@ -119,7 +126,11 @@ class _Chain:
             f" {check.state}{words}."
         )
         standing = Standing.BROKEN if check.state == "Rejected" else Standing.BLOCKED
-        return replace(self._queued(standing, why, ""), blame=Ref("AdmissionCheck", "", check.name))
+        return replace(
+            self._queued(standing, why, ""),
+            blame=Ref("AdmissionCheck", "", check.name),
+            patience=_A_CHECK * (check.state == "Pending"),
+        )
 
     def _by_local_queue(self) -> Queued | None:
         ref = Ref("LocalQueue", self._namespace, self._name)
@@ -180,13 +191,26 @@ class _Chain:
         advice = "Ask its owner to let this namespace in, or use another queue."
         return self._queued(Standing.BROKEN, f"{leads} accepts {accepts}.", advice, ref)
 
-    def _too_large(self) -> Queued | None:
+    def _too_many(self, replicas: int) -> Queued | None:
+        """Pods that never finish would wait for the quota that their own kind holds."""
+        if replicas < 2 or [each.count for each in self._pod_sets] != [1]:
+            return None
+        found = self._too_large([*self._pod_sets] * replicas)
+        return found and replace(
+            found, why=f"It has {replicas} replicas, which never finish. {found.why}"
+        )
+
+    def _too_large(self, pod_sets: Sequence[PodSet]) -> Queued | None:
         if not (queue := self._cluster):
             return None
-        needs = [self._needs([each]) for each in self._pod_sets]
-        for resource, total in sorted(self._needs(self._pod_sets).items()):
+        needs = [self._needs([each]) for each in pod_sets]
+        for resource in sorted({name for each in needs for name in each}):
+            total = sum(each.get(resource, 0) for each in needs)
             # All the pods of one set take the same flavor.
             limits, largest = _most(queue, resource), max(n.get(resource, 0) for n in needs)
+            # Kueue's settings can exempt a resource, which its word about other quota shows.
+            if not limits and is_device(resource) and not _WAITS.search(self._message):
+                limits = [0]
             if limits and (total > sum(limits) or largest > max(limits)):
                 need, most = (total, sum(limits)) if total > sum(limits) else (largest, max(limits))
                 why = (
@@ -215,10 +239,51 @@ class _Chain:
             return self._queued(Standing.NEVER_FITS, says, advice)
         return None
 
-    def _waiting(self) -> Queued | None:
+    def _taken_back(self) -> Queued | None:
+        evicted = condition(self._workload.status.conditions, "Evicted") if self._workload else None
+        if not (evicted and evicted.status == "True" and evicted.reason == "PodsReadyTimeout"):
+            return None
+        why = (
+            f"Kueue admitted it to queue {self._name} and then stopped it, because its pods were"
+            " not"
+            " ready in time. It will try again."
+        )
+        advice = "Quota is not room on nodes. Ask about its pods when they appear again."
+        return self._queued(Standing.BLOCKED, why, advice)
+
+    def _behind_a_stuck_job(self, queue: ClusterQueue) -> Queued | None:
+        def is_in_line(other: Workload) -> bool:
+            local = self._snapshot.get(LocalQueue, other.namespace, other.spec.queue_name)
+            same = local is not None and local.spec.cluster_queue == queue.name
+            return same and other.waits and other.spec.active
+
+        line = filter(is_in_line, self._snapshot.all(Workload))
+        first = min(line, key=lambda w: (-w.spec.priority, w.created, w.name), default=None)
+        order = f"ClusterQueue {queue.name} is StrictFIFO, so its first job blocks the rest."
+        look = in_cluster(
+            "get", f"workloads.{_GROUP}", "-A", "--sort-by=.metadata.creationTimestamp"
+        )
+        step = NextStep("Find the first job in line", look, "Ask its owner to shrink or remove it.")
+        if first and first != self._workload and self._too_large(first.spec.pod_sets):
+            which = f"That job, {first.name}," if first.namespace == self._namespace else "That job"
+            why = f"{order} {which} needs more than the queue can ever give."
+            return Queued(Standing.BROKEN, self._name, why, step, queue.ref)
+        if queue.status.flavors_reservation and not any(map(queue.reserved, queue.resources)):
+            why = f"{order} Nothing runs from this queue, so that job probably cannot start."
+            return Queued(Standing.BLOCKED, self._name, why, step, queue.ref, patience=A_MOMENT)
+        return None
+
+    def _waiting(self) -> Queued:
         queue, turn = self._cluster, f"It waits its turn in Kueue queue {self._name}."
         advice = "It starts when other jobs finish. Do not start it by hand: that skips the quota."
         says = f"Kueue says {quoted(self._message)}." if self._message else ""
+        in_order = bool(
+            queue
+            and queue.spec.queueing_strategy == "StrictFIFO"
+            and queue.status.pending_workloads > 1
+        )
+        if queue and in_order and (stuck := self._behind_a_stuck_job(queue)):
+            return stuck
         if queue and (short := _shortage(queue, self._needs(self._pod_sets))):
             waiting = queue.status.pending_workloads
             line = f"{count(waiting, 'job')} wait there." * (waiting > 1)
@@ -226,20 +291,29 @@ class _Chain:
         blame = queue.ref if queue else None
         if _WAITS.search(self._message):
             return self._queued(Standing.WAITS, joined(turn, says), advice, blame)
-        if (
-            queue
-            and queue.spec.queueing_strategy == "StrictFIFO"
-            and queue.status.pending_workloads > 1
-        ):
+        if queue and in_order:
             order = (
                 f"ClusterQueue {queue.name} is StrictFIFO, so the first job in it blocks the rest."
             )
             return self._queued(Standing.WAITS, joined(turn, order), advice, blame)
         if not (says or queue):
-            return None
+            why = (
+                f"It is suspended until Kueue admits it to queue {self._name}, which was not read."
+            )
+            return self._queued(
+                Standing.UNKNOWN, why, "Do not start it by hand: that skips the quota."
+            )
         unknown = says or "The queue has quota for it, and Kueue gives no reason."
         why = joined(f"Kueue has not admitted it to queue {self._name}.", unknown)
-        return self._queued(Standing.BLOCKED, why, "If this lasts, check that Kueue is running.")
+        found = self._queued(Standing.BLOCKED, why, "If this lasts, check that Kueue is running.")
+        return found if says else replace(found, patience=A_MOMENT, silent="kueue-controller")
+
+
+def _replicas(subject: Object) -> int:
+    """Count the pods that it runs for ever."""
+    if not isinstance(subject, Controller) or adapter_for(subject.kind).runs_to_completion:
+        return 0
+    return adapter_for(subject.kind).wanted(subject)
 
 
 def _pod_sets(job: Object) -> Sequence[PodSet]:
@@ -266,8 +340,15 @@ def _shortage(queue: ClusterQueue, needs: Amounts) -> str:
         nominal = sum(each.nominal_quota.milli for each in quotas if each.nominal_quota)
         used = queue.reserved(resource)
         if quotas and need > nominal - used:
-            return (
+            free = (
+                f"{spell_roughly(resource, max(nominal - used, 0))} of {spell(resource, nominal)}"
+                " free"
+            )
+            cohort = queue.spec.cohort or queue.spec.cohort_name
+            return joined(
                 f"It needs {spell(resource, need)} {resource}, and ClusterQueue {queue.name} has"
-                f" {spell_roughly(resource, nominal - used)} of {spell(resource, nominal)} free."
+                f" {free if nominal else 'none of its own'}.",
+                cohort
+                and f"It can borrow only what the other queues of cohort {cohort} do not use.",
             )
     return ""

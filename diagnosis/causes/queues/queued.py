@@ -1,5 +1,6 @@
 """A job that a queue holds back, or a gang that is placed whole or not at all."""
 
+from datetime import timedelta
 from enum import Enum, auto
 
 from diagnosis.causes.cause import Cause, Culprit, Explanation, NextStep
@@ -15,6 +16,12 @@ class Standing(Enum):
     NEVER_FITS = auto()
     # Its queue is missing or stopped.
     BROKEN = auto()
+    # Its queue was not read.
+    UNKNOWN = auto()
+
+
+# A controller takes a moment to make a job's pods, or to answer it.
+A_MOMENT = timedelta(minutes=1)
 
 
 class Queued(Cause, frozen=True):
@@ -28,6 +35,12 @@ class Queued(Cause, frozen=True):
     blocked_by: Code = Code.QUEUE
     # Whether more nodes would help.
     lacks_room: bool = False
+    # The pod of its gang that fits on no node.
+    member: Ref | None = None
+    # While the job is younger than this, nothing is wrong.
+    patience: timedelta = timedelta(0)
+    # How the pods of the controller that should have answered are named.
+    silent: str = ""
 
     @property
     def code(self) -> Code:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from diagnosis.causes.cause import NextStep, in_cluster, in_namespace
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.node_table import short_labels
-from diagnosis.causes.queues.queued import Queued, Standing
+from diagnosis.causes.queues.queued import A_MOMENT, Queued, Standing
 from diagnosis.model.event import Event
 from diagnosis.model.meta import Object, Ref, condition
 from diagnosis.model.node import NodeState
@@ -59,7 +59,8 @@ def why_not_admitted(snapshot: Snapshot, part: Object) -> Queued | None:
         return None
     said = _volcano_says(snapshot, group)
     why = joined(f"Volcano has not admitted PodGroup {group.name} to Queue {name}.", said)
-    return Queued(Standing.BLOCKED, name, why, _describe(group), ref if queue else None)
+    found = Queued(Standing.BLOCKED, name, why, _describe(group), ref if queue else None)
+    return found if said else replace(found, patience=A_MOMENT, silent="volcano-scheduler")
 
 
 def _missing_group(snapshot: Snapshot, part: Object) -> Queued | None:
@@ -124,7 +125,7 @@ def why_not_whole(verdicts: NodeVerdicts) -> Queued | None:
     if len(members) < group.size:
         exist = f"Only {len(members)} {agree(len(members), 'exists', 'exist')}."
         advice = "Create the missing pods, or lower minMember if the job can run with fewer."
-        return gang(Standing.NEVER_FITS, exist, advice)
+        return replace(gang(Standing.NEVER_FITS, exist, advice), patience=A_MOMENT)
     shapes: dict[object, list[Pod]] = {}
     for each in unplaced:
         shape = (*sorted(requests_of(each.spec).items()), *sorted(each.spec.node_selector.items()))
@@ -142,12 +143,11 @@ def why_not_whole(verdicts: NodeVerdicts) -> Queued | None:
             "Add nodes, or make the job smaller. Changing the scheduler would start only a part."
         )
         if others + ever < group.size:
-            short = gang(
-                Standing.NEVER_FITS, f"{why} These nodes are too few, even when empty.", advice
-            )
+            too_few = "These nodes are too few, even when empty." * bool(found.fitting)
+            short = gang(Standing.NEVER_FITS, joined(why, too_few), advice)
         else:
             short = gang(Standing.BLOCKED, why, advice, Ref("Capacity", "", "cluster"))
-        return replace(short, lacks_room=True)
+        return replace(short, lacks_room=True, member=None if found.fitting else found.pod.ref)
     refusals = (each.refusal for each in unplaced if not would_fit(each))
     sibling = next((each.message for each in refusals if each), "")
     said = f"Volcano says {quoted(sibling)}." if sibling else _volcano_says(snapshot, group)
