@@ -210,19 +210,25 @@ def next_pod(situation: Situation, workload: Workload) -> Pod:
     return PodFactory.of(situation).make(workload.spec.template, name)[0]
 
 
-def why_not_created(situation: Situation, workload: Workload) -> list[Cause]:
-    snapshot, namespace = situation.snapshot, situation.namespace
-    pod, quotas = next_pod(situation, workload), QuotaUsage(namespace, snapshot)
-    faults = admission_faults(pod.spec, namespace, snapshot, quotas)
-    faults += quotas.claim_refusals(stateful_claims(pod, workload, snapshot))
+def predicted(faults: list[AdmissionFault]) -> list[Cause]:
     found: list[Cause] = []
     if out_of_range := [each for each in faults if isinstance(each, OutOfRange)]:
         found.append(OutsideLimitRange(out_of_range))
     if over := [each for each in faults if isinstance(each, OverQuota)]:
         found.append(QuotaExceeded(over))
+    others = [each for each in faults if isinstance(each, MissingClass | PodSecurityViolation)]
+    return [*found, *map(PredictedRefusal, others[:1])]
+
+
+def why_not_created(situation: Situation, workload: Workload) -> list[Cause]:
+    snapshot, namespace = situation.snapshot, situation.namespace
+    pod, quotas = next_pod(situation, workload), QuotaUsage(namespace, snapshot)
+    faults = admission_faults(pod.spec, namespace, snapshot, quotas)
+    faults += quotas.claim_refusals(stateful_claims(pod, workload, snapshot))
+    found = predicted(faults)
     if not (error := _last_error(situation, workload)):
-        others = [f for f in faults if isinstance(f, MissingClass | PodSecurityViolation)]
-        return [*found, *map(PredictedRefusal, others[:1])]
+        return found
+    found = [each for each in found if not isinstance(each, PredictedRefusal)]
     code = Code.ADMISSION
     if any(fragment in error for fragment in _QUOTA_FRAGMENTS):
         code = Code.QUOTA
@@ -237,7 +243,7 @@ def why_not_created(situation: Situation, workload: Workload) -> list[Cause]:
 
 def _quoted(code: Code, workload: Workload, error: str, faults: list[AdmissionFault]) -> Cause:
     # Only a whole message counts. A webhook's words may hold any name by chance.
-    classes = (each for each in faults if isinstance(each, MissingClass))
+    classes = (f for f in faults if isinstance(f, MissingClass) and f.kind in _NO_CLASS)
     missing = next((c for c in classes if error == _NO_CLASS[c.kind].format(c.name)), None)
     account = _NO_ACCOUNT.fullmatch(error)
     return QuotedRefusal(code, workload.ref, error, missing, account[1] if account else "")

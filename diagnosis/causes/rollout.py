@@ -12,6 +12,7 @@ from diagnosis.causes.situation import Situation
 from diagnosis.model.pod import Pod
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.filters.run import Checks
+from diagnosis.simulation.rest import FORESEEN
 from diagnosis.wording import listing
 from diagnosis.workloads.changes import Change, Field, changes
 
@@ -95,12 +96,14 @@ def related_to(cause: Cause, found: list[Change]) -> list[Change]:
 class ChangedByRollout(Struct, frozen=True):
     """A rollout since the last good revision made changes that could be the cause."""
 
-    revision: int
+    # None for one that is only foreseen.
+    revision: int | None
     changes: list[Change]
 
     @property
     def message(self) -> str:
-        return f"Revision {self.revision} {listing((c.phrase for c in self.changes), 2)}."
+        who = f"Revision {self.revision}" if self.revision else "This change"
+        return f"{who} {listing((c.phrase for c in self.changes), 2)}."
 
 
 def changed_by_rollout(
@@ -114,7 +117,11 @@ def changed_by_rollout(
     recent = began and created and created - began < _ROLLOUT_SPAN
     unfinished = any(map(history.is_old, situation.all_pods)) or not history.ran(history.current)
     suspects = related_to(cause, situation.changes) if recent or unfinished else []
-    return ChangedByRollout(_first_with(suspects, situation), suspects) if suspects else None
+    if not suspects:
+        return None
+    first = _first_with(suspects, situation)
+    foreseen = history.current.source.metadata.uid == FORESEEN and first == history.current.number
+    return ChangedByRollout(None if foreseen else first, suspects)
 
 
 def _first_with(suspects: list[Change], situation: Situation) -> int:

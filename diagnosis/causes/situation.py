@@ -24,6 +24,8 @@ class Options:
     # Without remedies a diagnosis is cheap enough for lists and polling.
     remedies: bool = True
     policy: Policy = Policy()  # noqa: RUF009
+    # Whether the snapshot is of a future, so that nothing in it has happened yet.
+    forecast: bool = False
 
 
 class PodNames(NamedTuple):

@@ -74,8 +74,9 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
     history = joined(*(fact.message for fact in rollout if fact and own))
     words, runs = culprit.explain(first), stuck_runs(situation) if assessment.stuck else None
     node_comes = assessment.scaling and assessment.scaling.on_time
+    happened = not situation.options.forecast
     summary = joined(
-        _NOT_SCHEDULING.get(assessment.stage, "") * plain,
+        _NOT_SCHEDULING.get(assessment.stage, "") * (plain and happened),
         _crashes(situation) if assessment.stuck else "",
         history,
         assessment.refusal_of_nodes if own else "",
@@ -88,7 +89,9 @@ def summarize(situation: Situation, assessment: Assessment) -> tuple[str, list[R
         else "",
         runs.message if runs else "",
         "The Deployment is paused." if situation.workload.spec.paused else "",
-        _scaled_up(situation, pod, own=own) if assessment.stuck and not history else "",
+        _scaled_up(situation, pod, own=own)
+        if assessment.stuck and happened and not history
+        else "",
         outlook,
     )
     reported = [_reported(first, words, history), *(_reported(c, c.explain()) for c in others)]

@@ -102,6 +102,7 @@ KINDS: dict[str, Kind] = {
         Kind(Pod, "v1", "pods", everywhere=True),
         Kind(Event, "v1", "events", watched=False),
         Kind(policy.Namespace, "v1", "namespaces", namespaced=False),
+        Kind(policy.ServiceAccount, "v1", "serviceaccounts", optional=True),
         Kind(policy.LimitRange, "v1", "limitranges"),
         Kind(policy.ResourceQuota, "v1", "resourcequotas"),
         Kind(policy.RuntimeClass, "node.k8s.io/v1", "runtimeclasses", namespaced=False),

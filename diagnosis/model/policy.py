@@ -10,6 +10,10 @@ class Namespace(Object, frozen=True):
     pass
 
 
+class ServiceAccount(Object, frozen=True):
+    """Only its name is kept."""
+
+
 class Limit(Slim, frozen=True):
     type: str = ""
     min: dict[str, Quantity] = {}
@@ -96,6 +100,9 @@ class ValidatingWebhookConfiguration(WebhookConfiguration, frozen=True):
 
 class BudgetSpec(Slim, frozen=True):
     selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+    unhealthy_pod_eviction_policy: str = ""
 
 
 class BudgetStatus(Slim, frozen=True):

@@ -102,7 +102,7 @@ class _Adviser:
         for remedy in unsimulated_fixes(situation, assessment):
             self._keep(_Rank.FIXES_CULPRIT, remedy)
         if assessment.stuck:
-            verdict = self._consider_rollback()
+            verdict = None if situation.options.forecast else self._consider_rollback()
             self._consider_edits()
             for remedy in suspension(situation, assessment):
                 self._keep(_Rank.STOPS_THE_PILE, remedy)

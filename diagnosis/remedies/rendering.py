@@ -19,11 +19,13 @@ from diagnosis.simulation.edited import EditedWorkload
 from diagnosis.simulation.edits import (
     Edit,
     RemedyKind,
+    SpecEdit,
     UndoRollout,
     WorkloadEdit,
     by_command,
 )
 from diagnosis.simulation.policy import Footprint
+from diagnosis.simulation.rest import FORESEEN
 from diagnosis.wording import agree, continued, count, joined, listing, sentence
 from diagnosis.workloads.changes import Field, changes
 from diagnosis.workloads.managers import Manager
@@ -93,10 +95,14 @@ class Draft:
 
 
 def rendered(plan: Plan, doubts: list[Doubt]) -> Remedy:
-    groups = by_command(plan.edits)
+    forecast = plan.situation.options.forecast
+    groups = by_command(
+        [e for e in plan.edits if not (forecast and _is_for_foreseen_pods(plan, e))]
+    )
+    groups = groups or by_command(plan.edits)
     own = [group for group in groups if isinstance(group[0], WorkloadEdit)]
     draft = _as_simulated(plan, groups[: len(groups) - len(own)])
-    draft.add(_for_the_workload(plan, own))
+    draft.add(_for_the_manifest(plan, own) if forecast else _for_the_workload(plan, own))
     draft.risks.insert(0, eviction_warning(plan))
     if evicted := sum(len(each.victims) for each in plan.preemptions):
         draft.titles[-1] += f" (evicts {count(evicted, 'pod')})"
@@ -115,6 +121,21 @@ def _as_simulated(plan: Plan, groups: Sequence[list[Edit]]) -> Draft:
         [each.risk or ("" if plan.preemptions else _LOW_RISK) for each in proposals],
         [],
     )
+
+
+def _is_for_foreseen_pods(plan: Plan, edit: Edit) -> bool:
+    """Pods that a corrected manifest would never make need not be deleted."""
+    waiting = (pod for pod in plan.situation.pods if pod.pending)
+    return _only_replaces_pods(plan, edit) and all(p.metadata.uid == FORESEEN for p in waiting)
+
+
+def _for_the_manifest(plan: Plan, groups: list[list[Edit]]) -> Draft:
+    """A change to its spec is made in a file, and so has no command."""
+    draft = _as_simulated(plan, groups)
+    draft.commands = _as_simulated(
+        plan, [g for g in groups if not isinstance(g[0], SpecEdit)]
+    ).commands
+    return draft
 
 
 def _for_the_workload(plan: Plan, groups: list[list[Edit]]) -> Draft:

@@ -19,10 +19,10 @@ class Budget:
     """Work is counted in nodes looked at, not in time, so that a report is repeatable."""
 
     def __init__(self, work: int) -> None:
-        self._left = work
+        self._left, self.spent = work, 0
 
     def spend(self, work: int) -> None:
-        self._left -= work
+        self._left, self.spent = self._left - work, self.spent + work
         if self._left < 0:
             raise Exhausted
 

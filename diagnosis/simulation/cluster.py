@@ -1,6 +1,8 @@
 """What the workloads of one run share: the nodes, the quotas and the other waiting pods."""
 
 from collections.abc import Sequence
+from random import Random
+from typing import TypeVar
 
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
@@ -14,18 +16,25 @@ from diagnosis.simulation.orders import Order
 from diagnosis.simulation.other_pods import OtherPods
 from diagnosis.workloads.state import WorkloadState
 
+T = TypeVar("T")
+
 
 class SimulatedCluster:
     def __init__(
         self, snapshot: Snapshot, workloads: Sequence[WorkloadState], order: Order, budget: Budget
     ) -> None:
         self.order, self.budget = order, budget
-        self._followed = {workload.ref for workload in workloads}
+        self.dice = None if order.seed is None else Random(order.seed)
+        self.followed = {workload.ref for workload in workloads}
         own = [pod for workload in workloads for pod in workload.pods]
         self.other_pods = OtherPods(snapshot, own, order, budget)
         # The workloads keep their own waiting pods, and store each one when it gets a node.
         self.snapshot = snapshot.updated(delete=[p.ref for p in own if not p.spec.node_name])
         self.quotas = {each.namespace: QuotaUsage(each.namespace, snapshot) for each in workloads}
+
+    def shuffled(self, items: list[T]) -> list[T]:
+        """Return them as they are, unless this order is one of chance."""
+        return self.dice.sample(items, len(items)) if self.dice else items
 
     def put(self, *objects: Object) -> None:
         self.snapshot = self.snapshot.updated(objects)
@@ -42,13 +51,13 @@ class SimulatedCluster:
         before = self.snapshot.nodes
         self.put(*(edit.apply(before[name].node) for name in edit.nodes))
         for name in edit.nodes:
-            daemons = new_daemon_pods(before[name], self.snapshot, self._followed)
+            daemons = new_daemon_pods(before[name], self.snapshot, self.followed)
             self.other_pods.add_first(daemons)
             self.other_pods.room_opened(name)
 
     def with_node(self, edit: AddNode) -> Snapshot:
         """Return the cluster as it would be with this node, without changing it."""
-        return new_node(edit, self.snapshot, self._followed)
+        return new_node(edit, self.snapshot, self.followed)
 
     def add_node(self, edit: AddNode) -> None:
         self.budget.spend(len(self.snapshot.nodes))

@@ -1,7 +1,8 @@
 """The orders in which things can happen. A real cluster picks one by chance and by timing."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from enum import Enum, auto
+from itertools import cycle, islice
 from sys import maxsize
 from typing import NamedTuple
 
@@ -21,6 +22,16 @@ _WORK = 20_000
 _PAUSES = (UNTIL_REST, 0, 1, 2)
 
 
+class Score(Enum):
+    """Which of several nodes that fit a pod gets it."""
+
+    # These two are near to what kube-scheduler prefers.
+    EMPTIEST = auto()
+    FEWEST_OF_ITS_OWN = auto()
+    FULLEST = auto()
+    ANY = auto()
+
+
 class Order(NamedTuple):
     # Which node the scheduler tries first, and which of several equal pods is deleted first.
     offset: int = 0
@@ -35,11 +46,24 @@ class Order(NamedTuple):
     # The workload and revision whose waiting pods win the first room that opens. After that, and
     # with None, the pods of the workloads that are not followed go first.
     first: tuple[Ref, str] | None = None
+    # Without one, a pod takes the next node that fits.
+    score: Score | None = None
+    # With one, chance decides who acts next, which pod is next, and every tie.
+    seed: int | None = None
 
 
 def _numbered(number: int) -> Order:
     eager = number % 3 != 1
     return Order(number, number % 2 == 1, number % 4 in (1, 2), eager, UNTIL_REST if eager else 0)
+
+
+def many_orders() -> Iterator[Order]:
+    """Yield orders without end: the likeliest, its opposite, and then ever more by chance."""
+    yield Order(score=Score.FEWEST_OF_ITS_OWN)
+    yield _numbered(1)
+    yield Order(score=Score.EMPTIEST, backwards=True)
+    for seed, score in enumerate(cycle(Score)):
+        yield Order(seed, eager=seed % 3 != 2, score=score, seed=seed)
 
 
 def other_orders(

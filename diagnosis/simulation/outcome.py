@@ -9,15 +9,16 @@ from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.policy import ResourceQuota
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.admission.quota import QuotaUsage
 from diagnosis.scheduling.admission.refusals import AdmissionFault
+from diagnosis.scheduling.eviction import Hold
 from diagnosis.scheduling.preemption import Preemption
 from diagnosis.simulation.controllers.base import Controller
 from diagnosis.simulation.edited import EditedWorkload
 from diagnosis.simulation.edits import Scale
-from diagnosis.simulation.workload import Replica
+from diagnosis.simulation.workload import Replica, SimulatedWorkload
 from diagnosis.workloads.changes import changes
 from diagnosis.workloads.managers import autoscaler_of
-from diagnosis.workloads.state import WorkloadState
 from diagnosis.workloads.stuck import lacking_pods
 
 _POLICY_KINDS = ("LimitRange", "ResourceQuota")
@@ -39,6 +40,9 @@ class WorkloadOutcome:
     doubts: list[Doubt]
     # What its pods evicted in order to get their nodes.
     preemptions: list[Preemption]
+    # Of a drain: the evictions that are refused for ever, and whether nothing served meanwhile.
+    held_by: list[Hold]
+    went_dark: bool
 
     @property
     def placed(self) -> list[Replica]:
@@ -49,6 +53,7 @@ class WorkloadOutcome:
 class Outcome:
     snapshot: Snapshot
     workloads: dict[Ref, WorkloadOutcome]
+    quotas: list[QuotaUsage]
 
     @property
     def fits(self) -> bool:
@@ -62,7 +67,7 @@ def outcome_of(controller: Controller) -> WorkloadOutcome:
     stuck, faults = workload.refused or (unplaced[0].pod if unplaced else None, [])
     created = workload.created[workload.revision]
     unread = _unread_policies(workload.state.snapshot, workload.state.namespace) if created else ()
-    rivals = [QuotaContested()] if created and _has_rivals_for_quota(workload.state) else []
+    rivals = [QuotaContested()] if created and _has_rivals_for_quota(workload) else []
     labels = workload.state.subject.labels | workload.state.workload.spec.template.metadata.labels
     queue = [QueueNotSimulated(labels[QUEUE_LABEL])] if created and QUEUE_LABEL in labels else []
     return WorkloadOutcome(
@@ -75,6 +80,8 @@ def outcome_of(controller: Controller) -> WorkloadOutcome:
         created=created,
         doubts=[*workload.doubts, *unread, *rivals, *queue, *_other_controllers(workload.edited)],
         preemptions=workload.preemptions,
+        held_by=workload.held_by,
+        went_dark=workload.went_dark,
     )
 
 
@@ -111,14 +118,14 @@ class QuotaContested(Doubt, frozen=True):
         return "other workloads wait for the same quota, and their pods may take the room first"
 
 
-def _has_rivals_for_quota(state: WorkloadState) -> bool:
-    snapshot, namespace = state.snapshot, state.namespace
+def _has_rivals_for_quota(workload: SimulatedWorkload) -> bool:
+    snapshot, namespace = workload.state.snapshot, workload.state.namespace
     if not snapshot.all(ResourceQuota, namespace):
         return False
     short = snapshot.remember(
         ("lacking pods", namespace), lambda: lacking_pods(snapshot, namespace)
     )
-    return any(each.ref != state.ref for each in short)
+    return any(each.ref not in workload.cluster.followed for each in short)
 
 
 class ScaledUpAgain(Doubt, frozen=True):

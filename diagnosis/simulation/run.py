@@ -1,11 +1,12 @@
 """The simulation in one order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.simulation.budget import Budget
 from diagnosis.simulation.cluster import SimulatedCluster
 from diagnosis.simulation.controllers import controller_for
+from diagnosis.simulation.drain import Drain
 from diagnosis.simulation.edited import EditedWorkload
 from diagnosis.simulation.edits import (
     AddNode,
@@ -37,6 +38,7 @@ class Run:
         budget: Budget,
         *,
         preempts: bool = True,
+        drained: Collection[str] = (),
     ) -> None:
         self._order, self._budget = order, budget
         self._cluster = SimulatedCluster(snapshot, states, order, budget)
@@ -45,6 +47,8 @@ class Run:
         self._scheduler = Scheduler(
             self._cluster, list(self._workloads.values()), preempts=preempts
         )
+        drain = Drain(drained, list(self._workloads.values()), self._cluster)
+        self._steps = [drain.step, *(controller.step for controller in self._controllers)]
 
     def play(self, commands: list[list[Edit]]) -> Outcome:
         for number, command in enumerate(commands):
@@ -66,7 +70,7 @@ class Run:
 
     def _outcome(self) -> Outcome:
         outcomes = dict(zip(self._workloads, map(outcome_of, self._controllers), strict=True))
-        return Outcome(self._cluster.snapshot, outcomes)
+        return Outcome(self._cluster.snapshot, outcomes, list(self._cluster.quotas.values()))
 
     def _apply(self, command: list[Edit]) -> None:
         match command[0]:
@@ -91,7 +95,19 @@ class Run:
         workloads = self._workloads.values()
         for _ in range(rounds):
             self._budget.spend(sum(len(workload.replicas) for workload in workloads))
-            stepped = sum(controller.step() for controller in self._controllers)
-            placed = (self._order.eager or not stepped) and self._scheduler.schedule()
-            if not (stepped or placed or sum(each.finish_terminations() for each in workloads)):
+            if not (self._round_of_chance() if self._cluster.dice else self._round()):
                 return
+
+    def _round(self) -> bool:
+        stepped = sum(step() for step in self._steps)
+        placed = (self._order.eager or not stepped) and self._scheduler.schedule()
+        workloads = self._workloads.values()
+        return bool(stepped or placed or sum(each.finish_terminations() for each in workloads))
+
+    def _round_of_chance(self) -> bool:
+        """About half of them act. The others do only if those had nothing to do."""
+        actors: list[Callable[[], bool]] = [*self._steps, self._scheduler.schedule_some]
+        actors += [each.finish_terminations for each in self._workloads.values()]
+        actors = self._cluster.shuffled(actors)
+        half = len(actors) // 2
+        return bool(sum(act() for act in actors[:half]) or sum(act() for act in actors[half:]))

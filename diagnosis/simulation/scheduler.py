@@ -1,21 +1,28 @@
-"""Gives waiting pods their nodes. The order, and not scoring, chooses among those that fit."""
+"""Gives waiting pods their nodes. The order chooses among those that fit."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
 
 from diagnosis.model.doubts import Doubt, Unknowable
 from diagnosis.model.event import Event
+from diagnosis.model.node import NodeState
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
+from diagnosis.model.requests import requests_of
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import term_matches
 from diagnosis.scheduling.preemption import preemptions
 from diagnosis.simulation.cluster import SimulatedCluster
 from diagnosis.simulation.edits import AddNode, NodeModel
+from diagnosis.simulation.orders import Score
 from diagnosis.simulation.workload import Replica, SimulatedWorkload
 from diagnosis.workloads.state import WorkloadState
 
 _QUEUEING_HINTS_SINCE = (1, 32, 0)
+
+# kube-scheduler too looks at only a part of a large cluster.
+_NODES_SCORED = 10
 
 _Queue = list[tuple[SimulatedWorkload, Replica]]
 
@@ -60,6 +67,15 @@ class Scheduler:
         self._position, self._first = cluster.order.offset, cluster.order.first
         self._schedulers = running_schedulers(each.state for each in workloads)
         self._preempts = preempts and not any(map(_has_failed_to_preempt, workloads))
+
+    def schedule_some(self) -> bool:
+        """Place a few pods, so that the controllers see the others still waiting."""
+        cluster = self._cluster
+        assert cluster.dice
+        cluster.snapshot = cluster.other_pods.schedule(cluster.snapshot)
+        queue = cluster.shuffled(self._queue())
+        some = cluster.dice.randint(0, len(queue))
+        return self._place(queue[:some]) or self._place(queue[some:])
 
     def schedule(self) -> bool:
         """Place every waiting pod that fits. Return whether any was a followed workload's."""
@@ -127,15 +143,39 @@ class Scheduler:
     def _choose(self, workload: SimulatedWorkload, pod: Pod) -> str | None:
         snapshot, budget = self._cluster.snapshot, self._cluster.budget
         names, checks = self._cluster.nodes_for(pod), budget.checks(pod, snapshot)
+        fitting, enough = [], _NODES_SCORED if self._order.score else 1
         for step in range(len(names)):
             position = (self._position + step) % len(names)
             budget.spend(1)
             if checks.fits(snapshot.nodes[names[position]]):
-                for unchecked in checks.unchecked.values():
-                    workload.doubt(unchecked)
-                self._position = position + (not self._order.packs)
-                return names[position]
-        return None
+                fitting.append(snapshot.nodes[names[position]])
+                if len(fitting) == enough:
+                    self._position = position + (not self._order.packs)
+                    break
+        for unchecked in checks.unchecked.values() if fitting else ():
+            workload.doubt(unchecked)
+        best = max(self._cluster.shuffled(fitting), key=self._scoring(workload, pod), default=None)
+        return best.name if best else None
+
+    def _scoring(self, workload: SimulatedWorkload, pod: Pod) -> Callable[[NodeState], float]:
+        def emptiness(node: NodeState) -> float:
+            wanted = requests_of(pod.spec)
+            return sum(
+                (node.free.get(name, 0) - wanted.get(name, 0)) / (node.allocatable.get(name) or 1)
+                for name in ("cpu", "memory")
+            )
+
+        match self._order.score:
+            case Score.EMPTIEST:
+                return emptiness
+            case Score.FULLEST:
+                return lambda node: -emptiness(node)
+            case Score.FEWEST_OF_ITS_OWN:
+                own = Counter(
+                    r.node for r in workload.replicas.values() if r.revision == workload.revision
+                )
+                return lambda node: emptiness(node) - own[node.name]
+        return lambda _: 0
 
     def _preempt(self, workload: SimulatedWorkload, pod: Pod) -> str | None:
         cluster = self._cluster

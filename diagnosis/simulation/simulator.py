@@ -50,7 +50,7 @@ def simulate(
         ref: replace(each, doubts=[*doubts[ref]], preemptions=evicting[ref])
         for ref, each in first.workloads.items()
     }
-    return Outcome(first.snapshot, merged)
+    return replace(first, workloads=merged)
 
 
 def nodes_needed(

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import count
 
 from msgspec.structs import replace
 
@@ -11,6 +12,7 @@ from diagnosis.model.pod import Pod
 from diagnosis.model.workload import Workload
 from diagnosis.scheduling.admission.new_claims import ephemeral_claims, stateful_claims
 from diagnosis.scheduling.admission.refusals import AdmissionFault, admission_faults
+from diagnosis.scheduling.eviction import Hold
 from diagnosis.scheduling.preemption import Preemption
 from diagnosis.simulation import claims, devices
 from diagnosis.simulation.budget import POD_WORK
@@ -71,6 +73,11 @@ class SimulatedWorkload:
         self.created: Counter[str] = Counter()
         self.doubts: dict[Doubt, None] = {}
         self.preemptions: list[Preemption] = []
+        # The budgets that keep a pod of its on a node that is being drained.
+        self.held_by: list[Hold] = []
+        # Whether a drain left it with no ready pod for a while.
+        self.went_dark = False
+        self._numbers = count()
         self._overlaps = state.adapter.overlaps_pods and state.rolling
         for pod in state.pods:
             if pod.deleting:
@@ -102,7 +109,10 @@ class SimulatedWorkload:
         """Make a pod of a revision, unless admission refuses it."""
         cluster, namespace = self.cluster, self.state.namespace
         cluster.budget.spend(POD_WORK)
-        name = name or f"{self.current.name}-new-{self.created.total()}"
+        names = (f"{self.current.name}-new-{number}" for number in self._numbers)
+        name = name or next(
+            each for each in names if not self.state.snapshot.get(Pod, namespace, each)
+        )
         pod, doubt = self.edited.make(self.templates[revision], name, revision, node)
         snapshot, quotas = cluster.snapshot, cluster.quotas[namespace]
         needed = stateful_claims(pod, self.current, snapshot) + ephemeral_claims(pod, snapshot)
@@ -151,6 +161,11 @@ class SimulatedWorkload:
 
     def evict(self, pod: Pod) -> None:
         self._remove(self.replicas.pop(pod.name).pod)
+
+    def requeue(self, replica: Replica) -> None:
+        """Let an evicted pod come back as it was, for an owner that is not simulated."""
+        self.cluster.vacate(replica.pod)
+        self.replicas[replica.pod.name] = Replica(replica.pod.on(""), replica.revision)
 
     def finish_terminations(self) -> bool:
         """Let the terminating pods go, and return whether there were any."""

@@ -2,7 +2,8 @@
 {{- define "whypending.rules.read" -}}
 - apiGroups: [""]
   resources:
-    [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas]
+    [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas,
+     serviceaccounts]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [events]

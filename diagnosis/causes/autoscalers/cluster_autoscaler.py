@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from diagnosis.causes.autoscalers.scaling import (
+    ANSWERS_WITHIN,
     Coming,
     Scaling,
     first_refused,
@@ -135,6 +136,7 @@ class _Reading:
             or self._growing()
             or self._at_zero()
             or self._refused()
+            or self._may_grow()
         )
 
     def _own_groups(self) -> list[NodeGroup]:
@@ -364,6 +366,23 @@ class _Reading:
         says = "says" if current else f"said at {self._situation.time(latest.last_seen)}"
         why = f"Cluster Autoscaler adds no node. It {says} {in_words(latest.message)}."
         return Scaling(why=why, clears=False if current else None, makes_its_nodes=False)
+
+    def _may_grow(self) -> Scaling | None:
+        """It has had no time to answer this pod."""
+        verdicts, groups = self._verdicts, self._own or self._all
+        needs = verdicts.pod.spec.all_node_requirements
+        if self._situation.age(self._since) > ANSWERS_WITHIN or any(
+            correction(need, verdicts.snapshot) for need in needs
+        ):
+            return None
+        # A group without nodes may be of any kind and size.
+        names = [
+            each.short_name
+            for each in groups
+            if not each.is_full and (self._models or not each.health.cloud_provider_target)
+        ]
+        why = f"Cluster Autoscaler may add a node: {_named(names)} can still grow."
+        return Scaling(why=why, clears=None, on_time=True, step=self._step()) if names else None
 
 
 def _is_of(group: NodeGroup, pool: str) -> bool:

@@ -1,7 +1,7 @@
 """Whether Karpenter makes a node for a pod. EKS Auto Mode and AKS run it too."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -9,6 +9,7 @@ from diagnosis.causes.autoscalers import node_claims
 from diagnosis.causes.autoscalers.node_claims import describe_pool, pool_of_claim
 from diagnosis.causes.autoscalers.pool_wording import describe, pool_row
 from diagnosis.causes.autoscalers.scaling import (
+    ANSWERS_WITHIN,
     Coming,
     Scaling,
     first_refused,
@@ -41,8 +42,6 @@ from diagnosis.scheduling.node_pools import (
 )
 from diagnosis.wording import count, joined, listing
 
-# It answers a batch of pods within ten seconds.
-_ANSWERS_WITHIN = timedelta(minutes=1)
 _NOMINEE = re.compile(r"\b(nodeclaim|node)/([\w.-]+\w)")
 _OVER_LIMITS = re.compile(r"exceed limits for nodepool|node limits have been exhausted")
 _ALSO_CHECKED = re.compile(f"did not tolerate|incompatible requirements|{_OVER_LIMITS.pattern}")
@@ -247,7 +246,7 @@ def _without_a_node(
     names = [pool_of_claim(claim)] if claim else [each.pool.name for each in serving]
     if failed := node_claims.failed_launch(situation, names, None if claim else since):
         return failed
-    late = situation.age(since) > _ANSWERS_WITHIN
+    late = situation.age(since) > ANSWERS_WITHIN
     if late and (down := agents.controller(situation, "karpenter")):
         return Scaling(why="Karpenter adds no node meanwhile.", clears=False, culprit=down)
     if nomination:

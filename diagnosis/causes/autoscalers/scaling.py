@@ -19,6 +19,8 @@ from diagnosis.wording import agree, count, joined, quoted
 
 # Both autoscalers give up on a node after this long. An event that is older is out of date.
 PROVISIONING = timedelta(minutes=15)
+# Both look at the waiting pods every ten seconds.
+ANSWERS_WITHIN = timedelta(minutes=1)
 # An autoscaler's words go into the summary, beside the cause.
 _SHORT_QUOTE = 200
 _LASTING = re.compile(

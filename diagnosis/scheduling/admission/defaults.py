@@ -10,7 +10,10 @@ from diagnosis.model.selectors import Labels, node_tolerations
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.admission.limit_range import limits_in
 
-_DEFAULT_TOLERATIONS = node_tolerations("NoExecute", "not-ready", "unreachable")
+_DEFAULT_TOLERATIONS = tuple(
+    replace(each, toleration_seconds=300)
+    for each in node_tolerations("NoExecute", "not-ready", "unreachable")
+)
 
 
 def with_defaults(spec: PodSpec, namespace: str, snapshot: Snapshot) -> PodSpec:
@@ -35,7 +38,12 @@ def with_defaults(spec: PodSpec, namespace: str, snapshot: Snapshot) -> PodSpec:
         if priority.name == spec.priority_class_name or (
             priority.global_default and not spec.priority_class_name
         ):
-            spec = replace(spec, priority=priority.value, priority_class_name=priority.name)
+            spec = replace(
+                spec,
+                priority=priority.value,
+                priority_class_name=priority.name,
+                preemption_policy=priority.preemption_policy,
+            )
     return spec
 
 

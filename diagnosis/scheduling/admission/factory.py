@@ -14,6 +14,7 @@ from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.workload import Workload
 from diagnosis.scheduling.admission.defaults import with_defaults, with_label_keys
 from diagnosis.scheduling.admission.pod_security import LevelNotMet, enforced_level, unmet_settings
+from diagnosis.scheduling.admission.refusals import has_accounts
 from diagnosis.workloads.adapters import adapter_for
 from diagnosis.workloads.state import WorkloadState
 
@@ -89,9 +90,12 @@ class PodFactory:
                 unmet -= unmet_settings(stated, level) - unmet_settings(admitted, level)
             if unmet:
                 yield LevelNotMet(level, unmet)
-        # Accounts are not read. Helm, or a prune, deletes the one that an earlier revision used.
+        # Helm, or a prune, deletes the account that an earlier revision used.
         in_use = self._workload.spec.template.spec.service_account_name
-        if (account := pod.spec.service_account_name) not in ("", "default", in_use):
+        account = pod.spec.service_account_name
+        if account not in ("", "default", in_use) and not has_accounts(
+            pod.namespace, self._snapshot
+        ):
             yield AccountUnread(account)
 
     def _make(

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from diagnosis.model.meta import Owner
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.model.storage import ClaimTemplate, PersistentVolumeClaim, StorageClass
+from diagnosis.model.storage import ClaimSpec, ClaimTemplate, PersistentVolumeClaim, StorageClass
 from diagnosis.model.workload import Workload
 
 
@@ -33,12 +33,16 @@ def ephemeral_claims(pod: Pod, snapshot: Snapshot) -> list[PersistentVolumeClaim
 def _claim(
     name: str, template: ClaimTemplate, pod: Pod, snapshot: Snapshot
 ) -> PersistentVolumeClaim:
-    owners, spec = (Owner("Pod", pod.name, controller=True),), template.spec
-    defaults = [each for each in snapshot.all(StorageClass) if each.is_default]
-    if spec.storage_class_name is None and defaults:
-        newest = max(defaults, key=lambda each: (each.created, each.name))
-        spec = replace(spec, storage_class_name=newest.name)
+    owners = (Owner("Pod", pod.name, controller=True),)
     return PersistentVolumeClaim(
         replace(template.metadata, name=name, namespace=pod.namespace, owner_references=owners),
-        spec,
+        with_default_class(template.spec, snapshot),
     )
+
+
+def with_default_class(spec: ClaimSpec, snapshot: Snapshot) -> ClaimSpec:
+    defaults = [each for each in snapshot.all(StorageClass) if each.is_default]
+    if spec.storage_class_name is not None or not defaults:
+        return spec
+    newest = max(defaults, key=lambda each: (each.created, each.name))
+    return replace(spec, storage_class_name=newest.name)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from diagnosis.model.pod import PodSpec
-from diagnosis.model.policy import ResourceQuota, Scope
-from diagnosis.model.quantity import Amounts, Quantity
+from diagnosis.model.policy import QuotaStatus, ResourceQuota, Scope
+from diagnosis.model.quantity import Amounts, Quantity, quantity
 from diagnosis.model.requests import limits_of, requests_of
 from diagnosis.model.selectors import Requirement
 from diagnosis.model.snapshot import Snapshot
@@ -73,6 +73,13 @@ class QuotaUsage:
         for quota in self._quotas:
             for entry in quota.spec.hard:
                 self._used[quota.name, entry] += sum(_claim_charge(c, entry) for c in claims)
+
+    def as_objects(self) -> Iterator[ResourceQuota]:
+        for quota in self._quotas:
+            used = {
+                entry: quantity(f"{self._used[quota.name, entry]}m") for entry in quota.spec.hard
+            }
+            yield replace(quota, status=QuotaStatus(used))
 
     def set_limits(self, name: str, hard: Mapping[str, Quantity]) -> None:
         self._quotas = [

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from diagnosis.model.pod import PodSpec
-from diagnosis.model.policy import PriorityClass, RuntimeClass
+from diagnosis.model.policy import PriorityClass, RuntimeClass, ServiceAccount
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.admission.limit_range import OutOfRange, out_of_range
 from diagnosis.scheduling.admission.pod_security import enforced_level
@@ -34,6 +34,7 @@ def admission_faults(
     """Check a spec that already has its defaults."""
     return [
         *_missing_classes(spec, snapshot),
+        *_missing_account(spec, namespace, snapshot),
         *_pod_security(spec, namespace, snapshot),
         *out_of_range(spec, namespace, snapshot),
         *quotas.refusals(spec),
@@ -47,6 +48,21 @@ def _missing_classes(spec: PodSpec, snapshot: Snapshot) -> Iterator[MissingClass
     ):
         if name and kind.__name__ not in snapshot.unread and not snapshot.get(kind, "", name):
             yield MissingClass(kind.__name__, name)
+
+
+def has_accounts(namespace: str, snapshot: Snapshot) -> bool:
+    """Whether its ServiceAccounts were read. Every namespace has this one."""
+    return snapshot.get(ServiceAccount, namespace, "default") is not None
+
+
+def _missing_account(spec: PodSpec, namespace: str, snapshot: Snapshot) -> Iterator[MissingClass]:
+    name = spec.service_account_name
+    if (
+        name
+        and has_accounts(namespace, snapshot)
+        and not snapshot.get(ServiceAccount, namespace, name)
+    ):
+        yield MissingClass("ServiceAccount", name)
 
 
 def _pod_security(

@@ -44,15 +44,16 @@ class Controller:
         return changed
 
     def _deletion_order(self, replicas: list[Replica]) -> list[Replica]:
-        """Order pods as a ReplicaSet deletes them. In a tie, assume the worst for the rollout."""
+        """Order pods as a ReplicaSet deletes them. In a tie, take chance or else the worst."""
         workload, order = self.workload, self.workload.cluster.order
         per_node = Counter(each.node for each in self.replicas)
         new = next((each for each in self.replicas if each.revision == workload.revision), None)
-        useful = set(workload.cluster.nodes_for(new.pod)) if new else set()
+        worst = new and not workload.cluster.dice
+        useful = set(workload.cluster.nodes_for(new.pod)) if new and worst else set()
         by_node = sorted(replicas, key=lambda each: each.node, reverse=order.backwards)
         start = order.offset // 2 % max(len(by_node), 1)
         return sorted(
-            by_node[start:] + by_node[:start],
+            workload.cluster.shuffled(by_node[start:] + by_node[:start]),
             key=lambda each: (
                 bool(each.node),
                 each.ready,

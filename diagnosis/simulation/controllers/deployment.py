@@ -1,8 +1,16 @@
 """The Deployment controller, together with its ReplicaSets."""
 
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.selectors import int64
 from diagnosis.model.workload import ReplicaSet
 from diagnosis.simulation.controllers.base import Controller
 from diagnosis.simulation.workload import Replica, SimulatedWorkload
+
+
+class ScaledInMidRollout(Doubt, frozen=True):
+    @property
+    def message(self) -> str:
+        return "it is scaled in the middle of a rollout, which is simulated only roughly"
 
 
 class DeploymentController(Controller):
@@ -15,7 +23,14 @@ class DeploymentController(Controller):
             each.label: each.source.spec.replicas
             for each in oldest_first
             if isinstance(each.source, ReplicaSet)
-        } or {"": len(workload.replicas)}
+        }
+        if (unread := len(self._of(""))) or not self._sizes:
+            self._sizes = {"": unread} | self._sizes
+            workload.templates.setdefault("", workload.current.spec.template)
+        # The replicas that its ReplicaSets were last sized for.
+        active = (each.source for each in revisions if self._sizes.get(each.label))
+        stated = (int64(each.metadata.annotations.desired_replicas) for each in active)
+        self._sized_for = next(filter(None, stated), self.wanted)
 
     def is_outdated(self, replica: Replica) -> bool:
         return replica.revision != self.workload.revision
@@ -27,7 +42,11 @@ class DeploymentController(Controller):
             changed |= self._resize(self._of(revision), size, revision)
         spec = self.workload.current.spec
         active = [revision for revision, size in before.items() if size]
-        if len(active) == 1 and before[active[0]] > self.wanted:
+        # It scales before it rolls out, even if that makes more pods of the old template.
+        scaled, self._sized_for = self._sized_for != self.wanted, self.wanted
+        if scaled and len(active) > 1:
+            self.workload.doubt(ScaledInMidRollout())
+        if len(active) == 1 and (scaled or before[active[0]] > self.wanted):
             self._sizes[active[0]] = self.wanted
         elif changed or spec.paused:
             pass
@@ -38,7 +57,7 @@ class DeploymentController(Controller):
             }
         else:
             self._roll()
-        return changed or self._sizes != before
+        return changed or self._sizes != before or scaled
 
     def _of(self, revision: str) -> list[Replica]:
         return [replica for replica in self.replicas if replica.revision == revision]
