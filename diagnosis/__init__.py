@@ -15,15 +15,21 @@ from diagnosis.causes.quotes import Quote
 from diagnosis.causes.situation import Options
 from diagnosis.causes.summary import ReportedCause
 from diagnosis.engine import diagnose
+from diagnosis.forecast.check import Change, check
+from diagnosis.forecast.manifest import Manifest, Phase, Unsimulated
+from diagnosis.forecast.result import Fix, Forecast, Place, Verdict, WorkloadForecast
+from diagnosis.forecast.workloads import lookalike_revisions
 from diagnosis.model.event import EventQuery
 from diagnosis.model.kinds import KINDS, Kind, from_builtins, to_manifest
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
+from diagnosis.model.quantity import Quantity
 from diagnosis.model.snapshot import NOT_IN_FILES, Skipped, Snapshot
 from diagnosis.model.workload import ReplicaSet, Workload
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rollback import RollbackVerdict
 from diagnosis.report import Blame, CulpritGroup, Report, group_by_culprit, worst_first
+from diagnosis.scheduling.codes import Code
 from diagnosis.simulation.edits import RemedyKind
 from diagnosis.simulation.policy import Footprint, Policy
 from diagnosis.workloads.adapters import WORKLOAD_KINDS, adapter_for, adapter_for_owner
@@ -57,19 +63,27 @@ __all__ = [
     "AmbiguousTarget",
     "BadTarget",
     "Blame",
+    "Change",
+    "Code",
     "CulpritGroup",
     "EventQuery",
+    "Fix",
     "Focus",
     "Footprint",
+    "Forecast",
     "Health",
     "Kind",
     "Manager",
+    "Manifest",
     "NodeGroup",
     "Object",
     "Options",
     "Outlook",
+    "Phase",
+    "Place",
     "Pod",
     "Policy",
+    "Quantity",
     "Quote",
     "Ref",
     "Remedy",
@@ -84,19 +98,24 @@ __all__ = [
     "Target",
     "TargetError",
     "UnknownTarget",
+    "Unsimulated",
+    "Verdict",
     "Visible",
     "Workload",
     "WorkloadAdapter",
+    "WorkloadForecast",
     "adapter_for",
     "adapter_for_owner",
     "annotations_for",
     "awaits_next_run",
+    "check",
     "diagnose",
     "from_builtins",
     "further_events",
     "group_by_culprit",
     "kind_named",
     "lineage",
+    "lookalike_revisions",
     "members_to_examine",
     "names_a_kind",
     "neighbours_namespaces",

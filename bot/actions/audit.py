@@ -7,8 +7,9 @@ from enum import StrEnum
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from bot.cluster.client import ApiClient, Json
+from bot.cluster.client import ApiClient
 from bot.cluster.errors import REFUSAL_GRACE_SECONDS, ClusterError, Forbidden, NotServed
+from bot.cluster.plain import Json
 from diagnosis import KINDS, Ref
 
 log = logging.getLogger(__name__)

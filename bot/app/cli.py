@@ -7,12 +7,12 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from bot.app.exit_status import BAD_INPUT, NO_CLUSTER, OTHER_FAILURE
+from bot.app.exit_status import BAD_INPUT, CANNOT_TELL, NO_CLUSTER, OTHER_FAILURE, WOULD_STICK
 from bot.cluster.errors import BadConfig, BadFile, ClusterError
 from bot.errors import BadPolicy
 from bot.terminal.safety import escape_controls
 from bot.terminal.sources import Query
-from diagnosis import SUGGESTIONS, AmbiguousTarget, Policy, TargetError, spelled
+from diagnosis import SUGGESTIONS, AmbiguousTarget, Options, Policy, TargetError, Verdict, spelled
 from diagnosis.wording import listing
 
 # An error is one or two lines.
@@ -24,6 +24,13 @@ _MOST_MATCHES = 2 * SUGGESTIONS
 class Output(StrEnum):
     TEXT = "text"
     JSON = "json"
+
+
+class CheckOutput(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    GITHUB = "github"
 
 
 def _show_version(wanted: bool) -> None:
@@ -110,6 +117,54 @@ def explain(
 
     query = Query(target, namespace, all_namespaces, context, kubeconfig, files or [])
     commands.explain(query, as_json=output is Output.JSON, policy=_policy(policy))
+
+
+@app.command()
+def check(
+    manifests: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="MANIFEST", help="A file, a folder, or - for standard input."),
+    ] = None,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="For the manifests that name none.")
+    ] = None,
+    context: ContextOption = None,
+    kubeconfig: KubeconfigOption = None,
+    dumps: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--filename", "-f", metavar="DUMP", help="Use this snapshot or dump as the cluster."
+        ),
+    ] = None,
+    drain: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NODES", help="What if these are drained? A name or a label selector."
+        ),
+    ] = None,
+    lose: Annotated[
+        list[str] | None, typer.Option(metavar="NODES", help="What if these become unreachable?")
+    ] = None,
+    output: Annotated[
+        CheckOutput, typer.Option("--output", "-o", case_sensitive=False)
+    ] = CheckOutput.TEXT,
+    policy: PolicyOption = None,
+) -> None:
+    """Say whether pods will get nodes after these manifests, a drain or an outage. Changes nothing.
+
+    Exits with 0 if all fit, 4 if any would or may stick, and 5 if that cannot be known.
+    """
+    if not (manifests or drain or lose):
+        hint = " -f is for a dump of the cluster: give a manifest without it." * bool(dumps)
+        raise typer.BadParameter(f"give a MANIFEST, --drain or --lose.{hint}")
+    from bot.terminal import check as command
+
+    request = command.Request(manifests or [], namespace, dumps or [], drain or [], lose or [])
+    options = Options(context=context, kubeconfig=kubeconfig, policy=_policy(policy))
+    found = command.forecast(request, options)
+    command.show(found, output)
+    statuses = {Verdict.FITS: 0, Verdict.UNKNOWN: CANNOT_TELL}
+    raise typer.Exit(statuses.get(found.verdict, WOULD_STICK))
 
 
 @app.command()

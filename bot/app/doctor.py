@@ -15,9 +15,10 @@ from pydantic import SecretStr
 from bot.actions.rollback.record import Attempt
 from bot.alerts.queue import QueueRecord
 from bot.app.exit_status import BAD_INPUT, NO_CLUSTER, OTHER_FAILURE
-from bot.cluster.client import ApiClient, Json
+from bot.cluster.client import ApiClient
 from bot.cluster.errors import ClusterError, Forbidden, NotFound, NotServed
 from bot.cluster.listing import is_installed
+from bot.cluster.plain import Json
 from bot.errors import BadPolicy
 from bot.gitops.argocd.api import ArgoCD
 from bot.gitops.errors import ArgoError

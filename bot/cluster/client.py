@@ -6,16 +6,16 @@ import builtins
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 from urllib3 import BaseHTTPResponse
 
 from bot.cluster.credentials import ConfigSource, find_source
 from bot.cluster.errors import Unreachable
+from bot.cluster.plain import Json
 from bot.cluster.transport import Params, Status, Transport
 
-Json = dict[str, Any]
 PatchType = Literal["merge", "json", "strategic"]
 T = TypeVar("T")
 

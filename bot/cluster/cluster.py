@@ -14,10 +14,13 @@ from bot.cluster.context import ReportContext
 from bot.cluster.errors import ClusterError, NotFound, Slow
 from bot.cluster.workers import Workers
 from diagnosis import (
+    Change,
+    Forecast,
     Options,
     Ref,
     Report,
     Snapshot,
+    check,
     diagnose,
     stuck_subjects,
     subjects_down,
@@ -82,6 +85,13 @@ class Cluster:
     ) -> Report:
         """Diagnose cheaply: without remedies, and without asking the API server."""
         return await self._diagnose(snapshot, ref, purpose)
+
+    async def forecast(self, change: Change) -> Forecast:
+        """Forecast from the cache. It can take seconds, so it keeps no command waiting."""
+        snapshot = await self.snapshot()
+        return await self.workers.in_background(
+            lambda: check(snapshot, change, datetime.now(UTC), self._options)
+        )
 
     async def list_stuck(self, snapshot: Snapshot) -> list[Ref]:
         """List every stuck workload, those in hidden namespaces too."""

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,17 +24,102 @@ _WORDS = {
 }
 _STANDARD_TAG = re.compile(r"!|tag:yaml\.org,2002:[a-z]+")
 _NO_KEY = object()
+# kubectl reads YAML 1.1, without its numbers in base 60.
+_OLD_WORDS = _WORDS | {
+    spelling: value
+    for value, words in ((True, "y yes on"), (False, "n no off"))
+    for word in words.split()
+    for spelling in (word, word.title(), word.upper())
+}
+_OLD_INTEGER = re.compile(
+    r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|0[oO]?[0-7]{1,22}|0|[1-9][0-9]{0,19})"
+)
+_OLD_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?")
+_SURROGATE = re.compile(r"(?<!\\)\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
+_HELM_SOURCE = re.compile(r"# Source: (\S+)")
 
 
 class Malformed(Exception):
     """The message gives the place and the cause. It never quotes the text, which may be secret."""
 
 
+@dataclass
+class Written:
+    """A document that a person wrote, and the lines that its parts are on."""
+
+    value: Any
+    # By the identity of a mapping or a list, itself and the line of each key or item, from zero.
+    _lines: "_Lines"
+    _first_line: int
+    # The template that Helm says it rendered this from.
+    source: str = ""
+
+    def at(self, path: Sequence[str | int]) -> Any:
+        value = self.value
+        for step in path:
+            value = value[step]
+        return value
+
+    def line(self, path: Sequence[str | int] = ()) -> int:
+        """Find a field, or else the nearest of its parents that is written."""
+        value, line = self.value, min(self._of(self.value).values(), default=0)
+        for step in path:
+            if step not in self._of(value):
+                break
+            line, value = self._of(value)[step], value[step]
+        return self._first_line + line
+
+    def _of(self, value: Any) -> dict[str | int, int]:
+        return self._lines.get(id(value), (None, {}))[1]
+
+
+_Lines = dict[int, tuple[Any, dict[str | int, int]]]
+
+
 def documents(data: bytes) -> Iterator[Any]:
     """Yield each document of a file, as when the output of several commands is joined."""
-    try:
+    with _errors_in_plain_words():
         text = data.decode(json.detect_encoding(data))
-        yield from _json_documents(text) if _STARTS_AS_JSON.match(text) else _yaml_documents(text)
+        if _STARTS_AS_JSON.match(text):
+            yield from (document for document, _, _ in _json_documents(text))
+        else:
+            yield from _yaml_documents(text, _scalar, None)
+
+
+def written_documents(data: bytes) -> Iterator[Written]:
+    """Yield each document that is not empty. Plain words such as `on` are read as kubectl does."""
+    with _errors_in_plain_words():
+        text, lines = data.decode(json.detect_encoding(data)), _Lines()
+        if _STARTS_AS_JSON.match(text):
+            # JSON is YAML too, whose parser tells the lines.
+            first, counted = 1, 0
+            for _, start, end in _json_documents(text):
+                first, counted = first + text.count("\n", counted, start), start
+                as_yaml = _SURROGATE.sub("", text[start:end]).replace("\t", " ")
+                yield Written(next(_yaml_documents(as_yaml, _old_scalar, lines)), lines, first)
+            return
+        rows = text.splitlines()
+        for document in _yaml_documents(text, _old_scalar, lines):
+            if document is not None:
+                written = Written(document, lines, 1)
+                written.source = _helm_source(rows, written.line())
+                yield written
+
+
+def _helm_source(rows: list[str], line: int) -> str:
+    """Helm puts a comment after the --- that starts a document."""
+    for row in (rows[number] for number in reversed(range(min(line, len(rows))))):
+        if found := _HELM_SOURCE.match(row):
+            return found[1]
+        if row.startswith("---"):
+            break
+    return ""
+
+
+@contextmanager
+def _errors_in_plain_words() -> Iterator[None]:
+    try:
+        yield
     except UnicodeDecodeError as error:
         raise Malformed(f"byte {error.start}: not {error.encoding} text") from None
     except json.JSONDecodeError as error:
@@ -49,11 +135,11 @@ def documents(data: bytes) -> Iterator[Any]:
         raise Malformed("bad JSON: a number has thousands of digits") from None
 
 
-def _json_documents(text: str) -> Iterator[Any]:
+def _json_documents(text: str) -> Iterator[tuple[Any, int, int]]:
     decoder, end = json.JSONDecoder(), 0
     while (gap := _BETWEEN_DOCUMENTS.match(text, end)) and gap.end() < len(text):
         document, end = decoder.raw_decode(text, gap.end())
-        yield document
+        yield document, gap.end(), end
 
 
 @dataclass(slots=True)
@@ -63,12 +149,27 @@ class _Open:
     value: Any
     anchor: str | None = None
     values_before: int = 0
+    start: Any = None
     key: Any = _NO_KEY
+    line: int = 0
 
     def starts_over(self, item: Any) -> bool:
         """kubectl starts with apiVersion and writes no `---`, so joined outputs repeat that key."""
         is_key = self.key is _NO_KEY and type(self.value) is dict
         return is_key and item == "apiVersion" and item in self.value
+
+    def note(self, item: Any, line: int, lines: _Lines) -> None:
+        """Note the line of what is about to be added."""
+        own = lines.setdefault(id(self.value), (self.value, {}))[1]
+        if type(self.value) is list:
+            own[len(self.value)] = line
+        elif self.key is _NO_KEY:
+            self.line = line
+        elif self.key != "<<":
+            own[self.key] = self.line
+        else:
+            for merged in item if isinstance(item, list) else [item]:
+                own.update(lines.get(id(merged), (None, {}))[1] | own)
 
     def add(self, item: Any, mark: Any) -> None:
         if type(self.value) is list:
@@ -76,20 +177,20 @@ class _Open:
         elif self.key is _NO_KEY:
             if isinstance(item, dict | list):
                 raise _at(mark, "a key is not plain text; is this an unrendered template?")
-            self.key = str(item)
+            self.key = str(item).lower() if isinstance(item, bool) else str(item)
             if self.key == "items" and "items" in self.value:
                 raise _at(mark, "`items` appears twice; put a line of --- between two documents")
         elif self.key == "<<":
             for merged in item if isinstance(item, list) else [item]:
                 if not isinstance(merged, dict):
                     raise _at(mark, "only mappings can be merged with <<")
-                self.value = merged | self.value
+                self.value.update(merged | self.value)
             self.key = _NO_KEY
         else:
             self.value[self.key], self.key = item, _NO_KEY
 
 
-def _yaml_documents(text: str) -> Iterator[Any]:
+def _yaml_documents(text: str, scalar: Callable[[Any], Any], lines: _Lines | None) -> Iterator[Any]:
     """Build data from the parser's events.
 
     PyYAML's own loader has no limits, crashes the interpreter on deep nesting, and needs
@@ -103,13 +204,13 @@ def _yaml_documents(text: str) -> Iterator[Any]:
         if getattr(event, "tag", None) and not _STANDARD_TAG.fullmatch(event.tag):
             raise _at(event.start_mark, "Kubernetes objects have no custom YAML tags")
         if kind is yaml.ScalarEvent:
-            item, anchor, size = _scalar(event), event.anchor, 1
+            item, anchor, size = scalar(event), event.anchor, 1
             values += 1
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             if len(stack) > MAX_DEPTH:
                 raise _at(event.start_mark, f"nested deeper than the limit of {MAX_DEPTH} levels")
             empty: Any = {} if kind is yaml.MappingStartEvent else []
-            stack.append(_Open(empty, event.anchor, values))
+            stack.append(_Open(empty, event.anchor, values, event.start_mark))
             values += 1
             continue
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
@@ -133,6 +234,9 @@ def _yaml_documents(text: str) -> Iterator[Any]:
         if len(stack) == 2 and stack[1].starts_over(item):
             yield stack[1].value
             stack[1].value = {}
+        if lines is not None:
+            whole = kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent
+            stack[-1].note(item, (closed.start if whole else event.start_mark).line, lines)
         stack[-1].add(item, event.start_mark)
 
 
@@ -141,6 +245,16 @@ def _scalar(event: Any) -> Any:
     if not event.implicit[0]:  # Quoted, or tagged.
         return text
     return int(text) if _INTEGER.fullmatch(text) else _WORDS.get(text, text)
+
+
+def _old_scalar(event: Any) -> Any:
+    text = event.value
+    if not event.implicit[0]:
+        return text
+    digits = text.replace("_", "") if text[:1] != "_" else text
+    if _OLD_INTEGER.fullmatch(digits):
+        return int(digits, 8 if re.fullmatch(r"[-+]?0\d+", digits) else 0)
+    return float(digits) if _OLD_FLOAT.fullmatch(digits) else _OLD_WORDS.get(text, text)
 
 
 def _at(mark: Any, cause: str) -> Malformed:

@@ -12,14 +12,17 @@ import msgspec
 from bot.cluster.decoding import Decoded, convert, split
 from bot.cluster.documents import Malformed, documents
 from bot.cluster.errors import BadFile
+from bot.cluster.plain import dig
 from bot.cluster.snapshot_file import FORMAT, HEADER_KEY, Header
-from diagnosis import KINDS, NOT_IN_FILES, Kind, Ref, Skipped, Snapshot
+from diagnosis import KINDS, NOT_IN_FILES, WORKLOAD_KINDS, Kind, Ref, Skipped, Snapshot
 
 # A file is parsed in memory, and a pipe may never end.
 MAX_GIB = 4
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _EXPECTED = "expected the output of kubectl get -o yaml, or -o json"
+_STORED = ("uid", "resourceVersion", "ownerReferences")
+_HAVE_TEMPLATES = (*WORKLOAD_KINDS, "ControllerRevision")
 # Large reads cost less CPU.
 _CHUNK = 1 << 24
 # A kind comes from the file, and is quoted in a one-line error.
@@ -33,6 +36,18 @@ class Dump:
         self._found: dict[Ref, Decoded] = {}
         self._kinds: set[str] = set()
         self._headers: list[Header] = []
+        self._templates: dict[Ref, tuple[Any, bool]] = {}
+        self._is_from_a_cluster = False
+
+    @property
+    def is_only_manifests(self) -> bool:
+        """Whether it has workloads, and nothing that only a cluster writes."""
+        makes_pods = any(ref.kind in (*WORKLOAD_KINDS, "CronJob", "Pod") for ref in self._found)
+        return makes_pods and not (self._is_from_a_cluster or self._headers)
+
+    def template(self, ref: Ref) -> tuple[Any, bool] | None:
+        """Return a template as the files have it, and whether that is with all its fields."""
+        return self._templates.get(ref)
 
     @property
     def taken_at(self) -> datetime | None:
@@ -47,10 +62,13 @@ class Dump:
     def has_namespace(self, name: str) -> bool:
         return any(name == (r.name if r.kind == "Namespace" else r.namespace) for r in self._found)
 
-    def snapshot(self, namespace: str) -> Snapshot:
-        """Build the snapshot for a question about this namespace."""
+    def snapshot(self, *namespaces: str) -> Snapshot:
+        """Build the snapshot for a question about these namespaces."""
         objects, skipped = split(self._found.values())
-        reasons = {name: self._why_unread(KINDS[name], namespace) for name in sorted(KINDS)}
+        reasons = {
+            name: max(self._why_unread(KINDS[name], each) for each in namespaces or [""])
+            for name in sorted(KINDS)
+        }
         return Snapshot.of(
             objects,
             server_version=self._headers[-1].server_version if self._headers else "",
@@ -103,7 +121,12 @@ class Dump:
         # The items of a typed list, such as a PodList, do not repeat their kind.
         item_kind = document["kind"].removesuffix("List")
         implied = {"kind": item_kind, "apiVersion": item_kind and document.get("apiVersion")}
-        kinds = {self._add_object(implied | item) for item in items if isinstance(item, dict)}
+        whole = HEADER_KEY not in document
+        kinds = {
+            self._add_object(implied | each, whole=whole)
+            for each in items
+            if isinstance(each, dict)
+        }
         if HEADER_KEY in document:
             self._add_header(document[HEADER_KEY])
             return
@@ -112,7 +135,7 @@ class Dump:
             kinds.add(parsing.name)
         self._kinds.update(filter(None, kinds))
 
-    def _add_object(self, data: dict[str, Any]) -> str | None:
+    def _add_object(self, data: dict[str, Any], *, whole: bool = True) -> str | None:
         """Return the object's kind, unless it is one that no diagnosis reads."""
         if (kind := _kind_of(data)) is None:
             return None
@@ -129,6 +152,11 @@ class Dump:
         names = {"name": str(name), "namespace": str(namespace)}
         decoded = convert(kind, data | {"metadata": metadata | names})
         self._found[decoded.ref] = decoded
+        stored = data.get("status") or not metadata.keys().isdisjoint(_STORED)
+        self._is_from_a_cluster |= bool(stored) or kind.name == "Node"
+        if kind.name in _HAVE_TEMPLATES:
+            template = dig(data.get("data", data), "spec", "template")
+            self._templates[decoded.ref] = template if isinstance(template, dict) else {}, whole
         return kind.name
 
     def _add_header(self, data: Any) -> None:
@@ -148,17 +176,17 @@ def read_files(names: Iterable[str], progress: Callable[[str], None]) -> Dump:
     """Read files, folders and `-` for standard input. Raises BadFile."""
     dump = Dump()
     for name in names:
-        files = _dump_files(Path(name)) if name != "-" and os.path.isdir(name) else [name]
+        files = files_in(Path(name)) if name != "-" and os.path.isdir(name) else [name]
         recognised = False
         for file in files:
-            progress(_label(file))
+            progress(label_of(file))
             recognised |= _add_file(dump, file)
         if not recognised:
-            raise BadFile(f"{_label(name)}: holds no Kubernetes objects; {_EXPECTED}.")
+            raise BadFile(f"{label_of(name)}: holds no Kubernetes objects; {_EXPECTED}.")
     return dump
 
 
-def _dump_files(folder: Path) -> list[str]:
+def files_in(folder: Path) -> list[str]:
     return sorted(
         str(path)
         for path in folder.rglob("*")
@@ -168,18 +196,24 @@ def _dump_files(folder: Path) -> list[str]:
 
 def _add_file(dump: Dump, name: str) -> bool:
     try:
-        if name == "-":
-            return dump.add(_bounded_read(sys.stdin.buffer))
-        with open(name, "rb") as file:
-            return dump.add(_bounded_read(file))
-    except OSError as error:
-        raise BadFile(f"{_label(name)}: {error.strerror}.") from None
+        return dump.add(read_bytes(name, MAX_GIB << 30))
     except Malformed as error:
-        raise BadFile(f"{_label(name)}: {error}.") from None
+        raise BadFile(f"{label_of(name)}: {error}.") from None
 
 
-def _bounded_read(file: BinaryIO) -> bytes:
-    limit, chunks = MAX_GIB << 30, list[bytes]()
+def read_bytes(name: str, limit: int) -> bytes:
+    """Read a file, or `-` for standard input. Raises Malformed."""
+    try:
+        if name == "-":
+            return _bounded_read(sys.stdin.buffer, limit)
+        with open(name, "rb") as file:
+            return _bounded_read(file, limit)
+    except OSError as error:
+        raise Malformed(error.strerror) from None
+
+
+def _bounded_read(file: BinaryIO, limit: int) -> bytes:
+    chunks = list[bytes]()
     # A file's size is known at once. A pipe's is zero, and has to be counted.
     size, counted = os.fstat(file.fileno()).st_size, 0
     while max(size, counted) <= limit:
@@ -187,7 +221,8 @@ def _bounded_read(file: BinaryIO) -> bytes:
             return b"".join(chunks)
         chunks.append(chunk)
         counted += len(chunk)
-    raise Malformed(f"larger than the limit of {MAX_GIB} GiB")
+    most = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
+    raise Malformed(f"larger than the limit of {most}")
 
 
 def _kind_of(data: dict[str, Any]) -> Kind | None:
@@ -199,5 +234,5 @@ def _kind_of(data: dict[str, Any]) -> Kind | None:
     return kind if str(api_version).rpartition("/")[0] == kind.group else None
 
 
-def _label(name: str) -> str:
+def label_of(name: str) -> str:
     return "standard input" if name == "-" else name

@@ -2,9 +2,10 @@
 
 import asyncio
 
-from bot.cluster.client import ApiClient, Json
+from bot.cluster.client import ApiClient
 from bot.cluster.errors import NotServed
-from bot.cluster.objects import dig, digest, read
+from bot.cluster.objects import read
+from bot.cluster.plain import Json, dig, digest
 from bot.cluster.templates import RESTARTED_AT
 from bot.errors import Refused
 from diagnosis import Ref

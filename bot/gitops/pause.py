@@ -1,7 +1,6 @@
 """The annotation that marks an Application or a Flux object as paused by the bot."""
 
-from bot.cluster.client import Json
-from bot.cluster.objects import dig
+from bot.cluster.plain import Json, dig
 from bot.errors import Refused
 
 PAUSE_ANNOTATION = "whypending/paused-by-rollback"

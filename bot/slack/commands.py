@@ -11,11 +11,12 @@ from bot.errors import INTERNAL_FAILURE, DeliveryError
 from bot.incidents.commands import CommandThreads
 from bot.incidents.record import is_shared
 from bot.settings import Settings
-from bot.slack import answer, overview, parsing, private_messages
+from bot.slack import answer, forecast, overview, parsing, private_messages
 from bot.slack.blocks import Message
 from bot.slack.requester import SlackRequester
 from diagnosis import (
     WORKLOAD_KINDS,
+    Change,
     Ref,
     Report,
     Snapshot,
@@ -87,6 +88,10 @@ class SlashCommand:
             case parsing.ListStuck(namespace):
                 await self._list(requester, namespace)
                 return "listed"
+            case Change() as change:
+                found, context = await self._cluster.forecast(change), self._cluster.context()
+                await requester.post(forecast.head(found, context), forecast.details(found))
+                return "forecast"
             case target:
                 await self._explain(requester, target, others_in)
                 return "answered"

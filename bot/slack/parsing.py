@@ -5,7 +5,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from diagnosis import BadTarget, Target, kind_named, parse_namespace, parse_target
+from diagnosis import BadTarget, Change, Target, kind_named, parse_namespace, parse_target
 
 # Room for a pasted row with its header. It bounds the work on any other text.
 LONGEST = 4000
@@ -15,6 +15,7 @@ _QUOTES = re.compile("[`'\"‘’“”„«»*]")
 # Autocorrect turns "--" into a dash, and word processors have hyphens of their own.
 _HYPHENS = str.maketrans(dict.fromkeys("‐‑‒–—−", "-"))
 _NAMESPACE_FLAG = re.compile(r"-+(?:namespace|ns?)(?:=(.*))?|-n(.+)")
+_DISRUPTION_FLAG = re.compile(r"(?<!\S)-+(drain|lose)(?:=|(?!\S))", re.IGNORECASE)
 _ALL_FLAG = re.compile(r"-+(a|all-namespaces)")
 # The column after the name in `kubectl get`: READY, DESIRED, or a Job's STATUS.
 _AFTER_NAME = re.compile(r"\d+(/\d+)?|pending|running|failed|complete|suspended")
@@ -34,10 +35,12 @@ class ListStuck:
     namespace: str = ""
 
 
-def parse(text: str) -> Help | ListStuck | Target:
+def parse(text: str) -> Help | ListStuck | Change | Target:
     """Raise `BadTarget` for text that is none of these."""
     if len(text) > LONGEST:
         raise BadTarget(f"That is over {LONGEST} characters. Give me one pod or workload.")
+    if change := _disruption(_plain(text)):
+        return change
     words = _words(text)
     if (
         text.strip() == "?"
@@ -59,10 +62,30 @@ def parse(text: str) -> Help | ListStuck | Target:
     return parse_target("/".join(path), namespace)
 
 
-def _words(text: str) -> list[str]:
+def _plain(text: str) -> str:
     text = html.unescape(_LINK.sub(lambda link: link[2] or link[1], text))
     visible = "".join(c for c in text if unicodedata.category(c) != "Cf")
-    plain = _HEADER.sub("", _QUOTES.sub(" ", visible.translate(_HYPHENS)))
+    return _QUOTES.sub(" ", visible.translate(_HYPHENS))
+
+
+def _disruption(text: str) -> Change | None:
+    """A label's case matters, so this reads the text before it is split into words."""
+    before, *parts = _DISRUPTION_FLAG.split(text)
+    if not parts:
+        return None
+    if set(before.lower().split()) - {*_KUBECTL, "check"}:
+        raise BadTarget("--drain and --lose are about nodes, and take no pod or namespace.")
+    nodes: dict[str, list[str]] = {"drain": [], "lose": []}
+    for flag, value in zip(parts[::2], parts[1::2], strict=True):
+        if not (value := value.strip().rstrip("?!.,:;")):
+            raise BadTarget(f"--{flag.lower()} needs a node's name or a label selector after it.")
+        only_names = re.fullmatch(r"[\w./\s-]+", value)
+        nodes[flag.lower()].append(",".join(value.split()) if only_names else value)
+    return Change(drain=nodes["drain"], lose=nodes["lose"])
+
+
+def _words(text: str) -> list[str]:
+    plain = _HEADER.sub("", _plain(text))
     return [word for each in plain.lower().split() if (word := each.rstrip("?!.,:;").strip("_~"))]
 
 
@@ -78,6 +101,6 @@ def _without_flags(words: list[str]) -> tuple[list[str], str]:
             rest.append(word)
         elif not _ALL_FLAG.fullmatch(word):
             raise BadTarget(
-                f"I do not know the option {word[:_LONGEST_OPTION]}. The only one is -n NAMESPACE."
+                f"I do not know the option {word[:_LONGEST_OPTION]}. I know -n, --drain and --lose."
             )
     return rest, namespace

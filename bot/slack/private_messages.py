@@ -19,6 +19,8 @@ def usage(command: str) -> Message:
         "node/worker-7": "what is stuck on a node, or because of it",
         "": "everything that is stuck, by culprit",
         "-n shop": "everything that is stuck in one namespace",
+        "--drain worker-7": "what a drain would do, for a node or a label selector",
+        "--lose topology.kubernetes.io/zone=eu-1a": "what an outage of these nodes would do",
     }
     lines = [f"• {code(f'{command} {text}'.strip())}: {what}" for text, what in examples.items()]
     intro = "I say why a pod is Pending, and which fixes would work."

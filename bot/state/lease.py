@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bot import metrics
-from bot.cluster.client import Json
 from bot.cluster.errors import ClusterError, Conflict, NotFound
+from bot.cluster.plain import Json
 from bot.state.location import StateLocation
 
 log = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ import msgspec
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_random
 
 from bot import metrics
-from bot.cluster.client import Json
 from bot.cluster.errors import ClusterError, Conflict, NotFound, Rejected
+from bot.cluster.plain import Json
 from bot.state.location import StateLocation
 
 log = logging.getLogger(__name__)

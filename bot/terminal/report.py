@@ -35,7 +35,7 @@ def show_report(report: Report, now: datetime) -> None:
     if report.remedies:
         printer.section("What to do, best first")
     for number, remedy in enumerate(report.remedies, 1):
-        _show_remedy(printer, number, remedy)
+        show_remedy(printer, number, remedy)
 
 
 def show_stuck(
@@ -125,7 +125,7 @@ def _quotes(report: Report, now: datetime) -> list[str]:
     return lines
 
 
-def _show_remedy(printer: Printer, number: int, remedy: Remedy) -> None:
+def show_remedy(printer: Printer, number: int, remedy: Remedy, fields: Sequence[str] = ()) -> None:
     indent = " " * len("  1. ")
     if number > 1:
         printer.line()
@@ -139,5 +139,5 @@ def _show_remedy(printer: Printer, number: int, remedy: Remedy) -> None:
     if remedy.risk:
         risk = remedy.risk if remedy.only_inspects else f"Risk: {remedy.risk}"
         printer.paragraph(risk, lead=indent)
-    for command in remedy.commands:
+    for command in (*fields, *remedy.commands):
         printer.line(indent, (command, "cyan"))

@@ -1,13 +1,14 @@
 """Reads the snapshot for a query, from the cluster or from files, and shows progress."""
 
 import gc
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 
-from bot.cluster.errors import Forbidden, NotFound
+from bot.cluster.errors import BadFile, Forbidden, NotFound
 from bot.terminal.safety import escape_controls
 from diagnosis import (
     Ref,
@@ -101,9 +102,14 @@ class _Files:
     def __init__(self, names: list[str]) -> None:
         from bot.cluster.files import read_files
 
-        with _progress() as progress:
+        with progress_display() as progress:
             self._dump = read_files(names, progress)
         self.namespace = self._dump.namespace
+        if self._dump.is_only_manifests:
+            raise BadFile(
+                "These are manifests, and not a dump of a cluster. To see whether their pods would"
+                f" get nodes, run: whypending check {shlex.join(names)}"
+            )
 
     def may_have(self, namespace: str) -> bool:
         return self._dump.has_namespace(namespace)
@@ -138,7 +144,7 @@ class _Cluster:
     def read(self, namespace: str) -> QueryResult:
         from bot.cluster.reader import read_cluster
 
-        with _progress() as progress:
+        with progress_display() as progress:
             snapshot, self._forbidden = read_cluster(self._api, namespace, progress)
         return QueryResult(snapshot, namespace, None, datetime.now(UTC))
 
@@ -152,7 +158,7 @@ class _Cluster:
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[str], None]]:
+def progress_display() -> Iterator[Callable[[str], None]]:
     if not sys.stderr.isatty():
         yield lambda _: None
         return

@@ -61,7 +61,7 @@ def explainer_for(code: Code) -> Callable[[BlockedNodes], Cause]:
             return spread.unmet_spread
         case (
             Code.NO_NODES | Code.SCHEDULING_GATE | Code.NO_SCHEDULER
-            | Code.QUEUE | Code.GANG | Code.SCHEDULER_REFUSAL
+            | Code.QUEUE | Code.GANG | Code.SCHEDULER_REFUSAL | Code.DISRUPTION_BUDGET
             | Code.IMAGE_PULL | Code.CONTAINER_CONFIG | Code.VOLUME_MOUNT
             | Code.SANDBOX | Code.INIT_CONTAINER | Code.KUBELET_SILENT | Code.NOT_SERVING
             | Code.QUOTA | Code.LIMIT_RANGE | Code.ADMISSION

@@ -51,3 +51,6 @@ class Code(StrEnum):
     QUOTA = "quota"
     LIMIT_RANGE = "limit-range"
     ADMISSION = "admission"
+
+    # This stops a pod from leaving a node that is drained.
+    DISRUPTION_BUDGET = "disruption-budget"

@@ -9,8 +9,8 @@ from bot.actions.rollback.changes import template_changes
 from bot.actions.rollback.plan import RollbackPlan
 from bot.actions.rollback.record import ArgoApp, Attempt
 from bot.actions.rollback.target import RollbackTarget
-from bot.cluster.client import ApiClient, Json
-from bot.cluster.objects import dig
+from bot.cluster.client import ApiClient
+from bot.cluster.plain import Json, dig
 from bot.cluster.templates import template_digest, without_restart
 from bot.errors import Refused
 from bot.gitops.argocd import history

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from bot.cluster.client import Json
+from bot.cluster.plain import Json
 
 _SHOWN_POD_FIELDS = {
     "dnsPolicy", "hostIPC", "hostNetwork", "hostPID", "nodeName", "priorityClassName",

@@ -8,8 +8,8 @@ from bot.actions.rollback import native
 from bot.actions.rollback.plan import RollbackPlan
 from bot.actions.rollback.record import Attempt, FluxObject, Paragraph
 from bot.actions.rollback.target import RollbackTarget
-from bot.cluster.client import ApiClient, Json
-from bot.cluster.objects import dig
+from bot.cluster.client import ApiClient
+from bot.cluster.plain import Json, dig
 from bot.errors import Refused
 from bot.gitops import flux
 from bot.gitops.pause import PAUSE_ANNOTATION, has_pause_annotation, require_unpaused

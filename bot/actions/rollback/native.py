@@ -6,9 +6,10 @@ from bot.actions.rollback.changes import annotation_changes, template_changes
 from bot.actions.rollback.plan import RollbackPlan
 from bot.actions.rollback.record import Native, Paragraph
 from bot.actions.rollback.target import RollbackTarget
-from bot.cluster.client import ApiClient, Json
+from bot.cluster.client import ApiClient
 from bot.cluster.errors import Conflict, Rejected
-from bot.cluster.objects import dig, path_of
+from bot.cluster.objects import path_of
+from bot.cluster.plain import Json, dig
 from bot.cluster.templates import template_digest
 from bot.cluster.workloads import LiveWorkload
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from bot.actions.buttons import ButtonValue
 from bot.actions.rollback.plan import RollbackPlan
 from bot.actions.rollback.target import RollbackTarget
-from bot.cluster.objects import digest
+from bot.cluster.plain import digest
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from bot.actions.rollback.changes import FieldChange
 from bot.actions.rollback.record import Attempt, Paragraph, RollbackMethod
-from bot.cluster.client import Json
+from bot.cluster.plain import Json
 
 
 @dataclass(frozen=True, kw_only=True)

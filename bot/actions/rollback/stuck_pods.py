@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from bot.cluster.client import ApiClient
 from bot.cluster.errors import Conflict, NotFound
-from bot.cluster.objects import dig, path_of, read
+from bot.cluster.objects import path_of, read
+from bot.cluster.plain import dig
 from diagnosis import Ref
 
 _REVISION_HASH = "controller-revision-hash"

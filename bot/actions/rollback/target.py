@@ -3,8 +3,9 @@
 import copy
 from dataclasses import dataclass
 
-from bot.cluster.client import ApiClient, Json
-from bot.cluster.objects import dig, path_of, read
+from bot.cluster.client import ApiClient
+from bot.cluster.objects import path_of, read
+from bot.cluster.plain import Json, dig
 from bot.cluster.templates import restart_time, template_digest
 from bot.cluster.workloads import LiveWorkload
 from bot.errors import Outdated, Refused

@@ -7,8 +7,7 @@ from urllib.parse import quote
 
 import httpx
 
-from bot.cluster.client import Json
-from bot.cluster.objects import dig
+from bot.cluster.plain import Json, dig
 from bot.gitops.errors import ArgoError
 from bot.settings import Settings
 from diagnosis.wording import quoted

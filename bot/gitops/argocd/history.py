@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from shlex import join
 
-from bot.cluster.client import ApiClient, Json
-from bot.cluster.objects import dig, path_of
+from bot.cluster.client import ApiClient
+from bot.cluster.objects import path_of
+from bot.cluster.plain import Json, dig
 from bot.cluster.templates import template_digest
 from bot.cluster.workloads import LiveWorkload
 from bot.errors import Refused

@@ -2,8 +2,7 @@
 
 import asyncio
 
-from bot.cluster.client import Json
-from bot.cluster.objects import dig
+from bot.cluster.plain import Json, dig
 from bot.gitops.argocd.api import App
 from bot.gitops.argocd.history import revisions_of
 from bot.gitops.errors import ArgoError

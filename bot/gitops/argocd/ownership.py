@@ -2,8 +2,7 @@
 
 from urllib.parse import quote
 
-from bot.cluster.client import Json
-from bot.cluster.objects import dig
+from bot.cluster.plain import Json, dig
 from bot.cluster.workloads import LiveWorkload
 from bot.errors import Refused
 from bot.gitops.argocd.api import App, ArgoCD

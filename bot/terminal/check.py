@@ -1,0 +1,92 @@
+"""`check`: reads the manifests and the cluster, and returns the forecast."""
+
+import gc
+import os
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from bot.cluster.errors import BadFile, ClusterError
+from bot.cluster.manifests import read_manifests
+from bot.cluster.plain import Json, dig
+from bot.terminal import ci
+from bot.terminal.safety import escape_controls, json_text
+from bot.terminal.sources import progress_display
+from diagnosis import Change, Forecast, Options, Ref, check, parse_namespace
+
+
+class Request(NamedTuple):
+    """What was typed."""
+
+    manifests: list[str]
+    namespace: str | None
+    dumps: list[str]
+    drain: list[str]
+    lose: list[str]
+
+
+def forecast(request: Request, options: Options) -> Forecast:
+    gc.disable()
+    namespace = parse_namespace(request.namespace) if request.namespace else ""
+    if [*request.manifests, *request.dumps].count("-") > 1:
+        raise BadFile("Standard input can be read only once.")
+    return (_with_dumps if request.dumps else _with_cluster)(request, namespace, options)
+
+
+def _with_dumps(request: Request, namespace: str, options: Options) -> Forecast:
+    from bot.cluster.files import read_files
+
+    with progress_display() as progress:
+        dump = read_files(request.dumps, progress)
+    if dump.is_only_manifests:
+        raise BadFile("-f takes a dump of the cluster, and this is a manifest. Give it without -f.")
+    read = read_manifests(request.manifests, namespace or dump.namespace or "default")
+    snapshot = dump.snapshot(*read.namespaces)
+    change = Change(
+        read.compared_with(snapshot, dump.template), read.unsimulated, request.drain, request.lose
+    )
+    return check(snapshot, change, dump.taken_at or datetime.now(UTC), options)
+
+
+def _with_cluster(request: Request, namespace: str, options: Options) -> Forecast:
+    from bot.cluster.client import ApiClient
+    from bot.cluster.objects import path_of
+    from bot.cluster.reader import read_cluster
+
+    api = ApiClient.connect(options.kubeconfig, options.context, like_kubectl=True)
+    read = read_manifests(request.manifests, namespace or api.namespace)
+    # Rights in one namespace are enough for a change to that one.
+    local = len(read.namespaces) == 1 and not (request.drain or request.lose)
+    with progress_display() as progress:
+        snapshot = read_cluster(api, read.namespaces[0] if local else "", progress).snapshot
+
+    def template(ref: Ref) -> tuple[Json, bool] | None:
+        with suppress(ClusterError):
+            found = api.get(path_of(ref))
+            return dig(found.get("data", found), "spec", "template") or {}, True
+        return None
+
+    change = Change(
+        read.compared_with(snapshot, template), read.unsimulated, request.drain, request.lose
+    )
+    return check(snapshot, change, datetime.now(UTC), options)
+
+
+def show(found: Forecast, output: str) -> None:
+    if output == "json":
+        sys.stdout.buffer.write(json_text(found.as_json()) + b"\n")
+    elif output == "text":
+        from bot.terminal.forecast import show_forecast
+
+        show_forecast(found)
+    elif output == "markdown":
+        print(ci.markdown(found))
+    else:
+        print(*ci.annotations(found), escape_controls(found.summary), sep="\n")
+        if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+            try:
+                with open(path, "a", encoding="utf-8") as summary:
+                    print(ci.markdown(found), file=summary)
+            except OSError as error:
+                raise BadFile(f"GITHUB_STEP_SUMMARY: {path}: {error.strerror}.") from None

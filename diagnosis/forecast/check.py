@@ -1,0 +1,80 @@
+"""A snapshot, a change and the time go in; a forecast comes out."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from diagnosis.causes.situation import Options
+from diagnosis.forecast.displaced import forecast_disruption
+from diagnosis.forecast.disruptions import nodes_meant
+from diagnosis.forecast.manifest import Manifest, Unsimulated
+from diagnosis.forecast.result import Forecast, Verdict, WorkloadForecast
+from diagnosis.forecast.rollouts import ManifestCheck
+from diagnosis.model.meta import Ref
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.simulation.budget import Budget
+from diagnosis.wording import listing
+
+# About a minute. What is not done by then is unknown.
+_WORK = 20_000_000
+
+
+class Change(NamedTuple):
+    manifests: Sequence[Manifest] = ()
+    unsimulated: Sequence[Unsimulated] = ()
+    # Each is a node's name or a label selector, as it was typed.
+    drain: Sequence[str] = ()
+    lose: Sequence[str] = ()
+
+
+def check(snapshot: Snapshot, change: Change, now: datetime, options: Options) -> Forecast:
+    """The manifests come first, and then the nodes go. Raises TargetError for unknown nodes."""
+    lost, drained = (
+        sorted({name for text in texts for name in nodes_meant(text, snapshot)})
+        for texts in (change.lose, change.drain)
+    )
+    drained = [name for name in drained if name not in lost]
+    found, warnings, budget = [*map(_not_simulated, change.unsimulated)], [], Budget(_WORK)
+    if change.manifests:
+        manifests = ManifestCheck(change.manifests, snapshot, now, options, budget)
+        found += manifests.run()
+        snapshot, warnings = manifests.after, manifests.warnings
+    if drained or lost:
+        found += forecast_disruption(drained, lost, snapshot, now, options, budget)
+    merged: dict[Ref, WorkloadForecast] = {}
+    for each in found:
+        merged[each.subject] = _worse(merged.get(each.subject, each), each)
+    ordered = sorted(
+        merged.values(),
+        key=lambda w: (
+            w.verdict.rank,
+            not w.serves_nothing,
+            not w.warnings,
+            w.subject.namespace,
+            w.subject.name,
+        ),
+    )
+    return Forecast(
+        [each for each in ordered if options.visible(each.subject.namespace)],
+        listing(filter(None, (_event(drained, "drained"), _event(lost, "lost")))),
+        warnings,
+        [each.verdict for each in ordered if not options.visible(each.subject.namespace)],
+    )
+
+
+def _not_simulated(found: Unsimulated) -> WorkloadForecast:
+    why = f"It has a pod template, but the controller of a {found.ref.kind} is not simulated."
+    return WorkloadForecast(found.ref, Verdict.UNKNOWN, why, unchecked=[why], place=found.place)
+
+
+def _worse(first: WorkloadForecast, second: WorkloadForecast) -> WorkloadForecast:
+    worse = min(first, second, key=lambda each: (each.verdict.rank, not each.serves_nothing))
+    warnings = list(dict.fromkeys(first.warnings + second.warnings))
+    return replace(worse, warnings=warnings, place=worse.place or first.place)
+
+
+def _event(nodes: list[str], done: str) -> str:
+    which = f"node {nodes[0]} is" if len(nodes) == 1 else f"{len(nodes)} nodes are"
+    return f"{which} {done}" if nodes else ""

@@ -1,0 +1,195 @@
+"""The forecast for workloads whose pods must move: off a node, or out of another pod's way."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from diagnosis.causes.situation import Options, Situation
+from diagnosis.causes.summary import ReportedCause
+from diagnosis.forecast import disruptions, fixes
+from diagnosis.forecast.result import Fix, Verdict, WorkloadForecast
+from diagnosis.forecast.stalls import Because, HeldByBudget
+from diagnosis.forecast.trial import Trial
+from diagnosis.forecast.verdicts import Judged
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.meta import Object, Ref
+from diagnosis.model.pod import Pod
+from diagnosis.model.snapshot import KindUnread, Snapshot
+from diagnosis.remedies.proof import TooLarge
+from diagnosis.remedies.rendering import inspection
+from diagnosis.scheduling.codes import Code
+from diagnosis.simulation.budget import Budget, Exhausted
+from diagnosis.simulation.outcome import WorkloadOutcome
+from diagnosis.wording import agree, count, joined, listing, sentence
+from diagnosis.workloads.adapters import adapter_for_owner
+from diagnosis.workloads.owners import holder_of, subject_of
+from diagnosis.workloads.state import WorkloadState
+
+# Counting the nodes to add costs work for each node, so a large cluster gets fewer counts.
+_COUNTED_NODES, _FEWEST_COUNTS = 5000, 3
+
+
+def forecast_disruption(
+    drained: Collection[str],
+    lost: Collection[str],
+    snapshot: Snapshot,
+    now: datetime,
+    options: Options,
+    budget: Budget,
+) -> list[WorkloadForecast]:
+    subjects = disruptions.subjects_on(sorted({*drained, *lost}), snapshot)
+    start = disruptions.unreachable(lost, disruptions.cordoned(drained, snapshot, now), now)
+    found, followed = list[WorkloadForecast](), list[Object]()
+    for subject in subjects:
+        before = WorkloadState(snapshot, subject)
+        if settled := _without_simulation(before, start, drained, lost):
+            found.append(settled)
+        # Its other pods may still have to leave a node that is drained.
+        if not settled or (
+            not before.bare_pod and any(p.spec.node_name in drained for p in before.pods)
+        ):
+            followed += filter(None, [start.lookup(subject.ref)])
+    settled_refs = {each.subject for each in found}
+    try:
+        trial = Trial(start, followed, now, budget, drained=drained)
+    except Exhausted:
+        why = sentence(TooLarge().message)
+        return found + [
+            WorkloadForecast(e.ref, Verdict.UNKNOWN, why, unchecked=[why]) for e in followed
+        ]
+    counts = max(_COUNTED_NODES // max(len(snapshot.nodes), 1), _FEWEST_COUNTS) * options.remedies
+    for ref in (each for each in trial.states if _named(each, snapshot) not in settled_refs):
+        one = displaced(trial, ref, now, options, snapshot, drained, lost, counts_nodes=counts > 0)
+        counts -= one.verdict is not Verdict.FITS
+        found.append(one)
+    return found
+
+
+def _named(ref: Ref, snapshot: Snapshot) -> Ref:
+    found = snapshot.lookup(ref)
+    return holder_of(snapshot, found) if isinstance(found, Pod) else subject_of(snapshot, ref)
+
+
+def _without_simulation(
+    state: WorkloadState, after: Snapshot, drained: Collection[str], lost: Collection[str]
+) -> WorkloadForecast | None:
+    """Find a pod that nothing would replace, however much room there is."""
+    cut_off = [pod for pod in state.pods if pod.spec.node_name in lost and pod.live]
+    subject, names = _named(state.ref, state.snapshot), listing(pod.name for pod in cut_off)
+    dark = _goes_dark(state, lost)
+    if (pod := state.bare_pod) and not pod.controller:
+        code, dark = Code.NODE_NOT_READY if cut_off else Code.NODE_CORDONED, pod.ready
+        stops = (
+            ""
+            if cut_off
+            else " kubectl drain stops at such a pod, unless it is forced to delete it."
+        )
+        why = f"No controller owns this pod, so nothing would make it again.{stops}"
+    elif not cut_off:
+        return None
+    elif pod:
+        why = (
+            f"Pod {names} would stay Terminating, and only its owner knows whether it replaces it."
+        )
+        return WorkloadForecast(subject, Verdict.UNKNOWN, why, unchecked=[why])
+    elif state.adapter.stateful:
+        code = Code.NODE_NOT_READY
+        why = (
+            f"{names} would stay Terminating on the lost {agree(len(cut_off), 'node', 'nodes')}. A"
+            " StatefulSet makes no new pod until someone fences or deletes the node."
+        )
+    elif all(isinstance(p := after.lookup(each.ref), Pod) and p.deleting for each in cut_off):
+        return None
+    else:
+        code = Code.NODE_NOT_READY
+        why = (
+            f"It tolerates an unreachable node with no time limit, so {names} would never be"
+            " replaced."
+        )
+    summary = joined(why, "No pod would serve." * (dark and not pod))
+    return WorkloadForecast(
+        subject, Verdict.STUCK, summary, [ReportedCause(code, why)], serves_nothing=dark
+    )
+
+
+def _goes_dark(state: WorkloadState, lost: Collection[str]) -> bool:
+    serving = [pod for pod in state.pods if pod.ready and not state.adapter.runs_to_completion]
+    return bool(serving) and all(pod.spec.node_name in lost for pod in serving)
+
+
+def displaced(
+    trial: Trial,
+    ref: Ref,
+    now: datetime,
+    options: Options,
+    before: Snapshot | None = None,
+    drained: Collection[str] = (),
+    lost: Collection[str] = (),
+    *,
+    counts_nodes: bool = False,
+) -> WorkloadForecast:
+    before = before or trial.start
+    subject = before.lookup(ref)
+    assert subject
+    state = WorkloadState(before, subject)
+    placed = [pod for pod in state.pods if pod.spec.node_name and pod.live]
+    moved = sum(pod.spec.node_name in drained or pod.spec.node_name in lost for pod in placed)
+    # It is not this change's fault if it was short of pods already.
+    had = min(len(placed), state.wanted) if not state.adapter.one_pod_per_node else len(placed)
+
+    def is_good(outcome: WorkloadOutcome) -> bool:
+        return len(outcome.placed) >= had and not outcome.held_by
+
+    judged = Judged(trial, ref, is_good, now, options, _doubts(state, drained))
+    outcome = judged.shown
+    if not judged.bad:
+        lead = (
+            f"Its {count(moved, 'pod')} there"
+            f" {agree(moved, 'gets another node', 'get other nodes')}."
+        )
+    elif len(outcome.placed) < had:
+        lead = f"{had - len(outcome.placed)} of its {count(had, 'pod')} would not get another node."
+    else:
+        lead = ""
+    evicted = "Pods of higher priority would evict its pods." * (ref in trial.victims)
+    found = judged.forecast(
+        _named(ref, before), joined(evicted, lead if moved or judged.bad else "")
+    )
+    serves = not state.adapter.runs_to_completion
+    dark = _goes_dark(state, lost) or (serves and any(each.went_dark for each in judged.all[:1]))
+    if dark:
+        wait = "for 5 minutes or more" if _goes_dark(state, lost) else "until a new one is ready"
+        for_good = judged.bad and not any(each.ready for each in outcome.replicas)
+        said = "No pod would serve." if for_good else f"No pod would serve {wait}."
+        found = replace(found, serves_nothing=True, summary=joined(found.summary, said))
+    if judged.bad and outcome.stuck and counts_nodes:
+        room, why_not = fixes.more_room(judged.stall)
+        found = replace(found, fixes=room, summary=joined(found.summary, why_not))
+    if outcome.held_by:
+        found = _held(
+            found, HeldByBudget(outcome.held_by[0]), Situation(before, subject, now, options)
+        )
+    if state.bare_pod and state.bare_pod.controller and not judged.bad:
+        assumed = "This assumes that its owner makes the same pod again."
+        found = replace(found, summary=joined(found.summary, assumed))
+    return found
+
+
+def _held(found: WorkloadForecast, cause: HeldByBudget, situation: Situation) -> WorkloadForecast:
+    words = cause.explain()
+    assert words.step
+    # Where a pod finds no node, that is why the budget is spent.
+    causes = [*found.causes, ReportedCause(cause.code, words.lead, cause.topic)]
+    steps = [*found.fixes, Fix(inspection(words.step, situation))]
+    return replace(found, summary=joined(found.summary, words.lead), causes=causes, fixes=steps)
+
+
+def _doubts(state: WorkloadState, drained: Collection[str]) -> list[Doubt]:
+    found: list[Doubt] = []
+    if drained and (reason := state.snapshot.unread.get("PodDisruptionBudget")):
+        found.append(KindUnread("PodDisruptionBudget", reason))
+    owner = state.subject.controller
+    if state.bare_pod and owner and adapter_for_owner(owner):
+        found.append(Because(f"its {owner.kind} was not read"))
+    return found

@@ -1,0 +1,170 @@
+"""The remedies of a forecast: fields to change in a manifest, and nodes to add."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace as changed
+
+from msgspec.structs import replace
+
+from diagnosis.causes.culprits.capacity import capacity
+from diagnosis.causes.culprits.lost_nodes import lost_nodes
+from diagnosis.causes.not_created import PredictedRefusal
+from diagnosis.forecast.manifest import Manifest
+from diagnosis.forecast.result import FieldChange, Fix
+from diagnosis.forecast.stalls import Stall
+from diagnosis.forecast.workloads import Applied
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.meta import Ref
+from diagnosis.model.pod import REQUIRED
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.remedies.advice import WORK, advise
+from diagnosis.remedies.capacity import as_maximum, more_nodes
+from diagnosis.remedies.plan import Plan
+from diagnosis.remedies.pool_fixes import pool_edit
+from diagnosis.remedies.remedy import Remedy
+from diagnosis.scheduling.admission.refusals import MissingClass
+from diagnosis.scheduling.codes import Code
+from diagnosis.simulation.budget import Budget
+from diagnosis.simulation.edited import EditedWorkload
+from diagnosis.simulation.edits import Edit, RaiseQuota, RemedyKind, SetResources, SpecEdit
+from diagnosis.simulation.json_patch import POD_SPEC, Op, Path
+from diagnosis.simulation.policy import Footprint
+from diagnosis.wording import continued, sentence
+from diagnosis.workloads.state import WorkloadState
+
+# Tries a corrected manifest and further edits from today's state. It returns None if the workload
+# would still not fit, and otherwise the doubts.
+Prover = Callable[[Manifest, Sequence[Edit]], list[Doubt] | None]
+
+_FIELDS: dict[Code, Path] = {
+    Code.NODE_SELECTOR: ("nodeSelector",),
+    Code.NODE_AFFINITY: ("affinity", "nodeAffinity", REQUIRED),
+    Code.POD_AFFINITY: ("affinity", "podAffinity", REQUIRED),
+    Code.POD_ANTI_AFFINITY: ("affinity", "podAntiAffinity", REQUIRED),
+    Code.TOPOLOGY_SPREAD: ("topologySpreadConstraints",),
+    Code.TAINT: ("tolerations",),
+    Code.DEVICE_CLAIM: ("resourceClaims",),
+    Code.SCHEDULING_GATE: ("schedulingGates",),
+    Code.NO_SCHEDULER: ("schedulerName",),
+}
+_SIZES = (Code.INSUFFICIENT_RESOURCE, Code.RESOURCE_NOT_ADVERTISED, Code.QUOTA, Code.LIMIT_RANGE)
+_VOLUMES = (
+    Code.PVC_MISSING, Code.PVC_UNBOUND, Code.NO_MATCHING_VOLUME, Code.VOLUME_NODE_CONFLICT,
+    Code.VOLUME_IN_USE, Code.VOLUME_LIMIT,
+)  # fmt: skip
+
+
+def field_name(path: Path) -> str:
+    parts = (f"[{p}]" if isinstance(p, int) else f'["{p}"]' if "." in p else f".{p}" for p in path)
+    return "".join(parts).removeprefix(".")
+
+
+def field_at_fault(manifest: Manifest, stall: Stall) -> Path | None:
+    """Guess from the first cause, for where no edit is known."""
+    cause, spec = stall.assessment.causes[0], manifest.spec
+    containers = list(enumerate(spec.template.spec.containers))
+    if isinstance(cause, PredictedRefusal) and isinstance(cause.fault, MissingClass):
+        return (*POD_SPEC, f"{continued(cause.fault.kind)}Name")
+    if cause.code in _SIZES and containers:
+
+        def size(index: int) -> int:
+            stated = containers[index][1].resources
+            found = (stated.limits | stated.requests).get(cause.topic)
+            return found.milli if found else 0
+
+        return (*POD_SPEC, "containers", max(range(len(containers)), key=size), "resources")
+    if cause.code is Code.HOST_PORT:
+        holding = (i for i, each in containers if any(port.host_port for port in each.ports))
+        return (*POD_SPEC, "containers", next(holding, 0), "ports")
+    if cause.code in _VOLUMES:
+        return (
+            ("spec", "volumeClaimTemplates")
+            if spec.volume_claim_templates
+            else (*POD_SPEC, "volumes")
+        )
+    return (*POD_SPEC, *_FIELDS[cause.code]) if cause.code in _FIELDS else None
+
+
+def pointer(manifest: Manifest, path: Path) -> Fix:
+    path = manifest.path_of(path)
+    name, kinds = field_name(path), [RemedyKind.INSPECT]
+    remedy = Remedy(
+        "Look at the field that this comes from", kinds, [], False, "", footprint=Footprint(kinds)
+    )
+    return Fix(remedy, [FieldChange(manifest.locate(path), name, name)])
+
+
+def for_manifest(
+    applied: Applied, stall: Stall, prove: Prover, others: dict[Ref, Manifest]
+) -> Iterator[Fix]:
+    """They are found where it has stalled, and then proved from the start."""
+    for remedy in advise(stall.situation, stall.assessment, []).remedies:
+        if remedy.only_inspects or _resizes(remedy, applied.sidecars.names):
+            continue
+        if not remedy.edits or RemedyKind.ADD_CAPACITY in remedy.kinds:
+            yield Fix(remedy)
+            continue
+        manifest, ops = _edited(applied, remedy.edits)
+        doubts = prove(manifest, [each for each in remedy.edits if not isinstance(each, SpecEdit)])
+        if doubts is None and remedy.verified:
+            continue
+        if doubts is not None:
+            unproved = sentence(doubts[0].message) if doubts else ""
+            remedy = replace(remedy, verified=not doubts, unproved=unproved)
+        fields = [_change(manifest, op._replace(path=manifest.path_of(op.path))) for op in ops]
+        for edit in remedy.edits:
+            if isinstance(edit, RaiseQuota) and (quota := others.get(edit.quota)):
+                raised = (Op("add", ("spec", "hard", k), str(v)) for k, v in edit.hard.items())
+                fields += [_change(quota, op) for op in raised]
+                remedy = replace(remedy, commands=[])
+        yield Fix(remedy, fields)
+
+
+def _resizes(remedy: Remedy, containers: list[str]) -> bool:
+    sizes = (each for each in remedy.edits if isinstance(each, SetResources))
+    return any(name in containers for each in sizes for name, _ in each.values)
+
+
+def _edited(applied: Applied, edits: Sequence[Edit]) -> tuple[Manifest, list[Op]]:
+    manifest, subject = applied.manifest, applied.manifest.subject
+    edited = EditedWorkload(WorkloadState(Snapshot.of([subject]), subject), edits)
+    scales = any(op.path == ("spec", "replicas") for op in edited.ops)
+    corrected = manifest.with_spec(edited.workload.spec)
+    corrected = changed(corrected, states_replicas=manifest.states_replicas or scales)
+    return corrected, [op for op in edited.ops if op.op != "test"]
+
+
+def _change(manifest: Manifest, op: Op) -> FieldChange:
+    path, value = op.path, op.value
+    # A patch creates the parents that are missing, and a person wants to know the field.
+    while isinstance(value, dict) and len(value) == 1 and path[-1] != "-":
+        ((key, value),) = value.items()
+        path = (*path, key)
+    appends = path[-1] == "-"
+    path = path[:-1] if appends else path
+    name, text = field_name(path), json.dumps(value)
+    message = f"add {text} to {name}" if appends else f"set {name} to {text}"
+    return FieldChange(
+        manifest.locate(path), name, f"remove {name}" if op.op == "remove" else message
+    )
+
+
+def more_room(stall: Stall) -> tuple[list[Fix], str]:
+    """Return the capacity that would mend a stall, or else why none can."""
+    situation, assessment = stall.situation, stall.assessment
+    verdicts, scaling = assessment.verdicts, assessment.scaling
+    if not verdicts or assessment.stage != "unschedulable":
+        return [], ""
+    found: Remedy | str | None = None
+    if scaling and scaling.refusing:
+        found = pool_edit(
+            Plan(situation, own_fault=False), verdicts.pod, scaling.refusing, scaling.coming
+        )
+    elif not (scaling and scaling.makes_its_nodes and not scaling.full_group):
+        culprit = lost_nodes(situation, assessment) or capacity(verdicts.intended, verdicts.pod)
+        found = more_nodes(situation, verdicts, culprit, Budget(WORK))
+        if isinstance(found, Remedy) and scaling and scaling.full_group:
+            found = as_maximum(found, scaling.full_group, scaling.coming.nodes)
+    if not isinstance(found, Remedy):
+        return [], found or ""
+    return [Fix(found)] * (not situation.options.policy.forbids(found.footprint)), ""

@@ -1,0 +1,83 @@
+"""An object as someone wrote it, and the workload that it stands for."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+import msgspec
+
+from diagnosis.forecast.result import Place
+from diagnosis.model.meta import Meta, Object, Ref
+from diagnosis.model.pod import Pod, Template
+from diagnosis.model.workload import CronJob, Job, Workload, WorkloadSpec
+from diagnosis.simulation.json_patch import Path
+
+
+class Phase(Enum):
+    """When its pods run. Only those of the middle phase compete with each other."""
+
+    BEFORE = auto()
+    TOGETHER = auto()
+    AFTER = auto()
+
+
+@dataclass(frozen=True)
+class Manifest:
+    obj: Object
+    # Finds a field, or else the nearest of its parents that is written.
+    locate: Callable[[Path], Place]
+    states_replicas: bool = True
+    # Set for a hook, which its tool makes anew each time.
+    hook: Phase | None = None
+    # Whether its whole template is that of a live revision, where that is known. A snapshot lacks
+    # much of a template, such as env values.
+    same_template: Mapping[Ref, bool] = field(default_factory=dict)
+
+    @property
+    def makes_pods(self) -> bool:
+        return isinstance(self.obj, Workload | CronJob | Pod)
+
+    @property
+    def phase(self) -> Phase:
+        return self.hook or (Phase.AFTER if isinstance(self.obj, CronJob) else Phase.TOGETHER)
+
+    @property
+    def spec(self) -> WorkloadSpec:
+        """That of its next run for a CronJob. A pod is its own template."""
+        match self.obj:
+            case CronJob(spec=spec):
+                return spec.job_template.spec
+            case Pod(metadata, spec):
+                return WorkloadSpec(Template(metadata, spec))
+        assert isinstance(self.obj, Workload)
+        return self.obj.spec
+
+    @property
+    def subject(self) -> Object:
+        """What is simulated for it."""
+        if not isinstance(self.obj, CronJob):
+            return self.obj
+        return Job(Meta(f"{self.obj.name}-next", self.obj.namespace), self.spec)
+
+    def with_spec(self, spec: WorkloadSpec) -> "Manifest":
+        change, obj = msgspec.structs.replace, self.obj
+        if isinstance(obj, CronJob):
+            run = change(obj.spec.job_template, spec=spec)
+            return replace(self, obj=change(obj, spec=change(obj.spec, job_template=run)))
+        return replace(
+            self, obj=change(obj, spec=spec.template.spec if isinstance(obj, Pod) else spec)
+        )
+
+    def path_of(self, path: Path) -> Path:
+        """Turn a path in a workload into the same one in this kind."""
+        if isinstance(self.obj, CronJob):
+            return ("spec", "jobTemplate", *path)
+        return path[2:] if isinstance(self.obj, Pod) else path
+
+
+@dataclass(frozen=True)
+class Unsimulated:
+    """An object that has a pod template, of a kind that is not known."""
+
+    ref: Ref
+    place: Place

@@ -1,0 +1,61 @@
+"""What the API server refuses in a manifest itself, so that no pod comes of it."""
+
+from collections.abc import Iterator
+
+from diagnosis.causes.cause import Cause, Explanation
+from diagnosis.forecast.manifest import Manifest
+from diagnosis.model.quantity import is_countable
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.storage import ClaimTemplate
+from diagnosis.model.workload import StatefulSet, Workload
+from diagnosis.scheduling.codes import Code
+from diagnosis.simulation.json_patch import POD_SPEC, Path
+from diagnosis.workloads.adapters import adapter_for
+
+
+class Invalid(Cause, frozen=True):
+    CODE = Code.ADMISSION
+    path: Path
+    why: str
+
+    def explain(self) -> Explanation:
+        return Explanation(f"The API server would refuse it: {self.why}.")
+
+
+def invalid(manifest: Manifest, snapshot: Snapshot) -> Invalid | None:
+    return next(_faults(manifest, snapshot), None)
+
+
+def _faults(manifest: Manifest, snapshot: Snapshot) -> Iterator[Invalid]:
+    spec, live = manifest.spec, snapshot.lookup(manifest.obj.ref)
+    groups = {
+        "containers": spec.template.spec.containers,
+        "initContainers": spec.template.spec.init_containers,
+    }
+    for group, containers in groups.items():
+        for index, container in enumerate(containers):
+            for name, request in container.resources.requests.items():
+                limit = container.resources.limits.get(name)
+                path = (*POD_SPEC, group, index, "resources", "requests", name)
+                asks = f"container {container.name} requests {request} {name}"
+                if limit and request.milli > limit.milli:
+                    yield Invalid(path, f"{asks}, which is above its limit of {limit}")
+                elif is_countable(name) and "kubernetes.io/" not in name and request != limit:
+                    yield Invalid(path, f"{asks}, and so needs a limit of the same")
+    if not adapter_for(manifest.subject.kind).revision_type:
+        return
+    if not (spec.selector and spec.selector.matches(spec.template.metadata.labels)):
+        yield Invalid(("spec", "selector"), "its selector must match its template's labels")
+    if not isinstance(live, Workload) or manifest.hook:
+        return
+    fixed = {"selector": spec.selector == live.spec.selector}
+    if isinstance(live, StatefulSet):
+        fixed["podManagementPolicy"] = spec.pod_management_policy == live.spec.pod_management_policy
+        new, old = ([*map(_essence, each.volume_claim_templates)] for each in (spec, live.spec))
+        fixed["volumeClaimTemplates"] = new == old
+    for name in (name for name, same in fixed.items() if not same):
+        yield Invalid(("spec", name), f"the {name} of an existing {live.kind} cannot change")
+
+
+def _essence(template: ClaimTemplate) -> object:
+    return template.metadata.name, template.spec

@@ -1,0 +1,111 @@
+"""Why a workload has stalled in a simulation, in the words of a diagnosis."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from diagnosis.causes.cause import Cause, Explanation, NextStep, OwnFault, in_namespace
+from diagnosis.causes.not_created import predicted
+from diagnosis.causes.situation import Options, Situation
+from diagnosis.causes.stages import Assessment, assess
+from diagnosis.causes.summary import ReportedCause, summarize
+from diagnosis.model.doubts import Doubt
+from diagnosis.model.meta import Ref
+from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.codes import Code
+from diagnosis.scheduling.eviction import Hold
+from diagnosis.simulation.outcome import WorkloadOutcome
+from diagnosis.simulation.scheduler import CustomScheduler
+from diagnosis.wording import agree, count, joined, listing, lookalike
+
+
+class HeldByBudget(Cause, frozen=True):
+    CODE = Code.DISRUPTION_BUDGET
+    hold: Hold
+
+    @property
+    def topic(self) -> str:
+        return self.hold.budgets[0].budget.name
+
+    def explain(self) -> Explanation:
+        pod, node, budgets = self.hold
+        names = [each.budget.name for each in budgets]
+        look = in_namespace("get", "poddisruptionbudgets", *names)
+        hangs = f"The drain would hang at pod {pod.name} on {node}:"
+        if len(budgets) > 1:
+            why = (
+                f"PodDisruptionBudgets {listing(names)} select it, and no pod with two can be"
+                " evicted."
+            )
+            step = NextStep("Let only one budget select its pods", look)
+            return Explanation(f"{hangs} {why}", step=step)
+        _, ready, needed = budgets[0]
+        why = (
+            f"PodDisruptionBudget {names[0]} needs {count(needed, 'ready pod')}, and there"
+            f" {agree(ready, 'is', 'are')} only {ready}."
+        )
+        advice = "It needs one more ready pod, or a looser budget. Ask the workload's owner first."
+        step = NextStep(f"Look at PodDisruptionBudget {names[0]}", look, advice)
+        return Explanation(f"{hangs} {why}", step=step)
+
+
+class Because(Doubt, frozen=True):
+    """Why a stall may not happen, or may not last."""
+
+    why: str
+
+    @property
+    def message(self) -> str:
+        return self.why.removesuffix(".")
+
+
+@dataclass(frozen=True)
+class Stall:
+    situation: Situation
+    assessment: Assessment
+
+    @classmethod
+    def of(
+        cls, ref: Ref, outcome: WorkloadOutcome, rest: Snapshot, now: datetime, options: Options
+    ) -> "Stall":
+        subject = rest.lookup(ref)
+        assert subject
+        situation = Situation(rest, subject, now, replace(options, forecast=True))
+        pod = rest.lookup(outcome.stuck.ref) if outcome.stuck else None
+        if outcome.faults:
+            found = Assessment("not-created", causes=predicted(outcome.faults))
+        else:
+            found = assess(situation, pod) if isinstance(pod, Pod) else Assessment("running")
+        return cls(situation, replace(found, culprit=OwnFault(ref)))
+
+    def words(self) -> tuple[str, list[ReportedCause]]:
+        assessment = self.assessment
+        summary, causes = summarize(self.situation, replace(assessment, outlook=None))
+        scaling = assessment.scaling
+        return joined(
+            summary, scaling.why if scaling and not assessment.refusal_of_nodes else ""
+        ), causes
+
+    @property
+    def doubt(self) -> Doubt | None:
+        """Why the real cluster may get past this, with help that is not simulated."""
+        pod, scaling, outlook = (
+            self.assessment.pod,
+            self.assessment.scaling,
+            self.assessment.outlook,
+        )
+        if scaling and scaling.makes_its_nodes and scaling.clears is not False:
+            return Because("it needs a node that an autoscaler has yet to make")
+        if outlook and outlook.clears:
+            return Because("it needs the room of pods that are still terminating")
+        if not pod:
+            return None
+        if pod.spec.scheduling_gates:
+            gates = listing(each.name for each in pod.spec.scheduling_gates)
+            return Because(f"a controller must first remove the scheduling gate {gates}")
+        scheduler = pod.spec.scheduler_name
+        if scheduler != DEFAULT_SCHEDULER and not lookalike(scheduler, [DEFAULT_SCHEDULER]):
+            return CustomScheduler(scheduler)
+        if not self.assessment.causes:
+            return Because("the simulation stalled for no reason that can be named")
+        return None

@@ -1,0 +1,120 @@
+"""Applies the manifests that make no pods, as the API server and its controllers would."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from diagnosis.model.meta import Meta, Object
+from diagnosis.model.pod import Pod
+from diagnosis.model.policy import (
+    Limit,
+    LimitRange,
+    Namespace,
+    QuotaStatus,
+    ResourceQuota,
+    ServiceAccount,
+)
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, Phase
+from diagnosis.scheduling.admission.new_claims import with_default_class
+from diagnosis.scheduling.admission.quota import OverQuota, QuotaUsage
+from diagnosis.simulation import claims
+
+
+def stored(obj: Object, snapshot: Snapshot, now: datetime) -> Object:
+    """Replace the object of its name. That keeps its identity and its status."""
+    live = snapshot.lookup(obj.ref)
+    identity = live.metadata if live else Meta(creation_timestamp=now)
+    metadata = replace(
+        obj.metadata,
+        uid=identity.uid,
+        creation_timestamp=identity.creation_timestamp,
+        owner_references=identity.owner_references,
+    )
+    status = {"status": live.status} if live and hasattr(live, "status") else {}
+    return replace(obj, metadata=metadata, **status)
+
+
+class Surroundings:
+    def __init__(
+        self,
+        objects: Sequence[Object],
+        namespaces: Iterable[str],
+        snapshot: Snapshot,
+        now: datetime,
+    ) -> None:
+        """`namespaces` are those that the manifests use."""
+        new_claims = [
+            each
+            for each in objects
+            if isinstance(each, PersistentVolumeClaim) and not snapshot.lookup(each.ref)
+        ]
+        # What binds a claim cannot change.
+        others = (each for each in objects if not isinstance(each, PersistentVolumeClaim))
+        self.snapshot = snapshot.updated(_defaulted(each, snapshot, now) for each in others)
+        new = [name for name in namespaces if snapshot.lacks(Namespace(Meta(name)).ref)]
+        self.absent = sorted(name for name in new if not self.snapshot.get(Namespace, "", name))
+        self.snapshot = self.snapshot.updated([
+            *(_defaulted(Namespace(Meta(name)), snapshot, now) for name in self.absent),
+            *(ServiceAccount(Meta("default", name)) for name in new),
+        ])  # fmt: skip
+        self.snapshot = self.snapshot.updated(
+            self._counted(each) for each in objects if isinstance(each, ResourceQuota)
+        )
+        # The new claims whose volumes must be made, and those that a quota refuses.
+        self.provisioned: set[tuple[str, str]] = set()
+        self.refused: dict[tuple[str, str], list[OverQuota]] = {}
+        for claim in new_claims:
+            self._create(claim, now)
+
+    def _counted(self, stated: ResourceQuota) -> ResourceQuota:
+        """The quota controller counts what exists for each entry that is new."""
+        namespace = stated.namespace
+        quota = self.snapshot.get(ResourceQuota, namespace, stated.name)
+        assert quota
+        usage = QuotaUsage(namespace, Snapshot.of([replace(quota, status=QuotaStatus())]))
+        for pod in (each for each in self.snapshot.all(Pod, namespace) if not each.finished):
+            usage.charge(pod.spec, 1)
+        usage.charge_claims(self.snapshot.all(PersistentVolumeClaim, namespace))
+        (counted,) = usage.as_objects()
+        return replace(quota, status=QuotaStatus(counted.status.used | quota.status.used))
+
+    def _create(self, stated: PersistentVolumeClaim, now: datetime) -> None:
+        snapshot, key = self.snapshot, (stated.namespace, stated.name)
+        metadata = replace(stated.metadata, creation_timestamp=now)
+        claim = PersistentVolumeClaim(metadata, with_default_class(stated.spec, snapshot))
+        usage = QuotaUsage(claim.namespace, snapshot)
+        if faults := list(usage.claim_refusals([claim])):
+            self.refused[key] = faults
+            return
+        usage.charge_claims([claim])
+        self.snapshot, doubt = claims.create([claim], snapshot.updated(usage.as_objects()))
+        if doubt:
+            self.provisioned.add(key)
+
+
+def _defaulted(obj: Object, snapshot: Snapshot, now: datetime) -> Object:
+    match stored(obj, snapshot, now), snapshot.lookup(obj.ref):
+        case Namespace(metadata) as found, live:
+            # Other tools label namespaces too, and applying leaves their labels alone.
+            labels = (live.labels if live else {}) | metadata.labels
+            labels["kubernetes.io/metadata.name"] = found.name
+            return Namespace(replace(metadata, labels=labels))
+        case LimitRange(spec=spec) as found, _:
+            return replace(found, spec=replace(spec, limits=tuple(map(_filled, spec.limits or ()))))
+        case PersistentVolume(), PersistentVolume() as live:
+            return live
+        case PersistentVolume() as found, _:
+            return replace(found, status=Phase("Available"))
+        case found, _:
+            return found
+
+
+def _filled(limit: Limit) -> Limit:
+    if limit.type != "Container":
+        return limit
+    default = limit.max | limit.default
+    return replace(
+        limit, default=default, default_request=limit.min | default | limit.default_request
+    )

@@ -1,0 +1,79 @@
+"""Plays one change in many orders, and tells what became of each workload."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from itertools import islice
+
+from diagnosis.model.meta import Object, Ref
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.simulation.budget import Budget
+from diagnosis.simulation.edits import Edit, by_command
+from diagnosis.simulation.orders import Order, many_orders
+from diagnosis.simulation.outcome import Outcome
+from diagnosis.simulation.rest import at_rest
+from diagnosis.simulation.run import Run
+from diagnosis.workloads.owners import lineage
+from diagnosis.workloads.state import WorkloadState
+
+# Orders are tried until this much work is done, so a large change gets fewer.
+_WORK_FOR_ORDERS = 400_000
+_FEWEST_ORDERS, _MOST_ORDERS = 2, 60
+# Evicted pods can evict others in turn.
+_MOST_WAVES = 3
+
+
+class Trial:
+    """Raises Exhausted when the budget runs out."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        subjects: Sequence[Object],
+        now: datetime,
+        budget: Budget,
+        *,
+        edits: Sequence[Edit] = (),
+        drained: Collection[str] = (),
+    ) -> None:
+        self.start, self._now, self._budget = snapshot, now, budget
+        self._commands, self._drained = by_command(edits), drained
+        self.states = {each.ref: WorkloadState(snapshot, each) for each in subjects}
+        # The workloads that are followed only because preemption evicts their pods.
+        self.victims: list[Ref] = []
+        self._at_rest: dict[int, Snapshot] = {}
+        self.outcomes = self._play_all()
+        for _ in range(_MOST_WAVES):
+            if not (evicted := self._evicted()):
+                break
+            self.victims += evicted
+            self.states |= {ref: WorkloadState(snapshot, each) for ref, each in evicted.items()}
+            self.outcomes = self._play_all()
+
+    def at_rest(self, outcome: Outcome) -> Snapshot:
+        if id(outcome) not in self._at_rest:
+            self._at_rest[id(outcome)] = at_rest(outcome, [*self.states.values()], self._now)
+        return self._at_rest[id(outcome)]
+
+    def _play(self, order: Order) -> Outcome:
+        states = [*self.states.values()]
+        # Nothing fixes which of them is applied first.
+        turn = order.offset % max(len(states), 1)
+        run = Run(
+            self.start, states[turn:] + states[:turn], order, self._budget, drained=self._drained
+        )
+        return run.play(self._commands)
+
+    def _play_all(self) -> list[Outcome]:
+        outcomes, began = list[Outcome](), self._budget.spent
+        for order in islice(many_orders(), _MOST_ORDERS):
+            if len(outcomes) >= _FEWEST_ORDERS and self._budget.spent - began > _WORK_FOR_ORDERS:
+                break
+            outcomes.append(self._play(order))
+        return outcomes
+
+    def _evicted(self) -> dict[Ref, Object]:
+        results = (each for outcome in self.outcomes for each in outcome.workloads.values())
+        victims = {v.ref for each in results for p in each.preemptions for v in p.victims}
+        pods = filter(None, map(self.start.lookup, sorted(victims)))
+        tops = (lineage(self.start, pod)[0] for pod in pods)
+        return {top.ref: top for top in tops if top.ref not in self.states}
