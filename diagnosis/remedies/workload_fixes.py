@@ -31,6 +31,8 @@ def replace_in_place(plan: Plan, stall: WorkloadOutcome) -> Iterator[Proposal]:
         f"In this rollout and later ones, {down} of {count(stall.wanted, 'pod')}"
         f" {agree(down, 'is', 'are')} down at a time."
     )
+    # It backs off after each refusal, and a freed quota does not wake it.
+    risk += " The controller may take some minutes to try again." * bool(stall.faults)
     yield Proposal(
         SetRollingUpdate(situation.ref, {"maxSurge": 0, "maxUnavailable": down}),
         topic="",
