@@ -25,7 +25,7 @@ from diagnosis.remedies.rollback import RollbackVerdict
 from diagnosis.workloads.managers import Manager
 
 # These are for the bot, and are left out of the JSON.
-_INTERNAL = ("edits", "footprint", "blame", "focus", "revision", "needs_events")
+_INTERNAL = ("blame", "focus", "revision", "needs_events")
 
 
 class Blame(Struct, frozen=True):
@@ -80,7 +80,10 @@ class Report(Struct, frozen=True, kw_only=True):
     def as_json(self) -> dict[str, object]:
         """Return the fields of `explain -o json`, for msgspec to encode."""
         culprit = self.culprit._asdict() if self.culprit else None
-        return _public(self) | {"remedies": [*map(_public, self.remedies)], "culprit": culprit}
+        return _public(self) | {
+            "remedies": [each.as_json() for each in self.remedies],
+            "culprit": culprit,
+        }
 
     @property
     def stuck(self) -> bool:

@@ -55,13 +55,13 @@ def head(forecast: Forecast, context: ReportContext) -> Message:
 
 def details(forecast: Forecast) -> list[Message]:
     described = [each for each in forecast.workloads if each.is_notable][:_MOST_DESCRIBED]
-    parts, offered = [], set()
+    parts, offered = [], set[str]()
     for each in described:
         light = _light(each.verdict, dark=each.serves_nothing)
         words = escape(joined(each.summary, *each.warnings))
         part = blocks.sections(f"{light} {bold(_name(each))}: {words}")
         for remedy in (fix.remedy for fix in each.fixes if fix.remedy.title not in offered):
-            offered.add(remedy.title)
+            offered.update([remedy.title] * remedy.for_all)
             part += remedies.whole(remedy, {})
         parts.append(part)
     rest = [each for each in forecast.workloads if each not in described]

@@ -21,10 +21,11 @@ def show_forecast(forecast: Forecast) -> None:
     for warning in forecast.warnings:
         printer.paragraph(f"Warning: {warning}", style="yellow")
     plain = [each for each in forecast.workloads if not each.is_notable]
+    offered: set[str] = set()
     for each in forecast.workloads:
         if each.is_notable:
             printer.line()
-            _show_workload(printer, each)
+            _show_workload(printer, each, offered)
     if plain:
         printer.line()
     if len(plain) > _MOST_LISTED:
@@ -37,7 +38,7 @@ def show_forecast(forecast: Forecast) -> None:
         printer.paragraph(f"{spelled(each.subject)}: {each.summary}", lead=_MARKS[Verdict.FITS])
 
 
-def _show_workload(printer: Printer, found: WorkloadForecast) -> None:
+def _show_workload(printer: Printer, found: WorkloadForecast, offered: set[str]) -> None:
     place = (f"  {found.place}" if found.place else "", "dim")
     printer.line(
         _MARKS[found.verdict], (spelled(found.subject), "bold"), f": {found.verdict}", place
@@ -47,7 +48,10 @@ def _show_workload(printer: Printer, found: WorkloadForecast) -> None:
         printer.paragraph(f"Not checked: {doubt}", lead="  ", style="dim")
     for warning in found.warnings:
         printer.paragraph(f"Warning: {warning}", lead="  ", style="yellow")
-    if found.fixes:
+    # The nodes that are counted for all the waiting pods must be added only once.
+    fixes = [fix for fix in found.fixes if fix.remedy.title not in offered]
+    offered.update(fix.remedy.title for fix in fixes if fix.remedy.for_all)
+    if fixes:
         printer.line()
-    for number, fix in enumerate(found.fixes, 1):
+    for number, fix in enumerate(fixes, 1):
         show_remedy(printer, number, fix.remedy, [*map(str, fix.fields)])

@@ -11,17 +11,19 @@ from diagnosis.causes.culprits.lost_nodes import lost_nodes
 from diagnosis.causes.not_created import PredictedRefusal
 from diagnosis.forecast.manifest import Manifest
 from diagnosis.forecast.result import FieldChange, Fix
-from diagnosis.forecast.stalls import Stall
+from diagnosis.forecast.stalls import Because, Stall
 from diagnosis.forecast.workloads import Applied
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import REQUIRED
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.remedies.advice import WORK, advise
+from diagnosis.remedies.blocker_fixes import proposals_for
 from diagnosis.remedies.capacity import as_maximum, more_nodes
-from diagnosis.remedies.plan import Plan
+from diagnosis.remedies.plan import Cost, Plan
 from diagnosis.remedies.pool_fixes import pool_edit
 from diagnosis.remedies.remedy import Remedy
+from diagnosis.remedies.rendering import rendered
 from diagnosis.scheduling.admission.refusals import MissingClass
 from diagnosis.scheduling.codes import Code
 from diagnosis.simulation.budget import Budget
@@ -87,10 +89,9 @@ def field_at_fault(manifest: Manifest, stall: Stall) -> Path | None:
 
 def pointer(manifest: Manifest, path: Path) -> Fix:
     path = manifest.path_of(path)
+    short = next(str(p) for p in reversed(path) if p != REQUIRED)
     name, kinds = field_name(path), [RemedyKind.INSPECT]
-    remedy = Remedy(
-        "Look at the field that this comes from", kinds, [], False, "", footprint=Footprint(kinds)
-    )
+    remedy = Remedy(f"Look at its {short}", kinds, [], False, "", footprint=Footprint(kinds))
     return Fix(remedy, [FieldChange(manifest.locate(path), name, name)])
 
 
@@ -98,7 +99,12 @@ def for_manifest(
     applied: Applied, stall: Stall, prove: Prover, others: dict[Ref, Manifest]
 ) -> Iterator[Fix]:
     """They are found where it has stalled, and then proved from the start."""
-    for remedy in advise(stall.situation, stall.assessment, []).remedies:
+    remedies = advise(stall.situation, stall.assessment, []).remedies
+    if all(
+        each.tradeoff or not any(isinstance(e, SpecEdit) for e in each.edits) for each in remedies
+    ):
+        remedies = [*_typos(stall), *remedies]
+    for remedy in remedies:
         if remedy.only_inspects or _resizes(remedy, applied.sidecars.names):
             continue
         if not remedy.edits or RemedyKind.ADD_CAPACITY in remedy.kinds:
@@ -118,6 +124,18 @@ def for_manifest(
                 fields += [_change(quota, op) for op in raised]
                 remedy = replace(remedy, commands=[])
         yield Fix(remedy, fields)
+
+
+def _typos(stall: Stall) -> Iterator[Remedy]:
+    """A typo is worth correcting before the merge, even if the pods would then lack room."""
+    if not (verdicts := stall.assessment.verdicts) or not verdicts.ranks:
+        return
+    node, plan = verdicts.snapshot.nodes[verdicts.ranks[0].name], Plan(stall.situation)
+    for blocker in verdicts.blockers[node.name]:
+        for proposal in proposals_for(blocker, plan, verdicts.pod, [node], stall.outcome):
+            plan = plan.plus(proposal) if proposal.cost is Cost.TYPO else plan
+    if plan.edits and plan.is_allowed:
+        yield rendered(plan, [Because("this alone is not enough for all its pods")])
 
 
 def _resizes(remedy: Remedy, containers: list[str]) -> bool:

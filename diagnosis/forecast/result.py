@@ -54,14 +54,11 @@ class Fix(Struct, frozen=True):
     fields: list[FieldChange] = []
 
     def as_json(self) -> dict[str, object]:
-        whole = asdict(self.remedy)
         fields = [
             {**asdict(each.place), "field": each.field, "message": str(each)}
             for each in self.fields
         ]
-        return {k: v for k, v in whole.items() if k not in ("edits", "footprint")} | {
-            "fields": fields
-        }
+        return self.remedy.as_json() | {"fields": fields}
 
 
 class WorkloadForecast(Struct, frozen=True):

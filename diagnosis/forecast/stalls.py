@@ -63,6 +63,7 @@ class Because(Doubt, frozen=True):
 class Stall:
     situation: Situation
     assessment: Assessment
+    outcome: WorkloadOutcome
 
     @classmethod
     def of(
@@ -76,7 +77,7 @@ class Stall:
             found = Assessment("not-created", causes=predicted(outcome.faults))
         else:
             found = assess(situation, pod) if isinstance(pod, Pod) else Assessment("running")
-        return cls(situation, replace(found, culprit=OwnFault(ref)))
+        return cls(situation, replace(found, culprit=OwnFault(ref)), outcome)
 
     def words(self) -> tuple[str, list[ReportedCause]]:
         assessment = self.assessment

@@ -118,7 +118,9 @@ def _for_all_waiting(
     size = _describe(edit.model, snapshot, pod) + f", in zone {zones}" * bool(zones)
     title = f"Add about {needed} nodes {size}, for all {len(slots)} pods that wait for room"
     alone = f"This workload alone needs {count(len(added), 'node')}, but other pods may take them."
-    return _remedy(title, f"New nodes cost money and take minutes. {alone}", added)
+    return replace(
+        _remedy(title, f"New nodes cost money and take minutes. {alone}", added), for_all=True
+    )
 
 
 def _remedy(title: str, risk: str, edits: Sequence[AddNode] = ()) -> Remedy:

@@ -1,6 +1,7 @@
 """A fix, or a next step, as the report gives it."""
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from diagnosis.simulation.edits import Edit, RemedyKind
 from diagnosis.simulation.policy import Footprint
@@ -16,9 +17,14 @@ class Remedy(Struct, frozen=True):
     unproved: str = ""
     # Whether it gives something up and leaves the culprit alone.
     tradeoff: bool = False
-    # What was simulated, in the order of the commands. This and `footprint` are not in the JSON.
+    # What was simulated, in the order of the commands. This and the rest are not in the JSON.
     edits: tuple[Edit, ...] = ()
     footprint: Footprint = Footprint()
+    # Whether it also mends the other workloads that wait for the same room.
+    for_all: bool = False
+
+    def as_json(self) -> dict[str, object]:
+        return {k: v for k, v in asdict(self).items() if k not in ("edits", "footprint", "for_all")}
 
     @property
     def only_inspects(self) -> bool:
