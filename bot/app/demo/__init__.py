@@ -1,15 +1,18 @@
 """Incidents recorded from a test cluster, put through the real engine and Slack messages."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from importlib.resources import files
 from typing import NamedTuple
 
 from bot.app.demo.slack_view import show_message
 from bot.cluster.context import ReportContext
+from bot.cluster.documents import written_documents
 from bot.cluster.files import Dump
+from bot.cluster.manifests import Manifests
 from bot.slack import answer
+from bot.terminal.forecast import show_forecast
 from bot.terminal.printer import Printer
-from diagnosis import Options, diagnose, parse_target, resolve
+from diagnosis import Change, Options, Snapshot, check, diagnose, parse_target, resolve
 
 
 class Example(NamedTuple):
@@ -20,6 +23,8 @@ class Example(NamedTuple):
     minutes: int
 
 
+# It is checked against the cluster of the first example.
+MANIFEST = "next-release.yaml"
 EXAMPLES = (
     Example("missing-m", "A rollout that asks for 50 cores", "shop/web", 12),
     Example("lost-zone", "A zone is down, and the other nodes are full", "shop/search", 2),
@@ -37,14 +42,35 @@ def show_demo() -> None:
         printer.line()
         _show_thread(printer, example)
         printer.line()
+    printer.line((f"{len(EXAMPLES) + 1}. A typo that is caught before the merge", "bold underline"))
+    printer.line()
+    printer.line((f"$ whypending check {MANIFEST} -n shop", "magenta"))
+    printer.line()
+    _show_check()
+    printer.line()
     printer.line("On your own cluster: ", ("whypending explain -A", "cyan"))
 
 
-def _show_thread(printer: Printer, example: Example) -> None:
+def _bundled(name: str) -> bytes:
+    return (files(__name__) / "incidents" / name).read_bytes()
+
+
+def _recorded(example: Example) -> tuple[Snapshot, datetime]:
     dump = Dump()
-    dump.add((files(__name__) / "incidents" / f"{example.name}.json").read_bytes())
+    dump.add(_bundled(f"{example.name}.json"))
     assert dump.taken_at, "a bundled incident is a snapshot"
-    snapshot, now = dump.snapshot(""), dump.taken_at + timedelta(minutes=example.minutes)
+    return dump.snapshot(), dump.taken_at + timedelta(minutes=example.minutes)
+
+
+def _show_check() -> None:
+    (snapshot, now), manifests = _recorded(EXAMPLES[0]), Manifests()
+    for written in written_documents(_bundled(MANIFEST)):
+        manifests.add(written, MANIFEST, "shop")
+    show_forecast(check(snapshot, Change([*manifests.applied.values()]), now, Options()))
+
+
+def _show_thread(printer: Printer, example: Example) -> None:
+    snapshot, now = _recorded(example)
     report = diagnose(snapshot, resolve(snapshot, parse_target(example.target)), now, Options())
     show_message(printer, answer.head(report, ReportContext(now)), margin="")
     for reply in answer.details(report, ReportContext(now)):
