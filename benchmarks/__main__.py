@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import psutil
 
-from benchmarks import baselines, cluster, engine, open_incidents, serving, tables
+from benchmarks import baselines, checking, cluster, engine, open_incidents, serving, tables
 from benchmarks.timing import median_seconds
 from bot.cluster.client import ApiClient
 from bot.cluster.reader import read_cluster
@@ -33,7 +33,9 @@ def _measure(version, nodes, churn_seconds):
         explain = (PROGRAM, "explain", cluster.STUCK_POD, "-n", "default")
         figures["explain"] = median_seconds(lambda: baselines.run_quietly(lab, *explain), 3)
         _progress(f"{nodes:,} nodes: the bot, with {churn_seconds} s of churn")
-        return figures | serving.measure(lab, nodes, churn_seconds)
+        figures |= serving.measure(lab, nodes, churn_seconds)
+    _progress(f"{nodes:,} nodes: check")
+    return figures | checking.measure(nodes)
 
 
 def _options():

@@ -139,6 +139,44 @@ def _stuck_rollout():
             yield pod | ({"status": RUNNING} if node else {})
 
 
+def release(nodes, size):
+    """Return Deployments of six running pods, and manifests with new images. Two are mistaken."""
+    general = [_node_name(index) for index in range(nodes) if POOLS[index % 10] == "general"]
+    running, manifests = [], []
+    for number in range(size):
+        name, app = f"service-{number}", {"app": f"service-{number}"}
+        labels = app | {"pod-template-hash": "r1"}
+
+        def stated(labels, name=name, number=number, app=app):
+            spec = _spec(name, "100m", exclusive=number % 2) | (_spread(app) if number % 3 else {})
+            template = {"metadata": {"labels": labels}, "spec": spec}
+            return {"replicas": 6, "selector": {"matchLabels": labels}, "template": template}
+
+        top = resource(
+            "apps/v1", "Deployment", name, "default", metadata={"uid": name}, spec=stated(app)
+        )
+        revision = {"annotations": {"deployment.kubernetes.io/revision": "1"}, "labels": labels}
+        metadata = {"uid": f"{name}-r1", **revision, **_owned_by(top)}
+        group = resource(
+            "apps/v1", "ReplicaSet", f"{name}-r1", "default", metadata=metadata, spec=stated(labels)
+        )
+        running += [top, group]
+        for index in range(6):
+            spec = stated(labels)["template"]["spec"] | {
+                "nodeName": general[(6 * number + index) % len(general)]
+            }
+            metadata = {"labels": labels, **_owned_by(group)}
+            running.append(
+                resource("v1", "Pod", f"{name}-r1-{index}", "default", metadata=metadata, spec=spec)
+            )
+        manifests.append(resource("apps/v1", "Deployment", name, "default", spec=stated(app)))
+        manifests[-1]["spec"]["template"]["spec"]["containers"][0]["image"] = _image("next")
+    typo, huge = (each["spec"]["template"]["spec"] for each in manifests[:2])
+    typo["nodeSelector"] = {"pool": "genral"}
+    huge["containers"][0]["resources"]["requests"]["cpu"] = "100"
+    return running, manifests
+
+
 def background(nodes):
     yield from map(_node, range(nodes))
     yield from (occupant(number, nodes) for number in range(nodes * PODS_PER_NODE))

@@ -40,7 +40,7 @@ def measure(snapshot):
     return figures
 
 
-def _decoded(obj):
+def decoded(obj):
     if obj["spec"].get("nodeName"):
         obj = obj | {"status": RUNNING}
     return KINDS[obj["kind"]].decoder.decode(msgspec.json.encode(obj))
@@ -49,7 +49,7 @@ def _decoded(obj):
 def measure_in_memory(nodes):
     """Run this in a process of its own, or its memory is not the snapshot's."""
     objects = [
-        _decoded(o) for part in (cluster.background(nodes), cluster.incidents()) for o in part
+        decoded(o) for part in (cluster.background(nodes), cluster.incidents()) for o in part
     ]
     start = time.perf_counter()
     snapshot = Snapshot.of(objects)

@@ -23,6 +23,7 @@ GOALS = (
     Goal("Command to thread, p95", "command", "one download", "download", 1 / 10),
     Goal("Cold `explain`", "explain", "downloading the pages", "pages", 1.5),
     Goal("Cold `explain`", "explain", "`kubectl get`", "kubectl", 1 / 7),
+    Goal("`check` of 50 workloads", "check", "`explain -f`", "explain file", 3),
     Goal("Memory of `serve`", "serve memory", "kube-scheduler's", "scheduler memory", 1 / 2),
     Goal("Memory as churn ends", "memory late", "as it began", "memory early", 1.05),
 )

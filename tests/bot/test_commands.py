@@ -192,3 +192,19 @@ def test_a_forbidden_read_is_reported_as_that(cluster, slack, new_bot, channel):
             assert "forbid" in wait_for("an answer", lambda a=asked: a.text).lower()
         asked = slack.command("help", channel="COTHER", via=blind.url)
         assert "its ID, and this one's is COTHER" in wait_for("a refusal", lambda: asked.text)
+
+
+def test_a_drain_is_forecast_without_naming_what_is_hidden(cluster, slack, bot, channel):
+    cluster.create(namespace("secret"))
+    for name, home in (("web", "shop"), ("plans", "secret")):
+        cluster.create(workload(name=name, namespace=home, requests={"cpu": 1}))
+    cluster.settle()
+
+    slack.command("—drain `general-1`", channel=channel)
+
+    head = thread_in(slack, channel)
+    assert "2 workloads would be stuck" in head.text
+    assert "shop/web" in slack.replies(head)[0].text
+    assert "plans" not in str(slack.heads(channel) + slack.replies(head))
+    assert not cluster.get(node("general-1"))["spec"].get("unschedulable")
+    assert "general-1?" in private_reply(slack, "--lose general-2", channel).text

@@ -66,3 +66,21 @@ def test_bad_text_says_what_is_wrong(text, problem):
 def test_any_text_is_understood_or_refused(text):
     with suppress(BadTarget):
         assert isinstance(parse(text), Help | ListStuck | Target)
+
+
+@pytest.mark.parametrize(
+    ("text", "drain", "lose"),
+    [
+        ("--drain=node-7", ["node-7"], []),
+        ("check –drain a b", ["a,b"], []),
+        (
+            "--lose <http://kubernetes.io/os|kubernetes.io/os>=Linux --drain a",
+            ["a"],
+            ["kubernetes.io/os=Linux"],
+        ),
+        ("--lose “pool in (a, b)”", [], ["pool in (a, b)"]),
+    ],
+)
+def test_a_drain_or_a_loss(text, drain, lose):
+    found = parse(text)
+    assert (found.drain, found.lose) == (drain, lose)

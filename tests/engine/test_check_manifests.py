@@ -1,0 +1,317 @@
+import pytest
+
+from tests.engine.add_ons import autoscaler_status, node_group, node_pool, pool_node
+from tests.engine.forecasts import codes, forecast, only, verdicts
+from tests.engine.scenes import anti_affinity, deployment, running, stateful_set
+from tests.lab.builders import namespace, node, pod, resource, workload
+
+NODES = [node(name, cpu=4, labels={"pool": "general"}) for name in "ab"]
+APART = {"spec": anti_affinity("web"), "replicas": 2}
+TIGHT = [*NODES, deployment({"on": ["a", "b"]}, **APART)]
+ENV = {"env": [{"name": "A", "value": "b"}]}
+SIDECAR = {"name": "proxy", "resources": {"requests": {"cpu": "1"}}}
+
+
+def web(cpu=None, **options):
+    return workload(name="web", **options | ({"requests": {"cpu": cpu}} if cpu else {}))
+
+
+def without_replicas(manifest):
+    del manifest["spec"]["replicas"]
+    return manifest
+
+
+def hpa(least, most):
+    target = {"kind": "Deployment", "name": "web"}
+    spec = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}
+    return resource("autoscaling/v2", "HorizontalPodAutoscaler", "web", "default", spec=spec)
+
+
+def quota(**hard):
+    return resource("v1", "ResourceQuota", "team", "default", spec={"hard": hard})
+
+
+def limit_range(**rule):
+    return resource(
+        "v1", "LimitRange", "sizes", "default", spec={"limits": [{"type": "Container", **rule}]}
+    )
+
+
+def priority(name, value, **more):
+    return resource("scheduling.k8s.io/v1", "PriorityClass", name, value=value, **more)
+
+
+def hooked(manifest, hook):
+    manifest["metadata"]["annotations"] = {"helm.sh/hook": hook}
+    return manifest
+
+
+def injected(objects):
+    for each in (each for each in objects if each["kind"] == "Pod"):
+        each["spec"]["containers"].append(SIDECAR)
+    return objects
+
+
+def account(name):
+    return resource("v1", "ServiceAccount", name, "default")
+
+
+USES_CLAIM = {"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "data"}}]}
+CLAIM = resource("v1", "PersistentVolumeClaim", "data", spec={"storageClassName": "disks"})
+DISKS = resource("storage.k8s.io/v1", "StorageClass", "disks", provisioner="csi.example")
+VOLUME = resource("v1", "PersistentVolume", "v", spec={"storageClassName": "disks"})
+AS_ROBOT = {"serviceAccountName": "robot"}
+URGENT = {"priorityClassName": "urgent"}
+# The cluster, the manifests, the verdict for web, and its first cause.
+CHANGES = {
+    "room": (NODES, [web(2, replicas=4)], "fits", None),
+    "one too many": (NODES, [web(2, replicas=5)], "stuck", "insufficient-resource"),
+    "a limit is the request": (NODES, [web(limits={"cpu": 5})], "stuck", "insufficient-resource"),
+    "a LimitRange's maximum is the default": (
+        NODES,
+        [web(), limit_range(max={"cpu": 5})],
+        "stuck",
+        "insufficient-resource",
+    ),
+    "a surge that its old pods block": (
+        TIGHT,
+        [web(image="new", **APART)],
+        "stuck",
+        "pod-anti-affinity",
+    ),
+    "an env value starts a rollout": (
+        TIGHT,
+        [web(container=ENV, **APART)],
+        "stuck",
+        "pod-anti-affinity",
+    ),
+    "no change starts none": (TIGHT, [web(**APART)], "fits", None),
+    "Recreate needs no surge": (
+        TIGHT,
+        [web(image="new", workload={"strategy": {"type": "Recreate"}}, **APART)],
+        "fits",
+        None,
+    ),
+    "a revert gets its old pods back": (
+        [*NODES, deployment({"on": ["a", "b"]}, {"on": [None], "image": "bad"}, **APART)],
+        [web(**APART)],
+        "fits",
+        None,
+    ),
+    "omitted replicas stay": (
+        [*NODES, deployment({"on": [*"aabb"]})],
+        [without_replicas(web(3))],
+        "stuck",
+        "insufficient-resource",
+    ),
+    "an HPA's minimum": (
+        NODES,
+        [without_replicas(web(3)), hpa(3, 4)],
+        "stuck",
+        "insufficient-resource",
+    ),
+    "an HPA alone": (
+        [*NODES, deployment({"on": ["a"], "requests": {"cpu": 3}})],
+        [hpa(3, 4)],
+        "stuck",
+        "insufficient-resource",
+    ),
+    "a new quota counts what exists": (
+        [*NODES, running("other", "a")],
+        [quota(pods=2), web(replicas=2)],
+        "stuck",
+        "quota",
+    ),
+    "a quota that is raised": (
+        [*NODES, quota(pods=1)],
+        [quota(pods=2), web(replicas=2)],
+        "fits",
+        None,
+    ),
+    "a missing class": (NODES, [web(spec=URGENT)], "stuck", "admission"),
+    "a class beside it": (NODES, [web(spec=URGENT), priority("urgent", 9)], "fits", None),
+    "a missing account": ([*NODES, account("default")], [web(spec=AS_ROBOT)], "stuck", "admission"),
+    "an account beside it": (
+        [*NODES, account("default")],
+        [web(spec=AS_ROBOT), account("robot")],
+        "fits",
+        None,
+    ),
+    "accounts that were not read": (NODES, [web(spec=AS_ROBOT)], "unknown", None),
+    "a missing claim": (NODES, [web(spec=USES_CLAIM)], "stuck", "pvc-missing"),
+    "a claim and its volume": (NODES, [web(spec=USES_CLAIM), CLAIM, VOLUME], "fits", None),
+    "a volume that must be made": (NODES, [web(spec=USES_CLAIM), CLAIM, DISKS], "unknown", None),
+    "its own sidecars": (
+        [*NODES, injected(deployment({"on": ["a"]}))],
+        [web("3500m")],
+        "stuck",
+        "insufficient-resource",
+    ),
+    "its namespace's sidecars": (
+        [*NODES, injected(deployment({"on": ["a"]}, name="api"))],
+        [web("3500m"), namespace("default", {"istio-injection": "enabled"})],
+        "stuck",
+        "insufficient-resource",
+    ),
+    "a neighbour's sidecars": (
+        [*NODES, injected(deployment({"on": ["a"]}, name="api"))],
+        [web("3500m")],
+        "unknown",
+        "insufficient-resource",
+    ),
+    "a request above its limit": (NODES, [web(2, limits={"cpu": 1})], "stuck", "admission"),
+    "a new selector": (TIGHT, [web(labels={"app": "other"})], "stuck", "admission"),
+    "paused": (TIGHT, [web(image="new", workload={"paused": True}, **APART)], "unknown", None),
+    "a gate": (
+        NODES,
+        [web(spec={"schedulingGates": [{"name": "x/y"}]})],
+        "unknown",
+        "scheduling-gate",
+    ),
+    "Karpenter may add a node": (
+        [pool_node("a"), node_pool("general")],
+        [web(6)],
+        "unknown",
+        "insufficient-resource",
+    ),
+    "but not past its limit": (
+        [pool_node("a"), node_pool("general", limits={"cpu": 4}, used={"cpu": 4})],
+        [web(6)],
+        "stuck",
+        "insufficient-resource",
+    ),
+    "a group that can grow": (
+        [*NODES, autoscaler_status(node_group("g", 2, 5))],
+        [web(3, replicas=3)],
+        "unknown",
+        "insufficient-resource",
+    ),
+    "a group that cannot": (
+        [*NODES, autoscaler_status(node_group("g", 2, 2))],
+        [web(3, replicas=3)],
+        "stuck",
+        "insufficient-resource",
+    ),
+    "a DaemonSet and a full node": (
+        [*NODES, running("other", "a", requests={"cpu": 4})],
+        [web(1, kind="DaemonSet")],
+        "stuck",
+        "insufficient-resource",
+    ),
+    "a StatefulSet's pod that stays": (
+        [*NODES, stateful_set({"on": [None], "requests": {"cpu": 9}}, name="web")],
+        [web(1, kind="StatefulSet")],
+        "stuck",
+        "insufficient-resource",
+    ),
+    "a bare pod": (NODES, [pod("web", limits={"cpu": 5})], "stuck", "insufficient-resource"),
+    "a bare pod over quota": (NODES, [pod("web"), quota(pods=0)], "stuck", "quota"),
+    "a hook has finished before the rest": (
+        NODES,
+        [
+            web(4, replicas=2),
+            hooked(workload("Job", name="migrate", requests={"cpu": 4}), "pre-upgrade"),
+        ],
+        "fits",
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize(("cluster", "manifests", "verdict", "code"), CHANGES.values(), ids=CHANGES)
+def test_the_verdict(cluster, manifests, verdict, code):
+    found = forecast(cluster, *manifests)
+    one = next(each for each in found.workloads if each.subject.name == "web")
+    assert (found.verdict, one.verdict, next(iter(codes(one)), None)) == (verdict, verdict, code)
+    assert verdict != "stuck" or one.fixes
+
+
+def test_it_may_stick_where_small_pods_can_split_the_room():
+    found = forecast(NODES, workload(name="small", replicas=2, requests={"cpu": 1}), web(4))
+    assert verdicts(found) == {"web": "may-stick", "small": "fits"}
+
+
+def test_a_snapshot_cannot_show_whether_an_env_value_has_changed():
+    one = only(forecast(TIGHT, web(container=ENV, **APART), whole=False))
+    assert (one.verdict, "starts a rollout" in one.summary) == ("unknown", True)
+    assert forecast(TIGHT, web(**APART), whole=False).verdict == "fits"
+
+
+def test_a_workload_that_was_stuck_already_does_not_fail_it():
+    stuck = deployment({"on": [None], "requests": {"cpu": 9}}, name="other")
+    assert verdicts(forecast([*NODES, stuck], web(1))) == {"web": "fits"}
+
+
+def test_the_victim_of_a_preemption_does():
+    victim = deployment({"on": ["a", "b"], "requests": {"cpu": 3}}, name="other")
+    found = forecast([*NODES, victim, priority("urgent", 9)], web(3, spec=URGENT))
+    assert verdicts(found) == {"other": "stuck", "web": "fits"}
+    assert "evicts" in found.workloads[1].warnings[0]
+
+
+def test_a_class_that_never_preempts():
+    full = [running(name, name, requests={"cpu": 4}) for name in "ab"]
+    patient = priority("urgent", 9, preemptionPolicy="Never")
+    assert verdicts(forecast([*NODES, full, patient], web(1, spec=URGENT))) == {"web": "stuck"}
+
+
+@pytest.mark.parametrize(("most", "warned"), [(8, False), (9, True)])
+def test_an_hpas_maximum_only_warns(most, warned):
+    one = only(forecast(NODES, web(1), hpa(1, most)))
+    assert (one.verdict, "room for only 8" in "".join(one.warnings)) == ("fits", warned)
+
+
+def test_what_makes_no_pods_is_passed_over():
+    test = hooked(pod("test", requests={"cpu": 99}), "test")
+    found = forecast(
+        NODES, test, resource("v1", "Service", "web"), resource("v1", "ConfigMap", "c")
+    )
+    assert (found.verdict, found.workloads) == ("fits", [])
+
+
+def test_an_unknown_kind_with_a_template_is_not_passed_over():
+    rollout = web() | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
+    assert verdicts(forecast(NODES, rollout)) == {"web": "unknown"}
+
+
+def test_a_remedy_names_its_field_and_is_proved_from_the_start():
+    run = workload("Job", name="export", spec={"nodeSelector": {"pool": "genral"}})
+    cron_job = resource(
+        "batch/v1", "CronJob", "export", spec={"jobTemplate": {"spec": run["spec"]}}
+    )
+    best = only(forecast(NODES, cron_job)).fixes[0]
+    assert (best.remedy.verified, best.remedy.commands) == (True, [])
+    assert [each.field for each in best.fields] == [
+        "spec.jobTemplate.spec.template.spec.nodeSelector.pool"
+    ]
+
+
+def test_a_statefulset_that_was_never_applied_needs_no_pod_deleted():
+    typo = web(kind="StatefulSet", spec={"nodeSelector": {"pool": "genral"}})
+    best = only(forecast(NODES, typo)).fixes[0].remedy
+    assert (best.kinds, best.verified) == (["edit-placement"], True)
+
+
+def test_a_typo_is_corrected_even_where_that_is_not_enough():
+    best = only(
+        forecast(NODES, web(3, replicas=9, spec={"nodeSelector": {"pool": "genral"}}))
+    ).fixes[0]
+    assert ("general" in best.fields[0].message, best.remedy.verified) == (True, False)
+
+
+def test_no_fix_takes_the_room_of_another_manifest():
+    other = workload(name="other", replicas=2, requests={"cpu": 4})
+    found = forecast(NODES, other, web(1, spec={"nodeSelector": {"pool": "genral"}}))
+    assert not any(fix.remedy.verified for fix in found.workloads[0].fixes)
+
+
+def test_a_quota_in_the_input_is_raised_in_its_file():
+    fixes = only(forecast(NODES, quota(pods=1), web(replicas=2))).fixes
+    raised = next(each for each in fixes if "raise-quota" in each.remedy.kinds)
+    assert (raised.fields[0].message, raised.remedy.commands) == ('set spec.hard.pods to "2"', [])
+
+
+@pytest.mark.parametrize("kind", ["Node", "Pod", "ResourceQuota"])
+def test_nothing_fits_for_certain_while_a_kind_is_unread(kind):
+    cluster = NODES * (kind != "Node")
+    assert forecast(cluster, web(1), unread={kind: "forbidden by RBAC"}).verdict == "unknown"
