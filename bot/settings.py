@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 from fnmatch import fnmatchcase
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -18,6 +18,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 CHANNEL = r"#?[\w.-]{1,80}"
 CHANNEL_ID = r"[CG][A-Z0-9]{1,30}"
+_GIT_SETTINGS = ("kind", "url", "token", "repos")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -62,6 +63,7 @@ def _url(value: str) -> str:
 
 # A Secret made from a file usually ends in a newline.
 _Stripped = BeforeValidator(str.strip)
+_Word = BeforeValidator(lambda value: value.strip().lower())
 _Commas = BeforeValidator(_split)
 _Token = Annotated[SecretStr, _Stripped, _like(r"[!-~]+", "a token with no spaces in it")]
 _BotToken = Annotated[SecretStr, _Stripped, _like(r"xox[!-~]+", "a bot token, xoxb-…")]
@@ -72,6 +74,9 @@ _Route = Annotated[str, _like(rf"\*|{CHANNEL_ID}", "channel IDs such as C012AB3C
 _NamespaceName = Annotated[str, _like(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a namespace's name")]
 _CommandName = Annotated[str, _like(r"/[\w-]{1,31}", "a slash command such as /whypending")]
 _Glob = Annotated[str, _like(r"[a-z0-9*?\[\]!-]+", "namespace globs such as shop,team-*")]
+_Repos = Annotated[
+    str, _like(r"[\w.*?\[\]!-]+(/[\w.*?\[\]!-]+)+|\*", "globs such as acme/deploy-*")
+]
 _User = Annotated[str, _like(r"[UW][\w-]+", "Slack user IDs such as U012AB3CD, not names")]
 _Group = Annotated[str, _like(r"S[\w-]+", "Slack user-group IDs such as S012AB3CD, not names")]
 
@@ -110,6 +115,11 @@ class Settings(BaseSettings):
     argocd_url: _Url | None = None
     argocd_token: _Token | None = None
 
+    git_kind: Annotated[Literal["github", "gitlab", "gitea"], _Word] | None = None
+    git_url: _Url | None = None
+    git_token: _Token | None = None
+    git_repos: Annotated[tuple[_Repos, ...], NoDecode, _Commas] = ()
+
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
         if not (self.slack_app_token or self.slack_signing_secret):
@@ -120,6 +130,10 @@ class Settings(BaseSettings):
             raise ValueError("WHYPENDING_ARGOCD_URL needs WHYPENDING_ARGOCD_TOKEN")
         if self.argocd_token and not self.argocd_url:
             raise ValueError("WHYPENDING_ARGOCD_TOKEN needs WHYPENDING_ARGOCD_URL")
+        git = {f"WHYPENDING_GIT_{n.upper()}": getattr(self, f"git_{n}") for n in _GIT_SETTINGS}
+        given, missing = ([name for name in git if bool(git[name]) is has] for has in (True, False))
+        if given and missing:
+            raise ValueError(f"{given[0]} needs {', '.join(missing)}")
         return self
 
     def visible(self, namespace: str) -> bool:

@@ -11,4 +11,14 @@ class ArgoError(Exception):
         self.status = status
 
 
-SERVICE_ERRORS = (ClusterError, ArgoError)
+class ForgeError(Exception):
+    """The forge could not do what was asked. The status is 0 if it never answered."""
+
+    def __init__(self, message: str, status: int = 0, wait: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.wait = wait
+        """The seconds until its rate limit allows another request."""
+
+
+SERVICE_ERRORS = (ClusterError, ArgoError, ForgeError)

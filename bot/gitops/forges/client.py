@@ -1,0 +1,92 @@
+"""Requests to the one configured forge. The token goes nowhere else."""
+
+import time
+from typing import Any
+
+import httpx
+
+from bot.cluster.plain import Json
+from bot.gitops.errors import ForgeError
+from diagnosis.wording import quoted
+
+# A commit takes a busy forge a few seconds.
+TIMEOUT = 15.0
+# The forge's words go into a Slack message.
+_LONGEST_QUOTE = 200
+# GitHub's advice, where it throttles without saying for how long.
+_DEFAULT_WAIT = 60.0
+# No limit lasts longer, so a longer wait comes from a wrong clock.
+_LONGEST_WAIT = 3600.0
+
+
+class ForgeClient:
+    """Every call raises `ForgeError` on failure."""
+
+    def __init__(self, name: str, api: str, headers: dict[str, str]) -> None:
+        self.name = name
+        self._api = api
+        self._headers = headers
+        self._trust = httpx.create_ssl_context()
+        self._throttled_until = 0.0
+
+    async def request(
+        self, method: str, path: str, params: Json | None = None, body: Json | None = None
+    ) -> Any:
+        if (wait := self._throttled_until - time.monotonic()) > 0:
+            raise self._throttled(wait)
+        try:
+            async with httpx.AsyncClient(verify=self._trust, timeout=TIMEOUT) as client:
+                response = await client.request(
+                    method, self._api + path, params=params, json=body, headers=self._headers
+                )
+        except httpx.TimeoutException:
+            raise ForgeError(f"{self.name} did not answer within {TIMEOUT:.0f} s.") from None
+        except httpx.HTTPError as error:
+            raise ForgeError(f"{self.name} cannot be reached: {quoted(str(error))}.") from None
+        status = response.status_code
+        if wait := _wait_asked_for(response):
+            self._throttled_until = time.monotonic() + wait
+            raise self._throttled(wait)
+        if response.is_redirect:
+            raise ForgeError(f"{self.name} answered with a redirect, which I never follow.", status)
+        try:
+            answer = response.json() if response.content else None
+        except ValueError:
+            message = f"{self.name}'s URL answered HTTP {status}, and not with JSON."
+            raise ForgeError(message, status) from None
+        if not response.is_success:
+            raise ForgeError(f"{self.name} answered HTTP {status}{_explanation(answer)}.", status)
+        return answer
+
+    def _throttled(self, wait: float) -> ForgeError:
+        return ForgeError(f"{self.name}'s rate limit is used up.", 429, wait)
+
+
+def _wait_asked_for(response: httpx.Response) -> float:
+    if response.status_code not in (403, 429):
+        return 0
+    headers = response.headers
+    after = headers.get("retry-after", "")
+    left, reset = (
+        headers.get(f"x-ratelimit-{name}") or headers.get(f"ratelimit-{name}", "")
+        for name in ("remaining", "reset")
+    )
+    if after.isdecimal():
+        wait = float(after)
+    elif left == "0" and reset.isdecimal():
+        wait = int(reset) - time.time()
+    elif response.status_code == 429 or "rate limit" in response.text:
+        wait = _DEFAULT_WAIT
+    else:
+        return 0
+    return min(max(wait, 1), _LONGEST_WAIT)
+
+
+def _explanation(answer: Any) -> str:
+    if not isinstance(answer, dict):
+        return ""
+    message = answer.get("message") or answer.get("error") or ""
+    details = (each.get("message") for each in answer.get("errors") or () if isinstance(each, dict))
+    parts = [*(message if isinstance(message, list) else [message]), *details]
+    words = "; ".join(str(part) for part in parts if part)
+    return f": {quoted(words, _LONGEST_QUOTE)}" if words else ""
