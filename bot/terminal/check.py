@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from bot.cluster.errors import BadFile, ClusterError
+from bot.cluster.errors import BadFile, ClusterError, Forbidden
 from bot.cluster.manifests import read_manifests
 from bot.cluster.plain import Json, dig
 from bot.terminal import ci
@@ -58,8 +58,6 @@ def _with_cluster(request: Request, namespace: str, options: Options) -> Forecas
     read = read_manifests(request.manifests, namespace or api.namespace)
     # Rights in one namespace are enough for a change to that one.
     local = len(read.namespaces) == 1 and not (request.drain or request.lose)
-    with progress_display() as progress:
-        snapshot = read_cluster(api, read.namespaces[0] if local else "", progress).snapshot
 
     def template(ref: Ref) -> tuple[Json, bool] | None:
         with suppress(ClusterError):
@@ -67,10 +65,19 @@ def _with_cluster(request: Request, namespace: str, options: Options) -> Forecas
             return dig(found.get("data", found), "spec", "template") or {}, True
         return None
 
-    change = Change(
-        read.compared_with(snapshot, template), read.unsimulated, request.drain, request.lose
-    )
-    return check(snapshot, change, datetime.now(UTC), options)
+    def within(scope: str) -> Forecast:
+        with progress_display() as progress:
+            snapshot = read_cluster(api, scope, progress).snapshot
+        manifests = read.compared_with(snapshot, template)
+        change = Change(manifests, read.unsimulated, request.drain, request.lose)
+        return check(snapshot, change, datetime.now(UTC), options)
+
+    found = within(read.namespaces[0] if local else "")
+    # Preemption reaches other namespaces, whose workloads have not been read.
+    if local and any(each.subject.namespace not in read.namespaces for each in found.workloads):
+        with suppress(Forbidden):
+            found = within("")
+    return found
 
 
 def show(found: Forecast, output: str) -> None:

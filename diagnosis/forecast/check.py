@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from diagnosis.causes.situation import Options
 from diagnosis.forecast.displaced import forecast_disruption
-from diagnosis.forecast.disruptions import nodes_meant
+from diagnosis.forecast.disruptions import lost_data, nodes_meant
 from diagnosis.forecast.manifest import Manifest, Unsimulated
 from diagnosis.forecast.result import Forecast, Verdict, WorkloadForecast
 from diagnosis.forecast.rollouts import ManifestCheck
@@ -43,6 +43,7 @@ def check(snapshot: Snapshot, change: Change, now: datetime, options: Options) -
         snapshot, warnings = manifests.after, manifests.warnings
     if drained or lost:
         found += forecast_disruption(drained, lost, snapshot, now, options, budget)
+        warnings = [*warnings, *lost_data(drained, snapshot, options.visible)]
     merged: dict[Ref, WorkloadForecast] = {}
     for each in found:
         merged[each.subject] = _worse(merged.get(each.subject, each), each)

@@ -1,6 +1,7 @@
 """The forecast for workloads whose pods must move: off a node, or out of another pod's way."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -9,18 +10,23 @@ from diagnosis.causes.situation import Options, Situation
 from diagnosis.causes.summary import ReportedCause
 from diagnosis.forecast import disruptions, fixes
 from diagnosis.forecast.result import Fix, Verdict, WorkloadForecast
-from diagnosis.forecast.stalls import Because, HeldByBudget
+from diagnosis.forecast.stalls import Because, HeldByBudget, Stall
 from diagnosis.forecast.trial import Trial
 from diagnosis.forecast.verdicts import Judged
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
+from diagnosis.model.policy import PodDisruptionBudget
 from diagnosis.model.snapshot import KindUnread, Snapshot
+from diagnosis.model.workload import Job
 from diagnosis.remedies.proof import TooLarge
 from diagnosis.remedies.rendering import inspection
 from diagnosis.scheduling.codes import Code
 from diagnosis.simulation.budget import Budget, Exhausted
+from diagnosis.simulation.orders import Order
 from diagnosis.simulation.outcome import WorkloadOutcome
+from diagnosis.simulation.rest import at_rest
+from diagnosis.simulation.run import Run
 from diagnosis.wording import agree, count, joined, listing, sentence
 from diagnosis.workloads.adapters import adapter_for_owner
 from diagnosis.workloads.owners import holder_of, subject_of
@@ -86,6 +92,11 @@ def _without_simulation(
             else " kubectl drain stops at such a pod, unless it is forced to delete it."
         )
         why = f"No controller owns this pod, so nothing would make it again.{stops}"
+    elif failure := _job_fails(state, drained, lost):
+        code, why = Code.NODE_NOT_READY if cut_off else Code.NODE_CORDONED, failure
+        if state.workload.spec.pod_failure_policy:
+            why = f"We cannot be sure: its podFailurePolicy is not simulated. Without it: {why}"
+            return WorkloadForecast(subject, Verdict.UNKNOWN, why, unchecked=[why])
     elif not cut_off:
         return None
     elif pod:
@@ -110,6 +121,17 @@ def _without_simulation(
     summary = joined(why, "No pod would serve." * (dark and not pod))
     return WorkloadForecast(
         subject, Verdict.STUCK, summary, [ReportedCause(code, why)], serves_nothing=dark
+    )
+
+
+def _job_fails(state: WorkloadState, drained: Collection[str], lost: Collection[str]) -> str:
+    job = state.workload
+    moved = sum(pod.live and pod.spec.node_name in (*drained, *lost) for pod in state.pods)
+    if not isinstance(job, Job) or job.status.failed + moved <= job.spec.backoff_limit:
+        return ""
+    return (
+        f"Each pod that it loses counts as a failure, and its backoffLimit is"
+        f" {job.spec.backoff_limit}. So the Job would fail, and make no new pod."
     )
 
 
@@ -148,6 +170,8 @@ def displaced(
             f"Its {count(moved, 'pod')} there"
             f" {agree(moved, 'gets another node', 'get other nodes')}."
         )
+    elif state.bare_pod and not outcome.replicas:
+        lead = "No controller owns this pod, so nothing would make it again."
     elif len(outcome.placed) < had:
         lead = f"{had - len(outcome.placed)} of its {count(had, 'pod')} would not get another node."
     else:
@@ -167,13 +191,27 @@ def displaced(
         room, why_not = fixes.more_room(judged.stall)
         found = replace(found, fixes=room, summary=joined(found.summary, why_not))
     if outcome.held_by:
-        found = _held(
-            found, HeldByBudget(outcome.held_by[0]), Situation(before, subject, now, options)
-        )
+        unplaceable = "" if outcome.stuck else _without_budgets(judged, drained)
+        cause = HeldByBudget(outcome.held_by[0], state.adapter.runs_to_completion, unplaceable)
+        found = _held(found, cause, Situation(before, subject, now, options))
     if state.bare_pod and state.bare_pod.controller and not judged.bad:
         assumed = "This assumes that its owner makes the same pod again."
         found = replace(found, summary=joined(found.summary, assumed))
     return found
+
+
+def _without_budgets(judged: Judged, drained: Collection[str]) -> str:
+    """Say why its pods would get no node, if a looser budget let them go."""
+    start, now = judged.trial.start, judged.now
+    free = start.updated(delete=[each.ref for each in start.all(PodDisruptionBudget)])
+    states = [WorkloadState(free, judged.state.subject)]
+    with suppress(Exhausted):
+        played = Run(free, states, Order(), judged.trial.budget, drained=drained).play([])
+        outcome = played.workloads[judged.ref]
+        if outcome.stuck:
+            rest = at_rest(played, states, now)
+            return Stall.of(judged.ref, outcome, rest, now, judged.options).words()[0]
+    return ""
 
 
 def _held(found: WorkloadForecast, cause: HeldByBudget, situation: Situation) -> WorkloadForecast:

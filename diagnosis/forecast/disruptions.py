@@ -11,11 +11,12 @@ from diagnosis.model.node import UNREACHABLE, Node, NodeTaint
 from diagnosis.model.pod import Pod, PodSpec
 from diagnosis.model.selectors import CORDON, LabelSelector, Requirement, Taint
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.wording import listing, lookalike
+from diagnosis.scheduling.admission.quota import QuotaUsage
+from diagnosis.wording import count, listing, lookalike
 from diagnosis.workloads.adapters import adapter_for_owner
-from diagnosis.workloads.owners import lineage
+from diagnosis.workloads.owners import holder_of, lineage
 from diagnosis.workloads.state import WorkloadState
-from diagnosis.workloads.targets import BadTarget, UnknownTarget
+from diagnosis.workloads.targets import BadTarget, UnknownTarget, Visible
 
 _KEY, _VALUE = r"(?P<key>[\w./-]+)", r"[\w.-]*"
 _REQUIREMENT = re.compile(
@@ -106,7 +107,15 @@ def unreachable(nodes: Collection[str], snapshot: Snapshot, now: datetime) -> Sn
     staying = {
         ref for each in subjects_on(nodes, snapshot) for ref in _never_evicted(each, snapshot)
     }
-    return snapshot.updated(obj for name in nodes for obj in objects(name))
+    after = snapshot.updated(obj for name in nodes for obj in objects(name))
+    # A quota lets go of a Terminating pod once its grace period is over.
+    usages: dict[str, QuotaUsage] = {}
+    for pod in (pod for name in nodes for pod in snapshot.nodes[name].pods):
+        if pod.live and not (_belongs_to_its_node(pod) or pod.ref in staying):
+            usages.setdefault(pod.namespace, QuotaUsage(pod.namespace, snapshot)).charge(
+                pod.spec, -1
+            )
+    return after.updated(quota for usage in usages.values() for quota in usage.as_objects())
 
 
 def _never_evicted(subject: Object, snapshot: Snapshot) -> Iterator[Ref]:
@@ -126,3 +135,20 @@ def _tainted(node: Node, now: datetime, *taints: Taint) -> Node:
     present = {each.plain for each in node.spec.taints}
     added = (NodeTaint(t.key, t.value, t.effect, now) for t in taints if t not in present)
     return replace(node, spec=replace(node.spec, taints=(*node.spec.taints, *added)))
+
+
+def lost_data(nodes: Iterable[str], snapshot: Snapshot, visible: Visible) -> list[str]:
+    """Warn of what a drain refuses to delete without a flag."""
+    holders = {
+        holder_of(snapshot, pod)
+        for name in nodes
+        for pod in snapshot.nodes[name].pods
+        if pod.live and not _belongs_to_its_node(pod)
+        if any(volume.empty_dir for volume in pod.spec.volumes)
+    }
+    named = listing(sorted(f"{r.namespace}/{r.name}" for r in holders if visible(r.namespace)))
+    warning = (
+        f"kubectl drain needs --delete-emptydir-data, and deletes the emptyDir volumes of"
+        f" {count(len(holders), 'workload')}{named and f' ({named})'}."
+    )
+    return [warning] * bool(holders)

@@ -17,6 +17,7 @@ from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import REQUIRED
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.storage import PersistentVolumeClaim
 from diagnosis.remedies.advice import WORK, advise
 from diagnosis.remedies.blocker_fixes import proposals_for
 from diagnosis.remedies.capacity import as_maximum, more_nodes
@@ -61,8 +62,20 @@ def field_name(path: Path) -> str:
     return "".join(parts).removeprefix(".")
 
 
-def field_at_fault(manifest: Manifest, stall: Stall) -> Path | None:
+def point_at_fault(manifest: Manifest, stall: Stall, others: dict[Ref, Manifest]) -> Fix | None:
     """Guess from the first cause, for where no edit is known."""
+    pod, cause = stall.assessment.pod, stall.assessment.causes[0]
+    if pod and cause.code in (Code.PVC_UNBOUND, Code.NO_MATCHING_VOLUME):
+        for use in pod.claims():
+            ref = Ref("PersistentVolumeClaim", pod.namespace, use.name)
+            claim = stall.situation.snapshot.get(PersistentVolumeClaim, pod.namespace, use.name)
+            if ref in others and claim and not claim.spec.volume_name:
+                return pointer(others[ref], ("spec", "storageClassName"))
+    path = _field_at_fault(manifest, stall)
+    return pointer(manifest, path) if path else None
+
+
+def _field_at_fault(manifest: Manifest, stall: Stall) -> Path | None:
     cause, spec = stall.assessment.causes[0], manifest.spec
     containers = list(enumerate(spec.template.spec.containers))
     if isinstance(cause, PredictedRefusal) and isinstance(cause.fault, MissingClass):

@@ -1,9 +1,12 @@
 """What the API server refuses in a manifest itself, so that no pod comes of it."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from diagnosis.causes.cause import Cause, Explanation
 from diagnosis.forecast.manifest import Manifest
+from diagnosis.model.kinds import KINDS
+from diagnosis.model.policy import ResourceQuota
 from diagnosis.model.quantity import is_countable
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.storage import ClaimTemplate
@@ -46,11 +49,17 @@ def _faults(manifest: Manifest, snapshot: Snapshot) -> Iterator[Invalid]:
         return
     if not (spec.selector and spec.selector.matches(spec.template.metadata.labels)):
         yield Invalid(("spec", "selector"), "its selector must match its template's labels")
+    rolling = spec.strategy.rolling_update
+    if rolling and {rolling.max_surge, rolling.max_unavailable} <= {0, "0%"}:
+        path = ("spec", "strategy", "rollingUpdate")
+        yield Invalid(path, "maxSurge and maxUnavailable cannot both be 0")
     if not isinstance(live, Workload) or manifest.hook:
         return
     fixed = {"selector": spec.selector == live.spec.selector}
     if isinstance(live, StatefulSet):
         fixed["podManagementPolicy"] = spec.pod_management_policy == live.spec.pod_management_policy
+        # Earlier snapshots lack it.
+        fixed["serviceName"] = live.spec.service_name in ("", spec.service_name)
         new, old = ([*map(_essence, each.volume_claim_templates)] for each in (spec, live.spec))
         fixed["volumeClaimTemplates"] = new == old
     for name in (name for name, same in fixed.items() if not same):
@@ -59,3 +68,20 @@ def _faults(manifest: Manifest, snapshot: Snapshot) -> Iterator[Invalid]:
 
 def _essence(template: ClaimTemplate) -> object:
     return template.metadata.name, template.spec
+
+
+def over_object_quota(
+    manifest: Manifest, snapshot: Snapshot, added: Counter[tuple[str, str]]
+) -> Invalid | None:
+    """`added` counts the new objects so far by namespace and kind. This one joins them."""
+    obj, kind = manifest.obj, KINDS[manifest.obj.kind]
+    if snapshot.lookup(obj.ref):
+        return None
+    entry, key = f"count/{kind.plural}.{kind.group}", (obj.namespace, obj.kind)
+    used = len(snapshot.all(kind.type, obj.namespace)) + added[key]
+    for quota in snapshot.all(ResourceQuota, obj.namespace):
+        if (hard := quota.spec.hard.get(entry)) and used * 1000 >= hard.milli:
+            why = f"ResourceQuota {quota.name} limits {entry} to {hard}, with {used} in use"
+            return Invalid(("metadata", "name"), why)
+    added[key] += 1
+    return None

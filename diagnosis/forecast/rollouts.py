@@ -1,7 +1,7 @@
 """The forecast for manifests: all are applied together, and their rollouts are played out."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
@@ -14,12 +14,13 @@ from diagnosis.causes.summary import ReportedCause
 from diagnosis.forecast import fixes
 from diagnosis.forecast.displaced import displaced
 from diagnosis.forecast.manifest import Manifest, Phase
-from diagnosis.forecast.refusals import invalid
+from diagnosis.forecast.refusals import invalid, over_object_quota
 from diagnosis.forecast.result import Fix, Place, Verdict, WorkloadForecast
 from diagnosis.forecast.stalls import Because
 from diagnosis.forecast.surroundings import Surroundings
 from diagnosis.forecast.trial import Trial
 from diagnosis.forecast.verdicts import Judged
+from diagnosis.forecast.warnings import at_its_maximum, selects_no_node, when_replaced
 from diagnosis.forecast.workloads import Applied, apply
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.kueue import QUEUE_LABEL
@@ -34,18 +35,17 @@ from diagnosis.scheduling.admission.quota import QuotaUsage
 from diagnosis.scheduling.admission.refusals import admission_faults, has_accounts
 from diagnosis.simulation.budget import Budget, Exhausted
 from diagnosis.simulation.claims import NeedsProvisioning
-from diagnosis.simulation.edits import Edit, Scale
+from diagnosis.simulation.edits import Edit
 from diagnosis.simulation.json_patch import Path
-from diagnosis.simulation.orders import Order
 from diagnosis.simulation.outcome import WorkloadOutcome
-from diagnosis.simulation.run import Run
 from diagnosis.wording import agree, count, joined, sentence
 from diagnosis.workloads.managers import autoscaler_of
+from diagnosis.workloads.owners import pods_of
 from diagnosis.workloads.state import WorkloadState
 
 # Searching for a remedy costs work for each node, so a large cluster gets fewer searches.
 _SEARCHED_NODES, _FEWEST_SEARCHES = 2000, 2
-_WORK_FOR_PROOFS, _WORK_FOR_MAXIMUMS = 2_000_000, 500_000
+_WORK_FOR_PROOFS, _WORK_FOR_WARNINGS = 2_000_000, 500_000
 
 
 class _Change:
@@ -117,8 +117,9 @@ class ManifestCheck:
         passive = [each.obj for each in self._all.values() if not each.makes_pods]
         namespaces = {ref.namespace for ref in self._all if ref.namespace}
         self._around = Surroundings(passive, namespaces, snapshot, now)
-        self._proofs, self._maximums = Budget(_WORK_FOR_PROOFS), Budget(_WORK_FOR_MAXIMUMS)
+        self._proofs, self._warnings = Budget(_WORK_FOR_PROOFS), Budget(_WORK_FOR_WARNINGS)
         self._searches = max(_SEARCHED_NODES // max(len(snapshot.nodes), 1), _FEWEST_SEARCHES)
+        self._added = Counter[tuple[str, str]]()
         # The cluster after all of it, in the likeliest order.
         self.after = self._around.snapshot
         self.warnings = [
@@ -138,7 +139,7 @@ class ManifestCheck:
         for manifest in by_phase[Phase.BEFORE]:
             found += self._forecast([manifest])[0]
         together, self.after = self._forecast(by_phase[Phase.TOGETHER])
-        found += map(self._with_maximum, together)
+        found += map(self._with_warnings, together)
         for manifest in by_phase[Phase.AFTER]:
             found += self._forecast([manifest])[0]
         return found
@@ -160,7 +161,9 @@ class ManifestCheck:
     def _without_simulation(self, manifest: Manifest) -> WorkloadForecast | None:
         obj, spec, place = manifest.obj, manifest.spec, manifest.locate(())
         queue = obj.labels.get(QUEUE_LABEL) if obj.kind == "Job" else None
-        if fault := invalid(manifest, self.after):
+        if fault := invalid(manifest, self.after) or over_object_quota(
+            manifest, self.after, self._added
+        ):
             return self._refused(manifest, [fault], fault.path)
         if queue:
             why = f"Kueue must first admit it to queue {queue}, which is not simulated."
@@ -226,18 +229,31 @@ class ManifestCheck:
                 found[-1] = self._with_fixes(
                     found[-1], change, partial(self._prove, play, change, ref)
                 )
-        victims = (
-            displaced(change.trial, ref, self._now, self._options) for ref in change.trial.victims
-        )
-        found += (each for each in victims if each.verdict is not Verdict.FITS)
+        found += self._victims(change)
         return found, change.trial.at_rest(change.trial.outcomes[0])
+
+    def _victims(self, change: _Change) -> list[WorkloadForecast]:
+        """Describe the other workloads that preemption would leave short of pods."""
+        trial = change.trial
+        found = (displaced(trial, ref, self._now, self._options) for ref in trial.victims)
+        return [each for each in found if each.verdict is not Verdict.FITS]
 
     def _describe(self, change: _Change, ref: Ref) -> WorkloadForecast:
         applied, judged = change.applied[ref], change.judged[ref]
         found = judged.forecast(ref, _progress(judged, applied.manifest))
         must_go = f"The API does not let an existing {ref.kind} change like this: delete it first."
         warnings = [*found.warnings, *[must_go] * applied.recreated]
-        return replace(found, warnings=warnings, place=applied.manifest.locate(()))
+        raised = self._raised_by_autoscaler(applied.manifest, judged) if judged.bad else ""
+        summary, place = joined(found.summary, raised), applied.manifest.locate(())
+        return replace(found, summary=summary, warnings=warnings, place=place)
+
+    def _raised_by_autoscaler(self, manifest: Manifest, judged: Judged) -> str:
+        hpa, wanted = autoscaler_of(self.after, manifest.subject), judged.shown.wanted
+        if not (hpa and manifest.spec.replicas < wanted == hpa.spec.min_replicas):
+            return ""
+        stated = self._all.get(hpa.ref)
+        where = f" ({stated.locate(('spec', 'minReplicas'))})" if stated else ""
+        return f"The {wanted} comes from minReplicas of HorizontalPodAutoscaler {hpa.name}{where}."
 
     def _with_fixes(
         self, found: WorkloadForecast, change: _Change, prove: fixes.Prover
@@ -247,10 +263,9 @@ class ManifestCheck:
         edits: list[Fix] = []
         if self._searches >= 0 and self._options.remedies:
             edits = list(fixes.for_manifest(applied, stall, prove, self._all))
-        path = fixes.field_at_fault(applied.manifest, stall)
-        if path and not any(each.fields and not each.remedy.tradeoff for each in edits):
-            first_tradeoff = sum(not each.remedy.tradeoff for each in edits)
-            edits.insert(first_tradeoff, fixes.pointer(applied.manifest, path))
+        pointer = fixes.point_at_fault(applied.manifest, stall, self._all)
+        if pointer and not any(each.fields and not each.remedy.tradeoff for each in edits):
+            edits.insert(sum(not each.remedy.tradeoff for each in edits), pointer)
         places = (each.place for fix in edits for each in fix.fields)
         return replace(found, fixes=edits[:MOST_REMEDIES], place=next(places, found.place))
 
@@ -270,25 +285,21 @@ class ManifestCheck:
         except Exhausted:
             return [TooLarge()]
         harms = any(each.bad and not change.judged[r].bad for r, each in again.judged.items())
+        before, after = ({each.subject for each in self._victims(c)} for c in (change, again))
+        harms |= bool(after - before)
         return None if harms or again.judged[ref].bad else again.judged[ref].doubts()
 
-    def _with_maximum(self, found: WorkloadForecast) -> WorkloadForecast:
+    def _with_warnings(self, found: WorkloadForecast) -> WorkloadForecast:
         subject = self.after.lookup(found.subject)
         if not isinstance(subject, Workload) or found.verdict is not Verdict.FITS:
             return found
-        hpa = autoscaler_of(self.after, subject)
-        if not (hpa and 0 < subject.spec.replicas < (most := hpa.spec.max_replicas)):
-            return found
-        may = f"HorizontalPodAutoscaler {hpa.name} may ask for {most} replicas"
-        warning = f"{may}. That was not tried, as the work limit was reached."
-        with suppress(Exhausted):
-            run = Run(self.after, [WorkloadState(self.after, subject)], Order(), self._maximums)
-            outcome = run.play([[Scale(subject.ref, most)]]).workloads[subject.ref]
-            if outcome.fits:
-                return found
-            what = "its quota has" if outcome.faults else "today's nodes have"
-            warning = f"{may}, but {what} room for only {len(outcome.placed)}."
-        return replace(found, warnings=[*found.warnings, warning])
+        state, had = WorkloadState(self.after, subject), pods_of(self._around.snapshot, subject)
+        later = (
+            at_its_maximum(state, self._warnings),
+            when_replaced(state, self._now, self._options, self._warnings),
+            selects_no_node(state, len(had)),
+        )
+        return replace(found, warnings=[*found.warnings, *filter(None, later)])
 
 
 def _always(manifest: Manifest, path: Path, _: Path) -> Place:
@@ -302,11 +313,7 @@ def _progress(judged: Judged, manifest: Manifest) -> str:
     rolls = any(map(state.history.is_old, state.pods))
     if not judged.bad:
         if not outcome.wanted:
-            return (
-                "It selects no node, so it has no pods."
-                if state.adapter.one_pod_per_node
-                else "It wants no pods."
-            )
+            return "It wants no pods."
         if rolls and outcome.created:
             return f"Its rollout finishes, with {pods} on nodes."
         whose = "Each run's" if isinstance(manifest.obj, CronJob) else "Its"

@@ -22,6 +22,9 @@ from diagnosis.wording import agree, count, joined, listing, lookalike
 class HeldByBudget(Cause, frozen=True):
     CODE = Code.DISRUPTION_BUDGET
     hold: Hold
+    is_job: bool = False
+    # Why its pods would get no other node, if they were let go.
+    unplaceable: str = ""
 
     @property
     def topic(self) -> str:
@@ -39,12 +42,18 @@ class HeldByBudget(Cause, frozen=True):
             )
             step = NextStep("Let only one budget select its pods", look)
             return Explanation(f"{hangs} {why}", step=step)
-        _, ready, needed = budgets[0]
+        budget, ready, needed = budgets[0]
         why = (
             f"PodDisruptionBudget {names[0]} needs {count(needed, 'ready pod')}, and there"
             f" {agree(ready, 'is', 'are')} only {ready}."
         )
         advice = "It needs one more ready pod, or a looser budget. Ask the workload's owner first."
+        if self.is_job and not isinstance(budget.spec.min_available, int):
+            why = f"PodDisruptionBudget {names[0]} cannot count a Job's pods, so it lets none go."
+            advice = "Wait for the Job to end, or give the budget a whole number as minAvailable."
+        if self.unplaceable:
+            why = joined(why, "If it were let go, it would get no other node.", self.unplaceable)
+            advice = "Do not loosen the budget before its pods have another node to go to."
         step = NextStep(f"Look at PodDisruptionBudget {names[0]}", look, advice)
         return Explanation(f"{hangs} {why}", step=step)
 

@@ -35,7 +35,7 @@ class Trial:
         edits: Sequence[Edit] = (),
         drained: Collection[str] = (),
     ) -> None:
-        self.start, self._now, self._budget = snapshot, now, budget
+        self.start, self._now, self.budget = snapshot, now, budget
         self._commands, self._drained = by_command(edits), drained
         self.states = {each.ref: WorkloadState(snapshot, each) for each in subjects}
         # The workloads that are followed only because preemption evicts their pods.
@@ -59,14 +59,14 @@ class Trial:
         # Nothing fixes which of them is applied first.
         turn = order.offset % max(len(states), 1)
         run = Run(
-            self.start, states[turn:] + states[:turn], order, self._budget, drained=self._drained
+            self.start, states[turn:] + states[:turn], order, self.budget, drained=self._drained
         )
         return run.play(self._commands)
 
     def _play_all(self) -> list[Outcome]:
-        outcomes, began = list[Outcome](), self._budget.spent
+        outcomes, began = list[Outcome](), self.budget.spent
         for order in islice(many_orders(), _MOST_ORDERS):
-            if len(outcomes) >= _FEWEST_ORDERS and self._budget.spent - began > _WORK_FOR_ORDERS:
+            if len(outcomes) >= _FEWEST_ORDERS and self.budget.spent - began > _WORK_FOR_ORDERS:
                 break
             outcomes.append(self._play(order))
         return outcomes

@@ -79,7 +79,7 @@ class Judged:
             and ("Node" in start.unread or any(each.ref.kind == "Node" for each in start.skipped))
         ):
             found.append(Because("not all the nodes were read"))
-        if not (self.shown.stuck or self.shown.held_by):
+        if not (self.shown.stuck or self.shown.held_by or self.state.bare_pod):
             found.append(Because(self._why_it_halts()))
         return [*found, *filter(None, [self.stall.doubt if self.shown.stuck else None])]
 

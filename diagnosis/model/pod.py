@@ -166,6 +166,7 @@ class Volume(DiskSources, frozen=True):
     config_map: Named | None = None
     secret: SecretSource | None = None
     host_path: Slim | None = None
+    empty_dir: Slim | None = None
 
 
 class DeviceClaim(Named, frozen=True):

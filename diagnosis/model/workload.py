@@ -31,12 +31,15 @@ class WorkloadSpec(Slim, frozen=True):
     strategy: Strategy = Strategy()
     update_strategy: Strategy = Strategy()
     paused: bool = False
+    service_name: str = ""
     pod_management_policy: str = "OrderedReady"
     ordinals: Ordinals = Ordinals()
     volume_claim_templates: tuple[ClaimTemplate, ...] = ()
     parallelism: int = 1
     completions: int | None = None
     suspend: bool = False
+    backoff_limit: int = 6
+    pod_failure_policy: Slim | None = None
 
 
 class WorkloadStatus(Slim, frozen=True):
@@ -46,6 +49,7 @@ class WorkloadStatus(Slim, frozen=True):
     current_revision: str = ""
     current_replicas: int = 0
     succeeded: int = 0
+    failed: int = 0
 
 
 class Workload(Object, frozen=True):

@@ -107,6 +107,8 @@ class SimulatedWorkload:
 
     def create(self, revision: str, name: str = "", node: str = "") -> bool:
         """Make a pod of a revision, unless admission refuses it."""
+        if self.state.bare_pod:
+            return False
         cluster, namespace = self.cluster, self.state.namespace
         cluster.budget.spend(POD_WORK)
         names = (f"{self.current.name}-new-{number}" for number in self._numbers)
@@ -160,7 +162,10 @@ class SimulatedWorkload:
         return pod.namespace == self.state.namespace and pod.name in self.replicas
 
     def evict(self, pod: Pod) -> None:
-        self._remove(self.replicas.pop(pod.name).pod)
+        if self.state.bare_pod and pod.controller:
+            self.requeue(self.replicas[pod.name])
+        else:
+            self._remove(self.replicas.pop(pod.name).pod)
 
     def requeue(self, replica: Replica) -> None:
         """Let an evicted pod come back as it was, for an owner that is not simulated."""

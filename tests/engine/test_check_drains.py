@@ -175,3 +175,46 @@ def test_nodes_are_named_or_selected(text, number):
 def test_no_such_nodes(text, words):
     with pytest.raises(TargetError, match=words):
         forecast(NODES, drain=[text])
+
+
+def test_a_budget_is_not_to_be_loosened_for_a_pod_with_no_other_node():
+    pinned = web("a", spec={"nodeSelector": {ZONE: "zone-a"}})
+    one = only(forecast([*NODES, pinned, budget(minAvailable=1)], drain=["a"]))
+    assert "no other node" in one.summary
+    assert one.fixes[-1].remedy.risk.startswith("Do not loosen")
+
+
+def test_a_quota_lets_go_of_the_pods_of_a_lost_node():
+    amounts = {"spec": {"hard": {"cpu": "2"}}, "status": {"used": {"cpu": "2"}}}
+    full = resource("v1", "ResourceQuota", "team", "default", **amounts)
+    assert forecast([*NODES, web("a", "b"), full], lose=["a"]).verdict == "fits"
+
+
+def job(**spec):
+    made = workload("Job", name="web")
+    made["spec"] |= spec
+    return [made, owned(running("web-1", "a", labels={"app": "web"}), made)]
+
+
+@pytest.mark.parametrize("action", ["drain", "lose"])
+@pytest.mark.parametrize(
+    ("spec", "verdict"),
+    [
+        ({"backoffLimit": 1}, "fits"),
+        ({"backoffLimit": 0}, "stuck"),
+        ({"backoffLimit": 0, "podFailurePolicy": {"rules": []}}, "unknown"),
+    ],
+)
+def test_a_lost_pod_counts_against_its_job(action, spec, verdict):
+    assert only(forecast([*NODES, job(**spec)], **{action: ["a"]})).verdict == verdict
+
+
+def test_a_budget_that_cannot_count_a_jobs_pods():
+    one = only(forecast([*NODES, job(), budget(maxUnavailable=1)], drain=["a"]))
+    assert (one.verdict, "cannot count" in one.summary) == ("stuck", True)
+
+
+def test_a_drain_warns_of_the_data_that_it_deletes():
+    cache = web("a", spec={"volumes": [{"name": "cache", "emptyDir": {}}]})
+    (warning,) = forecast([*NODES, cache], drain=["a"]).warnings
+    assert "--delete-emptydir-data" in warning and "default/web" in warning

@@ -2,7 +2,7 @@ import pytest
 
 from tests.engine.add_ons import autoscaler_status, node_group, node_pool, pool_node
 from tests.engine.forecasts import codes, forecast, only, verdicts
-from tests.engine.scenes import anti_affinity, deployment, running, stateful_set
+from tests.engine.scenes import anti_affinity, controlled, deployment, running, stateful_set
 from tests.lab.builders import namespace, node, pod, resource, workload
 
 NODES = [node(name, cpu=4, labels={"pool": "general"}) for name in "ab"]
@@ -315,3 +315,53 @@ def test_a_quota_in_the_input_is_raised_in_its_file():
 def test_nothing_fits_for_certain_while_a_kind_is_unread(kind):
     cluster = NODES * (kind != "Node")
     assert forecast(cluster, web(1), unread={kind: "forbidden by RBAC"}).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("owner", "verdict"), [(None, "stuck"), ("ReplicaSet", "unknown")])
+def test_a_victim_whose_workload_is_absent(owner, verdict):
+    victim = running("other", "a", requests={"cpu": 3})
+    victim = controlled(victim, "apps/v1", owner, "other") if owner else victim
+    found = forecast([NODES[0], victim, priority("urgent", 9)], web(3, spec=URGENT))
+    assert verdicts(found) == {"other": verdict, "web": "fits"}
+
+
+def test_a_fix_that_strands_the_victims_of_a_preemption_is_not_verified():
+    victim = deployment({"on": ["a", "b"], "requests": {"cpu": 3}}, name="other")
+    typo = web(3, spec=URGENT | {"nodeSelector": {"pool": "genral"}})
+    one = only(forecast([*NODES, victim, priority("urgent", 9)], typo))
+    assert one.fixes and not any(each.remedy.verified and each.fields for each in one.fixes)
+
+
+@pytest.mark.parametrize("strategy", [{"type": "OnDelete"}, {"rollingUpdate": {"partition": 2}}])
+@pytest.mark.parametrize(("cpu", "warned"), [(2, False), (9, True)])
+def test_a_template_that_is_tried_only_later(strategy, cpu, warned):
+    manifest = workload("StatefulSet", name="db", replicas=2, requests={"cpu": cpu})
+    manifest["spec"]["updateStrategy"] = strategy
+    one = only(forecast([*NODES, stateful_set({"on": ["a", "b"]})], manifest))
+    assert (one.verdict, "it would be stuck" in "".join(one.warnings)) == ("fits", warned)
+
+
+def test_a_daemon_set_that_selects_no_node_is_warned_of():
+    manifest = workload("DaemonSet", name="agent", spec={"nodeSelector": {"pool": "genral"}})
+    assert "selects no node" in only(forecast(NODES, manifest)).warnings[0]
+
+
+def test_a_quota_counts_new_workloads():
+    limit = quota(**{"count/deployments.apps": 2})
+    found = forecast([*TIGHT, limit], workload(name="api"), workload(name="shop"))
+    assert verdicts(found) == {"api": "fits", "shop": "stuck"}
+
+
+def test_a_rollout_that_may_neither_add_nor_remove_a_pod_is_refused():
+    manifest = web(1)
+    manifest["spec"]["strategy"] = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": "0%"}}
+    assert codes(only(forecast(NODES, manifest))) == ["admission"]
+
+
+def test_an_hpas_minimum_is_named():
+    assert "9 comes from minReplicas" in only(forecast(NODES, web(1), hpa(9, 20))).summary
+
+
+def test_a_claim_with_no_class_is_pointed_at():
+    one = only(forecast(NODES, web(spec=USES_CLAIM), CLAIM))
+    assert [each.field for each in one.fixes[0].fields] == ["spec.storageClassName"]
