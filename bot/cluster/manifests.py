@@ -18,6 +18,7 @@ from bot.cluster.templates import same_template
 from diagnosis import (
     KINDS,
     WORKLOAD_KINDS,
+    Change,
     Kind,
     Manifest,
     Phase,
@@ -60,13 +61,21 @@ _STEP = re.compile(r"\.(\w+)|\[(\d+|\.\.\.)\]")
 class Manifests:
     applied: dict[Ref, Manifest] = field(default_factory=dict)
     unsimulated: list[Unsimulated] = field(default_factory=list)
+    # Each object that is stated twice in different ways, with both places.
+    replaced: list[tuple[Ref, Place, Place]] = field(default_factory=list)
     _templates: dict[Ref, Json] = field(default_factory=dict)
 
     @property
     def namespaces(self) -> list[str]:
         return sorted({ref.namespace for ref in self.applied} - {""})
 
-    def compared_with(self, snapshot: Snapshot, live: LiveTemplate) -> list[Manifest]:
+    def change(self, snapshot: Snapshot, live: LiveTemplate) -> Change:
+        twice = [
+            f"{r} is at {old} and at {new}. The last one counts." for r, old, new in self.replaced
+        ]
+        return Change(self._compared_with(snapshot, live), self.unsimulated, warnings=twice)
+
+    def _compared_with(self, snapshot: Snapshot, live: LiveTemplate) -> list[Manifest]:
         """Note for each whether it is the very template that runs, and so starts no rollout."""
 
         def answers(manifest: Manifest) -> Iterator[tuple[Ref, bool]]:
@@ -95,6 +104,8 @@ class Manifests:
             for index in range(len(data["items"])):
                 self.add(written, file, namespace, (*path, "items", index))
             return
+        if meant := next((k for k in _MAKES_PODS if k.lower() == data["kind"]), None):
+            raise fault(f"the kind must be spelled {meant}", "kind")
         kind, locate = KINDS.get(data["kind"]), partial(_place, written, file, path)
         group = data["apiVersion"].rpartition("/")[0]
         if kind and kind.name in _MAKES_PODS and group in (kind.group, "extensions", ""):
@@ -131,6 +142,8 @@ class Manifests:
                 if not 0 <= number <= MAX_REPLICAS:
                     cause = f"{key} must be from 0 to the limit of {MAX_REPLICAS:,}"
                     raise fault(cause, *manifest.path_of(("spec", key)))
+        if (earlier := self.applied.get(obj.ref)) and earlier.obj != obj:
+            self.replaced.append((obj.ref, earlier.locate(()), locate(())))
         self.applied[obj.ref] = manifest
         self._templates[obj.ref] = dig(stated, "spec", "template") or {}
 
@@ -140,7 +153,8 @@ def read_manifests(names: Iterable[str], namespace: str) -> Manifests:
     found = Manifests()
     for name in names:
         in_folder, objects = name != "-" and os.path.isdir(name), 0
-        for file in _files_of(Path(name)) if in_folder else [name]:
+        files = _files_of(Path(name)) if in_folder else [name]
+        for file in files:
             try:
                 for written in written_documents(read_bytes(file, MAX_MIB << 20)):
                     # A folder may hold other YAML too.
@@ -150,6 +164,12 @@ def read_manifests(names: Iterable[str], namespace: str) -> Manifests:
                         objects += 1
             except Malformed as error:
                 raise BadFile(f"{label_of(file)}: {error}.") from None
+        for ref, *places in found.replaced if in_folder else ():
+            if len({each.file for each in places} & set(files)) > 1:
+                raise BadFile(
+                    f"{ref} differs between {places[0]} and {places[1]}. Give one folder for each"
+                    " cluster or environment."
+                )
         if not objects:
             failed = " Did the command before it fail?" * (name == "-")
             raise BadFile(f"{label_of(name)}: holds no Kubernetes objects.{failed}")

@@ -1,10 +1,11 @@
 """Whole Kubernetes objects as plain JSON, for what the slim model leaves out."""
 
 import asyncio
+from contextlib import suppress
 
 from bot.cluster.client import ApiClient
-from bot.cluster.errors import NotFound
-from bot.cluster.plain import Json
+from bot.cluster.errors import ClusterError, NotFound
+from bot.cluster.plain import Json, dig
 from diagnosis import KINDS, Ref
 
 
@@ -17,3 +18,11 @@ async def read(api: ApiClient, path: str) -> Json | None:
         return await asyncio.to_thread(api.get, path)
     except NotFound:
         return None
+
+
+def live_template(api: ApiClient, ref: Ref) -> tuple[Json, bool] | None:
+    """Return the whole template of a workload or a revision, if it can be read."""
+    with suppress(ClusterError):
+        found = api.get(path_of(ref))
+        return dig(found.get("data", found), "spec", "template") or {}, True
+    return None

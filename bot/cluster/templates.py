@@ -14,6 +14,7 @@ _DEFAULTS = {
     "terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File",
     "timeoutSeconds": 1, "volumeMode": "Filesystem",
 }  # fmt: skip
+_LABELS_OF_JOBS = ("controller-uid", "job-name")
 # The server spells quantities in its own way, and repeats or adds the others.
 _NOT_COMPARED = (
     "resources",
@@ -22,6 +23,7 @@ _NOT_COMPARED = (
     "serviceAccount",
     "pod-template-hash",
     "$patch",
+    *(prefix + label for prefix in ("", "batch.kubernetes.io/") for label in _LABELS_OF_JOBS),
 )
 
 

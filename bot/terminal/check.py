@@ -5,15 +5,15 @@ import os
 import sys
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import NamedTuple
 
-from bot.cluster.errors import BadFile, ClusterError, Forbidden
+from bot.cluster.errors import BadFile, Forbidden
 from bot.cluster.manifests import read_manifests
-from bot.cluster.plain import Json, dig
 from bot.terminal import ci
 from bot.terminal.safety import escape_controls, json_text
 from bot.terminal.sources import progress_display
-from diagnosis import Change, Forecast, Options, Ref, check, parse_namespace
+from diagnosis import Forecast, Options, check, parse_namespace
 
 
 class Request(NamedTuple):
@@ -43,15 +43,13 @@ def _with_dumps(request: Request, namespace: str, options: Options) -> Forecast:
         raise BadFile("-f takes a dump of the cluster, and this is a manifest. Give it without -f.")
     read = read_manifests(request.manifests, namespace or dump.namespace or "default")
     snapshot = dump.snapshot(*read.namespaces)
-    change = Change(
-        read.compared_with(snapshot, dump.template), read.unsimulated, request.drain, request.lose
-    )
+    change = read.change(snapshot, dump.template)._replace(drain=request.drain, lose=request.lose)
     return check(snapshot, change, dump.taken_at or datetime.now(UTC), options)
 
 
 def _with_cluster(request: Request, namespace: str, options: Options) -> Forecast:
     from bot.cluster.client import ApiClient
-    from bot.cluster.objects import path_of
+    from bot.cluster.objects import live_template
     from bot.cluster.reader import read_cluster
 
     api = ApiClient.connect(options.kubeconfig, options.context, like_kubectl=True)
@@ -59,17 +57,11 @@ def _with_cluster(request: Request, namespace: str, options: Options) -> Forecas
     # Rights in one namespace are enough for a change to that one.
     local = len(read.namespaces) == 1 and not (request.drain or request.lose)
 
-    def template(ref: Ref) -> tuple[Json, bool] | None:
-        with suppress(ClusterError):
-            found = api.get(path_of(ref))
-            return dig(found.get("data", found), "spec", "template") or {}, True
-        return None
-
     def within(scope: str) -> Forecast:
         with progress_display() as progress:
             snapshot = read_cluster(api, scope, progress).snapshot
-        manifests = read.compared_with(snapshot, template)
-        change = Change(manifests, read.unsimulated, request.drain, request.lose)
+        change = read.change(snapshot, partial(live_template, api))
+        change = change._replace(drain=request.drain, lose=request.lose)
         return check(snapshot, change, datetime.now(UTC), options)
 
     found = within(read.namespaces[0] if local else "")

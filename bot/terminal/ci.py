@@ -26,7 +26,8 @@ def markdown(forecast: Forecast) -> str:
 
 
 def _workload(found: WorkloadForecast) -> Iterator[str]:
-    name = f"{_LIGHTS[found.verdict]} {code(spelled(found.subject))}"
+    is_down = found.serves_nothing and found.verdict is Verdict.FITS
+    name = f"{'🟠' if is_down else _LIGHTS[found.verdict]} {code(spelled(found.subject))}"
     if not found.is_notable:
         yield f"{name}: {text(found.summary)}"
         return

@@ -102,7 +102,7 @@ class ChangedByRollout(Struct, frozen=True):
 
     @property
     def message(self) -> str:
-        who = f"Revision {self.revision}" if self.revision else "This change"
+        who = f"Revision {self.revision}" if self.revision else "This manifest"
         return f"{who} {listing((c.phrase for c in self.changes), 2)}."
 
 

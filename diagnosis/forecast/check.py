@@ -13,12 +13,13 @@ from diagnosis.forecast.manifest import Manifest, Unsimulated
 from diagnosis.forecast.result import Forecast, Verdict, WorkloadForecast
 from diagnosis.forecast.rollouts import ManifestCheck
 from diagnosis.model.meta import Ref
-from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.snapshot import NOT_IN_FILES, Snapshot
 from diagnosis.simulation.budget import Budget
 from diagnosis.wording import listing
 
 # About a minute. What is not done by then is unknown.
 _WORK = 20_000_000
+_OFTEN_EMPTY = ("LimitRange", "ResourceQuota", "PodDisruptionBudget")
 
 
 class Change(NamedTuple):
@@ -27,6 +28,8 @@ class Change(NamedTuple):
     # Each is a node's name or a label selector, as it was typed.
     drain: Sequence[str] = ()
     lose: Sequence[str] = ()
+    # From reading the manifests.
+    warnings: Sequence[str] = ()
 
 
 def check(snapshot: Snapshot, change: Change, now: datetime, options: Options) -> Forecast:
@@ -44,6 +47,10 @@ def check(snapshot: Snapshot, change: Change, now: datetime, options: Options) -
     if drained or lost:
         found += forecast_disruption(drained, lost, snapshot, now, options, budget)
         warnings = [*warnings, *lost_data(drained, snapshot, options.visible)]
+    absent = [kind for kind in _OFTEN_EMPTY if snapshot.unread.get(kind) == NOT_IN_FILES]
+    if absent and any(each.verdict is Verdict.UNKNOWN for each in found):
+        hint = "A dump cannot show that there are none. whypending snapshot can."
+        warnings = [*warnings, f"The dump has no {listing(absent, last='or')}. {hint}"]
     merged: dict[Ref, WorkloadForecast] = {}
     for each in found:
         merged[each.subject] = _worse(merged.get(each.subject, each), each)
@@ -60,7 +67,7 @@ def check(snapshot: Snapshot, change: Change, now: datetime, options: Options) -
     return Forecast(
         [each for each in ordered if options.visible(each.subject.namespace)],
         listing(filter(None, (_event(drained, "drained"), _event(lost, "lost")))),
-        warnings,
+        [*change.warnings, *warnings],
         [each.verdict for each in ordered if not options.visible(each.subject.namespace)],
     )
 

@@ -108,7 +108,7 @@ def _without_simulation(
         code = Code.NODE_NOT_READY
         why = (
             f"{names} would stay Terminating on the lost {agree(len(cut_off), 'node', 'nodes')}. A"
-            " StatefulSet makes no new pod until someone fences or deletes the node."
+            " StatefulSet makes no new pod until someone turns the node off and deletes it."
         )
     elif all(isinstance(p := after.lookup(each.ref), Pod) and p.deleting for each in cut_off):
         return None
@@ -163,7 +163,7 @@ def displaced(
     def is_good(outcome: WorkloadOutcome) -> bool:
         return len(outcome.placed) >= had and not outcome.held_by
 
-    judged = Judged(trial, ref, is_good, now, options, _doubts(state, drained))
+    judged = Judged(trial, ref, is_good, now, options, _doubts(state, drained), drained)
     outcome = judged.shown
     if not judged.bad:
         lead = (
@@ -173,7 +173,8 @@ def displaced(
     elif state.bare_pod and not outcome.replicas:
         lead = "No controller owns this pod, so nothing would make it again."
     elif len(outcome.placed) < had:
-        lead = f"{had - len(outcome.placed)} of its {count(had, 'pod')} would not get another node."
+        which = f"{had - len(outcome.placed)} of its {had} pods" if had > 1 else "Its pod"
+        lead = f"{which} would not get another node."
     else:
         lead = ""
     evicted = "Pods of higher priority would evict its pods." * (ref in trial.victims)
@@ -189,10 +190,13 @@ def displaced(
         found = replace(found, serves_nothing=True, summary=joined(found.summary, said))
     if judged.bad and outcome.stuck and counts_nodes:
         room, why_not = fixes.more_room(judged.stall)
+        room = [*fixes.spread_past_outages(judged.stall), *room]
         found = replace(found, fixes=room, summary=joined(found.summary, why_not))
     if outcome.held_by:
         unplaceable = "" if outcome.stuck else _without_budgets(judged, drained)
-        cause = HeldByBudget(outcome.held_by[0], state.adapter.runs_to_completion, unplaceable)
+        cause = HeldByBudget(
+            outcome.held_by[0], state.adapter.runs_to_completion, unplaceable, bool(outcome.stuck)
+        )
         found = _held(found, cause, Situation(before, subject, now, options))
     if state.bare_pod and state.bare_pod.controller and not judged.bad:
         assumed = "This assumes that its owner makes the same pod again."

@@ -34,13 +34,20 @@ def nodes_meant(text: str, snapshot: Snapshot) -> list[str]:
     """`text` is a node's name, several with commas between them, or a label selector."""
     if reason := snapshot.unread.get("Node"):
         raise UnknownTarget(f"The nodes were not read ({reason}).")
-    names = [re.sub("^(nodes?|no)/", "", each.strip().lower()) for each in text.split(",")]
+    names = [
+        re.sub("^(nodes?|no)/", "", each.strip().lower()) for each in text.strip(", ").split(",")
+    ]
     if all(name in snapshot.nodes for name in names):
         return names
     selector, echo = _selector(text), text[:_LONGEST_ECHO]
     if found := [name for name, node in snapshot.nodes.items() if selector.matches(node.labels)]:
         return found
     first = selector.match_expressions[0]
+    value = first.values[0] if first.values else first.key
+    pairs = (pair for node in snapshot.nodes.values() for pair in node.labels.items())
+    key = min((key for key, each in pairs if each == value), key=len, default="")
+    if key and len(selector.match_expressions) == 1 and first.operator in ("Exists", "In"):
+        raise UnknownTarget(f"No node matches {echo}. Did you mean {key}={value}?")
     if first.operator == "Exists":
         absent = next(name for name in names if name not in snapshot.nodes)
         starting = (each for each in snapshot.nodes if each.startswith(absent))

@@ -32,7 +32,7 @@ from diagnosis.simulation.edited import EditedWorkload
 from diagnosis.simulation.edits import Edit, RaiseQuota, RemedyKind, SetResources, SpecEdit
 from diagnosis.simulation.json_patch import POD_SPEC, Op, Path
 from diagnosis.simulation.policy import Footprint
-from diagnosis.wording import continued, sentence
+from diagnosis.wording import continued, listing, sentence
 from diagnosis.workloads.state import WorkloadState
 
 # Tries a corrected manifest and further edits from today's state. It returns None if the workload
@@ -199,3 +199,19 @@ def more_room(stall: Stall) -> tuple[list[Fix], str]:
     if not isinstance(found, Remedy):
         return [], found or ""
     return [Fix(found)] * (not situation.options.policy.forbids(found.footprint)), ""
+
+
+def spread_past_outages(stall: Stall) -> list[Fix]:
+    """By default, a spread rule goes on counting a zone whose nodes take no pods."""
+    pod, causes, kinds = stall.assessment.pod, stall.assessment.causes, [RemedyKind.EDIT_PLACEMENT]
+    if not (pod and causes and causes[0].code is Code.TOPOLOGY_SPREAD):
+        return []
+    rules = pod.spec.topology_spread_constraints
+    keys = [r.topology_key for r in rules if r.is_hard and r.node_taints_policy != "Honor"]
+    footprint = Footprint(kinds, [pod.namespace], keys)
+    if not keys or stall.situation.options.policy.forbids(footprint):
+        return []
+    title = f"Set nodeTaintsPolicy: Honor in its spread rule over {listing(keys)}"
+    risk = "The rule then passes over tainted nodes, so its pods may end less evenly spread."
+    unproved = "To prove it, give the changed manifest to whypending check with the same nodes."
+    return [Fix(Remedy(title, kinds, [], False, risk, unproved, footprint=footprint))]

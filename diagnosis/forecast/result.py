@@ -119,11 +119,13 @@ class Forecast(Struct, frozen=True):
         if self.verdict is Verdict.FITS:
             every = agree(len(verdicts), "1 workload gets", f"all {len(verdicts)} workloads get")
             text = f"{when}{every} {agree(len(verdicts), 'its', 'their')} pods onto nodes."
-            return text[0].upper() + text[1:]
+            dark = sum(each.serves_nothing for each in self.workloads)
+            meanwhile = f" {count(dark, 'workload')} would serve nothing meanwhile." * bool(dark)
+            return text[0].upper() + text[1:] + meanwhile
         words = {
             Verdict.STUCK: "would be stuck",
             Verdict.MAY_STICK: "may get stuck",
-            Verdict.UNKNOWN: "cannot be foreseen",
+            Verdict.UNKNOWN: "cannot be checked for sure",
             Verdict.FITS: "would fit",
         }
         (first, said), *rest = [(n, w) for v, w in words.items() if (n := verdicts.count(v))]

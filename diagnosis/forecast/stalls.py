@@ -16,7 +16,7 @@ from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.eviction import Hold
 from diagnosis.simulation.outcome import WorkloadOutcome
 from diagnosis.simulation.scheduler import CustomScheduler
-from diagnosis.wording import agree, count, joined, listing, lookalike
+from diagnosis.wording import count, joined, listing, lookalike
 
 
 class HeldByBudget(Cause, frozen=True):
@@ -25,6 +25,8 @@ class HeldByBudget(Cause, frozen=True):
     is_job: bool = False
     # Why its pods would get no other node, if they were let go.
     unplaceable: str = ""
+    # Whether the budget is spent on a pod that has found no node.
+    is_waiting: bool = False
 
     @property
     def topic(self) -> str:
@@ -44,8 +46,8 @@ class HeldByBudget(Cause, frozen=True):
             return Explanation(f"{hangs} {why}", step=step)
         budget, ready, needed = budgets[0]
         why = (
-            f"PodDisruptionBudget {names[0]} needs {count(needed, 'ready pod')}, and there"
-            f" {agree(ready, 'is', 'are')} only {ready}."
+            f"PodDisruptionBudget {names[0]} must keep {count(needed, 'ready pod')}. With {ready}"
+            " ready, it lets none go."
         )
         advice = "It needs one more ready pod, or a looser budget. Ask the workload's owner first."
         if self.is_job and not isinstance(budget.spec.min_available, int):
@@ -53,6 +55,7 @@ class HeldByBudget(Cause, frozen=True):
             advice = "Wait for the Job to end, or give the budget a whole number as minAvailable."
         if self.unplaceable:
             why = joined(why, "If it were let go, it would get no other node.", self.unplaceable)
+        if self.unplaceable or self.is_waiting:
             advice = "Do not loosen the budget before its pods have another node to go to."
         step = NextStep(f"Look at PodDisruptionBudget {names[0]}", look, advice)
         return Explanation(f"{hangs} {why}", step=step)

@@ -1,6 +1,6 @@
 """From the outcomes of all the orders to one verdict for a workload."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -14,6 +14,7 @@ from diagnosis.forecast.trial import Trial
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Ref
 from diagnosis.scheduling.admission.factory import FieldRewritten, RequestRewritten
+from diagnosis.simulation.claims import ClaimHeldElsewhere
 from diagnosis.simulation.outcome import WorkloadOutcome
 from diagnosis.simulation.scheduler import SlowRetry
 from diagnosis.simulation.workload import CannotTerminate
@@ -31,6 +32,8 @@ class Judged:
     options: Options
     # Doubts that the simulation itself does not know of.
     further: list[Doubt] = field(default_factory=list)
+    # These let go of their volumes once their pods are evicted.
+    drained: Collection[str] = ()
 
     def __post_init__(self) -> None:
         self.state = self.trial.states[self.ref]
@@ -58,7 +61,12 @@ class Judged:
         found = dict.fromkeys(doubt for each in self.all for doubt in each.doubts)
         # A Recreate Deployment waits for its old pods only in a rollout.
         waits = self.state.adapter.stateful or any(map(self.state.history.is_old, self.state.pods))
-        return [each for each in found if waits or not isinstance(each, CannotTerminate)]
+        return [
+            each
+            for each in found
+            if (waits or not isinstance(each, CannotTerminate))
+            and not (isinstance(each, ClaimHeldElsewhere) and each.node in self.drained)
+        ]
 
     def doubts(self) -> list[Doubt]:
         """List why the verdict of the simulation may be wrong."""

@@ -93,7 +93,8 @@ def apply(manifest: Manifest, snapshot: Snapshot, now: datetime, *, worst: bool)
     applied, live = Applied(manifest, subject.ref), snapshot.lookup(subject.ref)
     state = WorkloadState(snapshot, live) if live else None
     if state and state.adapter.fixed_template:
-        if not manifest.hook and _looks_like(manifest.spec.template, state.workload.spec.template):
+        alike = _looks_like(manifest.spec.template, state.workload.spec.template)
+        if not manifest.hook and alike and manifest.same_template.get(state.ref, True):
             return applied
         applied.recreated = not manifest.hook
         applied.delete = [state.ref, *(each.ref for each in state.pods)]

@@ -103,14 +103,15 @@ def _for_all_waiting(
     edit = added[0]
     node = new_node(edit, snapshot).nodes[edit.name]
     slots = [
-        room
+        (other, room)
         for other in others_waiting(snapshot, [])
         if not other.spec.pinned_to
         and node.is_open_to(other.spec)
         and not any(other.claims())
         and (room := room_by_size(other, node))
     ]
-    needed = ceil(sum(Fraction(1, room) for room in slots))
+    apart = Counter(other.controller for other, _ in slots if _shuns_its_own_kind(other))
+    needed = max([ceil(sum(Fraction(1, room) for _, room in slots)), *apart.values()])
     if needed <= len(added):
         return None
     possible = {_zone(each, snapshot) for each in models} - {""}
@@ -120,6 +121,15 @@ def _for_all_waiting(
     alone = f"This workload alone needs {count(len(added), 'node')}, but other pods may take them."
     return replace(
         _remedy(title, f"New nodes cost money and take minutes. {alone}", added), for_all=True
+    )
+
+
+def _shuns_its_own_kind(pod: Pod) -> bool:
+    return any(
+        term.topology_key == HOSTNAME
+        and term.label_selector
+        and term.label_selector.matches(pod.labels)
+        for term in pod.spec.affinity.pod_anti_affinity.required
     )
 
 

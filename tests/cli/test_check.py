@@ -228,3 +228,20 @@ def test_the_servers_defaults_are_no_change(lab, tmp_path):
     assert statuses() == [0, 0]
     container["readinessProbe"]["httpGet"]["path"] = "/ready"
     assert statuses() == [4, 4]
+
+
+def test_two_environments_in_one_folder_are_refused(tmp_path):
+    for name, text in (("prod.yaml", TYPO), ("staging.yaml", GOOD)):
+        (tmp_path / name).write_text(text)
+    with pytest.raises(BadFile, match=r"differs between .*prod.yaml:\d+ and .*staging.yaml"):
+        read_manifests([str(tmp_path)], "shop")
+
+
+def test_of_two_objects_with_one_name_the_last_counts():
+    done = check(f"{TYPO}\n---\n{GOOD}")
+    assert (done.status, "The last one counts" in done.out) == (0, True)
+
+
+def test_a_kind_in_small_letters_is_an_error():
+    done = check(GOOD.replace("Deployment", "deployment"))
+    assert (done.status, "must be spelled Deployment" in done.err) == (2, True)

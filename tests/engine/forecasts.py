@@ -4,7 +4,7 @@ import yaml
 
 from bot.cluster.documents import written_documents
 from bot.cluster.manifests import Manifests
-from diagnosis import Change, Options, check
+from diagnosis import Options, check
 from tests.engine.scenes import NOW, snapshot_of
 from tests.lab.builders import namespace
 
@@ -20,7 +20,7 @@ def forecast(cluster, *manifests, drain=(), lose=(), options=None, whole=True, *
     def template(ref):
         return live[ref.kind, ref.name]["template"], whole
 
-    change = Change(read.compared_with(snapshot, template), read.unsimulated, drain, lose)
+    change = read.change(snapshot, template)._replace(drain=drain, lose=lose)
     return check(snapshot, change, NOW, options or Options())
 
 

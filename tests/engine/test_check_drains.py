@@ -3,6 +3,7 @@ import pytest
 from diagnosis import Options, TargetError
 from tests.engine.forecasts import codes, forecast, only, verdicts
 from tests.engine.scenes import (
+    anti_affinity,
     controlled,
     crashing,
     deployment,
@@ -218,3 +219,35 @@ def test_a_drain_warns_of_the_data_that_it_deletes():
     cache = web("a", spec={"volumes": [{"name": "cache", "emptyDir": {}}]})
     (warning,) = forecast([*NODES, cache], drain=["a"]).warnings
     assert "--delete-emptydir-data" in warning and "default/web" in warning
+
+
+def test_a_drained_node_lets_go_of_its_volumes():
+    source = {"csi": {"driver": "csi.example", "volumeHandle": "v"}}
+    volume = resource("v1", "PersistentVolume", "v", spec=source)
+    bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    spec = {"volumeName": "v", "accessModes": ["ReadWriteOnce"]}
+    claim = resource("v1", "PersistentVolumeClaim", "data", "default", metadata=bound, spec=spec)
+    uses = {"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "data"}}]}
+    objects = [*NODES, volume, claim, web("a", spec=uses)]
+    assert [forecast(objects, **{k: ["a"]}).verdict for k in ("drain", "lose")] == [
+        "fits",
+        "unknown",
+    ]
+
+
+def test_a_spread_rule_is_told_to_pass_over_a_lost_zone():
+    fix = only(forecast([*NODES, web(*"abc", spec=spread())], lose=["a"])).fixes[0]
+    assert "nodeTaintsPolicy: Honor" in fix.remedy.title and not fix.remedy.verified
+
+
+def test_the_count_for_all_gives_pods_that_keep_apart_a_node_each():
+    apart = web(*"abc", cpu="100m", spec=anti_affinity("web"))
+    small = deployment({"on": "ab", "requests": {"cpu": "100m"}}, name="api")
+    found = forecast([*NODES, apart, small], drain=["a,b,c"])
+    assert all("3 nodes" in each.fixes[0].remedy.title for each in found.workloads)
+
+
+@pytest.mark.parametrize("typed", ["zone-a", "zone=zone-a"])
+def test_a_zone_without_its_label_gets_a_hint(typed):
+    with pytest.raises(TargetError, match=f"Did you mean {ZONE}=zone-a"):
+        forecast(NODES, lose=[typed])

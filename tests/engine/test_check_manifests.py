@@ -317,12 +317,12 @@ def test_nothing_fits_for_certain_while_a_kind_is_unread(kind):
     assert forecast(cluster, web(1), unread={kind: "forbidden by RBAC"}).verdict == "unknown"
 
 
-@pytest.mark.parametrize(("owner", "verdict"), [(None, "stuck"), ("ReplicaSet", "unknown")])
-def test_a_victim_whose_workload_is_absent(owner, verdict):
+@pytest.mark.parametrize("owner", [None, "ReplicaSet"])
+def test_a_victim_whose_workload_is_absent(owner):
     victim = running("other", "a", requests={"cpu": 3})
     victim = controlled(victim, "apps/v1", owner, "other") if owner else victim
     found = forecast([NODES[0], victim, priority("urgent", 9)], web(3, spec=URGENT))
-    assert verdicts(found) == {"other": verdict, "web": "fits"}
+    assert verdicts(found) == {"other": "stuck", "web": "fits"}
 
 
 def test_a_fix_that_strands_the_victims_of_a_preemption_is_not_verified():
