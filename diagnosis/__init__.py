@@ -22,7 +22,7 @@ from diagnosis.forecast.workloads import lookalike_revisions
 from diagnosis.model.event import EventQuery
 from diagnosis.model.kinds import KINDS, Kind, from_builtins, to_manifest
 from diagnosis.model.meta import Object, Ref
-from diagnosis.model.pod import Pod
+from diagnosis.model.pod import Pod, Template
 from diagnosis.model.quantity import Quantity
 from diagnosis.model.snapshot import NOT_IN_FILES, Skipped, Snapshot
 from diagnosis.model.workload import ReplicaSet, Workload
@@ -30,10 +30,12 @@ from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rollback import RollbackVerdict
 from diagnosis.report import Blame, CulpritGroup, Report, group_by_culprit, worst_first
 from diagnosis.scheduling.codes import Code
-from diagnosis.simulation.edits import RemedyKind
+from diagnosis.simulation.edited import patch
+from diagnosis.simulation.edits import DeletePods, RemedyKind, SpecEdit
 from diagnosis.simulation.policy import Footprint, Policy
 from diagnosis.workloads.adapters import WORKLOAD_KINDS, adapter_for, adapter_for_owner
 from diagnosis.workloads.adapters.base import WorkloadAdapter
+from diagnosis.workloads.changes import fingerprint
 from diagnosis.workloads.managers import Manager
 from diagnosis.workloads.owners import annotations_for, lineage, pods_of, subject_of
 from diagnosis.workloads.stuck import members_to_examine, stuck_subjects, subjects_down
@@ -66,6 +68,7 @@ __all__ = [
     "Change",
     "Code",
     "CulpritGroup",
+    "DeletePods",
     "EventQuery",
     "Fix",
     "Focus",
@@ -95,8 +98,10 @@ __all__ = [
     "Room",
     "Skipped",
     "Snapshot",
+    "SpecEdit",
     "Target",
     "TargetError",
+    "Template",
     "UnknownTarget",
     "Unsimulated",
     "Verdict",
@@ -110,6 +115,7 @@ __all__ = [
     "awaits_next_run",
     "check",
     "diagnose",
+    "fingerprint",
     "from_builtins",
     "further_events",
     "group_by_culprit",
@@ -121,6 +127,7 @@ __all__ = [
     "neighbours_namespaces",
     "parse_namespace",
     "parse_target",
+    "patch",
     "pods_of",
     "resolve",
     "spelled",

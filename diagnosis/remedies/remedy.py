@@ -6,6 +6,8 @@ from msgspec.structs import asdict
 from diagnosis.simulation.edits import Edit, RemedyKind
 from diagnosis.simulation.policy import Footprint
 
+_INTERNAL = ("edits", "footprint", "for_all", "suspects")
+
 
 class Remedy(Struct, frozen=True):
     title: str
@@ -22,9 +24,12 @@ class Remedy(Struct, frozen=True):
     footprint: Footprint = Footprint()
     # Whether it also mends the other workloads that wait for the same room.
     for_all: bool = False
+    # For a rollback that helps: the good value of each setting that may be the cause, as in
+    # `fingerprint`, and empty text for one that was absent. Other changes since are innocent.
+    suspects: dict[str, str] | None = None
 
     def as_json(self) -> dict[str, object]:
-        return {k: v for k, v in asdict(self).items() if k not in ("edits", "footprint", "for_all")}
+        return {k: v for k, v in asdict(self).items() if k not in _INTERNAL}
 
     @property
     def only_inspects(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from diagnosis.causes.cause import Cause, OwnFault
 from diagnosis.causes.not_created import QuotedRefusal
@@ -15,6 +15,7 @@ from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Ref
+from diagnosis.model.pod import Template
 from diagnosis.model.quantity import Quantity
 from diagnosis.remedies.plan import Cost, Plan, Proposal
 from diagnosis.remedies.proof import MayBeRefused, Proof, TooLarge, why_not
@@ -33,7 +34,7 @@ from diagnosis.simulation.budget import Budget, Exhausted
 from diagnosis.simulation.edits import DeletePods, UndoRollout
 from diagnosis.simulation.outcome import WorkloadOutcome
 from diagnosis.wording import joined, listing, sentence
-from diagnosis.workloads.changes import Field, changes
+from diagnosis.workloads.changes import Field, changes, fingerprint
 from diagnosis.workloads.revisions import Revision
 
 # Further back than this, too much else has changed for a rollback to be safe advice.
@@ -132,7 +133,18 @@ def _consider(
         helps_with_restart_kept=helps is True
         and (not restarted or _fits_with_restart_kept(situation, proposal, doubts, proof, budget)),
     )
-    return RollbackOption(verdict, None if helps is False else rendered(plan, doubts), plan)
+    remedy = None if helps is False else rendered(plan, doubts)
+    only_restarted = restarted and len(undone) == 1
+    if remedy and helps and not only_restarted:
+        suspects = _suspects(cause, revision.template, history.current.template)
+        remedy = structs.replace(remedy, suspects=suspects)
+    return RollbackOption(verdict, remedy, plan)
+
+
+def _suspects(cause: Cause, good: Template, bad: Template) -> dict[str, str]:
+    related = related_to(cause, changes(good, bad)) or None
+    before, after = fingerprint(good, related), fingerprint(bad, related)
+    return {key: before.get(key, "") for key in before | after if before.get(key) != after.get(key)}
 
 
 def _fits_with_restart_kept(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -17,6 +18,16 @@ from diagnosis.workloads.state import WorkloadState
 
 # Stands for the hash that the controller would give an edited template.
 _NEW_REVISION = "edited"
+
+
+def patch(document: Any, edits: Iterable[SpecEdit]) -> list[Op]:
+    """Make the edits in a workload's manifest, and return the JSON patch that does the same."""
+    ops = []
+    for op in (op for edit in edits for op in edit.ops(document)):
+        # The document takes a copy, as later operations may write into this value.
+        json_patch.apply(document, op._replace(value=to_builtins(op.value)))
+        ops.append(op)
+    return ops
 
 
 class EditedWorkload:
@@ -39,11 +50,7 @@ class EditedWorkload:
 
     def _patched(self) -> WorkloadSpec:
         document = {"spec": to_builtins(self.state.workload.spec)}
-        for edit in self._spec_edits:
-            for op in edit.ops(document):
-                # The document takes a copy, as later operations may write into this value.
-                json_patch.apply(document, op._replace(value=to_builtins(op.value)))
-                self.ops.append(op)
+        self.ops = patch(document, self._spec_edits)
         return from_builtins(document["spec"], WorkloadSpec)
 
     @property

@@ -100,6 +100,18 @@ def changes(old: Template, new: Template) -> list[Change]:
     return found
 
 
+def fingerprint(template: Template, among: Iterable[Change] | None = None) -> dict[str, str]:
+    """Return its settings, or those that the changes are about, in a form fit for comparing."""
+    places = {(each.field, each.key) for each in among or ()}
+    return {
+        f"{field.name} {key} {container}": str(
+            value.milli if isinstance(value, Quantity) else value
+        )
+        for field, value, key, container, _ in _settings(template)
+        if value and field is not Field.RESTART and (among is None or (field, key) in places)
+    }
+
+
 def _settings(template: Template) -> Iterator[_Setting]:
     spec, affinity = template.spec, template.spec.affinity
     for container in spec.all_containers:

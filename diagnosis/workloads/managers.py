@@ -24,6 +24,8 @@ class Manager(Struct, frozen=True):
     name: str
     repository: str = ""
     path: str = ""
+    # The addresses of the repositories that it is known to read.
+    repositories: tuple[str, ...] = ()
 
 
 def manager_of(snapshot: Snapshot, subject: Object) -> Manager | None:
@@ -60,9 +62,11 @@ def _argocd(snapshot: Snapshot, subject: Object) -> Manager | None:
             owns = any((r.kind, r.namespace, r.name) == subject.ref for r in app.status.resources)
         if owns:
             sources = app.spec.sources or ((app.spec.source,) if app.spec.source else ())
-            repository = ", ".join(dict.fromkeys(source.repo_url for source in sources))
+            urls = tuple(dict.fromkeys(source.repo_url for source in sources))
             path = ", ".join(filter(None, (source.path or source.chart for source in sources)))
-            return Manager("argocd", "Application", app.namespace, app.name, repository, path)
+            return Manager(
+                "argocd", "Application", app.namespace, app.name, ", ".join(urls), path, urls
+            )
     return Manager("argocd", "Application", namespace, name) if annotated else None
 
 
@@ -75,13 +79,14 @@ def _flux(snapshot: Snapshot, subject: Object) -> Manager | None:
     if not name:
         return None
     namespace = labels.get("kustomize.toolkit.fluxcd.io/namespace", subject.namespace)
-    repository = path = ""
+    repository, path, urls = "", "", tuple[str, ...]()
     if kustomization := snapshot.get(Kustomization, namespace, name):
         path, source = kustomization.spec.path, kustomization.spec.source_ref
         git = snapshot.get(GitRepository, source.namespace or namespace, source.name)
         is_git = git and source.kind == "GitRepository"
         repository = git.spec.url if git and is_git else f"{source.kind} {source.name}"
-    return Manager("flux", "Kustomization", namespace, name, repository, path)
+        urls = (repository,) if git and is_git else ()
+    return Manager("flux", "Kustomization", namespace, name, repository, path, urls)
 
 
 def _helm(subject: Object) -> Manager | None:

@@ -95,12 +95,14 @@ class App:
     async def can_sync(self) -> bool:
         return bool((await self._call("GET", "/syncwindows")).get("canSync"))
 
-    async def manifests(self, revisions: tuple[str, ...], *, multi_source: bool) -> list[Json]:
+    async def manifests(
+        self, revisions: tuple[str, ...], *, multi_source: bool, cached: bool
+    ) -> list[Json]:
         """Render the app's present sources at these revisions."""
         params: Json = {"revision": revisions[0]}
         if multi_source:
             params = {"revisions": revisions, "sourcePositions": [*range(1, len(revisions) + 1)]}
-        rendered = await self._call("GET", "/manifests", params)
+        rendered = await self._call("GET", "/manifests", params | {"noCache": not cached})
         return [json.loads(text) for text in rendered.get("manifests") or ()]
 
     async def live_uid(self, kind: str, namespace: str, name: str) -> Any:

@@ -30,11 +30,14 @@ def _settings_of(holder: Json) -> list[Json]:
     return [source | {"targetRevision": ""} for source in sources_of(holder)]
 
 
-async def render(app: App, application: Json, revisions: tuple[str, ...]) -> dict[Ref, Json]:
-    """Return what a rollback to these revisions would apply, which leaves hooks out."""
+async def render(
+    app: App, application: Json, revisions: tuple[str, ...], *, cached: bool = True
+) -> dict[Ref, Json]:
+    """Return what these revisions give, without the hooks, which a rollback skips."""
     spec = application["spec"]
     objects = {}
-    for manifest in await app.manifests(revisions, multi_source=bool(spec.get("sources"))):
+    multi_source = bool(spec.get("sources"))
+    for manifest in await app.manifests(revisions, multi_source=multi_source, cached=cached):
         metadata = manifest["metadata"]
         if not any(dig(metadata, "annotations", hook) for hook in _HOOKS):
             namespace = metadata.get("namespace") or spec["destination"].get("namespace", "")

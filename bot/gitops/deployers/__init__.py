@@ -1,0 +1,1 @@
+"""What deploys a workload from Git: which branches and files it reads, and what they give."""

@@ -1,0 +1,130 @@
+"""A Helm chart's values. Templates are not read, so a place is a guess until a render proves it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from bot.cluster.plain import Json
+from bot.gitops.files.fields import FieldEdit, Path, at, nested, same
+from bot.gitops.files.layers import Layer, TextEdit, place, traces
+from bot.gitops.files.tree import File, documents_in
+
+# These say nothing about which field a value is for.
+_STRUCTURE = ("spec", "template", "containers", "initContainers")
+# What `helm create` calls it.
+_USUAL_NAMES = {"replicas": "replicaCount"}
+_OWN_FILES = ("Chart.yaml", "Chart.lock", "values.yaml", "values.schema.json")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+
+@dataclass
+class Chart:
+    # None for a chart that the bot may not read.
+    folder: File | None
+    # The strongest first.
+    value_files: list[File]
+    overrides: list[Layer]
+
+    @classmethod
+    async def load(
+        cls, folder: File | None, settings: Json, roots: Mapping[str, File], origin: str
+    ) -> "Chart":
+        """`settings` are a source's `helm`, and `roots` the sources that have a `ref`."""
+        files = [folder.join("values.yaml")] if folder else []
+        for name in map(str, settings.get("valueFiles") or ()):
+            first, _, rest = name.partition("/")
+            start, path = (roots.get(first[1:]), rest) if name.startswith("$") else (folder, name)
+            if start and "://" not in name:
+                pattern = start.join(path)
+                names = sorted(await pattern.parent.entries())
+                files += [pattern.parent.join(n) for n in names if fnmatchcase(n, pattern.name)]
+        overrides = [
+            Layer(
+                nested(_steps(str(each.get("name"))), each.get("value")),
+                f"The Helm parameter {each.get('name')} in {origin}",
+            )
+            for each in reversed(settings.get("parameters") or ())
+        ]
+        inline = settings.get("valuesObject") or at(documents_in(settings.get("values")), (0,))
+        overrides.append(Layer(inline, f"A Helm value in {origin}"))
+        return cls(folder, list(dict.fromkeys(reversed(files))), overrides)
+
+    @property
+    def folders(self) -> list[File]:
+        return list(dict.fromkeys(filter(None, (self.folder, *self.value_files))))
+
+    def reads(self, file: File) -> bool:
+        if file in self.value_files:
+            return True
+        if not self.folder or file.tree != self.folder.tree:
+            return False
+        # Beside a chart there are often the values of other environments.
+        inside = (self.folder.join(each).path + "/" for each in ("templates", "charts", "files"))
+        return file.path.startswith(tuple(inside)) or file in map(self.folder.join, _OWN_FILES)
+
+    async def places(self, workload: Json, edit: FieldEdit) -> list[TextEdit]:
+        files = [Layer(await each.mapping(), each) for each in self.value_files]
+        layers, found = [*self.overrides, *files], list[TextEdit]()
+        for where, depth in self._guesses(layers, workload, edit):
+            prefix = edit.path[:depth]
+            moved = [
+                replace(each, data=at(each.data, where), root=(0, *where), prefix=prefix)
+                for each in layers
+            ]
+            leads = traces(moved, workload, edit.path)
+            stated = next((each for each in leads if each.states_it), None)
+            if edit.old is not None and not (
+                _gives(stated.value, edit) if stated else not self.folder
+            ):
+                continue
+            if found and stated and not isinstance(stated.layer.origin, File):
+                continue
+            if (chosen := place(leads, edit)) and chosen not in found:
+                found.append(chosen)
+        return found
+
+    def _guesses(
+        self, layers: list[Layer], workload: Json, edit: FieldEdit
+    ) -> list[tuple[Path, int]]:
+        """Return keys of the values, each with how many steps of the field's path it stands for."""
+        path, guesses = edit.path, list[tuple[Path, int]]()
+        own = [n for n, step in enumerate(path) if isinstance(step, str) and step not in _STRUCTURE]
+        for where, value in (each for layer in layers for each in _entries(layer.data)):
+            guesses += [(where, n + 1) for n in own if path[n] == where[-1]]
+            if edit.old is not None and _gives(value, edit):
+                guesses.append((where, len(path)))
+        container = at(workload, (*path[:5], "name"))
+        context = _words((*path, workload["metadata"]["name"], container or "", "count"))
+
+        def likeness(guess: tuple[Path, int]) -> int:
+            words = _words((*guess[0], *path[guess[1] :]))
+            return len(words & context) - len(words - context)
+
+        ranked = sorted(dict.fromkeys(guesses), key=likeness, reverse=True)
+        if self.folder:
+            return ranked
+        # The chart's own values are not known.
+        first = str(path[own[0]])
+        return [*ranked, ((_USUAL_NAMES.get(first, first),), own[0] + 1)]
+
+
+def _gives(value: Any, edit: FieldEdit) -> bool:
+    return same(value, edit.old, edit.path) or str(value) == str(edit.old)
+
+
+def _entries(data: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if isinstance(data, dict | list):
+        for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+            yield (*path, key), value
+            yield from _entries(value, (*path, key))
+
+
+def _steps(parameter: str) -> Path:
+    found = re.findall(r"((?:\\.|[^.\[\\])+)|\[(\d+)\]", parameter)
+    return tuple(key.replace("\\", "") if key else int(index) for key, index in found)
+
+
+def _words(steps: Path) -> set[str]:
+    return {word.lower().removesuffix("s") for step in steps for word in _WORD.findall(str(step))}
