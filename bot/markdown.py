@@ -16,9 +16,13 @@ def _one_line(words: str) -> str:
     )
 
 
+def plain(words: str) -> str:
+    """For a title or a commit's message, which has no markup but can still close an issue."""
+    return _REFERENCE.sub(rf"\g<0>{_NO_WIDTH}", _one_line(words))
+
+
 def text(words: str) -> str:
-    escaped = _MARKUP.sub(r"\\\g<0>", _one_line(words))
-    return _REFERENCE.sub(rf"\g<0>{_NO_WIDTH}", escaped)
+    return _MARKUP.sub(r"\\\g<0>", plain(words))
 
 
 def code(words: str) -> str:

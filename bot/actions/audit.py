@@ -28,9 +28,17 @@ class AuditReason(StrEnum):
     ROLLBACK_FAILED = "RollbackFailed"
     GITOPS_RESUMED = "GitOpsResumed"
     RESUME_REFUSED = "ResumeRefused"
+    PULL_REQUEST_ASKED = "PullRequestAsked"
+    PULL_REQUEST_OPENED = "PullRequestOpened"
+    PULL_REQUEST_REFUSED = "PullRequestRefused"
 
 
-_NORMAL = {AuditReason.ROLLBACK_STARTED, AuditReason.GITOPS_RESUMED}
+_NORMAL = {
+    AuditReason.ROLLBACK_STARTED,
+    AuditReason.GITOPS_RESUMED,
+    AuditReason.PULL_REQUEST_ASKED,
+    AuditReason.PULL_REQUEST_OPENED,
+}
 
 
 class AuditLog:

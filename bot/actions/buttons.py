@@ -21,7 +21,7 @@ class ButtonValue:
     uid: str
     # The bad revision.
     revision: int
-    # For a rollback, a digest of what it would do; for Resume, the attempt's ID.
+    # A digest of what it would do; for Resume, the attempt's ID.
     detail: str
 
     @classmethod
@@ -54,3 +54,6 @@ class Click(Struct, frozen=True):
     user: str
     channel: str
     thread: str
+    # The user's name, and the thread's address, for readers outside Slack.
+    name: str = ""
+    link: str = ""

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from bot.actions.rollback.follower import RollbackFollower
 from bot.alerts.dispatcher import AlertDispatcher
 from bot.alerts.queue import AlertQueue
+from bot.app.actions import Actions
 from bot.cluster.errors import ClusterError
 from bot.incidents.diagnoses import Diagnoses
 from bot.incidents.follower import IncidentFollower
@@ -35,13 +35,13 @@ class Leader:
         settings: Settings,
         services: IncidentServices,
         queue: AlertQueue,
-        rollbacks: RollbackFollower,
+        actions: Actions,
     ) -> None:
         cluster = services.cluster
         diagnoses = Diagnoses(cluster, settings)
         observer = Observer(cluster, diagnoses)
-        self._rollbacks = rollbacks
-        self._follower = IncidentFollower(services, observer, rollbacks.has_paused)
+        self._rollbacks, self._pulls = actions.rollback_follower, actions.pull_follower
+        self._follower = IncidentFollower(services, observer, self._rollbacks.has_paused)
         opener = self._follower.opener
         self._dispatcher = AlertDispatcher(cluster, queue, diagnoses, opener)
         watching = settings.watch_after is not None
@@ -62,8 +62,14 @@ class Leader:
                 group.create_task(
                     _repeat("follow rollbacks", self._follow_rollbacks, asyncio.Event())
                 )
+                if self._pulls:
+                    group.create_task(
+                        _repeat("follow pull requests", self._pulls.tick, asyncio.Event())
+                    )
         finally:
             self._leading = False
+            if self._pulls:
+                self._pulls.abandon()
             self._follower.abandon()
 
     async def drain(self) -> None:

@@ -12,15 +12,9 @@ from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from bot import logs, metrics
-from bot.actions.audit import AuditLog
-from bot.actions.buttons import ButtonSigner
-from bot.actions.clicks import ClickHandler
-from bot.actions.rollback.follower import RollbackFollower
-from bot.actions.rollback.planner import Planner
-from bot.actions.rollback.record import Attempt
-from bot.actions.rollback.service import RollbackService
 from bot.alerts.queue import AlertQueue
 from bot.alerts.receiver import WebhookReceiver
+from bot.app.actions import Actions
 from bot.app.exit_status import BAD_INPUT
 from bot.app.leader import Leader
 from bot.cluster.client import ApiClient
@@ -28,21 +22,17 @@ from bot.cluster.cluster import Cluster
 from bot.cluster.errors import BadConfig, Slow
 from bot.cluster.workers import Workers
 from bot.errors import BadPolicy, DeliveryError
-from bot.gitops.argocd.api import ArgoCD
 from bot.incidents.commands import CommandThreads
 from bot.incidents.store import IncidentStore
 from bot.incidents.thread import IncidentServices
 from bot.policy_file import read_policy
 from bot.settings import Settings, SettingsError, load_settings
-from bot.slack.action_chat import ActionChat
 from bot.slack.app import SlackApp
-from bot.slack.buttons import RollbackButtons
 from bot.slack.commands import SlashCommand
 from bot.slack.delivery import Delivery, open_session
 from bot.slack.incident_chat import IncidentChat
 from bot.state.lease import Lease
 from bot.state.location import StateLocation
-from bot.state.store import RecordStore
 from diagnosis import Options
 
 log = logging.getLogger(__name__)
@@ -86,23 +76,6 @@ async def _run(settings: Settings, cluster: Cluster, state: StateLocation) -> No
         await _Server(settings, cluster, state, Delivery(settings, session)).run_until(stop)
 
 
-def _rollbacks(
-    settings: Settings,
-    cluster: Cluster,
-    state: StateLocation,
-    delivery: Delivery,
-    incidents: IncidentStore,
-) -> tuple[RollbackButtons, RollbackFollower]:
-    signer = ButtonSigner(settings.slack_bot_token.get_secret_value())
-    chat, audit = ActionChat(delivery, signer), AuditLog(cluster.api)
-    store = RecordStore(state, "rollback", Attempt)
-    planner = Planner(settings, cluster.api, ArgoCD.from_settings(settings))
-    follower = RollbackFollower(store, planner, audit, chat)
-    service = RollbackService(settings, cluster, store, planner, follower)
-    clicks = ClickHandler(settings, signer, chat, audit)
-    return RollbackButtons(delivery, signer, clicks, service, incidents), follower
-
-
 class _Server:
     def __init__(
         self, settings: Settings, cluster: Cluster, state: StateLocation, delivery: Delivery
@@ -114,12 +87,13 @@ class _Server:
         self._store = IncidentStore(state)
         self._queue = AlertQueue(state)
         self._lease = Lease(state)
-        buttons, rollback_follower = _rollbacks(settings, cluster, state, delivery, self._store)
-        chat = IncidentChat(delivery, buttons, settings.command)
+        actions = Actions(settings, cluster, state, delivery, self._store)
+        buttons = actions.rollback_buttons, actions.pull_buttons
+        chat = IncidentChat(delivery, *buttons, settings.command)
         services = IncidentServices(cluster, self._store, chat, bool(settings.route_channels))
         self._slack = SlackApp(settings, delivery)
-        self._slack.listen(SlashCommand(settings, cluster, CommandThreads(services)), buttons)
-        self._leader = Leader(settings, services, self._queue, rollback_follower)
+        self._slack.listen(SlashCommand(settings, cluster, CommandThreads(services)), *buttons)
+        self._leader = Leader(settings, services, self._queue, actions)
         metrics.CACHE_STALE_SECONDS.set_function(lambda: cluster.cache.stale_for)
 
     async def run_until(self, stop: asyncio.Event) -> None:

@@ -46,7 +46,7 @@ class Cluster:
         self.name = name
         self.api = api
         self.cache = ClusterCache(api)
-        self.visible = options.visible
+        self.visible, self.policy = options.visible, options.policy
         self._options = options
         self.workers = workers
         self._refreshing = asyncio.Semaphore(_MOST_REFRESHES)
@@ -86,11 +86,11 @@ class Cluster:
         """Diagnose cheaply: without remedies, and without asking the API server."""
         return await self._diagnose(snapshot, ref, purpose)
 
-    async def forecast(self, change: Change) -> Forecast:
-        """Forecast from the cache. It can take seconds, so it keeps no command waiting."""
-        snapshot = await self.snapshot()
+    async def forecast(self, change: Change, snapshot: Snapshot | None = None) -> Forecast:
+        """Forecast, by default from the cache. It takes seconds, so it keeps no command waiting."""
+        cluster = snapshot or await self.snapshot()
         return await self.workers.in_background(
-            lambda: check(snapshot, change, datetime.now(UTC), self._options)
+            lambda: check(cluster, change, datetime.now(UTC), self._options)
         )
 
     async def list_stuck(self, snapshot: Snapshot) -> list[Ref]:

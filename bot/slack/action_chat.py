@@ -1,11 +1,13 @@
-"""Slack as actions see it: their `UserGroups` and `NoticeChat`."""
+"""Slack as actions see it: their `UserGroups`, `NoticeChat` and `ThreadChat`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.actions.buttons import ButtonSigner
-from bot.actions.rollback.record import Attempt, Notice
-from bot.slack import rollback_messages
+from bot.actions.buttons import ButtonSigner, Click
+from bot.actions.notices import Notice
+from bot.actions.pulls.offer import PullOffers
+from bot.actions.rollback.record import Attempt
+from bot.slack import pull_messages, rollback_messages
 from bot.slack.delivery import Delivery
 
 # The follower tries again at its next tick, so one notice need not keep the others waiting.
@@ -16,12 +18,23 @@ _NOTICE_RETRY_SECONDS = 5
 class ActionChat:
     delivery: Delivery
     signer: ButtonSigner
+    offers: PullOffers
 
     async def members(self, group: str) -> Sequence[str]:
         found = await self.delivery.call("usergroups.users.list", usergroup=group)
         return list(found.get("users", ()))
 
     async def post_notice(self, attempt: Attempt, notice: Notice) -> None:
-        message = rollback_messages.notice(attempt, notice, self.signer.sign(attempt.resume_button))
-        channel, thread = attempt.click.channel, attempt.click.thread
-        await self.delivery.post(channel, message, thread, retry_for=_NOTICE_RETRY_SECONDS)
+        await self.post_in_thread(attempt.click, notice, attempt)
+
+    async def post_in_thread(self, click: Click, notice: Notice, rollback: Attempt | None) -> None:
+        buttons = []
+        if rollback and notice.undo_button and (undo := self.offers.after(rollback)):
+            buttons += pull_messages.button(undo, self.signer)
+        if rollback and notice.resume_button:
+            value = self.signer.sign(rollback.resume_button)
+            buttons += rollback_messages.resume_button(rollback, value)
+        message = rollback_messages.notice(notice, buttons)
+        await self.delivery.post(
+            click.channel, message, click.thread, retry_for=_NOTICE_RETRY_SECONDS
+        )

@@ -1,6 +1,6 @@
 """A report as Slack messages: a short one for the channel, and the details for its thread."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from bot.cluster.context import ReportContext
@@ -68,8 +68,17 @@ def best_fix(report: Report) -> list[Block]:
     return [block for each in report.remedies[:1] for block in remedies.whole(each, names)]
 
 
-def the_rest(report: Report, context: ReportContext, *, after_summary: bool = False) -> list[Block]:
-    """Return the evidence and the other fixes. The reader has had the head, or the summary."""
+def the_rest(
+    report: Report,
+    context: ReportContext,
+    under: Mapping[int, list[Block]],
+    *,
+    after_summary: bool = False,
+) -> list[Block]:
+    """Return the evidence and the other fixes. The reader has had the head, or the summary.
+
+    `under` holds what goes under each remedy, by its index.
+    """
     names = report.focus.short_names
     said = (
         sentences(shortened(report.summary, names)) if after_summary else _why(report, context)[1]
@@ -77,7 +86,7 @@ def the_rest(report: Report, context: ReportContext, *, after_summary: bool = Fa
     others = [
         block
         for number, remedy in enumerate(report.remedies[1:], start=2)
-        for block in remedies.whole(remedy, names, f"{number}.")
+        for block in (*remedies.whole(remedy, names, f"{number}."), *under.get(number - 1, ()))
     ]
     return blocks.divided(evidence(report, context.now, said), others)
 
@@ -86,7 +95,7 @@ def details(report: Report, context: ReportContext, offer: Sequence[Block] = ())
     """Return the replies for a thread that has no button. `offer` says why it has none."""
     if not (report.stuck or report.causes):
         return []
-    return pages(report, blocks.divided(best_fix(report), the_rest(report, context), offer))
+    return pages(report, blocks.divided(best_fix(report), the_rest(report, context, {}), offer))
 
 
 def pages(report: Report, body: Sequence[Block]) -> list[Message]:

@@ -21,6 +21,8 @@ from bot.slack.buttons import RollbackButtons
 from bot.slack.commands import SlashCommand
 from bot.slack.delivery import Delivery
 from bot.slack.overview import DETAILS
+from bot.slack.pull_buttons import PullButtons
+from bot.slack.pull_messages import PULL_REQUEST
 from bot.slack.requester import SlackRequester
 from bot.slack.rollback_messages import RESUME, ROLLBACK
 from bot.slack.socket import Socket
@@ -65,7 +67,7 @@ class SlackApp:
         )
         self._bolt.listener_runner.listener_start_handler = self._running
 
-    def listen(self, commands: SlashCommand, buttons: RollbackButtons) -> None:
+    def listen(self, commands: SlashCommand, buttons: RollbackButtons, pulls: PullButtons) -> None:
         def requester_of(body: dict[str, Any]) -> SlackRequester:
             channel = body.get("channel") or {
                 "id": body["channel_id"],
@@ -107,6 +109,11 @@ class SlackApp:
         async def on_resume(ack: AsyncAck, body: dict[str, Any]) -> None:
             await ack()
             await buttons.on_resume(body)
+
+        @self._bolt.action(re.compile(rf"^{PULL_REQUEST}-\d+$"))
+        async def on_pull_request(ack: AsyncAck, body: dict[str, Any]) -> None:
+            await ack()
+            await pulls.on_click(body)
 
     async def handle(self, request: web.Request) -> web.Response:
         """Serve `POST /slack/events`."""

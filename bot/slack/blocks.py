@@ -72,6 +72,10 @@ def code(text: str) -> str:
     return f"`{_in_code(text)}`"
 
 
+def link(label: str, address: str) -> str:
+    return f"<{_entities(address).replace('|', '%7C')}|{escape(label)}>"
+
+
 def clock(moment: datetime) -> str:
     """Return mrkdwn that shows a time of day in each reader's own time zone."""
     return f"<!date^{int(moment.timestamp())}^{{time}}|{moment.astimezone(UTC):%H:%M} UTC>"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from bot.actions.buttons import ButtonSigner, ButtonValue, Click
+from bot.actions.buttons import ButtonSigner, ButtonValue
 from bot.actions.clicks import Action, ClickHandler
 from bot.actions.rollback.offer import NoOffer, Offer
 from bot.actions.rollback.service import RollbackService
@@ -17,7 +17,8 @@ from bot.incidents.chat import Posted
 from bot.incidents.record import Moment
 from bot.incidents.store import IncidentStore
 from bot.slack import blocks, rollback_messages
-from bot.slack.blocks import Block, Message
+from bot.slack.blocks import Block
+from bot.slack.clicks import click_of, tell, value_of
 from bot.slack.delivery import Delivery
 from diagnosis import Ref, Report
 
@@ -77,12 +78,7 @@ class RollbackButtons:
     async def _on_click(
         self, action: Action, what: Literal["rollback", "resume"], body: dict[str, Any]
     ) -> None:
-        place, value = (
-            body.get("message", {}) | body["container"],
-            body["actions"][0].get("value", ""),
-        )
-        thread = place.get("thread_ts") or place["message_ts"]
-        click, at = Click(body["user"]["id"], body["channel"]["id"], thread), datetime.now(UTC)
+        click, value, at = click_of(body, self.delivery), value_of(body), datetime.now(UTC)
         failure = await self.clicks.handle(action, value, click)
         if not failure:
             button = ButtonValue.parse(value)
@@ -92,17 +88,10 @@ class RollbackButtons:
                 await self.incidents.note(button.uid, moment)
             return
         if failure.outdated:
+            place = body.get("message", {}) | body["container"]
             beside = [b for b in place.get("blocks", ()) if b.get("block_id", "").startswith(_KEPT)]
             await self._renew(failure.outdated, Posted(click.channel, place["message_ts"]), beside)
-        await self._tell(click, rollback_messages.refusal(failure.text, failure.command), body)
-
-    async def _tell(self, click: Click, answer: Message, body: dict[str, Any]) -> None:
-        """An answer through `response_url` lands in the channel, where nobody is looking."""
-        try:
-            await self.delivery.whisper(click.channel, click.thread, click.user, answer)
-        except DeliveryError:
-            with suppress(DeliveryError):
-                await self.delivery.respond(body["response_url"], answer)
+        await tell(self.delivery, click, failure, body)
 
     async def _renew(self, workload: Ref, message: Posted, beside: list[Block]) -> None:
         """Replace an outdated button with what can be offered now."""

@@ -14,6 +14,7 @@ from bot.slack.blocks import Message, code
 from bot.slack.buttons import OfferBlocks, RollbackButtons, kept
 from bot.slack.delivery import Delivery
 from bot.slack.prose import shortened
+from bot.slack.pull_buttons import PullButtons
 from diagnosis import RemedyKind, Report
 
 # No later attempt could edit such a message, and the incident must go on without it.
@@ -43,9 +44,12 @@ class _SlackDraft:
 
 
 class IncidentChat:
-    def __init__(self, delivery: Delivery, buttons: RollbackButtons, command: str) -> None:
+    def __init__(
+        self, delivery: Delivery, buttons: RollbackButtons, pulls: PullButtons, command: str
+    ) -> None:
         self._delivery = delivery
         self._buttons = buttons
+        self._pulls = pulls
         self._command = command
 
     def head(self, incident: Incident, findings: Findings) -> Draft:
@@ -100,7 +104,11 @@ class IncidentChat:
         summary = shortened(report.summary, report.focus.short_names)
         only_fix = update == "fix"
         first = updates.preface(update, summary * (not only_fix)) + answer.best_fix(report)
-        rest = [] if only_fix else answer.the_rest(report, context, after_summary=bool(update))
+        under = self._pulls.beside_remedies(report)
+        first += under.get(0, ())
+        rest = (
+            [] if only_fix else answer.the_rest(report, context, under, after_summary=bool(update))
+        )
         advised = tuple(map(remedies.identity, report.remedies[: 1 if only_fix else None]))
         if not offer.has_button:
             # Why there is no button matters most where a rollback is the thing to do.

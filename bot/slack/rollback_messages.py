@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from bot.actions.notices import Notice, Paragraph
 from bot.actions.rollback.offer import Offer
-from bot.actions.rollback.record import Attempt, Notice, Paragraph
+from bot.actions.rollback.record import Attempt
 from bot.slack import blocks
 from bot.slack.blocks import Block, Message, bold, escape
 from diagnosis.wording import count
@@ -58,16 +59,19 @@ def refusal(text: str, command: str = "") -> Message:
     return blocks.message(text, blocks.sections(escape(text)) + _commands([command]))
 
 
-def notice(attempt: Attempt, said: Notice, resume_value: str) -> Message:
+def notice(said: Notice, buttons: Sequence[Block] = ()) -> Message:
     first, *rest = said.parts
-    built = _paragraph(first, f"<@{escape(said.user)}> " if said.user else "")
-    for part in rest:
-        built += _paragraph(part)
-    if said.resume_button:
-        question = f"{attempt.owner} will deploy what is in its source now."
-        dialog = blocks.confirm("Resume?", question, "Resume")
-        built.append(blocks.actions(blocks.button("Resume", RESUME, resume_value, dialog=dialog)))
-    return blocks.message(f"Someone {first.text}" if said.user else first.text, built)
+    lead, in_words = (f"<@{escape(said.user)}> ", "Someone ") if said.user else ("", "")
+    if said.link:
+        lead, in_words = f"{blocks.link(*said.link)} ", f"{said.link[0]} "
+    built = _paragraph(first, lead) + [block for part in rest for block in _paragraph(part)]
+    return blocks.message(in_words + first.text, [*built, *buttons])
+
+
+def resume_button(attempt: Attempt, value: str) -> list[Block]:
+    question = f"{attempt.owner} will deploy what is in its source now."
+    dialog = blocks.confirm("Resume?", question, "Resume")
+    return [blocks.actions(blocks.button("Resume", RESUME, value, dialog=dialog))]
 
 
 def _paragraph(paragraph: Paragraph, lead: str = "") -> list[Block]:

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 from diagnosis.simulation.edits import Edit, RemedyKind
 from diagnosis.simulation.policy import Footprint
 
-_INTERNAL = ("edits", "footprint", "for_all", "suspects")
+_INTERNAL = ("edits", "footprint", "for_all", "suspects", "in_source")
 
 
 class Remedy(Struct, frozen=True):
@@ -27,6 +27,8 @@ class Remedy(Struct, frozen=True):
     # For a rollback that helps: the good value of each setting that may be the cause, as in
     # `fingerprint`, and empty text for one that was absent. Other changes since are innocent.
     suspects: dict[str, str] | None = None
+    # The title and the risk of its edits to the spec, for someone who makes them in Git.
+    in_source: tuple[str, str] = ("", "")
 
     def as_json(self) -> dict[str, object]:
         return {k: v for k, v in asdict(self).items() if k not in _INTERNAL}

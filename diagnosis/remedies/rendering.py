@@ -108,7 +108,16 @@ def rendered(plan: Plan, doubts: list[Doubt]) -> Remedy:
         draft.titles[-1] += f" (evicts {count(evicted, 'pod')})"
     draft.doubts += doubts
     edits = tuple(edit for group in groups for edit in group)
-    return draft.finish(plan.situation, Footprint.of(edits), tradeoff=plan.tradeoff, edits=edits)
+    more = {"tradeoff": plan.tradeoff, "edits": edits, "in_source": _in_source(plan)}
+    return draft.finish(plan.situation, Footprint.of(edits), **more)
+
+
+def _in_source(plan: Plan) -> tuple[str, str]:
+    own = [each for each in plan.proposals if isinstance(each.edit, SpecEdit)]
+    title = "; ".join(continued(each.title) if n else each.title for n, each in enumerate(own))
+    stopped = stopped_at_once(plan)
+    risks = (eviction_warning(plan), *(each.risk for each in own))
+    return title, joined(*dict.fromkeys(risks), recreate_warning(stopped) if stopped else "")
 
 
 def _as_simulated(plan: Plan, groups: Sequence[list[Edit]]) -> Draft:

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.actions.buttons import ButtonSigner, ButtonValue
+from bot.actions.notices import Notice, Paragraph
 from bot.actions.rollback import notices
 from bot.actions.rollback.argocd_summary import changed_objects, lasting_fix
 from bot.actions.rollback.policy import window_closes
@@ -16,8 +17,6 @@ from bot.actions.rollback.record import (
     Attempt,
     FluxObject,
     Native,
-    Notice,
-    Paragraph,
     RollbackMethod,
 )
 from bot.errors import Refused

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from shlex import join
 
-from bot.actions.rollback.record import Paragraph
+from bot.actions.notices import Paragraph
 from bot.gitops.argocd.history import SyncHistory, sources_of
 
 # A commit's hash has at least 40 characters, and Git shows 7. A chart's version is shorter.

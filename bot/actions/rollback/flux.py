@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass, replace
 from shlex import join
 
+from bot.actions.notices import Paragraph
 from bot.actions.rollback import native
 from bot.actions.rollback.plan import RollbackPlan
-from bot.actions.rollback.record import Attempt, FluxObject, Paragraph
+from bot.actions.rollback.record import Attempt, FluxObject
 from bot.actions.rollback.target import RollbackTarget
 from bot.cluster.client import ApiClient
 from bot.cluster.plain import Json, dig

@@ -6,17 +6,15 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Protocol
 
-from msgspec.structs import replace
-
 from bot.actions.audit import AuditLog, AuditReason
+from bot.actions.notices import Notice, deliver, say
 from bot.actions.rollback import notices
 from bot.actions.rollback.planner import Planner
-from bot.actions.rollback.record import Attempt, Notice
+from bot.actions.rollback.record import Attempt
 from bot.actions.rollback.stuck_pods import delete_stuck_pods
 from bot.cluster.errors import Conflict, Forbidden, NotServed
 from bot.cluster.grace import GracePeriod
 from bot.cluster.workloads import LiveWorkload
-from bot.errors import DeliveryError
 from bot.gitops.errors import SERVICE_ERRORS
 from bot.state.store import RecordStore, Stored
 from diagnosis import Ref
@@ -130,17 +128,11 @@ class RollbackFollower:
         text = f"I cannot check the rollback of {attempt.subject}. I will keep trying. {why}"
         if attempt.policy is not None:
             text += f" {attempt.owner} may still be paused."
-        return attempt.then(attempt.phase, now, notices.say(text))
+        return attempt.then(attempt.phase, now, say(text))
 
     async def _deliver(self, stored: Stored[Attempt]) -> None:
-        while (attempt := stored.record).unsent:
-            try:
-                await self.chat.post_notice(attempt, attempt.unsent[0])
-            except DeliveryError as failure:
-                if not failure.permanent:
-                    return
-            stored = await self.store.replace(stored, replace(attempt, unsent=attempt.unsent[1:]))
-        if attempt.phase == "closed":
+        stored = await deliver(self.store, stored, self.chat.post_notice)
+        if stored.record.phase == "closed" and not stored.record.unsent:
             await self.store.delete(stored)
 
     async def _follow(self, attempt: Attempt, now: datetime) -> Attempt:
@@ -201,7 +193,7 @@ class RollbackFollower:
             paused = False  # Flux has been uninstalled.
         if not paused:
             text = f"{attempt.owner} is no longer paused: it was resumed or deleted elsewhere."
-            return attempt.then("closed", now, notices.say(text))
+            return attempt.then("closed", now, say(text))
         if now - attempt.since >= REMIND_EVERY:
             return attempt.then("paused", now, notices.reminder(attempt, now))
         return attempt

@@ -2,9 +2,10 @@
 
 import asyncio
 
+from bot.actions.notices import Paragraph
 from bot.actions.rollback.changes import annotation_changes, template_changes
 from bot.actions.rollback.plan import RollbackPlan
-from bot.actions.rollback.record import Native, Paragraph
+from bot.actions.rollback.record import Native
 from bot.actions.rollback.target import RollbackTarget
 from bot.cluster.client import ApiClient
 from bot.cluster.errors import Conflict, Rejected

@@ -2,12 +2,9 @@
 
 from datetime import datetime
 
-from bot.actions.rollback.record import Attempt, Notice, Paragraph
+from bot.actions.notices import Notice, Paragraph, say
+from bot.actions.rollback.record import Attempt
 from diagnosis.wording import duration
-
-
-def say(text: str, user: str = "") -> Notice:
-    return Notice((Paragraph(text),), user)
 
 
 def begun(attempt: Attempt) -> Notice:
@@ -21,7 +18,7 @@ def begun(attempt: Attempt) -> Notice:
         parts.append(
             Paragraph(f"{attempt.owner} is paused. Fix the change in Git, then press Resume.")
         )
-    return Notice(tuple(parts), attempt.click.user, resume_button=paused)
+    return Notice(tuple(parts), attempt.click.user, resume_button=paused, undo_button=True)
 
 
 def failed(attempt: Attempt, why: str) -> Notice:

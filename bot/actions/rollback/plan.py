@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
+from bot.actions.notices import Paragraph
 from bot.actions.rollback.changes import FieldChange
-from bot.actions.rollback.record import Attempt, Paragraph, RollbackMethod
+from bot.actions.rollback.record import Attempt, RollbackMethod
 from bot.cluster.plain import Json
 
 

@@ -7,28 +7,14 @@ import msgspec
 from msgspec import Struct
 
 from bot.actions.buttons import ButtonValue, Click
+from bot.actions.notices import Notice, Notifying, Paragraph
 from bot.cluster.templates import restart_time, template_digest
 from bot.gitops.pause import PAUSE_ANNOTATION
-from diagnosis import Ref
+from diagnosis import Manager, Ref
 
 # acting and resuming: the replica that took the click is at work. following: waiting for the pods.
 # paused: only GitOps is left to resume. closed: only notices are left to post.
 RollbackPhase = Literal["acting", "following", "paused", "resuming", "closed"]
-
-
-class Paragraph(Struct, frozen=True):
-    """Plain text, and the commands that go with it."""
-
-    text: str
-    commands: tuple[str, ...] = ()
-
-
-class Notice(Struct, frozen=True):
-    """Something to say in the thread. With a `user`, the first part follows their name."""
-
-    parts: tuple[Paragraph, ...]
-    user: str = ""
-    resume_button: bool = False
 
 
 class Native(Struct, frozen=True, tag="native"):
@@ -55,7 +41,7 @@ class FluxObject(Struct, frozen=True, tag="flux"):
 RollbackMethod = Native | ArgoApp | FluxObject
 
 
-class Attempt(Struct, frozen=True, kw_only=True):
+class Attempt(Notifying, frozen=True, kw_only=True):
     """One rollback. Its record is also the lock on the workload, or on the GitOps object."""
 
     version: Literal[1]
@@ -84,11 +70,23 @@ class Attempt(Struct, frozen=True, kw_only=True):
     # When the phase began, or the last reminder.
     since: datetime
     resumed_by: str = ""
-    unsent: tuple[Notice, ...] = ()
+    # What a pull request that undoes the change needs. Release 0.1.0 did not store them.
+    cause: str = ""
+    suspects: dict[str, str] | None = None
+    manager: Manager | None = None
 
     @property
     def subject(self) -> str:
         return f"{self.workload.namespace}/{self.workload.name}"
+
+    @property
+    def paused_object(self) -> Ref | None:
+        if self.policy is None or isinstance(self.via, Native):
+            return None
+        via = self.via
+        return (
+            via.ref if isinstance(via, FluxObject) else Ref("Application", via.namespace, via.name)
+        )
 
     @property
     def resume_button(self) -> ButtonValue:

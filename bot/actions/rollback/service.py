@@ -88,7 +88,7 @@ class RollbackService:
         offer = await self._decide(report, workload)
         if not offer.matches(button):
             raise Outdated("A rollback would now change other things than this message listed.")
-        await self._act(await self._claim(offer, click), offer)
+        await self._act(await self._claim(offer, click, report), offer)
 
     async def _resume(self, button: ButtonValue, click: Click) -> None:
         stored = next((s for s in await self.store.list() if s.record.id == button.detail), None)
@@ -132,7 +132,7 @@ class RollbackService:
         dates = [date for date in (rollback.rolled_out_at, plan.deployed_at) if date]
         return Offer(target, plan, policy.window_closes(min(dates, default=None), window, _now()))
 
-    async def _claim(self, offer: Offer, click: Click) -> Stored[Attempt]:
+    async def _claim(self, offer: Offer, click: Click, report: Report) -> Stored[Attempt]:
         """Store the attempt, which takes the lock."""
         plan, workload, rollback = offer.plan, offer.target.workload, offer.target.rollback
         api, namespace = self.cluster.api, workload.ref.namespace
@@ -153,6 +153,9 @@ class RollbackService:
             owner=plan.owner,
             policy=plan.policy,
             lasting_fix=plan.lasting_fix,
+            cause=report.summary,
+            suspects=next((r.suspects for r in report.remedies if r.suspects is not None), None),
+            manager=report.manager,
             started_at=_now(),
             since=_now(),
         )

@@ -1,0 +1,98 @@
+"""Pushes a proposal's commit, proves it, and opens it. It can start over after any step."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bot.actions.pulls import description, proof
+from bot.actions.pulls.description import Description
+from bot.actions.pulls.draft import Draft
+from bot.actions.pulls.edit import edit_drafts
+from bot.actions.pulls.record import Proposal
+from bot.actions.pulls.suspects import Suspects
+from bot.actions.pulls.undo import undo_draft
+from bot.cluster.cluster import Cluster
+from bot.cluster.workloads import LiveWorkload
+from bot.errors import Refused
+from bot.gitops.argocd.api import ArgoCD
+from bot.gitops.deployers.deployer import Deployer
+from bot.gitops.deployers.finding import find_deployer
+from bot.gitops.files.tree import File
+from bot.gitops.forges.forge import Forge
+from bot.gitops.forges.repository import BranchMoved, Pull, Repository
+from diagnosis import Ref
+
+# A busy branch never stands still, so after this many pushes a proof may be a commit behind.
+_PUSHES_FOR_A_MOVING_BRANCH = 3
+
+BeforePush = Callable[[Repository], Awaitable[None]]
+
+
+class Opened(NamedTuple):
+    repository: Repository
+    pull: Pull
+    deployer: Ref
+    # None for one that was open already.
+    description: Description | None = None
+
+
+@dataclass(frozen=True)
+class Author:
+    cluster: Cluster
+    argo: ArgoCD | None
+    forge: Forge
+
+    async def open(self, proposal: Proposal, before_push: BeforePush) -> Opened:
+        """Raises `Refused`, `BranchMoved` or a service's error, and may leave the branch behind."""
+        api, ref = self.cluster.api, proposal.workload
+        if not (workload := await LiveWorkload.read(api, ref, proposal.uid)):
+            raise Refused(f"{ref} has been deleted.")
+        deployer = await find_deployer(api, self.argo, self.forge, workload, proposal.manager)
+        for repository in (each.repository for each in deployer.trees):
+            if pull := await repository.find_pull(proposal.branch):
+                return Opened(repository, pull, deployer.ref)
+        today = await deployer.render()
+        if ref not in today:
+            raise Refused(f"I do not find {ref} in the Git source of {deployer.owner}.")
+        if isinstance(proposal.change, Suspects):
+            drafts = [await undo_draft(deployer, today, ref, proposal.change)]
+        else:
+            drafts = await edit_drafts(deployer, today, ref, proposal.change)
+        refusals = []
+        for draft in drafts:
+            await before_push(draft.tree.repository)
+            try:
+                return await self._try(proposal, deployer, draft)
+            except Refused as refusal:
+                refusals.append(refusal)
+                await remove_branch(draft.tree.repository, proposal)
+        raise refusals[0]
+
+    async def _try(self, proposal: Proposal, deployer: Deployer, draft: Draft) -> Opened:
+        (repository, base, head), branch, cluster = draft.tree, proposal.branch, self.cluster
+        if not await remove_branch(repository, proposal):
+            raise Refused(f"The branch {branch} has someone else's commits. Delete it first.")
+        message = description.commit_message(proposal, draft)
+        commit = await repository.push(base, head, branch, message, draft.files)
+        before, after = await proof.rendered(deployer, draft, commit, proposal.workload, cluster)
+        if deployer.proves:
+            await proof.require_fit(cluster, proposal, after)
+        files = [File(draft.tree, path) for path in draft.files]
+        readers = await deployer.other_readers(files, cluster.visible)
+        if proposal.pushes < _PUSHES_FOR_A_MOVING_BRANCH and await repository.head(base) != head:
+            raise BranchMoved
+        words = Description(
+            proposal, deployer, draft, commit, before, after, readers, cluster.visible
+        )
+        pull = await repository.open_pull(branch, base, description.title(proposal), words.body())
+        return Opened(repository, pull, deployer.ref, words)
+
+
+async def remove_branch(repository: Repository, proposal: Proposal) -> bool:
+    """Return False, and leave it, if someone else has pushed to it."""
+    if not (head := await repository.head(proposal.branch)):
+        return True
+    last = (await repository.history(head, "", 1))[0]
+    if is_ours := last.message.strip().endswith(description.trailer(proposal)):
+        await repository.delete_branch(proposal.branch)
+    return is_ours

@@ -1,0 +1,86 @@
+"""Drafts the commits that could make a proved edit."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+from itertools import zip_longest
+
+from bot.actions.pulls.draft import Draft
+from bot.cluster.plain import Json
+from bot.errors import Refused
+from bot.gitops.deployers.deployer import Deployer, Objects
+from bot.gitops.files.fields import END, FieldEdit, applied, at, differences, dotted, same
+from bot.gitops.files.layers import TextEdit
+from bot.gitops.files.tree import File
+from bot.gitops.files.yaml_text import Uneditable, with_value, without
+from diagnosis import Ref
+
+# Each one that is wrong costs a branch, which can start CI.
+_MOST_DRAFTS = 3
+# The API server fills these in, so Git need not state them.
+_DEFAULTED = ("strategy", "updateStrategy")
+
+
+async def edit_drafts(
+    deployer: Deployer, today: Objects, ref: Ref, edits: tuple[FieldEdit, ...]
+) -> list[Draft]:
+    """The likeliest comes first."""
+    workload = today[ref]
+    for edit in edits:
+        _require_as_simulated(workload, edit)
+    wanted = applied(workload, edits)
+    if not (needed := list(differences(workload, wanted))):
+        raise Refused("Git has this change already. It only needs to be synced.")
+    layouts, ways = await deployer.layouts(), []
+    for edit in needed:
+        for layout in layouts:
+            if found := await layout.places(workload, edit):
+                ways.append(found[:_MOST_DRAFTS])
+                break
+        else:
+            nowhere = f"I find no file that sets {edit.name}, or that could: a template may fix it."
+            raise Refused(" ".join([nowhere, *deployer.obstacles]))
+    drafts = []
+    for row in zip_longest(*ways):
+        chosen = [each or way[0] for each, way in zip(row, ways, strict=True)]
+        try:
+            files = await _written(chosen)
+        except Refused:
+            if not drafts:
+                raise
+        else:
+            drafts.append(Draft(chosen[0].file.tree, files, today | {ref: wanted}))
+    return drafts
+
+
+def _require_as_simulated(workload: Json, edit: FieldEdit) -> None:
+    is_added = edit.path[-1] == END
+    stated = None if is_added else at(workload, edit.path)
+    if is_added and edit.new in (at(workload, edit.path[:-1]) or ()):
+        raise Refused("Git has this change already. It only needs to be synced.")
+    items = [edit.path[: n + 1] for n, step in enumerate(edit.path[:-1]) if isinstance(step, int)]
+    is_default = stated is None and edit.path[1] in _DEFAULTED
+    known = is_default or any(same(stated, each, edit.path) for each in (edit.old, edit.new))
+    if not known or any(at(workload, each) is None for each in items):
+        raise Refused(
+            f"Git and the cluster differ in {edit.name}: it was changed outside Git, or a newer "
+            "commit is not synced yet. I proved the fix only for what is in the cluster."
+        )
+
+
+async def _written(edits: Sequence[TextEdit]) -> dict[str, bytes]:
+    if len({each.file.tree for each in edits}) > 1:
+        raise Refused("It needs changes in two repositories or branches at once.")
+    texts: dict[File, str] = {}
+    for number, edit in enumerate(edits):
+        file, path, value, removes = edit
+        # One value can give both a request and a limit.
+        if edit in edits[:number]:
+            continue
+        try:
+            text = texts.get(file) or (await file.read() or b"").decode()
+            change = without if removes else partial(with_value, value=value)
+            texts[file] = await asyncio.to_thread(change, text, path)
+        except (Uneditable, UnicodeDecodeError) as why:
+            raise Refused(f"It comes from {dotted(path[1:])} in {file.path}, but {why}.") from None
+    return {file.path: text.encode() for file, text in texts.items()}
