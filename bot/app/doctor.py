@@ -2,18 +2,20 @@
 
 import asyncio
 import logging
+import ssl
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
-from urllib.parse import quote
+from typing import NamedTuple
 
 import httpx
 from msgspec import Struct
 from pydantic import SecretStr
 
+from bot.actions.pulls.record import Proposal
 from bot.actions.rollback.record import Attempt
 from bot.alerts.queue import QueueRecord
+from bot.app.doctor_gitops import check_argocd, check_forge
+from bot.app.doctor_result import Area, CheckResult
 from bot.app.exit_status import BAD_INPUT, NO_CLUSTER, OTHER_FAILURE
 from bot.cluster.client import ApiClient
 from bot.cluster.errors import ClusterError, Forbidden, NotFound, NotServed
@@ -21,7 +23,7 @@ from bot.cluster.listing import is_installed
 from bot.cluster.plain import Json
 from bot.errors import BadPolicy
 from bot.gitops.argocd.api import ArgoCD
-from bot.gitops.errors import ArgoError
+from bot.gitops.forges.forge import Forge
 from bot.incidents.record import Incident
 from bot.policy_file import read_policy
 from bot.settings import Settings, SettingsError, load_settings
@@ -36,20 +38,11 @@ _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _USE_CHART = "Grant it as the Helm chart does"
 
 
-Area = Literal["Settings", "Cluster", "RBAC", "Records", "Slack", "Argo CD"]
 # There are about a hundred rights to ask about, and the API server should not be flooded.
 _PARALLEL_REVIEWS = 4
 # More would not fit on one line.
 _MOST_RESOURCES = 6
 _ADD_ONS = {"Karpenter": "NodePool", "Kueue": "ClusterQueue", "Volcano": "PodGroup"}
-
-
-@dataclass(frozen=True)
-class CheckResult:
-    level: Literal["ok", "note", "FAIL"]
-    area: Area
-    text: str
-    fix: str = ""
 
 
 class Right(NamedTuple):
@@ -91,7 +84,9 @@ def _examine() -> Iterator[CheckResult]:
     if settings:
         yield from _slack(settings)
         if argo := ArgoCD.from_settings(settings):
-            yield asyncio.run(_argocd(argo))
+            yield asyncio.run(check_argocd(argo))
+        if forge := Forge.from_settings(settings):
+            yield from asyncio.run(check_forge(forge, argo, settings))
 
 
 def _rights(verbs: str, group: str, resources: str, namespace: str = "") -> list[Right]:
@@ -178,6 +173,7 @@ def _records(location: StateLocation) -> Iterator[CheckResult]:
     kinds: dict[str, type[Struct]] = {
         "alerts": QueueRecord,
         "incident": Incident,
+        "pull": Proposal,
         "rollback": Attempt,
     }
     logging.getLogger(RecordStore.__module__).disabled = True  # It would say the same.
@@ -222,10 +218,12 @@ def _suspending_flux(api: ApiClient) -> Iterator[CheckResult]:
 
 
 def _slack(settings: Settings) -> Iterator[CheckResult]:
+    trust = ssl.create_default_context()  # As the bot does: SSL_CERT_FILE is not all it trusts.
+
     def call(method: str, token: SecretStr, **params: str) -> tuple[Json, httpx.Headers]:
         headers = {"Authorization": f"Bearer {token.get_secret_value()}"}
         url = f"{settings.slack_api_url}/{method}"
-        response = httpx.post(url, params=params, headers=headers, timeout=TIMEOUT)
+        response = httpx.post(url, params=params, headers=headers, timeout=TIMEOUT, verify=trust)
         return response.json(), response.headers
 
     def refused(what: str, reply: Json, fix: str = "") -> CheckResult:
@@ -269,29 +267,3 @@ def _scopes(settings: Settings, granted: str | None) -> Iterator[CheckResult]:
         yield CheckResult(
             "FAIL", "Slack", f"The app is missing the scope {listing(sorted(missing))}.", fix
         )
-
-
-async def _argocd(argo: ArgoCD) -> CheckResult:
-    new_token = "Make a new one: argocd account generate-token --account whypending"
-    use_policy = "Add the lines of deploy/argocd-policy.yaml for each project."
-    try:
-        user = await argo.request("GET", "/session/userinfo")
-        if not user.get("loggedIn"):
-            return CheckResult("FAIL", "Argo CD", "WHYPENDING_ARGOCD_TOKEN was refused.", new_token)
-        fields = {"fields": "items.metadata.name,items.spec"}
-        apps = (await argo.request("GET", "/applications", fields)).get("items") or ()
-        samples = {app["spec"]["project"]: app["metadata"]["name"] for app in apps}
-        for project, name in samples.items():
-            for action in ("update", "sync"):
-                path = f"/account/can-i/applications/{action}/{quote(f'{project}/{name}')}"
-                if (await argo.request("GET", path)).get("value") != "yes":
-                    text = f"The token may not {action} applications in the project {project}."
-                    return CheckResult("FAIL", "Argo CD", text, use_policy)
-    except ArgoError as error:
-        check_url = "Check WHYPENDING_ARGOCD_URL. For a private certificate, set SSL_CERT_FILE."
-        fix = new_token if error.status == 401 else check_url
-        return CheckResult("FAIL", "Argo CD", str(error), fix)
-    if not samples:
-        return CheckResult("FAIL", "Argo CD", "The token cannot see any application.", use_policy)
-    text = f"{user.get('username')} may roll back applications in {listing(sorted(samples))}."
-    return CheckResult("ok", "Argo CD", text)

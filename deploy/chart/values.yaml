@@ -7,7 +7,8 @@ image:
   pullSecrets: []
 
 # A Secret in the release's namespace, with the keys SLACK_BOT_TOKEN and SLACK_APP_TOKEN, and
-# optionally WHYPENDING_ALERT_TOKEN, WHYPENDING_ARGOCD_TOKEN and SLACK_SIGNING_SECRET.
+# optionally WHYPENDING_ALERT_TOKEN, WHYPENDING_ARGOCD_TOKEN, WHYPENDING_GIT_TOKEN and
+# SLACK_SIGNING_SECRET.
 existingSecret: whypending
 
 # The cluster's name in messages, and the `cluster` label of the alerts that this bot handles.
@@ -41,8 +42,18 @@ rollback:
 
 argocd:
   url: ""
-  # A ConfigMap whose `ca.crt` signed Argo CD's certificate, if no public authority did.
+  # A ConfigMap whose `ca.crt` signed Argo CD's certificate, if no public authority did. If the
+  # forge has a private authority too, put both in that file.
   caConfigMap: ""
+
+# Lets those who may roll back open a fix as a pull request. It needs WHYPENDING_GIT_TOKEN.
+git:
+  # github, gitlab or gitea.
+  kind: ""
+  # The forge's web address, such as https://github.com.
+  url: ""
+  # The only repositories that the bot touches, as globs: [acme/deploy-*].
+  repos: []
 
 replicas: 2
 

@@ -142,13 +142,18 @@ OFFERS = {
 }
 
 
+def shown(attempt, notice):
+    buttons = rollback_messages.resume_button(attempt, "VALUE") if notice.resume_button else []
+    return rollback_messages.notice(notice, buttons)
+
+
 async def test_offers_and_their_first_notice(golden):
     messages = []
     for name, (target, setting) in OFFERS.items():
         plan = await plan_of(target, **setting)
         attempt, offer = attempt_at(plan), Offer(target, plan, NOON + HOUR)
         messages.append(blocks.message(name, rollback_messages.offer(offer, "VALUE")))
-        messages.append(rollback_messages.notice(attempt, notices.begun(attempt), "VALUE"))
+        messages.append(shown(attempt, notices.begun(attempt)))
     golden("bot-rollback-offers.txt", as_text(*messages))
 
 
@@ -222,7 +227,7 @@ async def notices_after(attempt, minutes, **objects):
 
     class Chat:
         async def post_notice(self, attempt, notice):
-            messages.append(rollback_messages.notice(attempt, notice, "VALUE"))
+            messages.append(shown(attempt, notice))
 
     api = Api(**objects)
     follower = RollbackFollower(

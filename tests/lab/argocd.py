@@ -7,6 +7,7 @@ for its address, so that one unused port listens on every interface.
 
 import base64
 import json
+import os
 import re
 import subprocess
 from contextlib import ExitStack
@@ -47,8 +48,10 @@ def open_crd(kind, group=GROUP, version="v1alpha1"):
 class ArgoCD:
     """Runs inside `with`. `token` has just the rights of the policy that the project ships."""
 
-    def __init__(self, lab, version="3.4.3"):
+    def __init__(self, lab, version="3.4.3", renderers=()):
+        """`renderers` are the packages of the programs that it may run, such as kustomize."""
         self.lab = lab
+        self._path = [*(str(install(each)) for each in renderers), lab.env["PATH"]]
         self.bin = install(f"argocd-cli={version}", "redis-server")
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -111,6 +114,7 @@ class ArgoCD:
             ),
         }  # fmt: skip
         env = self.lab.env | {
+            "PATH": os.pathsep.join([str(self.bin), *self._path]),
             "ARGOCD_GPG_ENABLED": "false",
             "ARGOCD_PLUGINSOCKFILEPATH": scratch,
             "ARGOCD_ASK_PASS_SOCK": f"{scratch}/ask-pass.sock",

@@ -1,4 +1,4 @@
-"""Stands between the bot and Argo CD, to make one route fail or wait."""
+"""Stands between the bot and a server, to make one route fail or wait."""
 
 import threading
 from contextlib import contextmanager, suppress
@@ -12,13 +12,19 @@ FAILURE = httpx.Response(500, json={"message": "staged failure"})
 class _Relay(BaseHTTPRequestHandler):
     def relay(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        headers = {name: self.headers[name] for name in ("Authorization", "Content-Type")}
+        headers = {name: self.headers.get(name, "") for name in ("Authorization", "Content-Type")}
 
         def forward():
-            return self.server.argo.request(self.command, self.path, content=body, headers=headers)
+            return self.server.upstream.request(
+                self.command, self.path, content=body, headers=headers
+            )
 
         route, intercept = self.server.fault
-        answer = intercept(forward) if intercept and route in self.path else forward()
+        answer = (
+            intercept(forward)
+            if intercept and route in f"{self.command} {self.path}"
+            else forward()
+        )
         with suppress(OSError):  # The bot may have been killed.
             self.send_response(answer.status_code)
             self.end_headers()
@@ -33,7 +39,7 @@ class _Relay(BaseHTTPRequestHandler):
 class FaultyProxy(ThreadingHTTPServer):
     def __init__(self, url):
         super().__init__(("127.0.0.1", 0), _Relay)
-        self.argo = httpx.Client(base_url=url, timeout=60, trust_env=False)
+        self.upstream = httpx.Client(base_url=url, timeout=60, trust_env=False)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.fault = None, None
         self.reached = threading.Event()
@@ -41,7 +47,7 @@ class FaultyProxy(ThreadingHTTPServer):
 
     def __exit__(self, *_):
         self.shutdown()
-        self.argo.close()
+        self.upstream.close()
         super().__exit__()
 
     @contextmanager
@@ -60,7 +66,7 @@ class FaultyProxy(ThreadingHTTPServer):
         self._released.wait(60)
 
     def failing(self, route, *, delivered=False, hang=False):
-        """Answer 500, at once or on leaving. If `delivered`, Argo CD gets the request anyway."""
+        """Answer 500, at once or on leaving. If `delivered`, the server gets the request anyway."""
 
         def intercept(forward):
             if delivered:

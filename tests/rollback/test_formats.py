@@ -114,7 +114,7 @@ def test_a_notice_mentions_the_person_and_nobody_else():
     hostile = Paragraph("<!channel> <https://a.example|b> ```", ("git revert '<@U2>'",))
     said = Notice((*notices.begun(ATTEMPT).parts, hostile), "U1", resume_button=True)
 
-    message = rollback_messages.notice(ATTEMPT, said, "value")
+    message = rollback_messages.notice(said, rollback_messages.resume_button(ATTEMPT, "value"))
 
     sent = Sent({"text": message.text, "blocks": list(message.blocks)})
     validate(sent.body)

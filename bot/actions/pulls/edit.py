@@ -40,7 +40,7 @@ async def edit_drafts(
         else:
             nowhere = f"I find no file that sets {edit.name}, or that could: a template may fix it."
             raise Refused(" ".join([nowhere, *deployer.obstacles]))
-    drafts = []
+    drafts: list[Draft] = []
     for row in zip_longest(*ways):
         chosen = [each or way[0] for each, way in zip(row, ways, strict=True)]
         try:

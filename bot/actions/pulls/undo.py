@@ -34,7 +34,7 @@ async def undo_draft(deployer: Deployer, today: Objects, ref: Ref, suspects: Sus
             f"come from the settings of {deployer.owner}, such as a parameter or a version."
         )
         raise Refused(" ".join([unfound, *deployer.obstacles]))
-    may_differ = []
+    may_differ: list[tuple[Ref, Path]] = []
     for commit in culprits:
         bad, good = [await deployer.render(tree.at(each)) for each in (commit.id, commit.parent)]
         may_differ += changed_fields(bad, good)

@@ -1,5 +1,6 @@
 """Requests to the one configured forge. The token goes nowhere else."""
 
+import ssl
 import time
 from typing import Any
 
@@ -26,7 +27,8 @@ class ForgeClient:
         self.name = name
         self._api = api
         self._headers = headers
-        self._trust = httpx.create_ssl_context()
+        # httpx's own would trust SSL_CERT_FILE alone, which may be for Argo CD.
+        self._trust = ssl.create_default_context()
         self._throttled_until = 0.0
 
     async def request(

@@ -2,6 +2,7 @@
 {{- if and .Values.watchAfter (not (or .Values.channel .Values.routeChannels)) }}
 {{- fail "watchAfter needs a channel to post in: set channel too" }}
 {{- end }}
+{{- $git := .Values.git | default dict -}}
 {{- $settings := dict
   "WHYPENDING_HOST" "0.0.0.0"
   "WHYPENDING_PORT" "8080"
@@ -19,6 +20,9 @@
   "WHYPENDING_ROLLBACK_NAMESPACES" (join "," .Values.rollback.namespaces)
   "WHYPENDING_ROLLBACK_WINDOW" .Values.rollback.window
   "WHYPENDING_ARGOCD_URL" .Values.argocd.url
+  "WHYPENDING_GIT_KIND" $git.kind
+  "WHYPENDING_GIT_URL" $git.url
+  "WHYPENDING_GIT_REPOS" (join "," $git.repos)
   "SSL_CERT_FILE" (ternary "" "/etc/argocd/ca.crt" (empty .Values.argocd.caConfigMap))
 -}}
 {{- $tokenIsRequired := dict
@@ -29,6 +33,9 @@
 -}}
 {{- if .Values.argocd.url }}
 {{- $_ := set $tokenIsRequired "WHYPENDING_ARGOCD_TOKEN" true }}
+{{- end }}
+{{- if $git.url }}
+{{- $_ := set $tokenIsRequired "WHYPENDING_GIT_TOKEN" true }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
