@@ -66,7 +66,8 @@ def test_a_plain_manifest_keeps_its_other_bytes_and_many_clicks_make_one(inciden
     web = plain(incident, "web-plain", saved=lambda text: text.replace("\n", "\r\n"))
     message, action = web.button()
     assert message.button(action)["confirm"]
-    (refusal,) = wait_for("a refusal", lambda c=web.click(user=STRANGER): c.responses)
+    stranger = web.click(user=STRANGER)
+    (refusal,) = wait_for("a refusal", lambda: stranger.responses)
     assert "You are not one of the users" in refusal.text
     assert gitea.branches(web.name) == ["main"]
 
@@ -75,7 +76,7 @@ def test_a_plain_manifest_keeps_its_other_bytes_and_many_clicks_make_one(inciden
 
     pull = web.opened()
     wait_for("five refusals", lambda: sum(len(each.responses) for each in clicks) == 5)
-    for words in ("### Cause", "50 CPU", "Proved: Argo CD app web-plain", f"ada ({ON_CALL})"):
+    for words in ("### Cause", "50 cpu", "Proved: Argo CD app web-plain", f"ada ({ON_CALL})"):
         assert words in pull["body"]
     assert (
         f"/archives/{web.thread.head.channel}/p{web.thread.head.ts.replace('.', '')}"
