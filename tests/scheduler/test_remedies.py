@@ -34,6 +34,7 @@ EDITS = [
     ("delete-pod", "statefulset-template-fixed-pod-stale"),
     ("scale-neighbour", "load-test-took-the-room"),
     ("raise-quota", "quota-is-full"),
+    ("set-priority", "node-agent-without-priority"),
     ("add-toleration", "three-blockers-on-one-node"),
 ]
 
@@ -80,12 +81,6 @@ def run_first(lab, report, kind):
     assert kind in report.remedies[0].kinds and not report.remedies[0].verified
     lab.shell("\n".join(report.remedies[0].commands))
     lab.settle()
-
-
-def test_a_priority_class_lets_a_node_agent_in(session_lab):
-    with staged(session_lab, load("node-agent-without-priority")) as target:
-        run_first(session_lab, target.report(), "set-priority")
-        wait_for("the agent on both nodes", target.is_running)
 
 
 def test_a_cron_job_is_corrected_and_its_stuck_run_deleted(session_lab):
