@@ -14,7 +14,8 @@ metadata:
   name: argocd-rbac-cm
   namespace: argocd
 data:
-  # get: ownership, history, manifests and sync windows. update: pause and resume auto-sync.
+  # get: ownership, history, sync windows, and the renders that prove a pull request.
+  # update: pause and resume auto-sync.
   # sync: roll back, and stop a sync that waits on the stuck pods.
   # An app made by a parent app in another project also needs `get` on that parent.
   policy.whypending.csv: |
