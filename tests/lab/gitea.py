@@ -182,6 +182,9 @@ class Gitea:
             each["name"] for each in self._call("GET", f"/repos/{OWNER}/{repo}/branches").json()
         )
 
+    def tag(self, repo: str, name: str) -> None:
+        self._call("POST", f"/repos/{OWNER}/{repo}/tags", json={"tag_name": name})
+
     def close(self, repo: str, number: int) -> None:
         self._call("PATCH", f"/repos/{OWNER}/{repo}/pulls/{number}", json={"state": "closed"})
 

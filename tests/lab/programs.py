@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import tarfile
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -79,6 +80,26 @@ async def _create(prefix, packages):
             wanted = ", ".join(packages)
             raise Unavailable(f"cannot get {wanted} from conda-forge: {error}") from error
         await rattler.install(records, prefix, cache_dir=CACHE / "packages", show_progress=False)
+
+
+def npm_file(package, member):
+    """Return the path of one file from npm's `NAME@VERSION`. None of its code is run."""
+    path = CACHE / re.sub(r"[^\w.-]+", "-", f"{package}_{member}")
+    if path.exists():
+        return path
+    search = os.environ["PATH"] if shutil.which("npm") else f"{install('nodejs')}:{os.defpath}"
+    with _cache_lock(), tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        done = subprocess.run(
+            ["npm", "pack", "--ignore-scripts", package], cwd=scratch, timeout=APT_SECONDS,
+            env=os.environ | {"PATH": search}, capture_output=True, text=True,
+        )  # fmt: skip
+        if done.returncode:
+            raise Unavailable(f"npm cannot get {package}: {done.stderr[-400:]}")
+        whole = Path(scratch) / "whole"
+        with tarfile.open(next(Path(scratch).glob("*.tgz"))) as archive:
+            whole.write_bytes(archive.extractfile(f"package/{member}").read())
+        whole.replace(path)
+    return path
 
 
 def debian_program(name):

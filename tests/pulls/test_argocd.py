@@ -165,7 +165,7 @@ def test_a_value_that_another_workload_shares_fails_the_proof(incident, stage):
 def test_a_tag_and_an_unlisted_repository_get_none(incident, gitea):
     web = incident("web-tag")
     web.commit({"app/web.yaml": manifest(web.name, BAD)})
-    gitea.api.post(f"/repos/{OWNER}/{web.name}/tags", json={"tag_name": "v1"}).raise_for_status()
+    gitea.tag(web.name, "v1")
     web.add_app(source=web.source("app", targetRevision="v1"))
     other = plain(incident, "unlisted")
     other.thread.wait_for("No pull request button. The repository lab/unlisted is not in")
