@@ -25,6 +25,11 @@ def _resolved(node):
     return _resolved(description()["components"][kind][name])
 
 
+def _first_form(schema):
+    schema = _resolved(schema)
+    return _resolved(schema["oneOf"][0]) if "oneOf" in schema else schema
+
+
 def _validate(value, schema):
     OAS30Validator(schema | {"components": description()["components"]}).validate(value)
     _refuse_unknown_keys(value, schema)
@@ -32,7 +37,7 @@ def _validate(value, schema):
 
 def _refuse_unknown_keys(value, schema):
     """The description allows any key, so a misspelt one would pass."""
-    schema = _resolved(schema)
+    schema = _first_form(schema)
     if isinstance(value, list):
         for each in value:
             _refuse_unknown_keys(each, schema["items"])
@@ -44,7 +49,7 @@ def _refuse_unknown_keys(value, schema):
 
 def _filled(value, schema):
     """Add the required fields that the stand-in has no use for."""
-    schema = _resolved(schema)
+    schema = _first_form(schema)
     if isinstance(value, list):
         return [_filled(each, schema["items"]) for each in value]
     if not isinstance(value, dict):
@@ -55,9 +60,7 @@ def _filled(value, schema):
 
 
 def _blank(schema):
-    schema = _resolved(schema)
-    if "oneOf" in schema:
-        return _blank(schema["oneOf"][0])
+    schema = _first_form(schema)
     if "enum" in schema:
         return schema["enum"][0]
     if schema.get("nullable"):
