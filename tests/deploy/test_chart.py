@@ -22,6 +22,7 @@ EVERYTHING = {
     "routeChannels": ["C3", "C4"],
     "policy": {"never": [{"kinds": ["scale"], "namespaces": ["pay*"]}]},
     "argocd": {"url": "https://argocd.example", "caConfigMap": "argocd-ca"},
+    "git": {"kind": "gitlab", "url": "https://git.example", "repos": ["shop/*", "ops/deploy"]},
     "image": {"repository": "registry.example/whypending", "pullSecrets": ["registry"]},
     "tolerations": [{"key": "CriticalAddonsOnly", "operator": "Exists"}],
     "podAnnotations": {"prometheus.io/scrape": "true"},
@@ -52,6 +53,7 @@ def test_its_settings_are_the_bots(monkeypatch):
     for name, value in (*settings_of(render(**EVERYTHING)).items(), *tokens):
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("WHYPENDING_ARGOCD_TOKEN", "token")
+    monkeypatch.setenv("WHYPENDING_GIT_TOKEN", "token")
 
     settings = load_settings()
 
@@ -63,6 +65,16 @@ def test_its_settings_are_the_bots(monkeypatch):
     assert settings.rollback_window.total_seconds() == 45 * 60
     assert settings.argocd_url == "https://argocd.example"
     assert settings.state_namespace == NAMESPACE
+    assert (settings.git_kind, settings.git_url) == ("gitlab", "https://git.example")
+    assert settings.git_repos == ("shop/*", "ops/deploy")
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["defaults", "everything"])
+def test_the_forges_token_comes_from_the_secret_only_when_there_is_a_forge(values):
+    (deployment,) = (each for each in render(**values) if each["kind"] == "Deployment")
+    (container,) = deployment["spec"]["template"]["spec"]["containers"]
+    sources = [e["valueFrom"] for e in container["env"] if e["name"] == "WHYPENDING_GIT_TOKEN"]
+    assert [each["secretKeyRef"]["optional"] for each in sources] == [False] * bool(values)
 
 
 @pytest.mark.parametrize(

@@ -72,21 +72,21 @@ class Incident:
 
     stage: object
     argo: object
-    gitea: object
+    forge: object
     name: str
     kind: str = "Deployment"
 
     def __post_init__(self):
-        self.gitea.create_repo(self.name)
+        self.forge.create_repo(self.name)
         self.workload = shop_workload(self.name, GOOD, self.kind)
         self.apps = []
 
     def source(self, path=None, repo=None, **more):
-        url = f"{self.gitea.url}/{OWNER}/{repo or self.name}.git"
+        url = f"{self.forge.url}/{OWNER}/{repo or self.name}.git"
         return {"repoURL": url, "targetRevision": "main"} | ({"path": path} if path else {}) | more
 
     def commit(self, files, message="Change", **options):
-        return self.gitea.commit(self.name, files, message, **options)
+        return self.forge.commit(self.name, files, message, **options)
 
     def add_app(self, name=None, **spec):
         self.apps.append(
@@ -138,21 +138,21 @@ class Incident:
     def opened(self, repo=None):
         self.thread.wait_for("is open for", "I did not open it")
         assert "is open for" in self.thread.text, self.thread.text
-        (pull,) = self.gitea.pulls(repo or self.name)
+        (pull,) = self.forge.pulls(repo or self.name)
         return pull
 
     def not_opened(self):
         """Return the reason, once it is sure that nothing is left in the repository."""
         self.thread.wait_for("is open for", "I did not open it")
-        assert (self.gitea.branches(self.name), self.gitea.pulls(self.name)) == (["main"], [])
+        assert (self.forge.branches(self.name), self.forge.pulls(self.name)) == (["main"], [])
         return self.thread.text.partition("I did not open it. ")[2]
 
     def merge_and_run(self, pull, style="merge"):
         repo = pull["base"]["repo"]["name"]
-        self.gitea.merge(repo, pull["number"], style)
+        self.forge.merge(repo, pull["number"], style)
         self.thread.wait_for("The fix is in Git")
         self.stage.wait_until_running(self.workload)
-        assert self.gitea.branches(repo) == ["main"]
+        assert self.forge.branches(repo) == ["main"]
 
     def remove(self):
         for each in (*self.apps, self.workload):

@@ -258,7 +258,7 @@ def test_after_a_rollback_the_undo_is_offered_and_then_resume(incident, stage):
 
     web.click(undo=True)
 
-    web.gitea.merge(web.name, web.opened()["number"])
+    web.forge.merge(web.name, web.opened()["number"])
     web.thread.wait_for("is still paused by the rollback")
     assert "is merged" in web.thread.latest("resume").text
     web.thread.click("resume")

@@ -1,11 +1,9 @@
-"""Flux's real CRDs in the real API server. Its controllers do not run: tests write the status."""
+"""Rollback under Flux."""
 
 import asyncio
 import json
-import subprocess
 
 import pytest
-import yaml
 
 from bot.actions.rollback.follower import RollbackFollower
 from bot.actions.rollback.record import Attempt
@@ -15,55 +13,27 @@ from bot.state.location import StateLocation
 from bot.state.store import RecordStore
 from diagnosis.model.meta import Ref
 from tests.deploy.chart import NAMESPACE
-from tests.lab import install, resource, wait_for
+from tests.lab import resource, wait_for
 from tests.rollback.doctor import run_doctor
+from tests.rollback.flux import (
+    COMMIT,
+    HELM,
+    KUSTOMIZE,
+    REVERT,
+    SOURCE,
+    artifact,
+    flux_crds,
+    flux_object,
+    kustomization,
+    labels,
+)
 from tests.rollback.stage import BAD, GOOD, MOST_OF_THE_NODE, SECRET_SETTINGS, shop_workload, staged
-
-COMMIT, REVERT = "a" * 40, "b" * 40
-KUSTOMIZE, HELM, SOURCE = (f"{part}.toolkit.fluxcd.io" for part in ("kustomize", "helm", "source"))
 
 
 @pytest.fixture(scope="module")
 def stage(session_lab):
-    export = [
-        "install",
-        "--export",
-        "--components=source-controller,kustomize-controller,helm-controller",
-    ]
-    printed = subprocess.check_output([install("flux=2.8.8") / "flux", *export], timeout=60)
-    with session_lab.scratch():
-        for obj in yaml.load_all(printed, yaml.CSafeLoader):
-            if obj and obj["kind"] == "CustomResourceDefinition":
-                session_lab.create(obj)
-        with staged(session_lab) as running:
-            yield running
-
-
-def artifact(revision):
-    stamp, digest = "2026-01-01T00:00:00Z", f"sha256:{'0' * 64}"
-    fields = {"path": "p", "url": "u", "lastUpdateTime": stamp, "digest": digest}
-    return {"artifact": fields | {"revision": revision}}
-
-
-def flux_object(group, kind, name, spec, status):
-    version = "v2" if kind == "HelmRelease" else "v1"
-    spec = {"interval": "1m", **spec}
-    return resource(f"{group}/{version}", kind, name, "flux-system", spec=spec, status=status)
-
-
-def labels(group, name):
-    return {"labels": {f"{group}/name": name, f"{group}/namespace": "flux-system"}}
-
-
-def kustomization(stage, name, **spec):
-    """Return a Kustomization and its source."""
-    revision = f"main@sha1:{COMMIT}"
-    url = {"url": "https://git.example/shop"}
-    source = stage.lab.create(flux_object(SOURCE, "GitRepository", name, url, artifact(revision)))
-    spec |= {"prune": True, "sourceRef": {"kind": "GitRepository", "name": name}}
-    inventory = {"entries": [{"id": f"shop_{name}_apps_Deployment", "v": "v1"}]}
-    status = {"lastAppliedRevision": revision, "inventory": inventory}
-    return stage.lab.create(flux_object(KUSTOMIZE, "Kustomization", name, spec, status)), source
+    with flux_crds(session_lab), staged(session_lab) as running:
+        yield running
 
 
 def kustomized(stage, name, **spec):

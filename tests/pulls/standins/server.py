@@ -69,6 +69,8 @@ class StandIn(ThreadingHTTPServer):
         self.repos, self.requests, self.faults = {}, [], []
         # Given out before any real answer.
         self.staged = []
+        # The ends of paths. The next POST to each takes effect, and then fails.
+        self.losing = []
         self.read_only = False
         self._pulls = []
         self._lock = threading.RLock()
@@ -89,7 +91,11 @@ class StandIn(ThreadingHTTPServer):
             try:
                 assert not content or headers["Content-Type"] == "application/json"
                 query = dict(parse_qsl(query, keep_blank_values=True))
-                return self.answer(method, path, query, headers, json.loads(content or "{}"))
+                answer = self.answer(method, path, query, headers, json.loads(content or "{}"))
+                if method == "POST" and (end := path.rpartition("/")[2]) in self.losing:
+                    self.losing.remove(end)
+                    return Answer(504)
+                return answer
             except Answer as refusal:
                 return refusal
             except Exception:

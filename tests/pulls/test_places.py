@@ -1,0 +1,195 @@
+"""Which file, and which key in it, an edit goes to. No servers are needed."""
+
+import posixpath
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from bot.actions.pulls.edit import edit_drafts
+from bot.errors import Refused
+from bot.gitops.files.fields import END, FieldEdit
+from bot.gitops.files.helm import Chart
+from bot.gitops.files.kustomize import Loader
+from bot.gitops.files.merge import MergeConflict, reverted
+from bot.gitops.files.tree import File, Tree
+from bot.gitops.forges.repository import Entry
+from diagnosis import Ref
+from tests.pulls.incidents import manifest
+
+POD = "spec", "template", "spec"
+CPU = FieldEdit((*POD, "containers", 0, "resources", "requests", "cpu"), "50", "2")
+REPLICAS = FieldEdit(("spec", "replicas"), 1, 3)
+TOLERATION = FieldEdit((*POD, "tolerations", END), None, {"key": "gpu", "operator": "Exists"})
+NO_POOL = FieldEdit((*POD, "nodeSelector", "pool"), "old", None)
+WEB = manifest("web", "50") + "      nodeSelector: {pool: old, os: linux}\n"
+BASE = {"base/kustomization.yaml": "resources: [web.yaml]\n", "base/web.yaml": WEB}
+PATCH = "kind: Deployment\nmetadata: {name: web}\nspec:\n  template:\n    spec:\n"
+OPERATION = "- op: replace\n  path: /spec/template/spec/containers/0/resources/requests/cpu\n"
+SIZE = "resources: {requests: {cpu: '50'}}\n"
+
+
+class Files:
+    def __init__(self, files):
+        self.files = files
+
+    async def folder(self, commit, path):
+        inside = [each for each in self.files if each.startswith(posixpath.join(path, ""))]
+        parts = (each[len(path) :].lstrip("/").partition("/") for each in inside)
+        return {name: Entry("", "40000" if rest else "100644") for name, _, rest in parts}
+
+    async def read(self, commit, path):
+        return self.files[path].encode() if path in self.files else None
+
+
+def root_of(files):
+    return File(Tree(Files(files), "main", "head"))
+
+
+async def drafted(layout, edit, name="web"):
+    """Return the files of each draft."""
+
+    async def layouts():
+        return [layout]
+
+    ref, workload = Ref("Deployment", "shop", name), yaml.safe_load(WEB)
+    workload["metadata"]["name"] = name
+    deployer = SimpleNamespace(layouts=layouts, obstacles=[])
+    drafts = await edit_drafts(deployer, {ref: workload}, ref, (edit,))
+    return [{path: text.decode() for path, text in each.files.items()} for each in drafts]
+
+
+async def kustomized(own, edit, files=None, name="web", **overrides):
+    files = BASE | {"prod/kustomization.yaml": f"resources: [../base]\n{own}"} | (files or {})
+    layout = await Loader(recurse=False).source(root_of(files).join("prod"), overrides, "The app")
+    ((path, text),) = (await drafted(layout, edit, name))[0].items()
+    return path, files[path], text
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "expected"),
+    [
+        ("", {}, "base/web.yaml"),
+        (
+            "patches: [{path: op.yaml, target: {kind: Deployment, name: 'w.*'}}]",
+            {"prod/op.yaml": f"{OPERATION}  value: '50'\n"},
+            "prod/op.yaml",
+        ),
+        (
+            "patches: [{path: op.yaml, target: {kind: Deployment, name: api}}]",
+            {"prod/op.yaml": f"{OPERATION}  value: '50'\n"},
+            "base/web.yaml",
+        ),
+        (
+            "patchesStrategicMerge: [a.yaml, b.yaml]",
+            {
+                "prod/a.yaml": manifest("web", "7"),
+                "prod/b.yaml": f"{PATCH}      containers:\n      - name: proxy\n"
+                f"        resources: {{requests: {{cpu: 1}}}}\n      - name: app\n        {SIZE}",
+            },
+            "prod/b.yaml",
+        ),
+        (
+            "patches:\n- target: {kind: Deployment}\n  patch: |\n    "
+            + f"{OPERATION}  value: '50'".replace("\n", "\n    "),
+            {},
+            "prod/kustomization.yaml",
+        ),
+        (
+            "components: [../big]",
+            {
+                "big/kustomization.yaml": "kind: Component\npatches: [{path: size.yaml}]",
+                "big/size.yaml": WEB,
+            },
+            "big/size.yaml",
+        ),
+    ],
+    ids=["base", "json-patch", "other-target", "later-patch", "inline", "component"],
+)
+async def test_the_strongest_file_that_states_it_is_edited(own, files, expected):
+    path, before, after = await kustomized(own, CPU, files)
+    assert (path, after) == (expected, before.replace("'50'", "'2'"))
+
+
+async def test_a_renamed_workload_is_found_and_its_count_is_edited():
+    own = "namePrefix: eu-\nreplicas:\n- {name: api, count: 1}\n- {name: web, count: 1} # Few.\n"
+    _, before, after = await kustomized(own, REPLICAS, name="eu-web")
+    assert after == before.replace("web, count: 1", "web, count: 3")
+
+
+async def test_a_new_field_goes_to_the_overlay_and_not_to_the_shared_base():
+    patch = {"prod/p.yaml": f"{PATCH}      priorityClassName: high\n"}
+    path, before, after = await kustomized("patches: [{path: p.yaml}]", TOLERATION, patch)
+    assert path == "prod/p.yaml" and after.startswith(before)
+    assert yaml.safe_load(after)["spec"]["template"]["spec"]["tolerations"] == [TOLERATION.new]
+
+
+async def test_a_removal_does_not_uncover_a_weaker_value():
+    patch = {"prod/p.yaml": f"{PATCH}      nodeSelector:\n        pool: old\n"}
+    _, before, after = await kustomized("patches: [{path: p.yaml}]", NO_POOL, patch)
+    assert after == before.replace("old", "null")
+    _, before, after = await kustomized("", NO_POOL)
+    assert after == before.replace("pool: old, ", "")
+
+
+async def test_an_override_in_the_app_is_named():
+    with pytest.raises(Refused, match=r"The app sets spec\.replicas and overrides the files"):
+        await kustomized("", REPLICAS, replicas=[{"name": "web", "count": 1}])
+
+
+async def charted(files, edit, *, foreign=False, **settings):
+    root = root_of(files)
+    folder = None if foreign else root
+    return await drafted(await Chart.load(folder, settings, {"values": root}, "the app"), edit)
+
+
+async def test_the_last_values_file_wins_and_the_workloads_key_comes_first():
+    text = f"cache:\n  {SIZE}web:\n  {SIZE}"
+    files = {"values.yaml": text, "env/a.yaml": text, "env/b.yaml": text, "dev.yaml": text}
+
+    first, second = await charted(files, CPU, valueFiles=["env/*.yaml"])
+
+    changed = SIZE.replace("50", "2")
+    assert first == {"env/b.yaml": f"cache:\n  {SIZE}web:\n  {changed}"}
+    assert second == {"env/b.yaml": f"cache:\n  {changed}web:\n  {SIZE}"}
+
+
+async def test_a_chart_of_someone_else_is_changed_through_our_values():
+    files = {"prod.yaml": "# Ours.\nimage: shop\n"}
+    drafts = await charted(files, REPLICAS, foreign=True, valueFiles=["$values/prod.yaml"])
+    assert drafts == [{"prod.yaml": "# Ours.\nimage: shop\nreplicaCount: 3\n"}]
+    with pytest.raises(Refused, match="I find no file"):
+        await charted(files, REPLICAS, foreign=True)
+
+
+@pytest.mark.parametrize(
+    ("values", "settings", "words"),
+    [
+        (f"small: &s {{cpu: '50'}}\nresources: {{requests: *s}}\n", {}, "alias"),
+        (SIZE, {"values": SIZE}, "A Helm value in the app sets"),
+        (SIZE, {"valuesObject": yaml.safe_load(SIZE)}, "A Helm value in the app sets"),
+        ("image: shop\n", {}, "a template may fix it"),
+    ],
+)
+async def test_a_value_that_no_file_of_its_own_gives_is_refused(values, settings, words):
+    with pytest.raises(Refused, match=words):
+        await charted({"values.yaml": values}, CPU, **settings)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "now", "expected"),
+    [
+        (b"a: 1\nb: 1\n", b"a: 9\nb: 1\n", b"a: 9\nb: 2\n", b"a: 1\nb: 2\n"),
+        (b"{a: 1, b: 1}", b"{a: 9, b: 1}", b"{a: 9, b: 2}", b"{a: 1, b: 2}"),
+        (b"a: 1\r\n", b"a: 1\r\nb: 9\r\n", b"z: 0\r\na: 1\r\nb: 9\r\n", b"z: 0\r\na: 1\r\n"),
+        (None, b"a: 9\n", b"a: 9\n", None),
+    ],
+)
+def test_an_undo_keeps_later_changes(good, bad, now, expected):
+    assert reverted(now, bad, good) == expected
+
+
+@pytest.mark.parametrize(("good", "now"), [(b"a: 1\n", b"a: 8\n"), (None, b"a: 9\nb: 1\n")])
+def test_an_undo_does_not_overwrite_a_later_change(good, now):
+    with pytest.raises(MergeConflict):
+        reverted(now, b"a: 9\n", good)
