@@ -165,7 +165,7 @@ async def test_a_chart_of_someone_else_is_changed_through_our_values():
 @pytest.mark.parametrize(
     ("values", "settings", "words"),
     [
-        (f"small: &s {{cpu: '50'}}\nresources: {{requests: *s}}\n", {}, "alias"),
+        ("small: &s {cpu: '50'}\nresources: {requests: *s}\n", {}, "alias"),
         (SIZE, {"values": SIZE}, "A Helm value in the app sets"),
         (SIZE, {"valuesObject": yaml.safe_load(SIZE)}, "A Helm value in the app sets"),
         ("image: shop\n", {}, "a template may fix it"),
