@@ -136,13 +136,14 @@ def _consider(
     remedy = None if helps is False else rendered(plan, doubts)
     only_restarted = restarted and len(undone) == 1
     if remedy and helps and not only_restarted:
-        suspects = _suspects(cause, revision.template, history.current.template)
+        suspects = _suspects(assessment.causes, revision.template, history.current.template)
         remedy = structs.replace(remedy, suspects=suspects)
     return RollbackOption(verdict, remedy, plan)
 
 
-def _suspects(cause: Cause, good: Template, bad: Template) -> dict[str, str]:
-    related = related_to(cause, changes(good, bad)) or None
+def _suspects(causes: list[Cause], good: Template, bad: Template) -> dict[str, str]:
+    made = changes(good, bad)
+    related = [each for cause in causes for each in related_to(cause, made)] or None
     before, after = fingerprint(good, related), fingerprint(bad, related)
     return {key: before.get(key, "") for key in before | after if before.get(key) != after.get(key)}
 

@@ -104,6 +104,7 @@ def test_a_kustomize_overlay_is_edited_and_its_other_reader_is_named(incident):
     pull = web.opened()
     assert "+++ b/prod/size.yaml" in pull["diff"] and len(changed_lines(pull)) == 2
     assert "may change: europe." in pull["body"] and "may change: europe." in web.thread.text
+    assert "Any environment" not in pull["body"]
     web.merge_and_run(pull, "squash")
 
 
@@ -113,6 +114,9 @@ def test_a_helm_values_file_is_edited_in_a_chart_with_a_random_value(incident):
         "kind: ConfigMap\napiVersion: v1\nmetadata: {name: salt}\ndata: {s: x{{ randAlpha 9 }} }"
     )
     files = {"chart/prod.yaml": VALUES.format(cpu=BAD), "chart/templates/salt.yaml": random}
+    checksum = "      annotations: {sum: {{ toYaml .Values | sha256sum | quote }} }\n      labels:"
+    template = chart(web.name)["chart/templates/app.yaml"]
+    files["chart/templates/app.yaml"] = template.replace("      labels:", checksum)
     web.born_stuck(
         chart(web.name) | files, source=web.source("chart", helm={"valueFiles": ["prod.yaml"]})
     )
@@ -238,11 +242,78 @@ def test_an_undo_keeps_later_commits_and_other_environments(incident, gitea):
     web.click(undo=True)
 
     pull = web.opened()
-    assert web.bad_commit in pull["body"]
+    assert web.bad_commit in pull["body"] and "in the files that this app reads" in pull["body"]
     assert "#1" not in pull["body"] and "@lab" not in pull["body"]
     web.merge_and_run(pull)
     assert gitea.read(web.name, "app/web.yaml") == manifest(web.name, GOOD, image="shop:2")
     assert gitea.read(web.name, "staging/web.yaml") == manifest(web.name, BAD)
+
+
+def other_object(kind, fields="", metadata=""):
+    return f"apiVersion: v1\nkind: {kind}\nmetadata: {{name: other, {metadata}}}\n{fields}\n"
+
+
+HOOK = "annotations: {argocd.argoproj.io/hook: Skip}"
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("web-adds", "", other_object("ServiceAccount")),
+        ("web-secret", *(other_object("Secret", f"stringData: {{a: {v}}}") for v in "bc")),
+        ("web-hook", *(other_object("ConfigMap", f"data: {{a: {v}}}", HOOK) for v in "bc")),
+    ],
+    ids=["added", "secret", "hook"],
+)
+def test_an_undo_leaves_what_the_commit_did_to_other_objects(incident, name, before, after):
+    web = incident(name)
+    web.broken_by(
+        {"app/web.yaml": manifest(name, GOOD), "app/other.yaml": before},
+        {"app/web.yaml": manifest(name, BAD, image="shop:2"), "app/other.yaml": after},
+        source=web.source("app"),
+    )
+    web.ask()
+
+    web.click(undo=True)
+
+    pull = web.opened()
+    assert "only in the bad values" in pull["body"]
+    assert [line.split()[2] for line in changed_lines(pull)] == [f"'{BAD}'", f"'{GOOD}'"]
+
+
+def test_an_undo_covers_two_faults_and_keeps_an_image_that_changed_again(incident, gitea):
+    web = incident("web-twice")
+    good, bad = manifest(web.name, GOOD), manifest(web.name, BAD, image="shop:2")
+    web.broken_by({"app/web.yaml": good}, {"app/web.yaml": bad}, source=web.source("app"))
+    web.commit({"app/web.yaml": bad.replace("shop:2", "shop:3")})
+    web.deploy({"app/web.yaml": bad.replace("shop:2", "shop:3") + "      nodeSelector: {a: b}\n"})
+    wait_for(
+        "its pod", lambda: any("nodeSelector" in p["spec"] for p in web.stage.pods(web.workload))
+    )
+    web.ask()
+
+    web.click(undo=True)
+
+    text = gitea.read(web.name, "app/web.yaml", web.opened()["head"]["ref"])
+    assert text.startswith(good.replace("shop:1", "shop:3")) and "a: b" not in text
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"),
+    [
+        ("web-pointer", {"jsonPointers": ["/spec/template/spec/containers/0/resources"]}),
+        ("web-jq", {"jqPathExpressions": [".spec.template.spec.containers[]?.resources"]}),
+    ],
+)
+def test_a_field_that_the_app_ignores_gets_none(incident, name, rule):
+    web = incident(name)
+    rules = [{"group": "apps", "kind": "Deployment"} | rule]
+    files = {"app/web.yaml": manifest(name, BAD)}
+    web.born_stuck(files, source=web.source("app"), ignoreDifferences=rules)
+
+    web.click()
+
+    assert "(ignoreDifferences), so a merge would not deploy it" in web.not_opened()
 
 
 def test_after_a_rollback_the_undo_is_offered_and_then_resume(incident, stage):

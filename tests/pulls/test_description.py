@@ -37,7 +37,9 @@ def test_a_stored_record_opens_whole_and_finds_its_branch():
 def test_text_from_the_cluster_or_from_git_does_nothing(words):
     click = msgspec.structs.replace(PROPOSAL.click, name=words)
     proposal = msgspec.structs.replace(PROPOSAL, title=words, cause=words, risk=words, click=click)
-    draft = SimpleNamespace(files={words: b""}, reverts=[SimpleNamespace(id="a", message=words)])
+    draft = SimpleNamespace(
+        files={words: b""}, reverts=[SimpleNamespace(id="a", message=words)], in_part=False
+    )
     sides = ({proposal.workload: yaml.safe_load(manifest("web", 1, image=each))} for each in "ab")
     deployer = SimpleNamespace(proves=True, owner=words)
 

@@ -108,6 +108,20 @@ def test_a_value_behind_an_alias_is_left_alone(incident):
 
 
 @only_github
+def test_an_edit_to_a_base_says_that_other_environments_change(incident):
+    files = {
+        "prod/kustomization.yaml": "resources: [../base]",
+        "base/a.yaml": manifest("based", BAD),
+    }
+    web = incident("based", files)
+
+    web.click()
+
+    words = "Any environment that builds on base/a.yaml changes too"
+    assert words in web.opened()["body"] and words in web.thread.text
+
+
+@only_github
 def test_a_tag_gets_none(incident):
     web = incident("tagged", ref={"branch": "main", "tag": "v1"})
 

@@ -168,7 +168,7 @@ async def test_a_chart_of_someone_else_is_changed_through_our_values():
         ("small: &s {cpu: '50'}\nresources: {requests: *s}\n", {}, "alias"),
         (SIZE, {"values": SIZE}, "A Helm value in the app sets"),
         (SIZE, {"valuesObject": yaml.safe_load(SIZE)}, "A Helm value in the app sets"),
-        ("image: shop\n", {}, "a template may fix it"),
+        ("image: shop\n", {}, "I do not edit Helm templates"),
     ],
 )
 async def test_a_value_that_no_file_of_its_own_gives_is_refused(values, settings, words):
@@ -193,3 +193,27 @@ def test_an_undo_keeps_later_changes(good, bad, now, expected):
 def test_an_undo_does_not_overwrite_a_later_change(good, now):
     with pytest.raises(MergeConflict):
         reverted(now, b"a: 9\n", good)
+
+
+@pytest.mark.parametrize(
+    ("dependency", "home"),
+    [
+        ("{name: app, alias: web, repository: 'file://../app'}", "app"),
+        ("{name: web}", "eu/charts/web"),
+    ],
+)
+async def test_a_subchart_in_the_repository_is_read(dependency, home):
+    files = {
+        "eu/Chart.yaml": f"dependencies: [{dependency}]",
+        "eu/values.yaml": "web: {}\n",
+        f"{home}/values.yaml": "resources: {requests: {cpu: 50}}\n",
+    }
+    root = root_of(files)
+    chart = await Chart.load(root.join("eu"), {}, {}, "the app")
+
+    assert chart.reads(root.join(f"{home}/templates/a.yaml")) and root.join(home) in chart.folders
+    assert chart.is_base(root.join(f"{home}/values.yaml"))
+    assert not chart.is_base(root.join("eu/values.yaml"))
+    assert await drafted(chart, CPU) == [
+        {f"{home}/values.yaml": "resources: {requests: {cpu: 2}}\n"}
+    ]

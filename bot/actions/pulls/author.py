@@ -10,7 +10,7 @@ from bot.actions.pulls.draft import Draft
 from bot.actions.pulls.edit import edit_drafts
 from bot.actions.pulls.record import Proposal
 from bot.actions.pulls.suspects import Suspects
-from bot.actions.pulls.undo import undo_draft
+from bot.actions.pulls.undo import undo_drafts
 from bot.cluster.cluster import Cluster
 from bot.cluster.workloads import LiveWorkload
 from bot.errors import Refused
@@ -55,7 +55,7 @@ class Author:
         if ref not in today:
             raise Refused(f"I do not find {ref} in the Git source of {deployer.owner}.")
         if isinstance(proposal.change, Suspects):
-            drafts = [await undo_draft(deployer, today, ref, proposal.change)]
+            drafts = await undo_drafts(deployer, today, ref, proposal.change)
         else:
             drafts = await edit_drafts(deployer, today, ref, proposal.change)
         refusals = []

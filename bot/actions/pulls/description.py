@@ -30,11 +30,13 @@ def trailer(proposal: Proposal) -> str:
 
 
 def commit_message(proposal: Proposal, draft: Draft) -> str:
-    reverts = [
-        f"This reverts commit {each.id}, in the files of this app." for each in draft.reverts
-    ]
+    reverts = [f"This reverts commit {each.id}, {_extent(draft)}." for each in draft.reverts]
     lines = [*reverts, f"Asked for in Slack by {plain(_who(proposal))}."]
     return "\n\n".join([title(proposal), "\n".join(lines), trailer(proposal)])
+
+
+def _extent(draft: Draft) -> str:
+    return "only in the bad values" if draft.in_part else "in the files that this app reads"
 
 
 def _who(proposal: Proposal) -> str:
@@ -67,7 +69,7 @@ class Description:
 
     @property
     def other_readers(self) -> str:
-        names, hidden, unchecked = self.readers
+        names, hidden, unchecked, bases = self.readers
         files = agree(len(self.draft.files), "this file", "these files")
         others = [*names, *([f"{hidden} that I may not name"] if hidden else [])]
         found = f"No other application that I can see reads {files}."
@@ -77,7 +79,11 @@ class Description:
                 "I have not simulated them."
             )
         return joined(
-            found, f"I could not check {count(unchecked, 'application')}." * bool(unchecked)
+            found,
+            f"I could not check {count(unchecked, 'application')}." * bool(unchecked),
+            f"Any environment that builds on {listing(bases)} changes too, also on other clusters."
+            if bases
+            else "",
         )
 
     @property
@@ -94,8 +100,8 @@ class Description:
     def body(self) -> str:
         proposal = self.proposal
         reverts = [
-            f"Reverts {each.id} ({text(quoted(each.message.partition(chr(10))[0]))}), in the files"
-            " that this application reads. Other commits are kept."
+            f"Reverts {each.id} ({text(quoted(each.message.partition(chr(10))[0]))}), "
+            f"{_extent(self.draft)}. Other commits are kept."
             for each in self.draft.reverts
         ]
         sections = {

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from bot.actions.pulls.renders import Field
 from bot.cluster.plain import Json
 from bot.gitops.deployers.deployer import Objects
-from bot.gitops.files.fields import Path
 from bot.gitops.files.tree import Tree
 from bot.gitops.forges.repository import Commit, FileChanges
-from diagnosis import Ref
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,9 @@ class Draft:
     files: FileChanges
     # What the render must be, apart from the fields that may differ.
     expected: Objects
-    may_differ: list[tuple[Ref, Path]] = field(default_factory=list)
+    may_differ: list[Field] = field(default_factory=list)
     # What must hold for the workload, where `expected` does not say it.
     is_fixed: Callable[[Json], bool] = lambda workload: True
     reverts: list[Commit] = field(default_factory=list)
+    # Only the bad values of those commits are put back.
+    in_part: bool = False

@@ -38,7 +38,7 @@ async def edit_drafts(
                 ways.append(found[:_MOST_DRAFTS])
                 break
         else:
-            nowhere = f"I find no file that sets {edit.name}, or that could: a template may fix it."
+            nowhere = f"I find no file to set {edit.name} in. I do not edit Helm templates."
             raise Refused(" ".join([nowhere, *deployer.obstacles]))
     drafts: list[Draft] = []
     for row in zip_longest(*ways):

@@ -20,6 +20,7 @@ def opened(proposal: Proposal, words: Description | None) -> Notice:
     more = (
         f"In {listing(words.draft.files)}: {listing(words.changes, 5)}.",
         "✔ " * words.deployer.proves + words.proof,
+        f"Risk: {proposal.risk}" * bool(proposal.risk),
         joined(words.other_readers * any(words.readers), words.after_the_merge),
     )
     return replace(first, parts=(*first.parts, *map(Paragraph, filter(None, more))))

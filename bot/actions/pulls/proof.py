@@ -1,12 +1,11 @@
 """Whether a pushed commit does just what it is meant to do, and fits."""
 
 import asyncio
-from collections.abc import Iterator
 from functools import partial
 
 from bot.actions.pulls.draft import Draft
 from bot.actions.pulls.record import Proposal
-from bot.actions.pulls.undo import changed_fields
+from bot.actions.pulls.renders import changed_fields, checksums, commit_hashes
 from bot.cluster.cluster import Cluster
 from bot.cluster.documents import Malformed, Written
 from bot.cluster.manifests import Manifests
@@ -14,12 +13,9 @@ from bot.cluster.objects import live_template
 from bot.errors import Refused
 from bot.gitops.deployers.deployer import Deployer, Objects
 from bot.gitops.errors import ArgoError
-from bot.gitops.files.fields import END, Path, at, dotted
+from bot.gitops.files.fields import dotted
 from diagnosis import Ref, Verdict
 from diagnosis.wording import listing
-
-# The shortest form of a commit's hash that Argo CD gives to a template.
-_SHORT_HASH = 7
 
 
 async def rendered(
@@ -33,27 +29,34 @@ async def rendered(
         if error.status != 500:
             raise
         raise Refused(f"With the change, {deployer.owner} does not render.") from None
-    noise = list(_commit_hashes(today, after, draft.tree.commit, commit))
-    if _other_than(draft.expected, after, [*draft.may_differ, *noise]):
+    noise = [*commit_hashes(today, after, draft.tree.commit, commit), *checksums(today, ref)]
+    if changed_fields(draft.expected, after, [*draft.may_differ, *noise]):
         # A chart may give a random password or certificate each time.
         noise += changed_fields(today, await deployer.render(again=True))
-    changed = {each for each, _ in _other_than(today, after, noise)}
+    changed = {each for each, _ in changed_fields(today, after, noise)}
     if ref not in changed or ref not in after or not draft.is_fixed(after[ref]):
         raise Refused(
             f"A change to {listing(draft.files)} does not give {ref} the fix: a parameter, "
             "another file or a template overrides it."
         )
-    if unwanted := _other_than(draft.expected, after, [*draft.may_differ, *noise]):
+    if unwanted := changed_fields(draft.expected, after, [*draft.may_differ, *noise]):
         names = (
-            f"{dotted(path) or 'all'} of {each}"
+            f"{dotted(path)} of " * (each in today and each in after) + str(each)
             if cluster.visible(each.namespace)
             else f"a {each.kind} elsewhere"
-            for each, path in unwanted
+            for each, path in dict(unwanted).items()
         )
         raise Refused(
             f"A change to {listing(draft.files)} does not give just the fix. The render is not as "
             f"intended in {listing(dict.fromkeys(names))}."
         )
+    deployed = changed_fields(today, after, [(ref, path) for path in deployer.ignored(ref)])
+    for field in changed_fields(today, after):
+        if field not in deployed:
+            raise Refused(
+                f"{deployer.owner} ignores {dotted(field[1])} (ignoreDifferences), so a merge "
+                "would not deploy it. Run the command instead."
+            )
     old, new = (
         {each: side[each] for each in sorted(changed) if each in side} for side in (today, after)
     )
@@ -79,27 +82,3 @@ async def require_fit(cluster: Cluster, proposal: Proposal, changed: Objects) ->
         worst = [w for w in forecast.workloads if w.verdict is not Verdict.FITS][:1]
         why = "".join(f" {each.subject}: {each.summary}" for each in worst)
         raise Refused(f"With the change, {forecast.summary}{why}")
-
-
-def _other_than(
-    before: Objects, after: Objects, allowed: list[tuple[Ref, Path]]
-) -> list[tuple[Ref, Path]]:
-    def is_allowed(ref: Ref, path: Path) -> bool:
-        return any(ref == other and _overlap(path, own) for other, own in allowed)
-
-    return [each for each in changed_fields(before, after) if not is_allowed(*each)]
-
-
-def _overlap(*paths: Path) -> bool:
-    """Ignore the places in a list, which later commits move."""
-    keys = ([step for step in path if isinstance(step, str) and step != END] for path in paths)
-    return all(one == other for one, other in zip(*keys, strict=False))
-
-
-def _commit_hashes(
-    before: Objects, after: Objects, old: str, new: str
-) -> Iterator[tuple[Ref, Path]]:
-    for ref, path in changed_fields(before, after):
-        was, now = (str(at(side.get(ref), path)) for side in (before, after))
-        if old[:_SHORT_HASH] in was and new[:_SHORT_HASH] in now:
-            yield ref, path

@@ -31,15 +31,20 @@ def _settings_of(holder: Json) -> list[Json]:
 
 
 async def render(
-    app: App, application: Json, revisions: tuple[str, ...], *, cached: bool = True
+    app: App,
+    application: Json,
+    revisions: tuple[str, ...],
+    *,
+    cached: bool = True,
+    hooks: bool = False,
 ) -> dict[Ref, Json]:
-    """Return what these revisions give, without the hooks, which a rollback skips."""
+    """Return what these revisions give. Hooks, which a rollback skips, only if asked for."""
     spec = application["spec"]
     objects = {}
     multi_source = bool(spec.get("sources"))
     for manifest in await app.manifests(revisions, multi_source=multi_source, cached=cached):
         metadata = manifest["metadata"]
-        if not any(dig(metadata, "annotations", hook) for hook in _HOOKS):
+        if hooks or not any(dig(metadata, "annotations", hook) for hook in _HOOKS):
             namespace = metadata.get("namespace") or spec["destination"].get("namespace", "")
             objects[Ref(manifest["kind"], namespace, metadata.get("name", ""))] = manifest
     return objects

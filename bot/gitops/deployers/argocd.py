@@ -11,6 +11,7 @@ from bot.errors import Refused
 from bot.gitops.argocd import history
 from bot.gitops.argocd.api import App, ArgoCD
 from bot.gitops.deployers.deployer import Branches, Deployer, Objects
+from bot.gitops.files.fields import Path, from_pointer
 from bot.gitops.files.helm import Chart
 from bot.gitops.files.kustomize import Kustomization, Loader
 from bot.gitops.files.layers import Layout
@@ -18,6 +19,7 @@ from bot.gitops.files.tree import File, Tree
 from diagnosis import Ref
 
 _LISTED_FIELDS = "items.metadata.name,items.metadata.namespace,items.spec"
+_JQ_KEY = re.compile(r'\.(\w+)|"([^"]+)"')
 
 
 class ArgoDeployer(Deployer):
@@ -26,7 +28,7 @@ class ArgoDeployer(Deployer):
     def __init__(self, branches: Branches, argo: ArgoCD, application: Json) -> None:
         self._app, self._application = App.of(argo, application), application
         self._specs = history.sources_of(application["spec"])
-        self._renders: dict[tuple[str, ...], Objects] = {}
+        self._renders: dict[tuple[tuple[str, ...], bool], Objects] = {}
         ref = Ref("Application", self._app.namespace, self._app.name)
         deploys_to = dig(application, "spec", "destination", "namespace") or ""
         super().__init__(branches, ref, f"Argo CD app {ref.name}", deploys_to)
@@ -56,18 +58,33 @@ class ArgoDeployer(Deployer):
                 found.append(await Chart.load(None, spec.get("helm") or {}, roots, self.owner))
         return found
 
-    async def render(self, moved: Tree | None = None, *, again: bool = False) -> Objects:
+    async def render(
+        self, moved: Tree | None = None, *, again: bool = False, hooks: bool = False
+    ) -> Objects:
         synced = history.revisions_of(dig(self._application, "status", "sync"))
         if len(synced) != len(self._specs):
             raise Refused(f"{self.owner} has not read all of its sources yet.")
         pairs = zip(self._moved(moved), synced, strict=True)
         # By hash: Argo CD's copy of a branch can be minutes old.
         revisions = tuple(tree.commit if tree else revision for tree, revision in pairs)
+        render = partial(history.render, self._app, self._application, revisions, hooks=hooks)
         if again:
-            return await history.render(self._app, self._application, revisions, cached=False)
-        if revisions not in self._renders:
-            self._renders[revisions] = await history.render(self._app, self._application, revisions)
-        return self._renders[revisions]
+            return await render(cached=False)
+        if (revisions, hooks) not in self._renders:
+            self._renders[revisions, hooks] = await render()
+        return self._renders[revisions, hooks]
+
+    def ignored(self, ref: Ref) -> list[Path]:
+        """Of a jq expression, only its keys are understood."""
+        wanted = {"kind": ref.kind, "namespace": ref.namespace, "name": ref.name}
+        paths: list[Path] = []
+        for rule in self._application["spec"].get("ignoreDifferences") or ():
+            if all(fnmatchcase(value, rule.get(key) or "*") for key, value in wanted.items()):
+                paths += map(from_pointer, rule.get("jsonPointers") or ())
+                for each in rule.get("jqPathExpressions") or ():
+                    found = _JQ_KEY.findall(re.sub(r"\(.*\)", "", each))
+                    paths.append(tuple(bare or quoted for bare, quoted in found))
+        return [*filter(None, paths)]
 
     async def _layouts_in(self, folder: File, spec: Json, roots: dict[str, File]) -> list[Layout]:
         entries, app = await folder.entries(), self._app

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from bot.cluster.plain import Json
 from bot.errors import Refused
+from bot.gitops.files.fields import Path
 from bot.gitops.files.layers import Layout
 from bot.gitops.files.tree import File, Tree
 from bot.gitops.forges.forge import Forge
@@ -56,6 +57,8 @@ class Readers(NamedTuple):
     # Those that may not be named, and those that were not checked.
     hidden: int = 0
     unchecked: int = 0
+    # The files that apps which cannot be seen from here are likely to read.
+    bases: tuple[str, ...] = ()
 
 
 class Deployer(ABC):
@@ -97,7 +100,13 @@ class Deployer(ABC):
             except Refused:
                 unchecked += 1
         names = sorted(each.ref.name for each in readers if visible(each._deploys_to))
-        return Readers(names, len(readers) - len(names), unchecked)
+        own = await self.layouts()
+        bases = tuple(file.path for file in files if any(each.is_base(file) for each in own))
+        return Readers(names, len(readers) - len(names), unchecked, bases)
+
+    def ignored(self, ref: Ref) -> list[Path]:
+        """Return the fields whose change in Git would not be deployed."""
+        return []
 
     @abstractmethod
     async def load(self) -> None: ...
@@ -107,7 +116,9 @@ class Deployer(ABC):
         """The source that wins comes first."""
 
     @abstractmethod
-    async def render(self, moved: Tree | None = None, *, again: bool = False) -> Objects:
+    async def render(
+        self, moved: Tree | None = None, *, again: bool = False, hooks: bool = False
+    ) -> Objects:
         """With `again`, nothing comes from a cache."""
 
     @abstractmethod

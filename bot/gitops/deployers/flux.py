@@ -50,7 +50,9 @@ class FluxDeployer(Deployer):
     async def layouts(self, moved: Tree | None = None) -> list[Layout]:
         return [await self._kustomization(moved)]
 
-    async def render(self, moved: Tree | None = None, *, again: bool = False) -> Objects:
+    async def render(
+        self, moved: Tree | None = None, *, again: bool = False, hooks: bool = False
+    ) -> Objects:
         live = self._workload
         stated = await (await self._kustomization(moved)).stated(live.manifest)
         names = {key: live.manifest["metadata"].get(key) for key in ("name", "namespace", "labels")}

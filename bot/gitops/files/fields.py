@@ -31,6 +31,11 @@ def dotted(path: Path) -> str:
     return "".join(steps).removeprefix(".")
 
 
+def from_pointer(pointer: str) -> Path:
+    steps = (word.replace("~1", "/").replace("~0", "~") for word in pointer.split("/")[1:])
+    return tuple(int(step) if step.isdecimal() else step for step in steps)
+
+
 def copied(data: Any) -> Any:
     """Unlike a deep copy, this shares nothing between the users of a YAML anchor."""
     return msgspec.json.decode(msgspec.json.encode(data))

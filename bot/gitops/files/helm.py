@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from bot.cluster.plain import Json
+from bot.cluster.plain import Json, dig
 from bot.gitops.files.fields import FieldEdit, Path, at, nested, same
 from bot.gitops.files.layers import Layer, TextEdit, place, traces
 from bot.gitops.files.tree import File, documents_in
@@ -16,6 +16,7 @@ _STRUCTURE = ("spec", "template", "containers", "initContainers")
 # What `helm create` calls it.
 _USUAL_NAMES = {"replicas": "replicaCount"}
 _OWN_FILES = ("Chart.yaml", "Chart.lock", "values.yaml", "values.schema.json")
+_DEEPEST_SUBCHART = 3
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -26,6 +27,8 @@ class Chart:
     # The strongest first.
     value_files: list[File]
     overrides: list[Layer]
+    # The folders of the charts that it is built from, each with the key of its values.
+    subcharts: dict[Path, File]
 
     @classmethod
     async def load(
@@ -49,29 +52,36 @@ class Chart:
         ]
         inline = settings.get("valuesObject") or at(documents_in(settings.get("values")), (0,))
         overrides.append(Layer(inline, f"A Helm value in {origin}"))
-        return cls(folder, list(dict.fromkeys(reversed(files))), overrides)
+        subcharts = await _subcharts(folder, ()) if folder else {}
+        return cls(folder, list(dict.fromkeys(reversed(files))), overrides, subcharts)
+
+    @property
+    def _charts(self) -> list[File]:
+        return [self.folder, *self.subcharts.values()] if self.folder else []
 
     @property
     def folders(self) -> list[File]:
-        return list(dict.fromkeys(filter(None, (self.folder, *self.value_files))))
+        return list(dict.fromkeys((*self._charts, *self.value_files)))
 
     def reads(self, file: File) -> bool:
-        if file in self.value_files:
-            return True
-        if not self.folder or file.tree != self.folder.tree:
-            return False
-        # Beside a chart there are often the values of other environments.
-        inside = (self.folder.join(each).path + "/" for each in ("templates", "charts", "files"))
-        return file.path.startswith(tuple(inside)) or file in map(self.folder.join, _OWN_FILES)
+        return file in self.value_files or any(_is_part(each, file) for each in self._charts)
+
+    def is_base(self, file: File) -> bool:
+        has_own_values = len(self.value_files) > 1
+        charts = self._charts if has_own_values else self.subcharts.values()
+        return any(_is_part(each, file) for each in charts)
 
     async def places(self, workload: Json, edit: FieldEdit) -> list[TextEdit]:
-        files = [Layer(await each.mapping(), each) for each in self.value_files]
+        scoped = [(Path(), each) for each in self.value_files]
+        scoped += [(key, each.join("values.yaml")) for key, each in self.subcharts.items()]
+        files = [Layer(nested(key, await each.mapping()), each) for key, each in scoped]
+        scopes = [0] * len(self.overrides) + [len(key) for key, _ in scoped]
         layers, found = [*self.overrides, *files], list[TextEdit]()
         for where, depth in self._guesses(layers, workload, edit):
             prefix = edit.path[:depth]
             moved = [
-                replace(each, data=at(each.data, where), root=(0, *where), prefix=prefix)
-                for each in layers
+                replace(each, data=at(each.data, where), root=(0, *where[scope:]), prefix=prefix)
+                for each, scope in zip(layers, scopes, strict=True)
             ]
             leads = traces(moved, workload, edit.path)
             stated = next((each for each in leads if each.states_it), None)
@@ -108,6 +118,32 @@ class Chart:
         # The chart's own values are not known.
         first = str(path[own[0]])
         return [*ranked, ((_USUAL_NAMES.get(first, first),), own[0] + 1)]
+
+
+async def _subcharts(folder: File, key: Path) -> dict[Path, File]:
+    """Find those that are in the repository as folders."""
+    if len(key) == _DEEPEST_SUBCHART:
+        return {}
+    inside = await folder.join("charts").entries()
+    own = {name: folder.join(f"charts/{name}") for name in inside if inside[name].is_folder}
+    listed = (await folder.join("Chart.yaml").mapping()).get("dependencies")
+    aliased = {}
+    for each in listed if isinstance(listed, list) else ():
+        name, address = str(dig(each, "name")), str(dig(each, "repository"))
+        local = address.startswith("file://") and folder.join(address.removeprefix("file://"))
+        if home := own.pop(name, None) or local:
+            aliased[str(dig(each, "alias") or name)] = home
+    found = {(*key, name): home for name, home in (own | aliased).items()}
+    for inner, home in list(found.items()):
+        found |= await _subcharts(home, inner)
+    return found
+
+
+def _is_part(chart: File, file: File) -> bool:
+    """Beside a chart there are often the values of other environments."""
+    inside = tuple(chart.join(each).path + "/" for each in ("templates", "charts", "files"))
+    is_own = file.path.startswith(inside) or file in map(chart.join, _OWN_FILES)
+    return file.tree == chart.tree and is_own
 
 
 def _gives(value: Any, edit: FieldEdit) -> bool:

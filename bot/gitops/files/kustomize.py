@@ -8,7 +8,7 @@ from typing import Any
 
 from bot.cluster.plain import Json, dig
 from bot.errors import Refused
-from bot.gitops.files.fields import END, FieldEdit, Path, at, copied, put, same
+from bot.gitops.files.fields import END, FieldEdit, Path, at, copied, from_pointer, put, same
 from bot.gitops.files.layers import MERGE_KEYS, Layer, TextEdit, place, traces
 from bot.gitops.files.tree import File, documents_in
 
@@ -36,6 +36,10 @@ class Kustomization:
 
     def reads(self, file: File) -> bool:
         return file in self._files()
+
+    def is_base(self, file: File) -> bool:
+        own = f"{self.folder.path}/".lstrip("/")
+        return self.reads(file) and not file.path.startswith(own)
 
     async def places(self, workload: Json, edit: FieldEdit) -> list[TextEdit]:
         found = place(traces(await self._layers(workload, set()), workload, edit.path), edit)
@@ -185,9 +189,7 @@ def _patch_layers(patch: Layer, workload: Json) -> Iterator[Layer]:
     for number, operation in enumerate(patch.data):
         if dig(operation, "op") not in ("add", "replace"):
             continue
-        words = str(operation.get("path")).split("/")[1:]
-        steps = (word.replace("~1", "/").replace("~0", "~") for word in words)
-        prefix = tuple(int(step) if step.isdecimal() else step for step in steps)
+        prefix = from_pointer(str(operation.get("path")))
         value = operation.get("value")
         items = at(workload, prefix[:-1]) if prefix[-1:] == (END,) else None
         for index, item in enumerate(items if isinstance(items, list) else ()):

@@ -40,6 +40,9 @@ class Layout(Protocol):
 
     def reads(self, file: File) -> bool: ...
 
+    def is_base(self, file: File) -> bool:
+        """Whether the app builds on the file, as other environments may."""
+
     async def places(self, workload: Json, edit: FieldEdit) -> list[TextEdit]:
         """Return the ways to make the edit, the likeliest first."""
 

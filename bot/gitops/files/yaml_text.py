@@ -81,9 +81,7 @@ def _edited(text: str, path: Path, value: Any) -> str:
             del at(expected, path[:-1])[path[-1]]
             result = editor.remove(trail)
         else:
-            # A chart may want its number as text.
-            if not rest and type(value) is int and _is_quoted_number(node):
-                value = str(value)
+            value = value if rest else _typed_like(at(data, path), value)
             put(expected, path, value)
             result = editor.set(trail, rest, value)
         if parsed(result) == expected:
@@ -93,8 +91,12 @@ def _edited(text: str, path: Path, value: Any) -> str:
     raise Uneditable(_NOT_ALONE)
 
 
-def _is_quoted_number(node: _Node) -> bool:
-    return node.is_scalar and bool(node.event.style) and node.event.value.isdecimal()
+def _typed_like(old: Any, value: Any) -> Any:
+    """A quantity may be a number, and a chart may want its number as text."""
+    if type(value) is int and isinstance(old, str) and old.isdecimal():
+        return str(value)
+    is_whole = isinstance(value, str) and re.fullmatch(r"[1-9][0-9]{0,5}", value)
+    return int(value) if is_whole and type(old) in (int, float) else value
 
 
 def _tree(text: str) -> _Node:

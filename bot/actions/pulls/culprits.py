@@ -1,0 +1,67 @@
+"""Finds the commits that made the bad change."""
+
+from typing import NamedTuple
+
+from bot.actions.pulls.suspects import Suspects
+from bot.cluster.plain import Json, dig
+from bot.gitops.deployers.deployer import Deployer, Objects
+from bot.gitops.errors import ArgoError
+from bot.gitops.files.tree import Tree
+from bot.gitops.forges.repository import Commit
+from diagnosis import Ref
+
+# Each takes two renders.
+MOST_COMMITS = 30
+
+
+class Culprit(NamedTuple):
+    commit: Commit
+    # The renders of the commit, and of its parent.
+    bad: Objects
+    good: Objects
+
+
+def template_of(workload: Json | None) -> Json:
+    return dig(workload, "spec", "template") or {}
+
+
+async def find_culprits(
+    deployer: Deployer, tree: Tree, ref: Ref, suspects: Suspects
+) -> list[Culprit]:
+    """Walk back until each suspect has had its good value. Return none if one never had."""
+    today = suspects.values_in(template_of((await deployer.render())[ref]))
+    left = {key for key, value in today.items() if value != suspects.good.get(key)}
+    found = []
+    for commit in await _history(deployer, tree):
+        try:
+            renders = [await deployer.render(tree.at(each)) for each in (commit.id, commit.parent)]
+        except ArgoError as error:
+            if error.status != 500:
+                raise
+            continue  # One of the two does not build.
+        if not all(ref in each for each in renders):
+            continue
+        after, before = (suspects.values_in(template_of(each[ref])) for each in renders)
+        if changed := {key for key in left if before[key] != after[key]}:
+            found.append(Culprit(commit, *renders))
+            left -= {key for key in changed if suspects.good.get(key, before[key]) == before[key]}
+        if not left:
+            return found
+    return []
+
+
+async def _history(deployer: Deployer, tree: Tree) -> list[Commit]:
+    paths = {
+        each.path
+        for layout in await deployer.layouts()
+        for each in layout.folders
+        if each.tree == tree
+    }
+    commits: dict[str, Commit] = {}
+    for path in sorted(paths):
+        if not any(
+            other != path and f"{path}/".startswith(f"{other}/".lstrip("/")) for other in paths
+        ):
+            found = await tree.repository.history(tree.commit, path, MOST_COMMITS)
+            commits |= {each.id: each for each in found if each.parent}
+    return sorted(commits.values(), key=lambda each: each.at, reverse=True)[:MOST_COMMITS]
