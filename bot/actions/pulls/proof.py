@@ -55,7 +55,7 @@ async def rendered(
         if field not in deployed:
             raise Refused(
                 f"{deployer.owner} ignores {dotted(field[1])} (ignoreDifferences), so a merge "
-                "would not deploy it. Run the command instead."
+                "would not deploy it. Run the command, and change Git by hand."
             )
     old, new = (
         {each: side[each] for each in sorted(changed) if each in side} for side in (today, after)
