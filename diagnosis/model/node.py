@@ -1,7 +1,7 @@
 """Nodes, and a node together with the pods that occupy it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from math import inf
 
@@ -76,12 +76,24 @@ class NodeState:
     @cached_property
     def free(self) -> Amounts:
         """Allocatable minus its pods' requests. Negative on an overcommitted node."""
-        free = dict(self.allocatable)
-        for pod in self.pods:
+        return self._after(self.allocatable, ((pod, True) for pod in self.pods))
+
+    def carry_over(self, earlier: "NodeState", moves: Iterable[tuple[Pod, bool]]) -> None:
+        """Spare summing all the pods again. Each move is a pod, and whether it came or went."""
+        if (
+            "free" in vars(earlier)
+            and earlier.node is self.node
+            and earlier._resizes == self._resizes
+        ):
+            self.free = self._after(earlier.free, moves)
+
+    def _after(self, before: Amounts, moves: Iterable[tuple[Pod, bool]]) -> Amounts:
+        free = dict(before)
+        for pod, came in moves:
             held = occupied_by(pod) if self._resizes else requests_of(pod.spec)
             for resource, amount in held.items():
-                free[resource] = free.get(resource, 0) - amount
-        return free
+                free[resource] = free.get(resource, 0) - (amount if came else -amount)
+        return {name: left for name, left in free.items() if left or name in self.allocatable}
 
     @cached_property
     def pod_limit(self) -> int:

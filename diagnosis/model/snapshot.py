@@ -122,26 +122,28 @@ class Snapshot:
         self._of_kind = {k: known for k, known in self._of_kind.copy().items() if k not in kinds}
         self._by_label = _forked(self._by_label, {r.namespace for r in changes if r.kind == "Pod"})
         self._by_node, self._repellers = self._by_node.fork(), self._repellers.fork()
-        owners, touched = self._by_owner, set()
+        owners, touched = self._by_owner, dict[str, list[tuple[Pod, bool]]]()
         for ref, obj in changes.items():
             table = self._objects[ref.kind]
             if ref.kind == "Node":
-                touched.add(ref.name)
+                touched.setdefault(ref.name, [])
                 self._open_to, self.domains = {}, {}
             for each, present in ((table[ref.namespace].get(ref.name), False), (obj, True)):
                 if isinstance(each, Pod) and not each.finished:
                     self._index(ref, each, each if present else None)
-                    touched.add(each.spec.node_name)
+                    touched.setdefault(each.spec.node_name, []).append((each, present))
                 if isinstance(each, _OWNED) and (owner := outer_owner(each)):
                     self._by_owner = owners.fork() if self._by_owner is owners else self._by_owner
                     self._by_owner.set(owner, ref, each if present else None)
             table.set(ref.namespace, ref.name, obj)
         nodes, grown = self.nodes.copy(), False
         resizes = not self.server_version or self.version >= _RESIZES_COUNT_SINCE
-        for name in touched:
+        for name, moves in touched.items():
             if node := self.get(Node, "", name):
                 grown |= name not in nodes
                 nodes[name] = NodeState(node, self._by_node[name], resizes=resizes)
+                if earlier := self.nodes.get(name):
+                    nodes[name].carry_over(earlier, moves)
             else:
                 nodes.pop(name, None)
         # Sorted, so that a report does not depend on the order in which objects arrived.

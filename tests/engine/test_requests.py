@@ -1,8 +1,12 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from diagnosis.model.kinds import from_builtins
-from diagnosis.model.pod import PodSpec
+from diagnosis.model.pod import Pod, PodSpec
 from diagnosis.model.requests import requests_of
+from tests.engine.scenes import running, snapshot_of
+from tests.lab.builders import node
 
 
 def asking(cpu, sidecar=False):
@@ -44,3 +48,17 @@ def test_effective_request(spec, millicores):
 def test_only_the_total_is_rounded_up_to_whole_bytes():
     container = {"name": "c", "resources": {"requests": {"memory": "400m"}}}
     assert requests_of(from_builtins({"containers": [container] * 2}, PodSpec)) == {"memory": 1000}
+
+
+amounts = st.dictionaries(st.sampled_from(["cpu", "memory", "a.io/gpu"]), st.sampled_from("012"))
+placements = st.dictionaries(st.sampled_from("pqr"), st.tuples(st.sampled_from("ab"), amounts))
+
+
+@given(st.lists(placements, max_size=4))
+def test_free_room_after_changes_is_that_of_a_new_snapshot(steps):
+    snapshot = snapshot_of(node("a"), node("b"))
+    for step in steps:
+        pods = [running(name, home, requests=asked) for name, (home, asked) in step.items()]
+        fresh = snapshot_of(node("a"), node("b"), pods)
+        snapshot = snapshot.updated(fresh.all(Pod), [each.ref for each in snapshot.all(Pod)])
+        assert [n.free for n in snapshot.nodes.values()] == [n.free for n in fresh.nodes.values()]
