@@ -210,7 +210,12 @@ def test_a_branch_that_moves_during_the_proof_is_proved_again(incident, argo, gi
     web.thread.wait_for("has new commits")
     gitea.close(web.name, pull["number"])
     web.thread.wait_for("was closed without a merge")
-    assert pull["head"]["ref"] in gitea.branches(web.name)
+
+    web.click()
+
+    wait_for("another pull request", lambda: web.thread.text.count("is open for") == 2)
+    assert web.opened()["head"]["ref"] != pull["head"]["ref"]
+    assert gitea.read(web.name, "notes.txt", pull["head"]["ref"]) == "More."
 
 
 def test_a_leader_that_dies_after_its_push_leaves_one_pull_request(incident, stage, argo, gitea):
@@ -219,12 +224,13 @@ def test_a_leader_that_dies_after_its_push_leaves_one_pull_request(incident, sta
     with argo.proxy.delaying("items.spec"):
         web.click()
         assert argo.proxy.reached.wait(30)
-        assert len(gitea.branches(web.name)) == 2
+        _, abandoned = gitea.branches(web.name)
         leader.kill()
     leader.start()
 
     pull = web.opened()
 
+    assert gitea.branches(web.name) == ["main", f"{abandoned}-2"]
     assert "I delete 1 stuck pod: web-crash-0" in pull["body"]
     web.merge_and_run(pull)
 

@@ -24,6 +24,7 @@ from bot.gitops.argocd.history import Sync, SyncHistory
 from bot.gitops.pause import PAUSE_ANNOTATION
 from bot.slack import rollback_messages
 from diagnosis.model.meta import Ref
+from tests.promises.released import lost
 from tests.slack_standin.messages import Sent, validate
 
 # Frozen: every later release must read these as they are.
@@ -46,7 +47,7 @@ NOW, HOUR = datetime(2026, 3, 2, tzinfo=UTC), timedelta(hours=1)
 
 
 def test_version_1_is_read_without_loss():
-    assert json.loads(VERSION_1).items() <= json.loads(msgspec.json.encode(ATTEMPT)).items()
+    assert lost(json.loads(VERSION_1), json.loads(msgspec.json.encode(ATTEMPT))) == {}
     assert msgspec.json.decode('{"type": "native"}', type=RollbackMethod) == Native()
     flux = FluxObject(Ref("Kustomization", "flux", "apps"), "r", "s")
     assert msgspec.json.decode(FLUX_1, type=RollbackMethod) == flux

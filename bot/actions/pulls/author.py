@@ -2,13 +2,16 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from bot.actions.pulls import description, proof
 from bot.actions.pulls.description import Description
 from bot.actions.pulls.draft import Draft
 from bot.actions.pulls.edit import edit_drafts
-from bot.actions.pulls.record import Proposal
+from bot.actions.pulls.record import MOST_PUSHES, Proposal
 from bot.actions.pulls.suspects import Suspects
 from bot.actions.pulls.undo import undo_drafts
 from bot.cluster.cluster import Cluster
@@ -25,13 +28,15 @@ from diagnosis import Ref
 # A busy branch never stands still, so after this many pushes a proof may be a commit behind.
 _PUSHES_FOR_A_MOVING_BRANCH = 3
 
-BeforePush = Callable[[Repository], Awaitable[None]]
+# Counts the push, and stores that.
+BeforePush = Callable[[Repository], Awaitable[Proposal]]
 
 
 class Opened(NamedTuple):
     repository: Repository
     pull: Pull
     deployer: Ref
+    pushes: int
     # None for one that was open already.
     description: Description | None = None
 
@@ -48,9 +53,11 @@ class Author:
         if not (workload := await LiveWorkload.read(api, ref, proposal.uid)):
             raise Refused(f"{ref} has been deleted.")
         deployer = await find_deployer(api, self.argo, self.forge, workload, proposal.manager)
-        for repository in (each.repository for each in deployer.trees):
-            if pull := await repository.find_pull(proposal.branch):
-                return Opened(repository, pull, deployer.ref)
+        for tree, pushes in product(deployer.trees, range(1, MOST_PUSHES + 1)):
+            if pull := await tree.repository.find_pull(replace(proposal, pushes=pushes).branch):
+                return Opened(tree.repository, pull, deployer.ref, pushes)
+        if proposal.repository:
+            await remove_branch(self.forge.repository(proposal.repository), proposal)
         today = await deployer.render()
         if ref not in today:
             raise Refused(f"I do not find {ref} in the Git source of {deployer.owner}.")
@@ -60,18 +67,20 @@ class Author:
             drafts = await edit_drafts(deployer, today, ref, proposal.change)
         refusals = []
         for draft in drafts:
-            await before_push(draft.tree.repository)
+            repository = draft.tree.repository
+            proposal = await before_push(repository)
+            # Someone may have kept the branch of a pull request that was closed.
+            while await repository.head(proposal.branch):
+                proposal = await before_push(repository)
             try:
                 return await self._try(proposal, deployer, draft)
             except Refused as refusal:
                 refusals.append(refusal)
-                await remove_branch(draft.tree.repository, proposal)
+                await remove_branch(repository, proposal)
         raise refusals[0]
 
     async def _try(self, proposal: Proposal, deployer: Deployer, draft: Draft) -> Opened:
         (repository, base, head), branch, cluster = draft.tree, proposal.branch, self.cluster
-        if not await remove_branch(repository, proposal):
-            raise Refused(f"The branch {branch} has someone else's commits. Delete it first.")
         message = description.commit_message(proposal, draft)
         commit = await repository.push(base, head, branch, message, draft.files)
         before, after = await proof.rendered(deployer, draft, commit, proposal.workload, cluster)
@@ -79,20 +88,18 @@ class Author:
             await proof.require_fit(cluster, proposal, after)
         files = [File(draft.tree, path) for path in draft.files]
         readers = await deployer.other_readers(files, cluster.visible)
-        if proposal.pushes < _PUSHES_FOR_A_MOVING_BRANCH and await repository.head(base) != head:
+        if proposal.pushes <= _PUSHES_FOR_A_MOVING_BRANCH and await repository.head(base) != head:
             raise BranchMoved
         words = Description(
             proposal, deployer, draft, commit, before, after, readers, cluster.visible
         )
         pull = await repository.open_pull(branch, base, description.title(proposal), words.body())
-        return Opened(repository, pull, deployer.ref, words)
+        return Opened(repository, pull, deployer.ref, proposal.pushes, words)
 
 
-async def remove_branch(repository: Repository, proposal: Proposal) -> bool:
-    """Return False, and leave it, if someone else has pushed to it."""
-    if not (head := await repository.head(proposal.branch)):
-        return True
-    last = (await repository.history(head, "", 1))[0]
-    if is_ours := last.message.strip().endswith(description.trailer(proposal)):
-        await repository.delete_branch(proposal.branch)
-    return is_ours
+async def remove_branch(repository: Repository, proposal: Proposal) -> None:
+    """Leave it if someone else has pushed to it."""
+    if head := await repository.head(proposal.branch):
+        last = (await repository.history(head, "", 1))[0]
+        if last.message.strip().endswith(description.trailer(proposal)):
+            await repository.delete_branch(proposal.branch)

@@ -26,7 +26,7 @@ def title(proposal: Proposal) -> str:
 
 def trailer(proposal: Proposal) -> str:
     """Marks the bot's own commit, which alone it may delete."""
-    return f"Whypending-Change: {proposal.branch.rpartition('-')[2]}"
+    return f"Whypending-Change: {proposal.change_id}"
 
 
 def commit_message(proposal: Proposal, draft: Draft) -> str:

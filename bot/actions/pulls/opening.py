@@ -12,7 +12,7 @@ from bot.actions.audit import AuditLog, AuditReason
 from bot.actions.notices import say
 from bot.actions.pulls import notices
 from bot.actions.pulls.author import Author, Opened, remove_branch
-from bot.actions.pulls.record import Proposal
+from bot.actions.pulls.record import MOST_PUSHES, Proposal
 from bot.cluster.errors import Conflict
 from bot.errors import INTERNAL_FAILURE, Refused
 from bot.gitops.errors import SERVICE_ERRORS, ArgoError, ForgeError
@@ -25,8 +25,6 @@ log = logging.getLogger(__name__)
 _TRY_SECONDS = 300
 # Longer than a forge or Argo CD takes to restart.
 RETRY_FOR = timedelta(minutes=5)
-# Each can start CI.
-_MOST_PUSHES = 8
 # A shorter wait is not worth a message.
 _LONG_WAIT = 30
 _LONGEST_WAIT = timedelta(hours=2)
@@ -59,12 +57,13 @@ class Opening:
             return await self._give_up(INTERNAL_FAILURE)
         return await self._opened(opened)
 
-    async def _before_push(self, repository: Repository) -> None:
-        if self._proposal.pushes >= _MOST_PUSHES:
-            raise Refused(f"I tried {_MOST_PUSHES} times, and the branch moved or a server failed.")
+    async def _before_push(self, repository: Repository) -> Proposal:
+        if self._proposal.pushes >= MOST_PUSHES:
+            raise Refused(f"I tried {MOST_PUSHES} times, and the branch moved or a server failed.")
         pushes = self._proposal.pushes + 1
         self._proposal = replace(self._proposal, repository=repository.name, pushes=pushes)
         await self._save(self._proposal)
+        return self._proposal
 
     async def _is_worth_another_try(self, error: Exception) -> bool:
         now, proposal = datetime.now(UTC), self._proposal
@@ -86,6 +85,7 @@ class Opening:
             "open",
             datetime.now(UTC),
             repository=repository.name,
+            pushes=opened.pushes,
             deployer=opened.deployer,
             commit=pull.head,
             number=pull.number,

@@ -18,6 +18,8 @@ from diagnosis import Manager, Ref
 Phase = Literal["asked", "open", "paused", "merged", "closed"]
 
 _NAME_IN_BRANCH, _DIGEST_IN_BRANCH = 40, 10
+# Each can start CI.
+MOST_PUSHES = 8
 
 
 class Proposal(Notifying, frozen=True, kw_only=True):
@@ -56,10 +58,17 @@ class Proposal(Notifying, frozen=True, kw_only=True):
         return f"{self.workload.namespace}/{self.workload.name}"
 
     @property
-    def branch(self) -> str:
+    def change_id(self) -> str:
         """The same after a crash, and on any replica. A forge has no idempotency keys."""
+        return digest([self.uid, self.detail])[:_DIGEST_IN_BRANCH]
+
+    @property
+    def branch(self) -> str:
+        """Each push has its own name. A forge closes a deleted branch's pull requests a moment
+        later, and would close one from a new branch of the same name.
+        """
         name = self.workload.name[:_NAME_IN_BRANCH].replace(".", "-")
-        return f"{BRANCH_PREFIX}{name}-{digest([self.uid, self.detail])[:_DIGEST_IN_BRANCH]}"
+        return f"{BRANCH_PREFIX}{name}-{self.change_id}" + f"-{self.pushes}" * (self.pushes > 1)
 
     def then(self, phase: Phase, now: datetime, *notices: Notice, **more: Any) -> "Proposal":
         since = self.since if phase == self.phase else now
