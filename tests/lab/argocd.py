@@ -10,7 +10,7 @@ import json
 import os
 import re
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
@@ -169,7 +169,13 @@ class ArgoCD:
 
     def refresh(self, application):
         path = f"/applications/{application['metadata']['name']}"
-        wait_for("a refresh", lambda: self.api.get(path, params={"refresh": "normal"}).is_success)
+
+        def refreshed():
+            # Now and then Argo CD never answers this request.
+            with suppress(httpx.ReadTimeout):
+                return self.api.get(path, params={"refresh": "normal"}, timeout=10).is_success
+
+        wait_for("a refresh", refreshed, 60)
 
     def wait_until_deployed(self, application, commit):
         self.refresh(application)
