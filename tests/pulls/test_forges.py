@@ -129,6 +129,7 @@ async def test_a_second_open_finds_the_first_and_its_end_is_seen(server, name, e
     opened = [await repo.open_pull(BRANCH, "main", "Fix", "Why") for _ in range(2)]
 
     assert opened == [(2, "open", head)] * 2 and len(server.pulls(name)) == 2
+    assert await repo.find_pulls([f"{BRANCH}-2", BRANCH]) == {BRANCH: opened[0]}
     (server.merge if end == "merged" else server.close)(name, 2)
     assert await repo.pull(2) == (2, end, head)
     assert await repo.find_pull(BRANCH) is None

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from itertools import product
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -53,9 +52,12 @@ class Author:
         if not (workload := await LiveWorkload.read(api, ref, proposal.uid)):
             raise Refused(f"{ref} has been deleted.")
         deployer = await find_deployer(api, self.argo, self.forge, workload, proposal.manager)
-        for tree, pushes in product(deployer.trees, range(1, MOST_PUSHES + 1)):
-            if pull := await tree.repository.find_pull(replace(proposal, pushes=pushes).branch):
-                return Opened(tree.repository, pull, deployer.ref, pushes)
+        branches = [replace(proposal, pushes=n).branch for n in range(1, MOST_PUSHES + 1)]
+        for repository in (each.repository for each in deployer.trees):
+            found = await repository.find_pulls(branches)
+            for pushes, branch in enumerate(branches, start=1):
+                if branch in found:
+                    return Opened(repository, found[branch], deployer.ref, pushes)
         if proposal.repository:
             await remove_branch(self.forge.repository(proposal.repository), proposal)
         today = await deployer.render()

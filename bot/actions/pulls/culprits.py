@@ -51,17 +51,11 @@ async def find_culprits(
 
 
 async def _history(deployer: Deployer, tree: Tree) -> list[Commit]:
-    paths = {
-        each.path
-        for layout in await deployer.layouts()
-        for each in layout.folders
-        if each.tree == tree
-    }
+    layouts = await deployer.layouts()
+    folders = {each for layout in layouts for each in layout.folders if each.tree == tree}
     commits: dict[str, Commit] = {}
-    for path in sorted(paths):
-        if not any(
-            other != path and f"{path}/".startswith(f"{other}/".lstrip("/")) for other in paths
-        ):
-            found = await tree.repository.history(tree.commit, path, MOST_COMMITS)
+    for folder in sorted(folders, key=lambda each: each.path):
+        if not any(map(folder.is_inside, folders)):
+            found = await tree.repository.history(tree.commit, folder.path, MOST_COMMITS)
             commits |= {each.id: each for each in found if each.parent}
     return sorted(commits.values(), key=lambda each: each.at, reverse=True)[:MOST_COMMITS]

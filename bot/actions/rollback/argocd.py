@@ -162,7 +162,7 @@ class ArgoControl:
         if not application:
             return
         revisions = revisions_of(dig(application, "status", "sync"))
-        objects = await history.render(self._app, application, revisions)
+        objects = history.without_hooks(await history.render(self._app, application, revisions))
         template = dig(objects.get(self.attempt.workload), "spec", "template")
         # The template, not the commit: an unrelated commit fixes nothing.
         if template and template_digest(template) in self.via.bad_templates:

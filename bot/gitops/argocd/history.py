@@ -31,23 +31,24 @@ def _settings_of(holder: Json) -> list[Json]:
 
 
 async def render(
-    app: App,
-    application: Json,
-    revisions: tuple[str, ...],
-    *,
-    cached: bool = True,
-    hooks: bool = False,
+    app: App, application: Json, revisions: tuple[str, ...], *, cached: bool = True
 ) -> dict[Ref, Json]:
-    """Return what these revisions give. Hooks, which a rollback skips, only if asked for."""
     spec = application["spec"]
     objects = {}
     multi_source = bool(spec.get("sources"))
     for manifest in await app.manifests(revisions, multi_source=multi_source, cached=cached):
         metadata = manifest["metadata"]
-        if hooks or not any(dig(metadata, "annotations", hook) for hook in _HOOKS):
-            namespace = metadata.get("namespace") or spec["destination"].get("namespace", "")
-            objects[Ref(manifest["kind"], namespace, metadata.get("name", ""))] = manifest
+        namespace = metadata.get("namespace") or spec["destination"].get("namespace", "")
+        objects[Ref(manifest["kind"], namespace, metadata.get("name", ""))] = manifest
     return objects
+
+
+def without_hooks(objects: dict[Ref, Json]) -> dict[Ref, Json]:
+    return {
+        ref: manifest
+        for ref, manifest in objects.items()
+        if not any(dig(manifest, "metadata", "annotations", hook) for hook in _HOOKS)
+    }
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,8 @@ async def search(
                 "what it deployed before. Change them back, or choose from its history:",
                 join(["argocd", "app", "history", f"{app.namespace}/{app.name}"]),
             )
-        objects = await render(app, application, revisions_of(entry))
+        # A rollback skips hooks.
+        objects = without_hooks(await render(app, application, revisions_of(entry)))
         template = dig(objects.get(ref), "spec", "template")
         if not template:
             break

@@ -28,7 +28,7 @@ class ArgoDeployer(Deployer):
     def __init__(self, branches: Branches, argo: ArgoCD, application: Json) -> None:
         self._app, self._application = App.of(argo, application), application
         self._specs = history.sources_of(application["spec"])
-        self._renders: dict[tuple[tuple[str, ...], bool], Objects] = {}
+        self._renders: dict[tuple[str, ...], Objects] = {}
         ref = Ref("Application", self._app.namespace, self._app.name)
         deploys_to = dig(application, "spec", "destination", "namespace") or ""
         super().__init__(branches, ref, f"Argo CD app {ref.name}", deploys_to)
@@ -67,12 +67,14 @@ class ArgoDeployer(Deployer):
         pairs = zip(self._moved(moved), synced, strict=True)
         # By hash: Argo CD's copy of a branch can be minutes old.
         revisions = tuple(tree.commit if tree else revision for tree, revision in pairs)
-        render = partial(history.render, self._app, self._application, revisions, hooks=hooks)
-        if again:
-            return await render(cached=False)
-        if (revisions, hooks) not in self._renders:
-            self._renders[revisions, hooks] = await render()
-        return self._renders[revisions, hooks]
+        objects = None if again else self._renders.get(revisions)
+        if objects is None:
+            objects = await history.render(
+                self._app, self._application, revisions, cached=not again
+            )
+            if not again:
+                self._renders[revisions] = objects
+        return objects if hooks else history.without_hooks(objects)
 
     def ignored(self, ref: Ref) -> list[Path]:
         """Of a jq expression, only its keys are understood."""

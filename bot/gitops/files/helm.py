@@ -141,9 +141,8 @@ async def _subcharts(folder: File, key: Path) -> dict[Path, File]:
 
 def _is_part(chart: File, file: File) -> bool:
     """Beside a chart there are often the values of other environments."""
-    inside = tuple(chart.join(each).path + "/" for each in ("templates", "charts", "files"))
-    is_own = file.path.startswith(inside) or file in map(chart.join, _OWN_FILES)
-    return file.tree == chart.tree and is_own
+    inside = any(file.is_inside(chart.join(each)) for each in ("templates", "charts", "files"))
+    return inside or file in map(chart.join, _OWN_FILES)
 
 
 def _gives(value: Any, edit: FieldEdit) -> bool:

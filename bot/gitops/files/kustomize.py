@@ -38,8 +38,7 @@ class Kustomization:
         return file in self._files()
 
     def is_base(self, file: File) -> bool:
-        own = f"{self.folder.path}/".lstrip("/")
-        return self.reads(file) and not file.path.startswith(own)
+        return self.reads(file) and not file.is_inside(self.folder)
 
     async def places(self, workload: Json, edit: FieldEdit) -> list[TextEdit]:
         found = place(traces(await self._layers(workload, set()), workload, edit.path), edit)

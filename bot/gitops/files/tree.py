@@ -36,6 +36,10 @@ class File(NamedTuple):
         """As in Git, nothing is above the root."""
         return File(self.tree, posixpath.normpath(posixpath.join("/", self.path, path)).lstrip("/"))
 
+    def is_inside(self, folder: "File") -> bool:
+        below = self.path.startswith(f"{folder.path}/".lstrip("/"))
+        return self.tree == folder.tree and self != folder and below
+
     async def entries(self) -> dict[str, Entry]:
         return await self.tree.repository.folder(self.tree.commit, self.path)
 

@@ -1,5 +1,6 @@
 """Gitea."""
 
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from bot.cluster.plain import dig
@@ -37,12 +38,16 @@ class Gitea(GitHubStyle):
         return {each["filename"] for each in found["files"] or ()}
 
     async def find_pull(self, branch: str) -> Pull | None:
+        return (await self.find_pulls([branch])).get(branch)
+
+    async def find_pulls(self, branches: Sequence[str]) -> dict[str, Pull]:
         # It ignores the parameter `head`. A fork may have a branch of the same name.
+        found: dict[str, Pull] = {}
         for each in await self._pages("/pulls", state="open", limit=_PAGE):
             head = each["head"]
-            if (head["ref"], head["repo_id"]) == (branch, each["base"]["repo_id"]):
-                return pull_of(each)
-        return None
+            if head["ref"] in branches and head["repo_id"] == each["base"]["repo_id"]:
+                found.setdefault(head["ref"], pull_of(each))
+        return found
 
     async def _list(self, commit: str, path: str, tree: str) -> dict[str, Entry]:
         found = await self._pages(f"/git/trees/{tree}", "tree")

@@ -3,7 +3,7 @@
 import base64
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
@@ -124,6 +124,10 @@ class Repository(ABC):
             if error.status == self._already_open and (found := await self.find_pull(branch)):
                 return found
             raise
+
+    async def find_pulls(self, branches: Sequence[str]) -> dict[str, Pull]:
+        """Return the open pull request of each branch that has one."""
+        return {each: pull for each in branches if (pull := await self.find_pull(each))}
 
     @abstractmethod
     async def may_push(self) -> bool: ...
