@@ -18,6 +18,8 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 CHANNEL = r"#?[\w.-]{1,80}"
 CHANNEL_ID = r"[CG][A-Z0-9]{1,30}"
+# It is also a label's value.
+_CLUSTER_NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 _GIT_SETTINGS = ("kind", "url", "token", "repos")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -48,6 +50,15 @@ def _duration(value: str) -> timedelta:
         raise ValueError("expected a duration such as 90s, 45m or 2h")
     parts = re.findall(r"(\d+)(\w)", value)
     return timedelta(seconds=sum(int(count) * _SECONDS[unit] for count, unit in parts))
+
+
+def _members(value: str) -> dict[str, str]:
+    entries = [[side.strip() for side in part.partition("=")] for part in _split(value)]
+    if not all(re.fullmatch(_CLUSTER_NAME, name) for name, _, _ in entries):
+        raise ValueError("expected NAME=CONTEXT, with names of letters, digits, dots and dashes")
+    if len({name.lower() for name, _, _ in entries}) < len(entries):
+        raise ValueError("expected each NAME only once")
+    return {name: context if sign else name for name, sign, context in entries}
 
 
 def _url(value: str) -> str:
@@ -104,6 +115,8 @@ class Settings(BaseSettings):
     watch_after: Annotated[timedelta, BeforeValidator(_duration)] | None = None
     route_channels: Annotated[tuple[_Route, ...], NoDecode, _Commas] = ()
     cluster: str | None = None
+    # Each name's context. An empty one stands for the bot's own cluster.
+    clusters: Annotated[dict[str, str], NoDecode, BeforeValidator(_members)] = {}
     command: _CommandName = "/whypending"
     policy: str | None = None
     state_namespace: _NamespaceName | None = None
@@ -135,6 +148,12 @@ class Settings(BaseSettings):
         if given and missing:
             raise ValueError(f"{given[0]} needs {', '.join(missing)}")
         return self
+
+    @property
+    def hosts(self) -> list[str | None]:
+        """The addresses to listen on. None is all of them, in both IPv4 and IPv6."""
+        hosts = [each.strip(" []") for each in self.host.split(",")]
+        return [None] if "*" in hosts else [*filter(None, hosts)] or [self.host]
 
     def visible(self, namespace: str) -> bool:
         """Whether this namespace may be asked about, and its objects named."""

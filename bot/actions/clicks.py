@@ -51,8 +51,10 @@ class ClickHandler:
         """Run the action if the button is genuine and the person is allowed."""
         button = ButtonValue.parse(value)
         genuine = self.signer.is_genuine(value)
-        # A forged value must not make the bot write an Event outside the rollback namespaces.
-        if button and not (genuine or self.settings.rollback_allowed_in(button.workload.namespace)):
+        # A forged value must not choose the cluster of an Event, or a namespace without rollback.
+        cluster = self.signer.cluster
+        is_open = button and self.settings.rollback_allowed_in(button.workload.namespace)
+        if not (genuine or (is_open and not cluster.tag)):
             button = None
         try:
             if not (button and genuine):
@@ -66,7 +68,7 @@ class ClickHandler:
             await self._audit(button, click.user, action.refused_as, str(error))
             return ClickFailure(
                 f"{action.name} refused. {error}",
-                error.command if isinstance(error, Refused) else "",
+                cluster.addressed(error.command) if isinstance(error, Refused) else "",
                 button.workload if button and isinstance(error, Outdated) else None,
             )
         except Exception:

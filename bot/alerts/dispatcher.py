@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
+from bot.alerts.held import HeldAlerts
 from bot.alerts.queue import AlertQueue, QueuedAlert, record_outcome
 from bot.alerts.subjects import workload_of
 from bot.alerts.webhook import ANYTHING
-from bot.cluster.cluster import Cluster
 from bot.incidents.diagnoses import Diagnoses, Diagnosis
 from bot.incidents.members import is_blocked
 from bot.incidents.opener import IncidentOpener
+from bot.incidents.thread import IncidentServices
 from diagnosis import Ref, Report
 
 log = logging.getLogger(__name__)
@@ -29,9 +30,14 @@ def is_due(entries: Sequence[QueuedAlert], now: datetime) -> bool:
 
 class AlertDispatcher:
     def __init__(
-        self, cluster: Cluster, queue: AlertQueue, diagnoses: Diagnoses, opener: IncidentOpener
+        self,
+        services: IncidentServices,
+        queue: AlertQueue,
+        diagnoses: Diagnoses,
+        opener: IncidentOpener,
     ) -> None:
-        self._cluster = cluster
+        self._cluster = services.cluster
+        self._held = HeldAlerts(services.cluster, services.chat)
         self._queue = queue
         self._diagnoses = diagnoses
         self._opener = opener
@@ -39,14 +45,15 @@ class AlertDispatcher:
     async def tick(self) -> bool:
         """Handle the alerts that are due, and return whether there were any."""
         entries = await self._queue.waiting()
-        if not is_due(entries, datetime.now(UTC)):
+        await self._held.announce(entries)
+        if not (self._cluster.cache.ready and is_due(entries, datetime.now(UTC))):
             return False
         outcomes = await self._dispatch(entries)
         # Only now: after a crash before this line, they are found to be repeats.
         await self._queue.remove(outcomes)
         for entry, outcome in outcomes.items():
             subject = f"{entry.ref.namespace}/{entry.ref}"
-            record_outcome(outcome, subject=subject, channel=entry.channel)
+            record_outcome(self._cluster.id.tag, outcome, subject=subject, channel=entry.channel)
         return bool(outcomes)
 
     async def _dispatch(self, entries: Sequence[QueuedAlert]) -> dict[QueuedAlert, str]:
@@ -79,7 +86,7 @@ class AlertDispatcher:
             refs = [r for r in stuck if visible(r.namespace) and ref.namespace in ("", r.namespace)]
             found = await self._diagnoses.of(refs)
             return [each for each in found.values() if is_blocked(each.report)], "not_stuck"
-        subject = await cluster.workers.in_background(lambda: workload_of(snapshot, ref))
+        subject = await cluster.in_background(lambda: workload_of(snapshot, ref))
         if not subject:
             return [], "not_found"
         if not visible(subject.namespace):

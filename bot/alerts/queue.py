@@ -29,15 +29,16 @@ class QueueRecord(Struct, frozen=True):
     entries: tuple[QueuedAlert, ...] = ()
 
 
-def record_outcome(outcome: str, **fields: object) -> None:
+def record_outcome(tag: str, outcome: str, **fields: object) -> None:
     """Count and log the outcome of one alert."""
-    metrics.ALERTS.labels(outcome).inc()
+    metrics.ALERTS.labels(tag, outcome).inc()
     log.info("alert handled", extra={"outcome": outcome, **fields})
 
 
 class AlertQueue:
     def __init__(self, location: StateLocation) -> None:
         self._store = RecordStore(location, "alerts", QueueRecord)
+        self._tag = location.cluster.tag
         self._writing = asyncio.Lock()
         self._next: tuple[list[QueuedAlert], asyncio.Task[None]] | None = None
 
@@ -52,7 +53,7 @@ class AlertQueue:
 
     async def waiting(self) -> tuple[QueuedAlert, ...]:
         return tuple(
-            entry for stored in await self._store.list() for entry in stored.record.entries
+            entry for stored in await self._store.poll() for entry in stored.record.entries
         )
 
     async def remove(self, done: Collection[QueuedAlert]) -> None:
@@ -75,5 +76,5 @@ class AlertQueue:
 
         async with self._writing:
             self._next = None
-            await self._store.upsert(NAME, extended)
-        metrics.ALERTS.labels("duplicate").inc(len(duplicates))
+            await self._store.upsert(self._store.name() if self._tag else NAME, extended)
+        metrics.ALERTS.labels(self._tag, "duplicate").inc(len(duplicates))

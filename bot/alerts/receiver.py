@@ -1,18 +1,22 @@
 """`POST /alertmanager`: 2xx only for what is stored, and 5xx for what should be sent again."""
 
+import asyncio
 import hmac
 import logging
 import re
+from collections import defaultdict
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 import msgspec
 from aiohttp import web
 
-from bot import metrics
+from bot import logs, metrics
 from bot.alerts.queue import AlertQueue, QueuedAlert, record_outcome
 from bot.alerts.subjects import workload_of
-from bot.alerts.webhook import ANYTHING, Webhook, subjects
+from bot.alerts.webhook import ANYTHING, AlertLabels, Webhook, subjects
 from bot.cluster.cache import ClusterCache
+from bot.cluster.cluster import Cluster
 from bot.cluster.errors import ClusterError
 from bot.settings import CHANNEL, Settings
 from diagnosis import Ref
@@ -22,7 +26,7 @@ log = logging.getLogger(__name__)
 # Room for several thousand alerts in one webhook.
 MAX_BODY = 8 << 20
 # Anyone with the token can send any name, and it goes into the log.
-_LONGEST_ALERT_NAME = 200
+_LONGEST_NAME = 200
 
 
 class _HttpError(Exception):
@@ -32,18 +36,18 @@ class _HttpError(Exception):
 
 
 class WebhookReceiver:
-    def __init__(self, settings: Settings, cache: ClusterCache, queue: AlertQueue) -> None:
+    def __init__(self, settings: Settings, queues: Mapping[Cluster, AlertQueue]) -> None:
         assert settings.alert_token
         self._token = settings.alert_token.get_secret_value().encode()
         self._settings = settings
-        self._cache = cache
-        self._queue = queue
+        self._queues = queues
+        self._by_tag = {cluster.id.tag: cluster for cluster in queues}
 
     async def handle(self, request: web.Request) -> web.Response:
         try:
             self._authorize(request)
             channel = self._channel(request)
-            await self._store(await _read(request), channel)
+            await self._store(await _read(request), channel, request.query.get("cluster", ""))
             response = web.Response(text="ok\n")
         except _HttpError as refusal:
             log.warning("webhook refused", extra={"status": refusal.status, "reason": str(refusal)})
@@ -67,27 +71,42 @@ class WebhookReceiver:
             raise _HttpError(400, "?channel= must be a Slack channel's ID or name.")
         return channel
 
-    async def _store(self, webhook: Webhook, channel: str) -> None:
+    async def _store(self, webhook: Webhook, channel: str, in_url: str) -> None:
         now = datetime.now(UTC)
-        found = list(subjects(webhook, self._settings))
-        entries = [
-            QueuedAlert(channel, self._gathered(f), now) for _, f in found if isinstance(f, Ref)
+        found = [
+            (self._cluster_of(labels, in_url), labels, subject)
+            for labels, subject in subjects(webhook, self._settings)
         ]
+        entries: dict[AlertQueue, list[QueuedAlert]] = defaultdict(list)
+        for cluster, _, subject in found:
+            if cluster and isinstance(subject, Ref):
+                entry = QueuedAlert(channel, _gathered(cluster.cache, subject), now)
+                entries[self._queues[cluster]].append(entry)
         try:
-            if entries:
-                await self._queue.add(entries)
+            await asyncio.gather(*(queue.add(each) for queue, each in entries.items()))
         except ClusterError as error:
             raise _HttpError(503, f"The alerts could not be stored. {error}") from None
-        metrics.ALERTS_RECEIVED.inc(len(found))
-        for labels, reason in found:
-            if not isinstance(reason, Ref):
-                record_outcome(reason, alertname=labels.get("alertname", "")[:_LONGEST_ALERT_NAME])
+        for cluster, labels, subject in found:
+            tag, name = cluster.id.tag if cluster else "", labels.get("alertname", "")
+            metrics.ALERTS_RECEIVED.labels(tag).inc()
+            if not (cluster and isinstance(subject, Ref)):
+                outcome = str(subject) if cluster else "unknown_cluster"
+                with logs.about(
+                    tag if cluster else (labels.get("cluster") or in_url)[:_LONGEST_NAME]
+                ):
+                    record_outcome(tag, outcome, alertname=name[:_LONGEST_NAME])
 
-    def _gathered(self, ref: Ref) -> Ref:
-        """Make a workload's many pods one entry, where the cache already knows them."""
-        if self._cache.ready and ref.namespace and ref.kind != ANYTHING:
-            return workload_of(self._cache.snapshot, ref) or ref
-        return ref
+    def _cluster_of(self, labels: AlertLabels, in_url: str) -> Cluster | None:
+        """Some exporters use the label for a database's name, so the URL's comes second."""
+        names = filter(None, (labels.get("cluster"), in_url)) if self._settings.clusters else [""]
+        return next(filter(None, map(self._by_tag.get, names)), None)
+
+
+def _gathered(cache: ClusterCache, ref: Ref) -> Ref:
+    """Make a workload's many pods one entry, where the cache already knows them."""
+    if cache.ready and ref.namespace and ref.kind != ANYTHING:
+        return workload_of(cache.snapshot, ref) or ref
+    return ref
 
 
 async def _read(request: web.Request) -> Webhook:

@@ -52,7 +52,8 @@ def subjects(webhook: Webhook, settings: Settings) -> Iterator[tuple[AlertLabels
         group = webhook.group_labels or {}
         named = _named(group)
         found = named if isinstance(named, Ref) else Ref(ANYTHING, _namespace(group), "")
-        yield group, _if_ours(found, {**(webhook.common_labels or {}), **group}, settings)
+        shared = {**(webhook.common_labels or {}), **group}
+        yield shared, _if_ours(found, shared, settings)
 
 
 def _namespace(labels: AlertLabels) -> str:
@@ -72,7 +73,8 @@ def _named(labels: AlertLabels) -> Ref | Ignored:
 
 
 def _if_ours(found: Ref | Ignored, labels: AlertLabels, settings: Settings) -> Ref | Ignored:
-    if settings.cluster and (labels.get("cluster") or settings.cluster) != settings.cluster:
+    only = None if settings.clusters else settings.cluster
+    if only and (labels.get("cluster") or only) != only:
         return "other_cluster"
     if isinstance(found, Ref) and found.namespace and not settings.visible(found.namespace):
         return "namespace_not_allowed"

@@ -37,7 +37,7 @@ class Actions:
     ) -> None:
         argo, forge = ArgoCD.from_settings(settings), Forge.from_settings(settings)
         signer, offers = (
-            ButtonSigner(settings.slack_bot_token.get_secret_value()),
+            ButtonSigner(settings.slack_bot_token.get_secret_value(), cluster.id),
             PullOffers(settings, forge),
         )
         chat, audit = ActionChat(delivery, signer, offers), AuditLog(cluster.api)

@@ -5,6 +5,8 @@ import logging
 import ssl
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import httpx
@@ -19,6 +21,8 @@ from bot.app.doctor_result import Area, CheckResult
 from bot.app.exit_status import BAD_INPUT, NO_CLUSTER, OTHER_FAILURE
 from bot.cluster.client import ApiClient
 from bot.cluster.errors import ClusterError, Forbidden, NotFound, NotServed
+from bot.cluster.fleet import connect
+from bot.cluster.identity import ClusterId
 from bot.cluster.listing import is_installed
 from bot.cluster.plain import Json
 from bot.errors import BadPolicy
@@ -29,7 +33,7 @@ from bot.policy_file import read_policy
 from bot.settings import Settings, SettingsError, load_settings
 from bot.slack.delivery import TIMEOUT, fix_for
 from bot.state.location import StateLocation
-from bot.state.store import RecordStore
+from bot.state.store import CLUSTER_LABEL, LABEL, RecordStore, tag_of
 from bot.terminal.safety import escape_controls
 from diagnosis import KINDS
 from diagnosis.wording import count, listing
@@ -76,11 +80,7 @@ def _examine() -> Iterator[CheckResult]:
         read_policy(settings.policy if settings else None)
     except BadPolicy as error:
         yield CheckResult("FAIL", "Settings", str(error), "Correct it: the bot will not start.")
-    try:
-        yield from _check_cluster(settings)
-    except ClusterError as error:
-        fix = "Check KUBECONFIG, or in a pod its ServiceAccount, and the network to the API server."
-        yield CheckResult("FAIL", "Cluster", str(error), fix)
+    yield from _unless_unreachable(_check_clusters(settings))
     if settings:
         yield from _slack(settings)
         if argo := ArgoCD.from_settings(settings):
@@ -116,22 +116,38 @@ def _spell(rights: Iterable[Right]) -> str:
     )
 
 
-def _check_cluster(settings: Settings | None) -> Iterator[CheckResult]:
-    api = ApiClient.connect()
+def _unless_unreachable(checks: Iterator[CheckResult]) -> Iterator[CheckResult]:
+    try:
+        yield from checks
+    except ClusterError as error:
+        fix = "Check KUBECONFIG, or in a pod its ServiceAccount, and the network to the API server."
+        yield CheckResult("FAIL", "Cluster", str(error), fix)
+
+
+def _check_clusters(settings: Settings | None) -> Iterator[CheckResult]:
+    own = ApiClient.connect()
+    apis = connect(settings, own) if settings else {ClusterId(): own}
+    for cluster, api in apis.items():
+        checks = _check_cluster(api, settings)
+        for result in _unless_unreachable(checks) if cluster.tag else checks:
+            yield replace(result, text=f"{cluster.tag}: {result.text}") if cluster.tag else result
+    if settings:
+        location = StateLocation.of(own, settings.state_namespace)
+        yield (kept := _state(own, location.namespace))
+        if kept.level == "ok":
+            yield from _records(location, [*apis])
+
+
+def _check_cluster(api: ApiClient, settings: Settings | None) -> Iterator[CheckResult]:
     version = api.get("/version").get("gitVersion")
     yield CheckResult("ok", "Cluster", f"Kubernetes {version} answers at {api.server}.")
     yield from _reading(api)
     if not _denied(api, _rights("list", "", "secrets")):
         text = "These credentials can read Secrets, which the bot never needs."
         yield CheckResult("note", "RBAC", text, "Run it under the Helm chart's ServiceAccount.")
-    if settings:
-        location = StateLocation.of(api, settings.state_namespace)
-        yield (kept := _state(api, location.namespace))
-        if kept.level == "ok":
-            yield from _records(location)
-        if settings.rollback_enabled:
-            yield _rolling_back(api, settings)
-            yield from _suspending_flux(api)
+    if settings and settings.rollback_enabled:
+        yield _rolling_back(api, settings)
+        yield from _suspending_flux(api)
 
 
 def _reading(api: ApiClient) -> Iterator[CheckResult]:
@@ -169,7 +185,7 @@ def _state(api: ApiClient, namespace: str) -> CheckResult:
     return CheckResult("ok", "RBAC", f"It may keep incidents in {namespace}.")
 
 
-def _records(location: StateLocation) -> Iterator[CheckResult]:
+def _records(location: StateLocation, clusters: list[ClusterId]) -> Iterator[CheckResult]:
     kinds: dict[str, type[Struct]] = {
         "alerts": QueueRecord,
         "incident": Incident,
@@ -177,13 +193,22 @@ def _records(location: StateLocation) -> Iterator[CheckResult]:
         "rollback": Attempt,
     }
     logging.getLogger(RecordStore.__module__).disabled = True  # It would say the same.
-    for kind, record_type in kinds.items():
-        store = RecordStore(location, kind, record_type)
+    for (kind, record_type), cluster in product(kinds.items(), clusters):
+        store = RecordStore(location.about(cluster), kind, record_type)
         asyncio.run(store.list())
         for name in sorted(store.unreadable):
             text = f"The ConfigMap {name} is damaged, or from a later release. The bot ignores it."
             fix = f"Upgrade, or run: kubectl -n {location.namespace} delete configmap {name}"
             yield CheckResult("FAIL", "Records", text, fix)
+    stored = location.api.list(f"/api/v1/namespaces/{location.namespace}/configmaps", labels=LABEL)
+    for tag in sorted({*map(tag_of, stored)}):
+        if not any(cluster.owns(tag) for cluster in clusters):
+            whose = f"of cluster {tag}" if tag else "from before the fleet"
+            text = f"Nothing follows the records {whose}. A rollback may have left GitOps paused."
+            fix = "Name its member in WHYPENDING_CLUSTER."
+            if tag:
+                fix = f"Watch it again, or delete the ConfigMaps with {CLUSTER_LABEL}={tag}."
+            yield CheckResult("note", "Records", text, fix)
 
 
 def _rolling_back(api: ApiClient, settings: Settings) -> CheckResult:

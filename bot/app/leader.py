@@ -1,4 +1,4 @@
-"""Everything that the holder of the Lease does."""
+"""Everything that the holder of the Lease does for one cluster."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from bot import logs
 from bot.alerts.dispatcher import AlertDispatcher
 from bot.alerts.queue import AlertQueue
 from bot.app.actions import Actions
@@ -37,13 +38,13 @@ class Leader:
         queue: AlertQueue,
         actions: Actions,
     ) -> None:
-        cluster = services.cluster
+        self._cluster = cluster = services.cluster
         diagnoses = Diagnoses(cluster, settings)
         observer = Observer(cluster, diagnoses)
         self._rollbacks, self._pulls = actions.rollback_follower, actions.pull_follower
         self._follower = IncidentFollower(services, observer, self._rollbacks.has_paused)
         opener = self._follower.opener
-        self._dispatcher = AlertDispatcher(cluster, queue, diagnoses, opener)
+        self._dispatcher = AlertDispatcher(services, queue, diagnoses, opener)
         watching = settings.watch_after is not None
         self._watch = Watch(cluster, settings, diagnoses, opener) if watching else None
         self._dispatched = asyncio.Event()
@@ -52,20 +53,19 @@ class Leader:
 
     async def run(self) -> None:
         self._leading = True
+        jobs: dict[str, Callable[[], Awaitable[None]]] = {
+            "admit alerts": self._dispatch,
+            "watch the cluster": self._look_around,
+            "follow incidents": self._follow_incidents,
+            "follow rollbacks": self._follow_rollbacks,
+            **({"follow pull requests": self._pulls.tick} if self._pulls else {}),
+        }
         try:
-            async with asyncio.TaskGroup() as group:
-                group.create_task(_repeat("admit alerts", self._dispatch, asyncio.Event()))
-                group.create_task(_repeat("watch the cluster", self._look_around, asyncio.Event()))
-                group.create_task(
-                    _repeat("follow incidents", self._follower.tick, self._dispatched)
-                )
-                group.create_task(
-                    _repeat("follow rollbacks", self._follow_rollbacks, asyncio.Event())
-                )
-                if self._pulls:
-                    group.create_task(
-                        _repeat("follow pull requests", self._pulls.tick, asyncio.Event())
-                    )
+            with logs.about(self._cluster.id.tag):
+                async with asyncio.TaskGroup() as group:
+                    for what, tick in jobs.items():
+                        woken = self._dispatched if tick == self._follow_incidents else None
+                        group.create_task(_repeat(what, tick, woken or asyncio.Event()))
         finally:
             self._leading = False
             if self._pulls:
@@ -76,11 +76,19 @@ class Leader:
         """Open the threads of alerts that are waiting, and finish the running deliveries."""
         with suppress(TimeoutError, ClusterError):
             async with asyncio.timeout(_DRAIN_SECONDS):
-                while self._leading and await self._queue.waiting():
+                while self._is_working and await self._queue.waiting():
                     await asyncio.sleep(_DRAIN_POLL)
                 if self._leading:
-                    await self._follower.tick()
+                    await self._follow_incidents()
         await self._follower.drain()
+
+    @property
+    def _is_working(self) -> bool:
+        return self._leading and self._cluster.cache.ready
+
+    async def _follow_incidents(self) -> None:
+        if self._cluster.cache.ready:
+            await self._follower.tick()
 
     async def _follow_rollbacks(self) -> None:
         await self._rollbacks.tick(datetime.now(UTC))

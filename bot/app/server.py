@@ -11,26 +11,20 @@ from contextlib import suppress
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from bot import logs, metrics
-from bot.alerts.queue import AlertQueue
+from bot import logs
 from bot.alerts.receiver import WebhookReceiver
-from bot.app.actions import Actions
 from bot.app.exit_status import BAD_INPUT
-from bot.app.leader import Leader
+from bot.app.parts import ClusterParts
+from bot.cluster.cache import ClusterCache
 from bot.cluster.client import ApiClient
-from bot.cluster.cluster import Cluster
 from bot.cluster.errors import BadConfig, Slow
-from bot.cluster.workers import Workers
+from bot.cluster.fleet import Fleet, connect
 from bot.errors import BadPolicy, DeliveryError
-from bot.incidents.commands import CommandThreads
-from bot.incidents.store import IncidentStore
-from bot.incidents.thread import IncidentServices
 from bot.policy_file import read_policy
 from bot.settings import Settings, SettingsError, load_settings
 from bot.slack.app import SlackApp
 from bot.slack.commands import SlashCommand
 from bot.slack.delivery import Delivery, open_session
-from bot.slack.incident_chat import IncidentChat
 from bot.state.lease import Lease
 from bot.state.location import StateLocation
 from diagnosis import Options
@@ -56,49 +50,45 @@ def serve(policy: str | None = None) -> int:
     try:
         settings = load_settings()
         options = Options(visible=settings.visible, policy=read_policy(policy or settings.policy))
-        cluster = Cluster(settings.cluster, ApiClient.connect(), options, Workers())
         state = StateLocation.of(ApiClient.connect(), settings.state_namespace)
+        fleet = Fleet(connect(settings, state.api), options)
         logs.configure()
-        asyncio.run(_run(settings, cluster, state))
+        asyncio.run(_run(settings, fleet, state))
     except (SettingsError, BadPolicy, BadConfig) as error:
         print(error, file=sys.stderr)
         return BAD_INPUT
     return 0
 
 
-async def _run(settings: Settings, cluster: Cluster, state: StateLocation) -> None:
+async def _run(settings: Settings, fleet: Fleet, state: StateLocation) -> None:
     loop = asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_THREADS, thread_name_prefix="api"))
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
     async with open_session() as session:
-        await _Server(settings, cluster, state, Delivery(settings, session)).run_until(stop)
+        await _Server(settings, fleet, state, Delivery(settings, session)).run_until(stop)
 
 
 class _Server:
     def __init__(
-        self, settings: Settings, cluster: Cluster, state: StateLocation, delivery: Delivery
+        self, settings: Settings, fleet: Fleet, state: StateLocation, delivery: Delivery
     ) -> None:
         self._settings = settings
         self._namespace = state.namespace
-        self._cache = cluster.cache
+        self._fleet = fleet
         self._delivery = delivery
-        self._store = IncidentStore(state)
-        self._queue = AlertQueue(state)
         self._lease = Lease(state)
-        actions = Actions(settings, cluster, state, delivery, self._store)
-        buttons = actions.rollback_buttons, actions.pull_buttons
-        chat = IncidentChat(delivery, *buttons, settings.command)
-        services = IncidentServices(cluster, self._store, chat, bool(settings.route_channels))
+        self._parts = [ClusterParts(settings, cluster, state, delivery) for cluster in fleet]
+        members = [each.member for each in self._parts]
         self._slack = SlackApp(settings, delivery)
-        self._slack.listen(SlashCommand(settings, cluster, CommandThreads(services)), *buttons)
-        self._leader = Leader(settings, services, self._queue, actions)
-        metrics.CACHE_STALE_SECONDS.set_function(lambda: cluster.cache.stale_for)
+        self._slack.listen(SlashCommand(settings, fleet, members), members)
 
     async def run_until(self, stop: asyncio.Event) -> None:
         runner = await self._listen()
-        self._cache.start()
+        for cluster in self._fleet:
+            with logs.about(cluster.id.tag):
+                cluster.cache.start()
         log.info("started", extra={"port": self._settings.port, "namespace": self._namespace})
         async with asyncio.TaskGroup() as group:
             jobs = (self._check_token(), self._connect(), self._lead())
@@ -109,14 +99,14 @@ class _Server:
                 async with asyncio.timeout(DRAIN_SECONDS):
                     await asyncio.gather(runner.cleanup(), self._slack.drain())
                     await self._slack.drain()  # for requests that were still being read
-                    await self._leader.drain()
-                    await self._store.saved()
+                    await asyncio.gather(*(each.leader.drain() for each in self._parts))
+                    await asyncio.gather(*(each.store.saved() for each in self._parts))
             except TimeoutError:
                 log.warning("stopping with work unfinished")
             for task in tasks:
                 task.cancel()
         await self._lease.release()
-        await self._cache.stop()
+        await asyncio.gather(*(cluster.cache.stop() for cluster in self._fleet))
         log.info("stopped")
 
     async def _listen(self) -> web.AppRunner:
@@ -127,13 +117,13 @@ class _Server:
         if settings.slack_signing_secret:
             app.router.add_post("/slack/events", self._slack.handle)
         if settings.alert_token:
-            app.router.add_post(
-                "/alertmanager", WebhookReceiver(settings, self._cache, self._queue).handle
-            )
+            queues = {each.cluster: each.queue for each in self._parts}
+            app.router.add_post("/alertmanager", WebhookReceiver(settings, queues).handle)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=_HTTP_DRAIN_SECONDS)
         await runner.setup()
         try:
-            await web.TCPSite(runner, settings.host, settings.port, backlog=_BACKLOG).start()
+            for host in settings.hosts:
+                await web.TCPSite(runner, host, settings.port, backlog=_BACKLOG).start()
         except OSError as error:
             names = "WHYPENDING_HOST and WHYPENDING_PORT"
             raise SettingsError(f"Cannot listen on {names}: {error.strerror}.") from None
@@ -144,7 +134,7 @@ class _Server:
 
     async def _readyz(self, _: web.Request) -> web.Response:
         # A stale cache stays ready: an outage is when people most need an answer.
-        if self._cache.ready:
+        if self._fleet.ready.is_set():
             return web.Response(text="ok\n")
         return web.Response(status=503, text="The cluster has not been read yet.\n")
 
@@ -155,18 +145,23 @@ class _Server:
     async def _connect(self) -> None:
         """Slack sends commands to any open socket, so ours stays shut while a peer could do better.
 
-        If the cluster cannot be reached at all, saying so is better than no answer.
+        If no cluster can be reached at all, saying so is better than no answer.
         """
-        cache = self._cache
-        while not cache.ready and not (
-            cache.stale_for >= _UNREACHABLE_SECONDS and not isinstance(cache.error, Slow)
-        ):
+        caches = [cluster.cache for cluster in self._fleet]
+        while not self._fleet.ready.is_set() and not all(map(_is_unreachable, caches)):
             with suppress(TimeoutError):
-                await asyncio.wait_for(cache.synced(), 1)
+                await asyncio.wait_for(self._fleet.ready.wait(), 1)
         await self._slack.connect()
 
     async def _lead(self) -> None:
-        await self._cache.synced()
+        await self._fleet.become_ready()
         gc.freeze()
         gc.set_threshold(_GC_THRESHOLD)
-        await self._lease.run(self._leader.run)
+        await self._lease.run(self._run_leaders)
+
+    async def _run_leaders(self) -> None:
+        await asyncio.gather(*(each.leader.run() for each in self._parts))
+
+
+def _is_unreachable(cache: ClusterCache) -> bool:
+    return cache.stale_for >= _UNREACHABLE_SECONDS and not isinstance(cache.error, Slow)

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from contextvars import copy_context
 from functools import partial
 
 from bot.cluster.client import ApiClient
@@ -56,16 +57,18 @@ class ClusterCache:
         self._last_contact = time.monotonic()
         self._heartbeat_error: ClusterError | None = None
         self._synced = asyncio.Event()
+        self.has_answered = False
+        """Whether the API server has answered even once."""
         self._readers = ThreadPoolExecutor(_READERS, thread_name_prefix="read")
         self._reflectors: list[Reflector] = []
         self._heartbeat: asyncio.Task[None] | None = None
 
     def start(self) -> None:
-        loop = asyncio.get_running_loop()
+        loop, context = asyncio.get_running_loop(), copy_context()
 
         def report(kind: Kind, event: ReflectorEvent) -> None:
             with suppress(RuntimeError):  # The loop closed before the thread noticed.
-                loop.call_soon_threadsafe(self._receive, kind, event)
+                loop.call_soon_threadsafe(self._receive, kind, event, context=context)
 
         self._reflectors = [Reflector(self._api, kind, self._timings, report) for kind in _WATCHED]
         for reflector in self._reflectors:
@@ -108,7 +111,7 @@ class ClusterCache:
     def reliable(self) -> bool:
         """Whether a pod or workload that is not in the cache surely does not exist."""
         doubted = {kind for kind, listed in self._failed_lists.items() if listed.provisional}
-        return not self.stale_for and doubted.isdisjoint(TARGET_KINDS)
+        return self.ready and not self.stale_for and doubted.isdisjoint(TARGET_KINDS)
 
     @property
     def error(self) -> ClusterError | None:
@@ -171,7 +174,7 @@ class ClusterCache:
         except TimeoutError:
             if self.ready:
                 raise Slow.after(self._timings.request) from None
-            raise self.error or Slow("The cluster is slow: it is still being read.") from None
+            raise self.error or Slow.still_reading() from None
 
     async def _read(self, reads: Iterable[Read]) -> dict[Read, Result]:
         submit = partial(asyncio.get_running_loop().run_in_executor, self._readers)
@@ -192,6 +195,7 @@ class ClusterCache:
                 if self._heartbeat_error:
                     log.info("The cluster answers again")
                 self._last_contact, self._heartbeat_error = time.monotonic(), None
+                self.has_answered = True
                 if version != self._snapshot.server_version:
                     self._snapshot = self._snapshot.updated(server_version=version)
             await asyncio.sleep(self._timings.heartbeat)

@@ -1,17 +1,18 @@
 """One cluster: its name, its API, its watch cache, and diagnoses of what is in it."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple, TypeVar
 
 from bot import metrics
 from bot.cluster.cache import ClusterCache
 from bot.cluster.client import ApiClient
 from bot.cluster.context import ReportContext
 from bot.cluster.errors import ClusterError, NotFound, Slow
+from bot.cluster.identity import ClusterId
 from bot.cluster.workers import Workers
 from diagnosis import (
     Change,
@@ -23,10 +24,12 @@ from diagnosis import (
     check,
     diagnose,
     stuck_subjects,
+    subject_of,
     subjects_down,
 )
 from diagnosis.wording import duration
 
+T = TypeVar("T")
 Purpose = Literal["command", "list", "incident", "poll"]
 
 # After this, an answer from the cache is better than more waiting.
@@ -37,26 +40,36 @@ _FIRST_SYNC_SECONDS = 8.0
 _MOST_REFRESHES = 10
 
 
-class Cluster:
-    """`name` is None where the bot has only one cluster and nobody has named it."""
+class Survey(NamedTuple):
+    """All that is wrong in a cluster, or in one of its namespaces."""
 
-    def __init__(
-        self, name: str | None, api: ApiClient, options: Options, workers: Workers
-    ) -> None:
-        self.name = name
+    # Brief reports.
+    stuck: list[Report]
+    # Those whose pods all run without being ready.
+    down: list[Ref]
+    # How many are stuck in namespaces that may not be named.
+    hidden: int
+
+
+class Cluster:
+    def __init__(self, id_: ClusterId, api: ApiClient, options: Options, workers: Workers) -> None:
+        self.id = id_
         self.api = api
         self.cache = ClusterCache(api)
         self.visible, self.policy = options.visible, options.policy
-        self._options = options
-        self.workers = workers
+        self._options = replace(options, context=id_.context)
+        self._workers = workers
         self._refreshing = asyncio.Semaphore(_MOST_REFRESHES)
+
+    async def in_background(self, work: Callable[[], T]) -> T:
+        return await self._workers.in_background(self.id, work)
 
     async def snapshot(self) -> Snapshot:
         """Return the cache's snapshot. Raises `ClusterError` if there is none yet."""
         try:
             await asyncio.wait_for(self.cache.synced(), _FIRST_SYNC_SECONDS)
         except TimeoutError:
-            raise self.cache.error or Slow("The cluster is slow: it is still being read.") from None
+            raise self.cache.error or Slow.still_reading() from None
         return self.cache.snapshot
 
     async def diagnose_fresh(self, ref: Ref) -> Report:
@@ -87,22 +100,41 @@ class Cluster:
         return await self._diagnose(snapshot, ref, purpose)
 
     async def forecast(self, change: Change, snapshot: Snapshot | None = None) -> Forecast:
-        """Forecast, by default from the cache. It takes seconds, so it keeps no command waiting."""
+        """Forecast, by default from the cache."""
         cluster = snapshot or await self.snapshot()
-        return await self.workers.in_background(
+        return await self._workers.for_survey(
             lambda: check(cluster, change, datetime.now(UTC), self._options)
         )
 
     async def list_stuck(self, snapshot: Snapshot) -> list[Ref]:
         """List every stuck workload, those in hidden namespaces too."""
-        return await self.workers.in_background(
-            lambda: snapshot.remember("stuck subjects", lambda: stuck_subjects(snapshot))
-        )
+        return await self.in_background(lambda: stuck_in(snapshot))
 
-    async def list_down(self, snapshot: Snapshot) -> list[Ref]:
-        """List the workloads that may be named, and whose pods all run without being ready."""
-        down = await self.workers.in_background(lambda: subjects_down(snapshot))
-        return [ref for ref in down if self.visible(ref.namespace)]
+    async def stuck_among(self, refs: Collection[Ref]) -> set[Ref]:
+        """Return those whose workload is stuck, as the cache has it."""
+        snapshot = self.cache.snapshot
+
+        def work() -> set[Ref]:
+            stuck = set(stuck_in(snapshot))
+            return {r for r in refs if snapshot.lookup(r) and subject_of(snapshot, r) in stuck}
+
+        return await self._workers.for_question(work)
+
+    async def survey(self, snapshot: Snapshot, namespace: str) -> Survey:
+        options = replace(self._options, remedies=False)
+
+        def shown(refs: list[Ref]) -> list[Ref]:
+            return [r for r in refs if namespace in ("", r.namespace) and self.visible(r.namespace)]
+
+        def work() -> Survey:
+            stuck, reports = stuck_in(snapshot), []
+            for ref in shown(stuck):
+                self._workers.give_way()
+                reports.append(self._measured(snapshot, ref, "list", options))
+            hidden = 0 if namespace else len(stuck) - len(reports)
+            return Survey([r for r in reports if r.stuck], shown(subjects_down(snapshot)), hidden)
+
+        return await self._workers.for_survey(work)
 
     def context(self, problem: ClusterError | None = None) -> ReportContext:
         caveat = ""
@@ -112,7 +144,7 @@ class Cluster:
             caveat = f"{cause} This answer may be stale: it is from my cache, as of {age} ago."
         elif problem:
             caveat = f"{problem} This answer is from my cache, and may be stale."
-        return ReportContext(datetime.now(UTC), self.name, caveat)
+        return ReportContext(datetime.now(UTC), self.id.name, caveat)
 
     async def _diagnose(
         self,
@@ -129,11 +161,15 @@ class Cluster:
         if namespaces is not None:
             options = replace(options, visible=lambda n: n in namespaces and self.visible(n))
 
-        def work() -> Report:
-            with metrics.DIAGNOSIS_SECONDS.labels(purpose).time():
-                return diagnose(snapshot, ref, datetime.now(UTC), options)
+        run = self._workers.for_question if purpose in ("command", "list") else self.in_background
+        return await run(lambda: self._measured(snapshot, ref, purpose, options))
 
-        run = self.workers.for_command if purpose == "command" else self.workers.in_background
-        report = await run(work)
-        metrics.DIAGNOSES.labels(purpose, report.stage).inc()
+    def _measured(self, snapshot: Snapshot, ref: Ref, purpose: Purpose, options: Options) -> Report:
+        with metrics.DIAGNOSIS_SECONDS.labels(self.id.tag, purpose).time():
+            report = diagnose(snapshot, ref, datetime.now(UTC), options)
+        metrics.DIAGNOSES.labels(self.id.tag, purpose, report.stage).inc()
         return report
+
+
+def stuck_in(snapshot: Snapshot) -> list[Ref]:
+    return snapshot.remember("stuck subjects", lambda: stuck_subjects(snapshot))

@@ -14,4 +14,4 @@ class ReportContext:
     """Why the answer may be out of date, or incomplete."""
 
     def with_caveat(self, *sentences: str) -> "ReportContext":
-        return replace(self, caveat=" ".join((self.caveat, *sentences)).strip())
+        return replace(self, caveat=" ".join(filter(None, (self.caveat, *sentences))))

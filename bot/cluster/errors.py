@@ -23,6 +23,10 @@ class Slow(ClusterError):
     def after(cls, seconds: float) -> "Slow":
         return cls(f"The cluster's API server is slow: no answer in {seconds:.0f} s.")
 
+    @classmethod
+    def still_reading(cls) -> "Slow":
+        return cls("The cluster is slow: it is still being read.")
+
 
 class Unauthorized(ClusterError):
     """The credentials are missing, expired or rejected."""

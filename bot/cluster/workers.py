@@ -1,38 +1,79 @@
-"""Runs the engine off the event loop, with people's commands before the bot's own work."""
+"""Runs the engine off the event loop, with people's questions before all other work."""
 
 import asyncio
-from collections.abc import Callable
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from typing import TypeVar
 
 T = TypeVar("T")
 
-# One for a command and one for background work. They share one interpreter, so more do not help.
-_THREADS = 2
-# Background work waits this long for running commands, which is enough for most to finish.
-_YIELD_SECONDS = 0.25
+# They share one interpreter. More than one only keeps a short job from waiting for a long one.
+_THREADS = 4
+# Enough for most answers. A question to a slow cluster must not hold up the others for longer.
+_LONGEST_PAUSE = 1.0
+# After a whole pause, work runs for this long, so that a stream of questions cannot starve it.
+_SHORTEST_RUN = 0.25
 
 
 class Workers:
     """One process needs only one, however many clusters it watches."""
 
     def __init__(self) -> None:
-        self._executor = ThreadPoolExecutor(_THREADS, thread_name_prefix="diagnose")
-        # Background work enters the executor one job at a time, so no command queues behind it.
-        self._background = asyncio.Lock()
-        self._commands: set[asyncio.Future[Any]] = set()
+        self._questions = ThreadPoolExecutor(_THREADS, thread_name_prefix="question")
+        self._surveys = ThreadPoolExecutor(_THREADS, thread_name_prefix="survey")
+        self._background = ThreadPoolExecutor(1, thread_name_prefix="background")
+        self._turns: defaultdict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._urgent: set[object] = set()
+        self._free = threading.Event()
+        self._free.set()
+        self._thread = threading.local()
 
-    async def for_command(self, work: Callable[[], T]) -> T:
-        self._commands.add(running := self._run(work))
-        running.add_done_callback(self._commands.discard)
-        return await running
+    @contextmanager
+    def answering(self, at_most: float | None = _LONGEST_PAUSE) -> Iterator[None]:
+        """Pause other work. A busy thread makes each read and write wait for the interpreter."""
 
-    async def in_background(self, work: Callable[[], T]) -> T:
-        async with self._background:
-            # Work beside a command would double the command's time.
-            if self._commands:
-                await asyncio.wait(self._commands, timeout=_YIELD_SECONDS)
-            return await self._run(work)
+        def release() -> None:
+            self._urgent.discard(release)
+            if not self._urgent:
+                self._free.set()
 
-    def _run(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._executor, work)
+        self._urgent.add(release)
+        self._free.clear()
+        if at_most:
+            asyncio.get_running_loop().call_later(at_most, release)
+        try:
+            yield
+        finally:
+            release()
+
+    def give_way(self) -> None:
+        """Long work calls this often, from its thread."""
+        if self._free.is_set() or time.monotonic() < getattr(self._thread, "runs_until", 0.0):
+            return
+        if not self._free.wait(_LONGEST_PAUSE):
+            self._thread.runs_until = time.monotonic() + _SHORTEST_RUN
+
+    async def for_question(self, work: Callable[[], T]) -> T:
+        """Run what a person waits for, about one target."""
+        with self.answering(at_most=None):
+            return await asyncio.get_running_loop().run_in_executor(self._questions, work)
+
+    async def for_survey(self, work: Callable[[], T]) -> T:
+        """Run what a person waits for, and may take seconds: a list or a forecast."""
+        return await self._yielding(self._surveys, work)
+
+    async def in_background(self, cluster: Hashable, work: Callable[[], T]) -> T:
+        """Clusters take turns, so that a storm in one keeps no other waiting."""
+        async with self._turns[cluster]:
+            return await self._yielding(self._background, work)
+
+    async def _yielding(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+        def run() -> T:
+            self.give_way()
+            return work()
+
+        return await asyncio.get_running_loop().run_in_executor(threads, run)

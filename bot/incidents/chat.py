@@ -12,7 +12,7 @@ from typing import Protocol
 from bot.cluster.context import ReportContext
 from bot.errors import DeliveryError
 from bot.incidents.record import Incident
-from diagnosis import Report
+from diagnosis import Ref, Report
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,8 @@ class Chat(Protocol):
     def timeline(self, incident: Incident, cluster: str | None) -> Draft: ...
 
     def button_removed(self, beside: str, *, ended: bool) -> Draft: ...
+
+    def alerts_held(self, about: Sequence[Ref], cluster: str | None, why: str) -> Draft: ...
 
     async def find(self, channel: str, marker: str, since: datetime) -> Posted | None: ...
 

@@ -79,7 +79,7 @@ class Diagnoses:
         """Leave out those that do not exist. Raises whatever the engine raises."""
         snapshot, outlines = self.snapshot, self._outlines
         if missing := [ref for ref in refs if ref not in outlines]:
-            outlines |= await self._cluster.workers.in_background(
+            outlines |= await self._cluster.in_background(
                 lambda: {ref: self._outline(snapshot, ref) for ref in missing}
             )
         self._asked |= dict.fromkeys(refs, time.monotonic())

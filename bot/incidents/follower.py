@@ -51,7 +51,7 @@ class IncidentFollower:
         """`keep` says whether a workload's incident is still needed, although it has ended."""
         self._keep = keep
         self._services = services
-        self._store = services.store
+        self._store, self._tag = services.store, services.cluster.id.tag
         self._observer = observer
         self.opener = IncidentOpener(services.store, self._retry_now)
         self._working: dict[str, asyncio.Task[None]] = {}
@@ -65,11 +65,13 @@ class IncidentFollower:
         """Start a task for each incident, so that none delays another."""
         # The message that has been out of date for longest gets the next edit.
         listed = sorted(
-            await self._store.list(), key=lambda s: s.record.state.status_at or s.record.opened_at
+            await self._store.poll(), key=lambda s: s.record.state.status_at or s.record.opened_at
         )
         incidents = {stored.name: stored for stored in listed}
         self._observer.begin_round(incidents)
-        metrics.OPEN_INCIDENTS.set(sum(not stored.record.end for stored in listed))
+        metrics.OPEN_INCIDENTS.labels(self._tag).set(
+            sum(not stored.record.end for stored in listed)
+        )
         self._backoff = {name: b for name, b in self._backoff.items() if name in incidents}
         self._working = {name: task for name, task in self._working.items() if not task.done()}
         if self._may_rest(listed):
@@ -100,7 +102,7 @@ class IncidentFollower:
 
     def abandon(self) -> None:
         """Stop at once: another replica may be about to take over."""
-        metrics.OPEN_INCIDENTS.set(0)
+        metrics.OPEN_INCIDENTS.labels(self._tag).set(0)
         self._observer.stop()
         for task in self._working.values():
             task.cancel()
@@ -249,7 +251,8 @@ class IncidentFollower:
         await self._store.replace(stored, thread.incident)
         await thread.open(findings)
         if incident.origin == "alert":
-            metrics.ALERT_SECONDS.observe((datetime.now(UTC) - incident.opened_at).total_seconds())
+            waited = datetime.now(UTC) - incident.opened_at
+            metrics.ALERT_SECONDS.labels(self._tag).observe(waited.total_seconds())
 
     async def _forget(self, stored: Stored[Incident]) -> None:
         incident = stored.record

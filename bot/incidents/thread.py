@@ -47,7 +47,7 @@ class Thread:
 
     async def open(self, findings: Findings | None) -> None:
         """Post the first message. There are no findings if the incident has already ended."""
-        incident, cluster = self.incident, self._services.cluster.name
+        incident, cluster = self.incident, self._services.cluster.id.name
         draft = (
             self._chat.head(incident, findings)
             if findings
@@ -147,12 +147,12 @@ class Thread:
             await self.save_state(button_ts="", beside_button="")
 
     async def show_end(self) -> None:
-        draft = self._chat.ended_head(self.incident, self._services.cluster.name)
+        draft = self._chat.ended_head(self.incident, self._services.cluster.id.name)
         await self._edit(self.incident.state.thread_ts, draft)
         await self.save_state(status=ENDED)
 
     async def announce_end(self) -> None:
-        await self._reply(self._chat.timeline(self.incident, self._services.cluster.name))
+        await self._reply(self._chat.timeline(self.incident, self._services.cluster.id.name))
         await self.save_state(end_announced=True)
 
     @property

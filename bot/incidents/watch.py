@@ -66,7 +66,7 @@ class Watch:
         stuck = await self._cluster.list_stuck(snapshot)
         rest = min(_REST_FACTOR * (time.monotonic() - began), _LONGEST_REST)
         self._next_survey = time.monotonic() + max(_SURVEY_EVERY, rest)
-        refs = await self._cluster.workers.in_background(lambda: self._of_interest(snapshot, stuck))
+        refs = await self._cluster.in_background(lambda: self._of_interest(snapshot, stuck))
         found: list[Diagnosis] = []
         for ref in refs:
             try:

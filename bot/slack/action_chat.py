@@ -33,7 +33,7 @@ class ActionChat:
             buttons += pull_messages.button(undo, self.signer)
         if rollback and notice.resume_button:
             value = self.signer.sign(rollback.resume_button)
-            buttons += rollback_messages.resume_button(rollback, value)
+            buttons += rollback_messages.resume_button(rollback, value, self.signer.cluster.tag)
         message = rollback_messages.notice(notice, buttons)
         await self.delivery.post(
             click.channel, message, click.thread, retry_for=_NOTICE_RETRY_SECONDS

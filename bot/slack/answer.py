@@ -11,7 +11,7 @@ from bot.slack.prose import fitted, sentences, shortened
 from diagnosis import Ref, Report
 
 # What is stuck must leave room for why.
-_LONGEST_NAME, _LONGEST_CLUSTER, _LONGEST_STATE = 80, 30, 45
+_LONGEST_NAME, _LONGEST_CLUSTER, _LONGEST_STATE = 80, 63, 45
 _LONGEST_CAVEAT = 900
 # Slack's markup for the age, the light, and the marks between the parts.
 _ROOM_FOR_AGE = 66
@@ -55,7 +55,8 @@ def head(
         body += [block for line in report.remedies[0].commands for block in blocks.command(line)]
     health = report.health
     text = f"{light(report)} {label(about)}: {health.headline}. {health.serving} {report.summary}"
-    return blocks.message(shortened(text, names), body + caveat(context) + blocks.context(footer))
+    body += caveat(context) + blocks.context(footer)
+    return blocks.message(shortened(text, names), body, names_cluster=True)
 
 
 def has_details(report: Report) -> bool:

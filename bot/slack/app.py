@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,14 +15,17 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_bolt.listener.async_listener_start_handler import AsyncListenerStartHandler
 from slack_sdk.signature import SignatureVerifier
 
+from bot import logs
+from bot.actions.buttons import tag_of
+from bot.actions.clicks import ClickFailure
+from bot.cluster.identity import asking
 from bot.errors import DeliveryError
 from bot.settings import Settings
-from bot.slack import blocks, private_messages
-from bot.slack.buttons import RollbackButtons
+from bot.slack import blocks, clicks, parsing, private_messages
 from bot.slack.commands import SlashCommand
 from bot.slack.delivery import Delivery
+from bot.slack.member import Member
 from bot.slack.overview import DETAILS
-from bot.slack.pull_buttons import PullButtons
 from bot.slack.pull_messages import PULL_REQUEST
 from bot.slack.requester import SlackRequester
 from bot.slack.rollback_messages import RESUME, ROLLBACK
@@ -67,7 +71,7 @@ class SlackApp:
         )
         self._bolt.listener_runner.listener_start_handler = self._running
 
-    def listen(self, commands: SlashCommand, buttons: RollbackButtons, pulls: PullButtons) -> None:
+    def listen(self, commands: SlashCommand, members: Sequence[Member]) -> None:
         def requester_of(body: dict[str, Any]) -> SlackRequester:
             channel = body.get("channel") or {
                 "id": body["channel_id"],
@@ -75,9 +79,7 @@ class SlackApp:
             }
             name = "" if channel.get("name") in _NO_NAMES else channel.get("name") or ""
             user = body.get("user_id") or body["user"]["id"]
-            return SlackRequester(
-                self._delivery, buttons, user, channel["id"], name, body["response_url"]
-            )
+            return SlackRequester(self._delivery, user, channel["id"], name, body["response_url"])
 
         @self._bolt.command(self._settings.command)
         async def on_command(ack: AsyncAck, body: dict[str, Any]) -> None:
@@ -97,23 +99,42 @@ class SlackApp:
         @self._bolt.action(re.compile(rf"^{DETAILS}-\d+$"))
         async def on_details(ack: AsyncAck, body: dict[str, Any], action: dict[str, Any]) -> None:
             await ack()
-            target, _, namespace = action["value"].partition(" ")
-            await commands.run(requester_of(body), target, others_in=namespace)
+            text, cluster = parsing.without_cluster(action["value"])
+            target, _, namespace = text.strip().partition(" ")
+            await commands.run(requester_of(body), asking(target, cluster), others_in=namespace)
 
         @self._bolt.action(ROLLBACK)
         async def on_rollback(ack: AsyncAck, body: dict[str, Any]) -> None:
             await ack()
-            await buttons.on_rollback(body)
+            await self._route(body, members, lambda member: member.rollbacks.on_rollback(body))
 
         @self._bolt.action(RESUME)
         async def on_resume(ack: AsyncAck, body: dict[str, Any]) -> None:
             await ack()
-            await buttons.on_resume(body)
+            await self._route(body, members, lambda member: member.rollbacks.on_resume(body))
 
         @self._bolt.action(re.compile(rf"^{PULL_REQUEST}-\d+$"))
         async def on_pull_request(ack: AsyncAck, body: dict[str, Any]) -> None:
             await ack()
-            await pulls.on_click(body)
+            await self._route(body, members, lambda member: member.pulls.on_click(body))
+
+    async def _route(
+        self,
+        body: dict[str, Any],
+        members: Sequence[Member],
+        act: Callable[[Member], Awaitable[None]],
+    ) -> None:
+        """Give a click to the cluster that it names, which then checks the signature."""
+        tag, click = tag_of(clicks.value_of(body)), clicks.click_of(body, self._delivery)
+        member = next((each for each in members if each.cluster.id.owns(tag)), None)
+        with logs.about(member.cluster.id.tag if member else tag):
+            if member:
+                await act(member)
+                return
+            which = f"cluster {tag}, which I do not watch" if tag else "no cluster of mine"
+            refusal = f"Refused. This button is for {which}. Ask again to get a new one."
+            log.warning("a click for an unknown cluster was refused", extra={"user": click.user})
+            await clicks.tell(self._delivery, click, ClickFailure(refusal), body)
 
     async def handle(self, request: web.Request) -> web.Response:
         """Serve `POST /slack/events`."""

@@ -21,6 +21,8 @@ MAX_BLOCKS = 50
 _DIALOG_TITLE, _DIALOG_TEXT, _DIALOG_BUTTON, _BUTTON_LABEL = 100, 300, 30, 75
 # Slack documents no limit for a whole message, but is reported to refuse them from about 11,000.
 MESSAGE_LIMIT = 9000
+# One more may name the cluster.
+_BLOCKS_IN_A_PAGE = MAX_BLOCKS - 1
 # Leaves room for the block around it.
 _LONGEST_COMMAND = MESSAGE_LIMIT - 500
 # About one screen of a phone. No notification, and no first message of a thread, is longer.
@@ -38,6 +40,8 @@ class Message:
     text: str
     """What a notification shows, already escaped."""
     blocks: tuple[Block, ...]
+    # Whether its blocks already say which cluster it is about.
+    names_cluster: bool = False
 
 
 def _printable(text: str) -> str:
@@ -57,7 +61,11 @@ def clip(text: str, limit: int) -> str:
 def escape(text: str, limit: int | None = None) -> str:
     """Return mrkdwn that shows this text on one line, and cannot ping, link or format."""
     markup = _entities(_MARKERS.sub(lambda marker: _LOOKALIKES[marker[0]], _printable(text)))
-    return re.sub(r"&\w*…$", "…", clip(markup, limit)) if limit is not None else markup
+    return _clip_markup(markup, limit) if limit is not None else markup
+
+
+def _clip_markup(markup: str, limit: int) -> str:
+    return re.sub(r"&\w*…$", "…", clip(markup, limit))
 
 
 def bold(text: str, limit: int | None = None) -> str:
@@ -192,9 +200,16 @@ def actions(*buttons: Block) -> Block:
     return {"type": "actions", "elements": list(buttons)}
 
 
-def message(text: str, blocks: Sequence[Block] = ()) -> Message:
+def message(text: str, blocks: Sequence[Block] = (), *, names_cluster: bool = False) -> Message:
     """Return a message that notifies with `text`, and shows it too if there are no blocks."""
-    return Message(escape(text, IN_CHANNEL), tuple(blocks or sections(escape(text))))
+    return Message(escape(text, IN_CHANNEL), tuple(blocks or sections(escape(text))), names_cluster)
+
+
+def stamped(plain: Message, cluster: str) -> Message:
+    """Name the cluster, since a phone shows a reply or a notification without its thread."""
+    footer = [] if plain.names_cluster else context(f"Cluster: {escape(cluster)}")
+    text = _clip_markup(f"[{escape(cluster)}] {plain.text}", IN_CHANNEL)
+    return Message(text, (*plain.blocks, *footer), names_cluster=True)
 
 
 def paginate(text: str, blocks: Iterable[Block]) -> list[Message]:
@@ -203,7 +218,7 @@ def paginate(text: str, blocks: Iterable[Block]) -> list[Message]:
     size = 0
     for block in blocks:
         length = len(json.dumps(block, ensure_ascii=False))
-        if not pages or len(pages[-1]) == MAX_BLOCKS or size + length > MESSAGE_LIMIT:
+        if not pages or len(pages[-1]) == _BLOCKS_IN_A_PAGE or size + length > MESSAGE_LIMIT:
             pages.append([])
             size = 0
         pages[-1].append(block)

@@ -72,7 +72,9 @@ class RollbackButtons:
             return OfferBlocks(
                 rollback_messages.no_button("To get one, ask in a channel that I am in.")
             )
-        button = rollback_messages.offer(offer, self.signer.sign(offer.button))
+        button = rollback_messages.offer(
+            offer, self.signer.sign(offer.button), self.signer.cluster.tag
+        )
         return OfferBlocks(button, has_button=True)
 
     async def _on_click(

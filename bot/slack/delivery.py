@@ -1,6 +1,7 @@
 """Calls to Slack: within its rate limits. A temporary failure is retried, and others explained."""
 
 import asyncio
+import copy
 import logging
 import time
 from collections import defaultdict
@@ -23,7 +24,7 @@ from bot import metrics
 from bot.errors import DeliveryError, MessageGone
 from bot.incidents.chat import Posted
 from bot.settings import Settings
-from bot.slack.blocks import Message
+from bot.slack.blocks import Message, stamped
 from bot.slack.unconfirmed import Unconfirmed
 
 log = logging.getLogger(__name__)
@@ -109,27 +110,36 @@ class Delivery:
         )
         # The SDK would use a proxy even for hosts in NO_PROXY; the session would not.
         self.client.proxy = None
-        self._workspace_url = "https://slack.com/"
+        self._identity: dict[str, Any] = {}
+        self._cluster = ""
         self._channels: defaultdict[str, RateLimiter] = defaultdict(
             lambda: RateLimiter(*_POST_RATE)
         )
         self._updates = RateLimiter(*_EDIT_RATE)
         self._unconfirmed = Unconfirmed()
 
+    def about(self, cluster: str) -> "Delivery":
+        """Return one whose messages all name this cluster of a fleet. Rate limits stay shared."""
+        other = copy.copy(self)
+        other._cluster = cluster
+        return other
+
     async def identify(self) -> dict[str, Any]:
         """Check the token, and learn the workspace's address for links."""
-        identity = await self.call("auth.test")
-        self._workspace_url = identity.get("url") or self._workspace_url
-        return identity
+        self._identity |= await self.call("auth.test")
+        return self._identity
 
     def link(self, channel: str, ts: str) -> str:
-        return f"{self._workspace_url.rstrip('/')}/archives/{channel}/p{ts.replace('.', '')}"
+        workspace = self._identity.get("url") or "https://slack.com/"
+        return f"{workspace.rstrip('/')}/archives/{channel}/p{ts.replace('.', '')}"
 
     async def call(
         self, method: str, *, retry_for: float = _READ_RETRY_SECONDS, **params: str
     ) -> dict[str, Any]:
         """Call a Web API method that only reads, such as `usergroups.users.list`."""
-        return await _retry(lambda: self._request(method, None, params=params), retry_for, method)
+        return await self._retry(
+            lambda: self._request(method, None, params=params), retry_for, method
+        )
 
     async def post(
         self,
@@ -141,7 +151,7 @@ class Delivery:
         retry_for: float = _RETRY_SECONDS,
     ) -> Posted:
         """Post a message. With a `marker`, `find` can tell later whether it arrived."""
-        body = {"channel": channel, **_content(message)}
+        body = {"channel": channel, **self._content(message)}
         body |= {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
         if thread_ts:
             body["thread_ts"] = thread_ts
@@ -163,25 +173,25 @@ class Delivery:
                     failure.wait = self._unconfirmed.wait_for(post)
                 raise
 
-        reply = await _retry(attempt, retry_for, _POST, channel)
+        reply = await self._retry(attempt, retry_for, _POST, channel)
         self._unconfirmed.confirm(post)
         return Posted(reply.get("channel", channel), reply["ts"])
 
     async def whisper(self, channel: str, thread_ts: str, user: str, message: Message) -> None:
         """Show a message in a thread, to one person. It is tried once."""
-        body = {"channel": channel, "thread_ts": thread_ts, "user": user, **_content(message)}
+        body = {"channel": channel, "thread_ts": thread_ts, "user": user, **self._content(message)}
         method = "chat.postEphemeral"
-        await _retry(lambda: self._request(method, None, json=body), 0, method, channel)
+        await self._retry(lambda: self._request(method, None, json=body), 0, method, channel)
 
     async def update(
         self, channel: str, ts: str, message: Message, *, retry_for: float = _RETRY_SECONDS
     ) -> None:
-        body = {"channel": channel, "ts": ts, **_content(message)}
+        body = {"channel": channel, "ts": ts, **self._content(message)}
 
         async def attempt() -> dict[str, Any]:
             return await self._updates.run(lambda: self._request(_EDIT, self._updates, json=body))
 
-        await _retry(attempt, retry_for, _EDIT, channel)
+        await self._retry(attempt, retry_for, _EDIT, channel)
 
     async def find(self, channel: str, marker: str, since: datetime) -> Posted | None:
         """Look for a post whose outcome is unknown. Without a history scope, none is found."""
@@ -205,6 +215,7 @@ class Delivery:
         self, url: str, message: Message, *, in_channel: bool = False, replace: bool = False
     ) -> None:
         """Answer through a `response_url`: by default only to that person, as a new message."""
+        message = self._stamped(message)
         body = {
             "text": message.text,
             "blocks": message.blocks,
@@ -221,7 +232,7 @@ class Delivery:
             if status != 200:
                 raise DeliveryError(f"http_{status}", permanent=status < 500 and status != 429)
 
-        await _retry(attempt, _RETRY_SECONDS, "response_url")
+        await self._retry(attempt, _RETRY_SECONDS, "response_url")
 
     async def _request(
         self, method: str, limiter: RateLimiter | None, **request: Any
@@ -248,41 +259,43 @@ class Delivery:
         kind = MessageGone if error in _GONE else DeliveryError
         raise kind(error, permanent=not passing, unsure=passing and not throttled)
 
+    def _stamped(self, message: Message) -> Message:
+        return stamped(message, self._cluster) if self._cluster else message
+
+    def _content(self, message: Message) -> dict[str, Any]:
+        message = self._stamped(message)
+        return {"text": message.text, "blocks": list(message.blocks), "parse": "none"}
+
+    async def _retry(
+        self, attempt: Callable[[], Awaitable[T]], retry_for: float, method: str, channel: str = ""
+    ) -> T:
+        async def reported() -> T:
+            try:
+                return await attempt()
+            except DeliveryError as failure:
+                if failure.error == _HELD_BACK:
+                    raise
+                metrics.DELIVERY_FAILURES.labels(self._cluster, failure.error).inc()
+                fields = {"method": method, "channel": channel, "error": failure.error}
+                if failure.permanent:
+                    log.error("Slack refused", extra=fields | {"cure": fix_for(failure.error)})
+                else:
+                    log.warning("Slack failed for now", extra=fields)
+                raise
+
+        def pause(state: RetryCallState) -> float:
+            failure = state.outcome and state.outcome.exception()
+            usual = wait_exponential(multiplier=_FIRST_PAUSE, max=_LONGEST_PAUSE)(state)
+            return max(usual, failure.wait if isinstance(failure, DeliveryError) else 0)
+
+        retrying = AsyncRetrying(
+            retry=retry_if_exception(lambda e: isinstance(e, DeliveryError) and not e.permanent),
+            wait=pause,
+            stop=stop_before_delay(retry_for),
+            reraise=True,
+        )
+        return await retrying(reported)
+
 
 def open_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=TIMEOUT), trust_env=True)
-
-
-def _content(message: Message) -> dict[str, Any]:
-    return {"text": message.text, "blocks": list(message.blocks), "parse": "none"}
-
-
-async def _retry(
-    attempt: Callable[[], Awaitable[T]], retry_for: float, method: str, channel: str = ""
-) -> T:
-    async def reported() -> T:
-        try:
-            return await attempt()
-        except DeliveryError as failure:
-            if failure.error == _HELD_BACK:
-                raise
-            metrics.DELIVERY_FAILURES.labels(failure.error).inc()
-            fields = {"method": method, "channel": channel, "error": failure.error}
-            if failure.permanent:
-                log.error("Slack refused", extra=fields | {"cure": fix_for(failure.error)})
-            else:
-                log.warning("Slack failed for now", extra=fields)
-            raise
-
-    def pause(state: RetryCallState) -> float:
-        failure = state.outcome and state.outcome.exception()
-        usual = wait_exponential(multiplier=_FIRST_PAUSE, max=_LONGEST_PAUSE)(state)
-        return max(usual, failure.wait if isinstance(failure, DeliveryError) else 0)
-
-    retrying = AsyncRetrying(
-        retry=retry_if_exception(lambda e: isinstance(e, DeliveryError) and not e.permanent),
-        wait=pause,
-        stop=stop_before_delay(retry_for),
-        reraise=True,
-    )
-    return await retrying(reported)

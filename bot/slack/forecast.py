@@ -50,7 +50,7 @@ def head(forecast: Forecast, context: ReportContext) -> Message:
         context.caveat,
     )
     body = [*blocks.sections("\n".join(lines)), *blocks.context(escape(caveat))]
-    return blocks.message(title + forecast.summary, body)
+    return blocks.message(title + forecast.summary, body, names_cluster=True)
 
 
 def details(forecast: Forecast) -> list[Message]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bot.cluster.context import ReportContext
+from bot.cluster.identity import asking
 from bot.errors import DeliveryError
 from bot.incidents.chat import Details, Draft, Findings, OfferDraft, Posted
 from bot.incidents.record import Incident, Subject, UpdateKind
@@ -15,7 +16,7 @@ from bot.slack.buttons import OfferBlocks, RollbackButtons, kept
 from bot.slack.delivery import Delivery
 from bot.slack.prose import shortened
 from bot.slack.pull_buttons import PullButtons
-from diagnosis import RemedyKind, Report
+from diagnosis import Ref, RemedyKind, Report
 
 # No later attempt could edit such a message, and the incident must go on without it.
 _PAST_EDITING = {"cant_update_message", "edit_window_closed"}
@@ -50,14 +51,15 @@ class IncidentChat:
         self._delivery = delivery
         self._buttons = buttons
         self._pulls = pulls
-        self._command = command
+        self._command, self._tag = command, buttons.signer.cluster.tag
 
     def head(self, incident: Incident, findings: Findings) -> Draft:
         stuck, context = findings.stuck, findings.context
         left = len(incident.subjects) - len(stuck)
         if incident.storm:
             backlog = incident.origin == "backlog" and not incident.grown_at
-            return self._draft(overview.head(stuck, context, recovered=left, backlog=backlog))
+            by_cluster = {self._tag: stuck}
+            return self._draft(overview.head(by_cluster, context, recovered=left, backlog=backlog))
         if incident.is_about_one:
             return self._draft(answer.head(findings.examples[0], context, since=incident.since))
         return self._draft(shared.head(stuck, findings.examples, context, left))
@@ -83,11 +85,11 @@ class IncidentChat:
                 return Details([], advised=told)
         if incident.storm:
             before = updates.preface(state.update)
-            pages = overview.details(stuck, before=before, after_head=not before)
+            pages = overview.details({self._tag: stuck}, before=before, after_head=not before)
             return Details([*map(self._draft, pages)])
         what = shared.headline(stuck) if state.update in ("wider", "relapse") else ""
         fixes = shared.what_to_do(findings.examples, told)
-        ask = code(f"{self._command} {answer.label(stuck[0].subject)}")
+        ask = code(f"{self._command} {asking(answer.label(stuck[0].subject), self._tag)}")
         hint = blocks.context(f"For one workload's own fixes and evidence: {ask}" * (not told))
         body = updates.preface(state.update, what)
         who = shared.affected(stuck) if state.update != "fix" else []
@@ -141,6 +143,9 @@ class IncidentChat:
 
     def button_removed(self, beside: str, *, ended: bool) -> Draft:
         return self._draft(updates.button_removed(json.loads(beside or "[]"), ended=ended))
+
+    def alerts_held(self, about: Sequence[Ref], cluster: str | None, why: str) -> Draft:
+        return self._draft(updates.alerts_held(about, cluster, why))
 
     async def find(self, channel: str, marker: str, since: datetime) -> Posted | None:
         return await self._delivery.find(channel, marker, since)

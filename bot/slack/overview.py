@@ -1,42 +1,73 @@
 """Many culprits at once, the worst first: the bare command, a storm, and a backlog."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from bot.cluster.context import ReportContext
+from bot.cluster.identity import asking
 from bot.slack import blocks, shared
-from bot.slack.answer import caveat, label
+from bot.slack.answer import caveat, in_cluster, label
 from bot.slack.blocks import IN_CHANNEL, Block, Message, bold, escape
 from bot.slack.prose import fitted, shortened
-from diagnosis import CulpritGroup, Ref, Report, group_by_culprit, spelled
+from diagnosis import CulpritGroup, Report, group_by_culprit, spelled
 from diagnosis.wording import agree, count, joined, listing
 
-# The start of each button's action ID. Its value is a workload, and perhaps a namespace to stay in.
+# The start of each button's action ID. Its value is a workload, perhaps a namespace to stay in,
+# and in a fleet --cluster.
 DETAILS = "details"
 _IN_HEAD = 2
 # Further culprits are only named.
 _MOST_WITH_BUTTONS = 40
 _LONGEST_ENTRY, _LONGEST_LIST = 400, 100
 
+# The reports of each cluster, by its tag.
+Stuck = Mapping[str, Sequence[Report]]
+
+
+class _Entry(NamedTuple):
+    cluster: str
+    group: CulpritGroup
+    # Whether the list is of several clusters.
+    is_labelled: bool
+
+
+def _entries(stuck: Stuck) -> list[_Entry]:
+    """Two clusters may have a zone or a workload of the same name, so no group spans them."""
+    entries = [
+        _Entry(cluster, group, len(stuck) > 1)
+        for cluster, reports in stuck.items()
+        for group in group_by_culprit(reports)
+    ]
+    return sorted(entries, key=lambda each: _badness(each.group), reverse=True)
+
+
+def _badness(group: CulpritGroup) -> tuple[int, int]:
+    blocked = [each for each in group.reports if not each.settling]
+    return sum(each.serves_nothing for each in blocked), len(blocked)
+
 
 def head(
-    reports: Sequence[Report],
+    stuck: Stuck,
     context: ReportContext,
     *,
     namespace: str = "",
     recovered: int = 0,
-    down: Sequence[Ref] = (),
+    down: Sequence[str] = (),
     backlog: bool = False,
 ) -> Message:
-    """`down` are the workloads that are not stuck, and serve nothing all the same."""
+    """`down` names the workloads that are not stuck, and serve nothing all the same."""
     run = agree(len(down), "runs, but has", "run, but have")
-    names = blocks.clip(listing(map(label, down), 2), _LONGEST_LIST)
-    unready = f"{names} {run} no ready pod." if down else ""
-    where = "".join(f" in {place}" for place in (namespace, context.cluster) if place)
+    unready = f"{blocks.clip(listing(down, 2), _LONGEST_LIST)} {run} no ready pod." if down else ""
+    reports = [report for each in stuck.values() for report in each]
+    clusters = [cluster for cluster, each in stuck.items() if each or not reports]
+    several = count(len(clusters), "cluster") if len(clusters) > 1 else "".join(clusters)
+    where = "".join(f" in {place}" for place in (namespace, context.cluster or several) if place)
     if not reports:
         text = f"🟢 Nothing{' that I can see' * bool(context.caveat)} is stuck{where}."
         text = f"🔴 No pod is Pending{where}. {unready}" if down else text
-        return blocks.message(text, blocks.sections(escape(text)) + caveat(context))
-    groups, number = group_by_culprit(reports), len(reports)
+        body = blocks.sections(escape(text)) + caveat(context)
+        return blocks.message(text, body, names_cluster=True)
+    entries, number = _entries(stuck), len(reports)
     headline = f"{count(number, 'workload')} {agree(number, 'is', 'are')} stuck{where}."
     idle = sum(report.serves_nothing for report in reports)
     facts = joined(
@@ -46,38 +77,45 @@ def head(
         f"Also, {unready}" * bool(down),
     )
     first = joined(f"🔴 {bold(headline, _LONGEST_LIST)}", escape(facts, 2 * _LONGEST_LIST))
-    more = len(groups) - _IN_HEAD
+    more = len(entries) - _IN_HEAD
     footer = f"{count(more, 'more culprit')} in the thread." * (more > 0)
-    room = (IN_CHANNEL - len(first) - len(footer)) // len(groups[:_IN_HEAD]) - len(" Details ") - 1
-    entries = [_entry(group, number, room) for number, group in enumerate(groups[:_IN_HEAD])]
-    body = blocks.sections(first) + entries + caveat(context) + blocks.context(footer)
-    return blocks.message(joined(f"🔴 {headline}", facts, groups[0].summary), body)
+    worst = entries[:_IN_HEAD]
+    room = (IN_CHANNEL - len(first) - len(footer)) // len(worst) - len(" Details ") - 1
+    body = [*blocks.sections(first), *(_shown(each, n, room) for n, each in enumerate(worst))]
+    text = joined(f"🔴 {headline}", facts, worst[0].group.summary)
+    return blocks.message(text, body + caveat(context) + blocks.context(footer), names_cluster=True)
 
 
 def details(
-    reports: Sequence[Report], *, before: Sequence[Block] = (), after_head: bool = True
+    stuck: Stuck, *, before: Sequence[Block] = (), after_head: bool = True
 ) -> list[Message]:
     """Return replies for the culprits that the head has no room for, or else for all."""
-    groups = group_by_culprit(reports)[_IN_HEAD * after_head :]
-    shown, rest = groups[:_MOST_WITH_BUTTONS], groups[_MOST_WITH_BUTTONS:]
-    body = [*before, *(_entry(group, n, _LONGEST_ENTRY) for n, group in enumerate(shown))]
-    if others := [report for group in rest for report in group.reports]:
-        names = escape(shared.names_of(others, 2 * shared.NAMES_BUDGET))
-        body += blocks.sections(f"*And {count(len(others), 'more workload')}:* {names}")
-    return blocks.paginate(f"{count(len(reports), 'stuck workload')}, by culprit", body)
+    entries = _entries(stuck)[_IN_HEAD * after_head :]
+    shown, rest = entries[:_MOST_WITH_BUTTONS], entries[_MOST_WITH_BUTTONS:]
+    body = [*before, *(_shown(each, n, _LONGEST_ENTRY) for n, each in enumerate(shown))]
+    clusters = dict.fromkeys(each.cluster for each in rest)
+    for cluster in clusters:
+        others = [r for each in rest if each.cluster == cluster for r in each.group.reports]
+        names = escape(shared.names_of(others, 2 * shared.NAMES_BUDGET // len(clusters)))
+        where = in_cluster(cluster) * (len(stuck) > 1)
+        body += blocks.sections(f"*And {count(len(others), 'more workload')}{where}:* {names}")
+    total = sum(map(len, stuck.values()))
+    return blocks.paginate(f"{count(total, 'stuck workload')}, by culprit", body)
 
 
-def _entry(group: CulpritGroup, number: int, room: int) -> Block:
-    first, names = group.reports[0], group.reports[0].focus.short_names
+def _shown(entry: _Entry, number: int, room: int) -> Block:
+    reports, place = entry.group.reports, in_cluster(entry.cluster) * entry.is_labelled
+    first, names = reports[0], reports[0].focus.short_names
     value = spelled(first.subject)
-    if len(group.reports) == 1:
+    if len(reports) == 1:
         idle = ", serving nothing" * first.serves_nothing
         state = escape(f"{first.health.headline}{idle}.", room // 3)
-        who = f"{bold(label(first.subject), room // 3)}: {state}"
+        who = f"{bold(label(first.subject), room // 3)}{place}: {state}"
         why, _ = fitted(shortened(first.summary, names), "", room - len(who) - 1)
         text = f"{who}\n{why}"
     else:
-        text = shared.entry(group.reports, room)
-        if all(each.namespace == first.namespace for each in group.reports):
+        text = shared.entry(reports, room - len(place), place)
+        if all(each.namespace == first.namespace for each in reports):
             value += f" {first.namespace}"
-    return blocks.beside(text, blocks.button("Details", f"{DETAILS}-{number}", value))
+    button = blocks.button("Details", f"{DETAILS}-{number}", asking(value, entry.cluster))
+    return blocks.beside(text, button)

@@ -16,6 +16,8 @@ _QUOTES = re.compile("[`'\"‘’“”„«»*]")
 _HYPHENS = str.maketrans(dict.fromkeys("‐‑‒–—−", "-"))
 _NAMESPACE_FLAG = re.compile(r"-+(?:namespace|ns?)(?:=(.*))?|-n(.+)")
 _DISRUPTION_FLAG = re.compile(r"(?<!\S)-+(drain|lose)(?:=|(?!\S))", re.IGNORECASE)
+# A context comes with a pasted kubectl command.
+_CLUSTER_FLAG = re.compile(r"(?<!\S)-+(?:cluster|context)(?:\s*=\s*|\s+|$)(\S*)", re.IGNORECASE)
 _ALL_FLAG = re.compile(r"-+(a|all-namespaces)")
 # The column after the name in `kubectl get`: READY, DESIRED, or a Job's STATUS.
 _AFTER_NAME = re.compile(r"\d+(/\d+)?|pending|running|failed|complete|suspended")
@@ -35,10 +37,21 @@ class ListStuck:
     namespace: str = ""
 
 
+def without_cluster(text: str) -> tuple[str, str]:
+    """Return the rest of the text, and the cluster that it names, or ""."""
+    _require_short(text)
+    parts = _CLUSTER_FLAG.split(_plain(text))
+    names = {name.rstrip("?!.,:;").lower() for name in parts[1::2]}
+    if any(not name or name.startswith("-") for name in names):
+        raise BadTarget("--cluster needs a cluster's name after it.")
+    if len(names) > 1:
+        raise BadTarget("Give me one cluster at a time, or none to look in all.")
+    return (" ".join(parts[::2]), names.pop()) if names else (text, "")
+
+
 def parse(text: str) -> Help | ListStuck | Change | Target:
     """Raise `BadTarget` for text that is none of these."""
-    if len(text) > LONGEST:
-        raise BadTarget(f"That is over {LONGEST} characters. Give me one pod or workload.")
+    _require_short(text)
     if change := _disruption(_plain(text)):
         return change
     words = _words(text)
@@ -60,6 +73,11 @@ def parse(text: str) -> Help | ListStuck | Change | Target:
     if len(path) > 3 or (len(path) == 3 and len(words) > 2 and not kind_named(path[1])):
         raise BadTarget("Give me one pod or workload at a time.")
     return parse_target("/".join(path), namespace)
+
+
+def _require_short(text: str) -> None:
+    if len(text) > LONGEST:
+        raise BadTarget(f"That is over {LONGEST} characters. Give me one pod or workload.")
 
 
 def _plain(text: str) -> str:
@@ -101,6 +119,7 @@ def _without_flags(words: list[str]) -> tuple[list[str], str]:
             rest.append(word)
         elif not _ALL_FLAG.fullmatch(word):
             raise BadTarget(
-                f"I do not know the option {word[:_LONGEST_OPTION]}. I know -n, --drain and --lose."
+                f"I do not know the option {word[:_LONGEST_OPTION]}. "
+                "I know -n, --cluster, --drain and --lose."
             )
     return rest, namespace

@@ -1,17 +1,31 @@
 """Messages that only the person who asked can see: help, errors and choices."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bot.cluster.identity import asking
 from bot.slack import blocks
 from bot.slack.blocks import Message, code, escape
 from diagnosis import AmbiguousTarget, BadTarget, TargetError, spelled
+from diagnosis.wording import joined, listing
 
 CHOOSE = "choose"
 # More buttons would fill a phone's screen.
 _MOST_CHOICES = 10
 # Half of what one section can hold.
 _LONGEST_PROBLEM = 1500
+_MOST_CLUSTERS = 30
+WHICH, DID_YOU_MEAN = "Which one?", "Did you mean:"
 
 
-def usage(command: str) -> Message:
+class Choice(NamedTuple):
+    # What to type, apart from the cluster.
+    text: str
+    cluster: str = ""
+    is_stuck: bool = False
+
+
+def usage(command: str, clusters: Sequence[str] = ()) -> Message:
     examples = {
         "web-7d9": "a pod or workload, by its name or the start of it",
         "shop/web": "the same, in one namespace",
@@ -22,6 +36,9 @@ def usage(command: str) -> Message:
         "--drain worker-7": "what a drain would do, for a node or a label selector",
         "--lose topology.kubernetes.io/zone=eu-1a": "what an outage of these nodes would do",
     }
+    if clusters:
+        only = f"any of these, in one cluster. I watch {escape(listing(clusters, _MOST_CLUSTERS))}"
+        examples[asking("shop/web", clusters[0])] = only
     lines = [f"• {code(f'{command} {text}'.strip())}: {what}" for text, what in examples.items()]
     intro = "I say why a pod is Pending, and which fixes would work."
     outro = "You can also paste a row of `kubectl get pods`. The answer goes to the whole channel."
@@ -32,19 +49,34 @@ def problem(text: str) -> Message:
     return blocks.message(f"⚠️ {blocks.clip(text, _LONGEST_PROBLEM)}")
 
 
-def no_such_target(error: TargetError, command: str) -> Message:
-    shown = [spelled(ref) for ref in error.choices[:_MOST_CHOICES]]
+def no_such_target(error: TargetError, command: str, cluster: str = "") -> Message:
+    offered = [Choice(spelled(ref), cluster) for ref in error.choices]
+    if isinstance(error, BadTarget):
+        return choices(error.problem, f"{code(f'{command} help')} has examples.", offered)
     if isinstance(error, AmbiguousTarget):
-        prompt = "Which one?"
-    elif isinstance(error, BadTarget):
-        prompt = f"{code(f'{command} help')} has examples."
-    else:
-        prompt = "Did you mean:" if shown else f"{code(command)} with no name lists what is stuck."
-    lines = [f"{escape(error.problem)} {prompt}", *(f"• {code(target)}" for target in shown)]
-    if more := len(error.choices) - len(shown):
-        lines.append(f"• and {more} more: type more of the name, or add `-n NAMESPACE`")
+        return choices(error.problem, WHICH, offered)
+    return not_found(error.problem, command, offered)
+
+
+def not_found(what: str, command: str, nearest: Sequence[Choice], warning: str = "") -> Message:
+    prompt = DID_YOU_MEAN if nearest else f"{code(command)} with no name lists what is stuck."
+    return choices(what, prompt, nearest, warning)
+
+
+def choices(what: str, prompt: str, offered: Sequence[Choice], warning: str = "") -> Message:
+    """`prompt` is mrkdwn."""
+    shown = {asking(each.text, each.cluster): each for each in offered[:_MOST_CHOICES]}
+    lines = [f"{escape(what)} {prompt}"]
+    lines += [joined(f"• {code(text)}", "🔴 stuck" * each.is_stuck) for text, each in shown.items()]
+    if more := len(offered) - len(shown):
+        flags = "`--cluster NAME` or " * (len({each.cluster for each in offered}) > 1)
+        lines.append(f"• and {more} more: type more of the name, or add {flags}`-n NAMESPACE`")
     body = blocks.sections("\n".join(lines))
     if shown:
-        buttons = (blocks.button(t, f"{CHOOSE}-{n}", t) for n, t in enumerate(shown))
-        body.append(blocks.actions(*buttons))
-    return blocks.message(error.problem, body)
+        # A phone cuts off a label's end.
+        labels = (f"{each.cluster}: {each.text}".removeprefix(": ") for each in shown.values())
+        pairs = enumerate(zip(labels, shown, strict=True))
+        body.append(blocks.actions(*(blocks.button(a, f"{CHOOSE}-{n}", b) for n, (a, b) in pairs)))
+    if warning:
+        body += blocks.sections(f"⚠️ {escape(warning, _LONGEST_PROBLEM)}")
+    return blocks.message(what, body)

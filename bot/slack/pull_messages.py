@@ -28,7 +28,8 @@ def button(offer: PullOffer, signer: ButtonSigner, number: int = 0) -> list[Bloc
     label = (
         f"Open a {noun}" + " to undo it" * offer.is_undo + " (not proved)" * (not offer.provable)
     )
-    dialog = blocks.confirm(f"Open a {noun}?", question, "Open")
+    for_cluster = f" for cluster {signer.cluster.tag}" * bool(signer.cluster.tag)
+    dialog = blocks.confirm(f"Open a {noun}{for_cluster}?", question, "Open")
     value = signer.sign(offer.button)
     return [blocks.actions(blocks.button(label, f"{PULL_REQUEST}-{number}", value, dialog=dialog))]
 

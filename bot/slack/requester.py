@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bot.cluster.context import ReportContext
 from bot.errors import DeliveryError
@@ -10,8 +10,8 @@ from bot.incidents.chat import Posted
 from bot.incidents.commands import ANSWER_RETRY_SECONDS
 from bot.slack import answer, blocks
 from bot.slack.blocks import Message
-from bot.slack.buttons import RollbackButtons
 from bot.slack.delivery import Delivery
+from bot.slack.member import Member
 from diagnosis import Report
 
 _UNINVITED = "/invite me to this channel, and I can answer in a thread and follow the incident."
@@ -19,15 +19,23 @@ _UNINVITED = "/invite me to this channel, and I can answer in a thread and follo
 _RESPONSE_URL_USES = 5
 
 
-@dataclass(frozen=True)
+@dataclass
 class SlackRequester:
     delivery: Delivery
-    buttons: RollbackButtons
     user: str
     channel: str
     channel_name: str
     response_url: str
     asked_at: float = field(default_factory=time.monotonic)
+    # The cluster that the question is about, once that is known to be just one.
+    member: Member | None = None
+
+    @property
+    def tag(self) -> str:
+        return self.member.cluster.id.tag if self.member else ""
+
+    def about(self, member: Member) -> None:
+        self.member, self.delivery = member, member.delivery
 
     async def reply_privately(self, message: Message, *, replace: bool = False) -> None:
         await self.delivery.respond(self.response_url, message, replace=replace)
@@ -55,7 +63,8 @@ class SlackRequester:
     ) -> None:
         if failure and failure.error == "not_in_channel":
             context = context.with_caveat(_UNINVITED)
-        offer = await self.buttons.offer(report, threaded=False)
+        assert self.member
+        offer = await self.member.rollbacks.offer(report, threaded=False)
         details = answer.details(report, context, offer.blocks)
         await self._respond(answer.head(report, context), details)
 
@@ -69,5 +78,5 @@ class SlackRequester:
         if len(rest) > (most := _RESPONSE_URL_USES - 2):
             more = "The rest does not fit here. To get all of it, ask in a channel that I am in."
             rest[most - 1 :] = [blocks.message(more)]
-        for page in (Message(head.text, first.blocks), *rest):
+        for page in (replace(head, blocks=first.blocks), *rest):
             await self.delivery.respond(self.response_url, page, in_channel=in_channel)

@@ -18,12 +18,17 @@ _LINE = 200
 _LONGEST_NAME = 110
 
 
+def where(cluster: str) -> str:
+    """A dialog covers the message, so it must name the cluster too."""
+    return f" in cluster {cluster}" if cluster else ""
+
+
 def _bullets(lines: Sequence[object]) -> list[str]:
     shown = [f"• {escape(blocks.clip(str(line), _LINE))}" for line in lines[:_LISTED]]
     return shown + ([f"• and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else [])
 
 
-def offer(offered: Offer, value: str) -> list[Block]:
+def offer(offered: Offer, value: str, cluster: str = "") -> list[Block]:
     plan, ref, rollback = offered.plan, offered.target.workload.ref, offered.target.rollback
     label = f"Roll back to revision {rollback.to_revision}"
     lines = [
@@ -40,8 +45,8 @@ def offer(offered: Offer, value: str) -> list[Block]:
     if rollback.delete_pods:
         lines.append(f"{count(len(rollback.delete_pods), 'stuck pod')} will be deleted.")
     lines += (f"⚠️ {escape(warning)}" for warning in rollback.warnings)
-    name = blocks.clip(f"{ref.namespace}/{ref.name}", _LONGEST_NAME)
-    question = f"Roll {name} back to revision {rollback.to_revision}? {extent}"
+    name = blocks.clip(f"{ref.namespace}/{ref.name}", _LONGEST_NAME - len(cluster))
+    question = f"Roll {name}{where(cluster)} back to revision {rollback.to_revision}? {extent}"
     dialog = blocks.confirm(f"{label}?", question, "Roll back")
     owner = f"{escape(plan.owner)}. " if plan.owner else ""
     return [
@@ -68,8 +73,8 @@ def notice(said: Notice, buttons: Sequence[Block] = ()) -> Message:
     return blocks.message(in_words + first.text, [*built, *buttons])
 
 
-def resume_button(attempt: Attempt, value: str) -> list[Block]:
-    question = f"{attempt.owner} will deploy what is in its source now."
+def resume_button(attempt: Attempt, value: str, cluster: str = "") -> list[Block]:
+    question = f"{attempt.owner} will deploy what is in its source now{where(cluster)}."
     dialog = blocks.confirm("Resume?", question, "Resume")
     return [blocks.actions(blocks.button("Resume", RESUME, value, dialog=dialog))]
 

@@ -35,13 +35,13 @@ def _titled(stuck: Sequence[Report], room: int, place: str = "") -> str:
     return f"{start}{place}{colon}{escape(rest, max(room - len(start) - 3, 0)) if rest else ''}."
 
 
-def entry(stuck: Sequence[Report], room: int) -> str:
+def entry(stuck: Sequence[Report], room: int, place: str) -> str:
     """Return mrkdwn for a list of culprits."""
     who, idle = impact(stuck), sum(each.serves_nothing for each in stuck)
     if 2 * len(who) > room:
         serve = f", and {idle} {agree(idle, 'serves', 'serve')} nothing" * bool(idle)
         who = f"{count(len(stuck), 'workload')} are stuck{serve}."
-    return f"{_titled(stuck, room - len(who) - 3)}\n{who}"
+    return f"{_titled(stuck, room - len(who) - 3, place)}\n{who}"
 
 
 def impact(stuck: Sequence[Report]) -> str:
@@ -78,7 +78,7 @@ def head(
         ]
     )
     notice = f"{colour} {headline(stuck)} {count(len(stuck), 'workload')} affected."
-    return blocks.message(notice, blocks.sections(text) + caveat(context))
+    return blocks.message(notice, blocks.sections(text) + caveat(context), names_cluster=True)
 
 
 def fixes(examples: Sequence[Report]) -> list[tuple[Report, Remedy]]:

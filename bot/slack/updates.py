@@ -41,7 +41,7 @@ _OPENINGS: dict[Origin | None, str] = {
     "moved": "This thread took over from an earlier one.",
     None: "This thread was opened.",
 }
-_LONGEST_REMARK, _LONGEST_CULPRIT = 120, 250
+_LONGEST_REMARK, _LONGEST_CULPRIT, _LONGEST_ERROR = 120, 250, 200
 
 
 def preface(update: UpdateKind | None, summary: str = "") -> list[Block]:
@@ -58,6 +58,15 @@ def introduction(owners: Sequence[str], runbooks: Sequence[str]) -> Message:
     return blocks.message(text, blocks.sections("\n".join(lines)))
 
 
+def alerts_held(about: Sequence[Ref], cluster: str | None, why: str) -> Message:
+    names = blocks.clip(listing(map(label, about), 2), _LONGEST_REMARK)
+    what = f"An alert came for {names}" if about else "An alert came"
+    text = f"I cannot read {f'cluster {cluster}' if cluster else 'the cluster'}."
+    rest = f"{what}. I will look at it when the cluster answers. {blocks.clip(why, _LONGEST_ERROR)}"
+    body = blocks.sections(f"⚠️ {bold(text)} {escape(rest)}")
+    return blocks.message(f"⚠️ {text} {what}.", body, names_cluster=True)
+
+
 def ended_head(incident: Incident, cluster: str | None) -> Message:
     text, markup = _outcome(incident, cluster)
     was, _ = fitted(
@@ -65,7 +74,8 @@ def ended_head(incident: Incident, cluster: str | None) -> Message:
         "",
         IN_CHANNEL - len(markup) - len(" It was: "),
     )
-    return blocks.message(text, blocks.sections(markup) + blocks.context(was and f"It was: {was}"))
+    body = blocks.sections(markup) + blocks.context(was and f"It was: {was}")
+    return blocks.message(text, body, names_cluster=True)
 
 
 def timeline(incident: Incident, cluster: str | None) -> Message:
@@ -89,7 +99,7 @@ def timeline(incident: Incident, cluster: str | None) -> Message:
         f"*Timeline*, {day:%Y-%m-%d}, UTC",
         *(f"{_time(at, day)} {what}" for at, what in entries),
     ]
-    return blocks.message(text, blocks.sections("\n".join(lines)))
+    return blocks.message(text, blocks.sections("\n".join(lines)), names_cluster=True)
 
 
 def _culprit(incident: Incident) -> str:

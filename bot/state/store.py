@@ -4,10 +4,11 @@ import asyncio
 import builtins
 import hashlib
 import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_random
@@ -18,9 +19,10 @@ from bot.cluster.plain import Json
 from bot.state.location import StateLocation
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 R = TypeVar("R", bound=msgspec.Struct)
 
-LABEL = "whypending/record"
+LABEL, CLUSTER_LABEL = "whypending/record", "whypending/cluster"
 KEY = "record.json"
 # A webhook waits for a read and a write, and its sender gives up after about 10 s.
 TIMEOUT = 5.0
@@ -30,6 +32,8 @@ MAX_BYTES = 900_000
 _DIGEST_LENGTH = 20
 # Only a few replicas write, so a few tries after short random pauses settle any conflict.
 _MOST_TRIES, _LONGEST_PAUSE = 10, 0.1
+# Just under the pause between two polls for one cluster.
+_SHARED_SECONDS = 0.9
 
 
 class Unreadable(ClusterError):
@@ -43,14 +47,18 @@ class Stored(Generic[R]):
     resource_version: str
 
 
+def tag_of(config_map: Json) -> str:
+    return str(config_map["metadata"]["labels"].get(CLUSTER_LABEL, ""))
+
+
 class RecordStore(Generic[R]):
-    """The records of one `kind`. Methods raise `ClusterError`.
+    """One cluster's records of one `kind`. Methods raise `ClusterError`.
 
     Give the record a field such as `version: Literal[1]`: other versions are then `Unreadable`.
     """
 
     def __init__(self, location: StateLocation, kind: str, record_type: type[R]) -> None:
-        self._api = location.api
+        self._api, self._polls, self.cluster = location.api, location.polls, location.cluster
         self._path = f"/api/v1/namespaces/{location.namespace}/configmaps"
         self._kind = kind
         self._decoder = msgspec.json.Decoder(record_type)
@@ -59,6 +67,7 @@ class RecordStore(Generic[R]):
 
     def name(self, *key: str) -> str:
         """Return the name that every replica gives the record with this key."""
+        key = (self.cluster.tag, *key) if self.cluster.tag else key
         digest = hashlib.sha256("\0".join(key).encode()).hexdigest()
         return f"whypending-{self._kind}-{digest[:_DIGEST_LENGTH]}"
 
@@ -71,20 +80,21 @@ class RecordStore(Generic[R]):
 
     async def list(self) -> builtins.list[Stored[R]]:
         """Return every readable record."""
-        items = await asyncio.to_thread(
-            self._api.list, self._path, labels=f"{LABEL}={self._kind}", timeout=TIMEOUT
-        )
-        readable = []
-        for item in items:
-            with suppress(Unreadable):
-                readable.append(self._read(item))
-        metrics.UNREADABLE_RECORDS.labels(self._kind).set(len(items) - len(readable))
-        return readable
+        selectors = [] if self.cluster.is_own else [f"{CLUSTER_LABEL}={self.cluster.tag}"]
+        return self._own(await self._fetch(*selectors))
+
+    async def poll(self) -> builtins.list[Stored[R]]:
+        """Like `list`, but a fleet shares one request a second. It shows this replica's writes."""
+        at, items = self._polls.get(self._kind, (0.0, None))
+        if items is None or (items.done() and time.monotonic() - at > _SHARED_SECONDS):
+            items = asyncio.ensure_future(self._fetch())
+            self._polls[self._kind] = time.monotonic(), items
+        return self._own(await asyncio.shield(items))
 
     async def create(self, name: str, record: R) -> Stored[R]:
         """Raise `Conflict` if the name is taken."""
         body = self._manifest(name, record)
-        made = await asyncio.to_thread(self._api.create, self._path, body, timeout=TIMEOUT)
+        made = await self._change(self._api.create, self._path, body)
         return Stored(name, record, made["metadata"]["resourceVersion"])
 
     async def replace(self, stored: Stored[R], record: R) -> Stored[R]:
@@ -92,9 +102,7 @@ class RecordStore(Generic[R]):
         body = self._manifest(stored.name, record)
         body["metadata"]["resourceVersion"] = stored.resource_version
         try:
-            made = await asyncio.to_thread(
-                self._api.replace, self._at(stored.name), body, timeout=TIMEOUT
-            )
+            made = await self._change(self._api.replace, self._at(stored.name), body)
         except NotFound as gone:
             raise Conflict(str(gone)) from None
         return Stored(stored.name, record, made["metadata"]["resourceVersion"])
@@ -130,12 +138,30 @@ class RecordStore(Generic[R]):
     async def delete(self, stored: Stored[R]) -> None:
         """Raise `Conflict` if the record has changed since it was read."""
         with suppress(NotFound):
-            await asyncio.to_thread(
-                self._api.delete,
-                self._at(stored.name),
-                resource_version=stored.resource_version,
-                timeout=TIMEOUT,
+            await self._change(
+                self._api.delete, self._at(stored.name), resource_version=stored.resource_version
             )
+
+    async def _fetch(self, *selectors: str) -> builtins.list[Json]:
+        labels = ",".join([f"{LABEL}={self._kind}", *selectors])
+        return await asyncio.to_thread(self._api.list, self._path, labels=labels, timeout=TIMEOUT)
+
+    async def _change(self, call: Callable[..., T], *arguments: Any, **more: Any) -> T:
+        try:
+            return await asyncio.to_thread(call, *arguments, **more, timeout=TIMEOUT)
+        finally:
+            self._polls.pop(self._kind, None)
+
+    def _own(self, items: builtins.list[Json]) -> builtins.list[Stored[R]]:
+        own = [each for each in items if self.cluster.owns(tag_of(each))]
+        readable = []
+        for item in own:
+            with suppress(Unreadable):
+                readable.append(self._read(item))
+        metrics.UNREADABLE_RECORDS.labels(self.cluster.tag, self._kind).set(
+            len(own) - len(readable)
+        )
+        return readable
 
     def _at(self, name: str) -> str:
         return f"{self._path}/{name}"
@@ -144,10 +170,11 @@ class RecordStore(Generic[R]):
         encoded = msgspec.json.encode(record)
         if len(encoded) > MAX_BYTES:
             raise Rejected(f"The record {name} would be larger than {MAX_BYTES} bytes.")
+        labels = {LABEL: self._kind, CLUSTER_LABEL: self.cluster.tag}
         return {
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": {"name": name, "labels": {LABEL: self._kind}},
+            "metadata": {"name": name, "labels": {k: v for k, v in labels.items() if v}},
             "data": {KEY: encoded.decode()},
         }
 

@@ -61,7 +61,9 @@ def about_many(text):
     ]
     ended = replace(Incident.about(several[:1], "C1", NOON), end=End(NOON, "running", text))
     return [
-        overview.head(several, LATER, recovered=3, down=[several[0].subject], backlog=True),
+        overview.head(
+            {"": several}, LATER, recovered=3, down=[answer.label(several[0].subject)], backlog=True
+        ),
         shared.head(several[:2], several[:1], LATER, 3),
         updates.ended_head(ended, "prod"),
     ]
@@ -128,7 +130,7 @@ def test_thousands_of_unlike_nodes_are_counted_and_the_remedies_still_shown():
 
 def test_an_overview_has_a_button_for_each_culprit_and_the_worst_first():
     reports = [*(report(f"odd-{n}") for n in range(4)), *(blocked_by(f"a{n}") for n in range(200))]
-    messages = shown(overview.head(reports, LATER), *overview.details(reports))
+    messages = shown(overview.head({"": reports}, LATER), *overview.details({"": reports}))
     assert "204 workloads are stuck in prod" in messages[0].text
     assert [button["value"] for each in messages for button in each.buttons] == [
         "shop/deployment/a0 shop",
@@ -138,7 +140,7 @@ def test_an_overview_has_a_button_for_each_culprit_and_the_worst_first():
 
 def test_an_overview_of_any_size_is_a_few_messages_that_count_everyone():
     reports = [report(f"{'long' * 50}-{n}", f"team-{n % 10}") for n in range(5000)]
-    messages = shown(overview.head(reports, LATER), *overview.details(reports))
+    messages = shown(overview.head({"": reports}, LATER), *overview.details({"": reports}))
     assert len(messages) <= 5
     assert messages[-1].text.count("500 in team-") == 9 and "458 in team-0" in messages[-1].text
 

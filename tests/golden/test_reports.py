@@ -47,5 +47,5 @@ def test_a_list_of_stuck_workloads(size, golden, capsys):
     now = recorded("taint")[2] + ASKED_AFTER
     show_stuck(reports, now, "across all namespaces", [])
     context = ReportContext(now)
-    thread = overview.head(reports, context), *overview.details(reports)
+    thread = overview.head({"": reports}, context), *overview.details({"": reports})
     golden(f"list-of-{size}.txt", capsys.readouterr().out + as_text(*thread))

@@ -242,7 +242,7 @@ class OneRecord:
     def __init__(self, record):
         self._record = record
 
-    async def list(self):
+    async def poll(self):
         return [Stored("name", self._record, "1")]
 
     async def replace(self, stored, record):

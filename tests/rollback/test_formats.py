@@ -19,6 +19,7 @@ from bot.actions.rollback.record import (
     Native,
     RollbackMethod,
 )
+from bot.cluster.identity import ClusterId
 from bot.errors import Refused
 from bot.gitops.argocd.history import Sync, SyncHistory
 from bot.gitops.pause import PAUSE_ANNOTATION
@@ -103,12 +104,12 @@ def test_the_window_is_closed_at_its_end_and_without_a_date():
 
 @given(st.integers(0, 120), st.integers(0, 3), st.text(max_size=3))
 def test_only_the_exact_value_is_genuine(start, length, inserted):
-    value = ButtonSigner("key").sign(VALUE)
+    value = ButtonSigner("key", ClusterId()).sign(VALUE)
     edited = value[:start] + inserted + value[start + length :]
 
-    assert ButtonSigner("key").is_genuine(edited) == (edited == value)
+    assert ButtonSigner("key", ClusterId()).is_genuine(edited) == (edited == value)
     assert ButtonValue.parse(value) == VALUE
-    assert not ButtonSigner("another key").is_genuine(value)
+    assert not ButtonSigner("another key", ClusterId()).is_genuine(value)
 
 
 def test_a_notice_mentions_the_person_and_nobody_else():
@@ -155,3 +156,19 @@ def test_changes_in_hidden_namespaces_are_not_named():
         "a ConfigMap elsewhere is created again",
         "Secret keys may change (Argo CD hides its data)",
     ]
+
+
+def test_a_button_is_genuine_only_for_its_own_cluster():
+    hub, east = ClusterId("hub", "hub"), ClusterId("east", "ctx", is_own=False)
+    before_the_fleet, for_hub, for_east = (
+        ButtonSigner("key", each).sign(VALUE) for each in (ClusterId(), hub, east)
+    )
+    moved = for_hub.replace("hub:", "east:"), f"east:{before_the_fleet}", for_east[len("east:") :]
+
+    def accepted(cluster):
+        values = (before_the_fleet, for_hub, for_east, *moved)
+        return [*filter(ButtonSigner("key", cluster).is_genuine, values)]
+
+    assert accepted(hub) == [before_the_fleet, for_hub]
+    assert accepted(east) == [for_east]
+    assert ButtonValue.parse(for_east) == VALUE

@@ -21,7 +21,7 @@ _SHOWN = ("replicas", "strategy", "updateStrategy")
 
 
 def title(proposal: Proposal) -> str:
-    return plain(f"{proposal.subject}: {continued(proposal.title)}")[:_LONGEST_TITLE]
+    return plain(f"{proposal.subject_in_fleet}: {continued(proposal.title)}")[:_LONGEST_TITLE]
 
 
 def trailer(proposal: Proposal) -> str:
@@ -105,7 +105,9 @@ class Description:
             for each in self.draft.reverts
         ]
         sections = {
-            "Cause": [text(f"{proposal.workload.kind} {proposal.subject}: {proposal.cause}")],
+            "Cause": [
+                text(f"{proposal.workload.kind} {proposal.subject_in_fleet}: {proposal.cause}")
+            ],
             "Change": [*reverts, "\n".join(f"- {text(each)}" for each in self.changes)],
             "Proof": [text(self.proof)],
             "Before you merge": [

@@ -46,7 +46,7 @@ class PullFollower:
     async def tick(self) -> None:
         busy = {name: task for name, task in self._tasks.items() if not task.done()}
         self._tasks = busy
-        for stored in await self.store.list():
+        for stored in await self.store.poll():
             if stored.name not in busy:
                 busy[stored.name] = asyncio.create_task(self._advance(stored))
 

@@ -27,6 +27,8 @@ class Proposal(Notifying, frozen=True, kw_only=True):
 
     version: Literal[1]
     click: Click
+    # Its cluster's name, in a fleet.
+    cluster: str = ""
     workload: Ref
     uid: str
     manager: Manager
@@ -56,6 +58,10 @@ class Proposal(Notifying, frozen=True, kw_only=True):
     @property
     def subject(self) -> str:
         return f"{self.workload.namespace}/{self.workload.name}"
+
+    @property
+    def subject_in_fleet(self) -> str:
+        return f"{self.subject} in {self.cluster}" if self.cluster else self.subject
 
     @property
     def change_id(self) -> str:

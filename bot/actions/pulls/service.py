@@ -77,6 +77,7 @@ class PullService:
             Proposal,
             version=1,
             click=click,
+            cluster=self.cluster.id.tag,
             workload=ref,
             uid=workload.uid,
             manager=report.manager,

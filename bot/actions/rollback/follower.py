@@ -56,7 +56,7 @@ class RollbackFollower:
         """Take each record one step further."""
         if self._idle_until and now < self._idle_until:
             return
-        records = await self.store.list()
+        records = await self.store.poll()
         if not records and not self.planner.settings.rollback_enabled:
             self._idle_until = now + _IDLE_WHEN_OFF
         self._next_poll = {id_: then for id_, then in self._next_poll.items() if then > now}

@@ -64,7 +64,7 @@ class RollbackService:
                 workload = await self._read(report.subject, report.subject_uid)
                 return await self._decide(report, workload)
         except Refused as refusal:
-            return NoOffer(str(refusal), refusal.command)
+            return NoOffer(str(refusal), self.cluster.id.addressed(refusal.command))
         except (*SERVICE_ERRORS, TimeoutError) as error:
             why = str(error) or "The cluster or Argo CD took too long."
             return NoOffer(f"I could not check that it is safe. {why}", temporary=True)

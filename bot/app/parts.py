@@ -1,0 +1,32 @@
+"""Puts together all that serves one cluster. Clusters share only Slack, the Lease and the CPU."""
+
+from bot import metrics
+from bot.alerts.queue import AlertQueue
+from bot.app.actions import Actions
+from bot.app.leader import Leader
+from bot.cluster.cluster import Cluster
+from bot.incidents.commands import CommandThreads
+from bot.incidents.store import IncidentStore
+from bot.incidents.thread import IncidentServices
+from bot.settings import Settings
+from bot.slack.delivery import Delivery
+from bot.slack.incident_chat import IncidentChat
+from bot.slack.member import Member
+from bot.state.location import StateLocation
+
+
+class ClusterParts:
+    def __init__(
+        self, settings: Settings, cluster: Cluster, state: StateLocation, delivery: Delivery
+    ) -> None:
+        self.cluster, tag = cluster, cluster.id.tag
+        state, delivery = state.about(cluster.id), delivery.about(tag)
+        self.store, self.queue = IncidentStore(state), AlertQueue(state)
+        actions = Actions(settings, cluster, state, delivery, self.store)
+        buttons = actions.rollback_buttons, actions.pull_buttons
+        chat = IncidentChat(delivery, *buttons, settings.command)
+        services = IncidentServices(cluster, self.store, chat, bool(settings.route_channels))
+        self.member = Member(cluster, delivery, CommandThreads(services), *buttons)
+        self.leader = Leader(settings, services, self.queue, actions)
+        metrics.start_at_zero(tag)
+        metrics.CACHE_STALE_SECONDS.labels(tag).set_function(lambda: cluster.cache.stale_for)

@@ -1,0 +1,81 @@
+"""Looks for a name in several clusters. One that is down or slow keeps no other waiting."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bot.cluster.cluster import Cluster
+from bot.cluster.errors import ClusterError, Slow
+from diagnosis import AmbiguousTarget, Ref, Target, TargetError, UnknownTarget, resolve
+
+# For an object that is too new to be in a cache.
+_READ_SECONDS = 2.0
+
+
+class Match(NamedTuple):
+    cluster: Cluster
+    ref: Ref
+
+
+class Lookup(NamedTuple):
+    matches: list[Match]
+    # Where nothing matches: why, and the nearest names.
+    problem: str = ""
+    nearest: Sequence[Match] = ()
+
+
+def trouble_of(cluster: Cluster) -> ClusterError | None:
+    cache = cluster.cache
+    return cache.error or (None if cache.ready else Slow.still_reading())
+
+
+async def look_up(clusters: Sequence[Cluster], target: Target) -> Lookup:
+    """A whole name wins over a prefix, as it does within one cluster."""
+    found = {each: _in_cache(each, target) for each in clusters if each.cache.ready}
+    if not _matches(found):
+        live = [each for each in clusters if not trouble_of(each)]
+        read = await asyncio.gather(*(_read(each, target) for each in live))
+        found |= zip(live, read, strict=True)
+    if matches := _matches(found):
+        return Lookup([each for each in matches if each.ref.name == target.name] or matches)
+    errors = {cluster: each for cluster, each in found.items() if isinstance(each, TargetError)}
+    ranked = [
+        (rank, Match(cluster, ref))
+        for cluster, error in errors.items()
+        for rank, ref in enumerate(error.choices)
+    ]
+    nearest = [match for _, match in sorted(ranked, key=lambda each: each[0])]
+    problems = [each.problem for each in errors.values()]
+    # The longest also says what could not be read.
+    return Lookup([], max(problems, key=len, default="I can reach no cluster."), nearest)
+
+
+def _matches(found: dict[Cluster, Ref | TargetError]) -> list[Match]:
+    return [
+        Match(cluster, ref)
+        for cluster, result in found.items()
+        if isinstance(result, Ref | AmbiguousTarget)
+        for ref in (result.choices if isinstance(result, AmbiguousTarget) else [result])
+    ]
+
+
+def _in_cache(cluster: Cluster, target: Target) -> Ref | TargetError:
+    try:
+        return resolve(cluster.cache.snapshot, target, cluster.visible)
+    except TargetError as error:
+        return error
+
+
+async def _read(cluster: Cluster, target: Target) -> Ref | TargetError:
+    try:
+        return await asyncio.wait_for(cluster.cache.find(target, cluster.visible), _READ_SECONDS)
+    except TargetError as error:
+        return error
+    except (ClusterError, TimeoutError) as error:
+        cached = _in_cache(cluster, target)
+        if not isinstance(cached, UnknownTarget):
+            return cached
+        why = str(error) or Slow.after(_READ_SECONDS)
+        return UnknownTarget(
+            f"{cached.problem} In cluster {cluster.id.name}: {why}", cached.choices
+        )

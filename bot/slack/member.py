@@ -1,0 +1,18 @@
+"""All that answers in Slack for one cluster."""
+
+from dataclasses import dataclass
+
+from bot.cluster.cluster import Cluster
+from bot.incidents.commands import CommandThreads
+from bot.slack.buttons import RollbackButtons
+from bot.slack.delivery import Delivery
+from bot.slack.pull_buttons import PullButtons
+
+
+@dataclass(frozen=True)
+class Member:
+    cluster: Cluster
+    delivery: Delivery
+    threads: CommandThreads
+    rollbacks: RollbackButtons
+    pulls: PullButtons
