@@ -13,6 +13,7 @@ from urllib3 import BaseHTTPResponse
 
 from bot.cluster.credentials import ConfigSource, find_source
 from bot.cluster.errors import Unreachable
+from bot.cluster.login import Login
 from bot.cluster.plain import Json
 from bot.cluster.transport import Params, Status, Transport
 
@@ -55,8 +56,9 @@ class ApiClient:
     """Every method raises a `ClusterError` on failure, and takes `timeout` in seconds."""
 
     def __init__(self, source: ConfigSource) -> None:
-        self._transport = Transport(source)
-        self.server = self._transport.server
+        self._login = Login(source)
+        self._transport = Transport(source.server, self._login)
+        self.server = source.server
         self.context = source.context
         # The pod's own namespace, or the context's.
         self.namespace = source.namespace
@@ -71,9 +73,14 @@ class ApiClient:
     ) -> ApiClient:
         """Use the given kubeconfig or context, else the pod's own cluster, else KUBECONFIG's.
 
-        With `like_kubectl`, a kubeconfig comes before the pod's cluster. No request is sent yet.
+        With `like_kubectl`, a kubeconfig comes before the pod's cluster. This only reads files:
+        the first request logs in.
         """
         return cls(find_source(kubeconfig, context, like_kubectl=like_kubectl))
+
+    def log_in(self) -> None:
+        """Log in before any request, and let a credential plugin prompt on the terminal."""
+        self._login.log_in()
 
     def version(self, *, timeout: float = TIMEOUT) -> str:
         """Return the API server's version, as it writes it."""

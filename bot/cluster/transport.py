@@ -1,33 +1,28 @@
 """One HTTP request to the API server: authenticated, bounded in time, with a readable error."""
 
 import ssl
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
+import socks
 import urllib3
-from kubernetes.client.rest import RESTClientObject
 from urllib3 import BaseHTTPResponse, exceptions
 
 from bot.cluster import errors
-from bot.cluster.credentials import ConfigSource, login_errors
+from bot.cluster.login import Login
 
 Params = Mapping[str, str | int | None]
 
-# Enough for the watches and a burst of questions, without new TLS handshakes.
-_IDLE_CONNECTIONS = 64
 # The server's words go into Slack messages and one-line errors.
 _LONGEST_MESSAGE = 400
-# Many requests get their 401 together, and one new login serves them all.
-_SECONDS_BETWEEN_LOGINS = 5
 # More invalid fields would not fit on one line.
 _MOST_FIELDS = 5
 # urllib3 refuses a timeout of zero.
 _SHORTEST_TIMEOUT = 0.01
+_NETWORK_ERRORS = (exceptions.HTTPError, OSError)
 
 
 class _StatusCause(msgspec.Struct):
@@ -76,35 +71,9 @@ class Status(msgspec.Struct):
 
 
 class Transport:
-    def __init__(self, source: ConfigSource) -> None:
-        self._source = source
-        self._lock = threading.Lock()
-        self._may_log_in_at = 0.0
-        self._log_in()
-        self.server: str = self._configuration.host
-
-    def _log_in(self) -> None:
-        configuration = self._source.configuration()
-        configuration.retries = False  # They would multiply every timeout by four.
-        configuration.connection_pool_maxsize = _IDLE_CONNECTIONS
-        if not configuration.verify_ssl:
-            urllib3.disable_warnings(exceptions.InsecureRequestWarning)
-        self._configuration: Any = configuration
-        self._pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
-
-    def _authorization(self, timeout: float, *, rejected: bool) -> dict[str, str]:
-        if not self._lock.acquire(timeout=timeout):
-            raise errors.Slow("The kubeconfig's credential plugin does not answer.")
-        try:
-            # The library renews an exec token by its expiry date only, never on a 401.
-            if rejected and time.monotonic() >= self._may_log_in_at:
-                self._may_log_in_at = time.monotonic() + _SECONDS_BETWEEN_LOGINS
-                self._log_in()
-            with login_errors():
-                token = self._configuration.get_api_key_with_prefix("BearerToken")
-        finally:
-            self._lock.release()
-        return {"Authorization": token.strip()} if token else {}
+    def __init__(self, server: str, login: Login) -> None:
+        self._server = server
+        self._login = login
 
     def open(
         self,
@@ -118,27 +87,30 @@ class Transport:
         """Return a successful response, its body unread. All attempts share the one `timeout`."""
         deadline = time.monotonic() + timeout
         query = urlencode({key: value for key, value in params.items() if value is not None})
-        url = f"{self.server}{path}?{query}" if query else f"{self.server}{path}"
+        url = f"{self._server}{path}?{query}" if query else f"{self._server}{path}"
+        sent = {"Accept": "application/json", "User-Agent": "whypending", **headers}
 
-        def attempt(*, rejected: bool = False) -> BaseHTTPResponse:
-            left = max(deadline - time.monotonic(), _SHORTEST_TIMEOUT)
-            sent = {"Accept": "application/json", "User-Agent": "whypending", **headers}
-            sent |= self._authorization(left, rejected=rejected)
-            return self._pool.request(
+        def left() -> float:
+            return max(deadline - time.monotonic(), _SHORTEST_TIMEOUT)
+
+        def attempt() -> BaseHTTPResponse:
+            return session.pool.request(
                 method,
                 url,
                 body=body,
-                headers=sent,
-                timeout=urllib3.Timeout(total=left),
+                headers=sent | session.headers,
+                timeout=urllib3.Timeout(total=left()),
                 preload_content=False,
                 redirect=False,
             )
 
+        session = self._login.session(timeout)
         with self.network_errors(timeout):
             response = attempt()
             if response.status == 401:
                 response.drain_conn()
-                response = attempt(rejected=True)
+                session = self._login.session(left(), rejected=session)
+                response = attempt()
             while (pause := _retry_after(response)) and time.monotonic() + pause < deadline:
                 response.drain_conn()
                 time.sleep(pause)
@@ -149,19 +121,29 @@ class Transport:
 
     @contextmanager
     def network_errors(self, timeout: float) -> Iterator[None]:
-        subject = f"The cluster's API server at {self.server}"
+        subject = f"The cluster's API server at {self._server}"
         try:
             yield
         # urllib3 makes a refused connection a kind of timeout, so this comes first.
-        except exceptions.NewConnectionError as error:
-            reason = getattr(error.__cause__, "strerror", None) or "no connection"
-            raise errors.Unreachable(f"{subject} is unreachable: {reason.lower()}.") from error
+        except (exceptions.NewConnectionError, exceptions.ProxyError) as error:
+            raise errors.Unreachable(f"{subject} is unreachable{_why_not(error)}.") from error
         except (exceptions.TimeoutError, TimeoutError) as error:
             raise errors.Slow(f"{subject} is slow: no answer in {timeout:.3g} s.") from error
         except (exceptions.SSLError, ssl.SSLError) as error:
             raise errors.Unreachable(f"{subject} is unreachable over TLS: {error}") from error
-        except (exceptions.HTTPError, OSError) as error:
+        except _NETWORK_ERRORS as error:
             raise errors.Unreachable(f"{subject} is unreachable: the connection broke.") from error
+
+
+def _why_not(error: BaseException) -> str:
+    """The first error of the chain has the cause, and the others tell whether it is a proxy's."""
+    chain = [error]
+    # A caller may be handling an error of its own, which is no part of this one.
+    while isinstance(earlier := chain[-1].__cause__ or chain[-1].__context__, _NETWORK_ERRORS):
+        chain.append(earlier)
+    reason = getattr(chain[-1], "strerror", None) or str(chain[-1])
+    proxied = any(isinstance(each, exceptions.ProxyError | socks.ProxyError) for each in chain)
+    return f"{' through the proxy' * proxied}: {reason.lower().removesuffix('.')}"
 
 
 def _retry_after(response: BaseHTTPResponse) -> int:

@@ -54,6 +54,8 @@ def _with_cluster(request: Request, namespace: str, options: Options) -> Forecas
 
     api = ApiClient.connect(options.kubeconfig, options.context, like_kubectl=True)
     read = read_manifests(request.manifests, namespace or api.namespace)
+    # Before the progress display starts, since a credential plugin may prompt.
+    api.log_in()
     # Rights in one namespace are enough for a change to that one.
     local = len(read.namespaces) == 1 and not (request.drain or request.lose)
 

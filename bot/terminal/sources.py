@@ -129,8 +129,9 @@ class _Cluster:
     def __init__(self, query: Query) -> None:
         from bot.cluster.client import ApiClient
 
-        # Before the progress display starts, since a credential plugin may prompt.
         self._api = ApiClient.connect(query.kubeconfig, query.context, like_kubectl=True)
+        # Before the progress display starts, since a credential plugin may prompt.
+        self._api.log_in()
         self.namespace = self._api.namespace
         self._forbidden: set[str] = set()
 

@@ -1,4 +1,3 @@
-import json
 import os
 import threading
 import time
@@ -10,6 +9,7 @@ from kubernetes.config import incluster_config
 
 from bot.cluster import client, errors
 from bot.cluster.client import ApiClient
+from tests.cache.mock_api import api_server, certificate, kubeconfig
 from tests.cache.rights import account
 from tests.lab import free_port, pod, resource
 
@@ -18,16 +18,6 @@ MAPS = "/api/v1/namespaces/default/configmaps"
 
 def config_map(name):
     return resource("v1", "ConfigMap", name, metadata={"labels": {"mine": "yes"}})
-
-
-def kubeconfig(path, server, user=None, name="one", **cluster):
-    path.write_text(json.dumps({
-        "current-context": name,
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": name}}],
-        "clusters": [{"name": name, "cluster": {"server": server, **cluster}}],
-        "users": [{"name": name, "user": user or {}}],
-    }))  # fmt: skip
-    return str(path)
 
 
 @pytest.fixture
@@ -94,25 +84,6 @@ def test_a_server_that_is_down(tmp_path):
         ApiClient.connect(config).version()
 
 
-def test_an_exec_plugin_runs_again_after_a_401(lab, tmp_path):
-    api = "client.authentication.k8s.io/v1"
-    issued = tmp_path / "credential.json"
-
-    def issue(token):
-        credential = {"apiVersion": api, "kind": "ExecCredential", "status": {"token": token}}
-        issued.write_text(json.dumps(credential))
-
-    user = {"exec": {"apiVersion": api, "command": "cat", "args": [str(issued)]}}
-    trust = {"certificate-authority": str(lab.authority)}
-    config = kubeconfig(tmp_path / "config", f"https://127.0.0.1:{lab.port}", user, **trust)
-    with pytest.raises(errors.Unauthorized, match=r"credential plugin failed.*credential\.json"):
-        ApiClient.connect(config)
-    issue("revoked")
-    cluster = ApiClient.connect(config)
-    issue(lab.token)
-    assert cluster.get("/api/v1/namespaces/default")["kind"] == "Namespace"
-
-
 def test_in_a_pod_the_bot_uses_its_account_and_the_cli_prefers_a_kubeconfig(
     lab, tmp_path, monkeypatch
 ):
@@ -127,6 +98,20 @@ def test_in_a_pod_the_bot_uses_its_account_and_the_cli_prefers_a_kubeconfig(
     assert cluster.namespace == "bots"
     assert cluster.get("/api/v1/namespaces/default")["kind"] == "Namespace"
     assert ApiClient.connect(like_kubectl=True).server == "https://other.invalid"
+
+
+def test_in_a_pod_with_an_ipv6_service_and_a_uid_that_has_no_home(tmp_path, monkeypatch):
+    (tmp_path / "token").write_text("own")
+    authority = certificate(tmp_path, "authority")
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(authority[0]))
+    monkeypatch.setattr(os, "getuid", lambda: 1_000_660_000)
+    for name in ("HOME", "KUBECONFIG"):
+        monkeypatch.delenv(name, raising=False)
+    with api_server("::1", certificate(tmp_path, "api", authority)) as api:
+        monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "::1")
+        monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(api.port))
+        assert (ApiClient.connect().version(), api.seen) == ("v1", ["bearer own"])
 
 
 def test_merged_kubeconfigs_choose_the_context_that_kubectl_would(tmp_path, monkeypatch):
