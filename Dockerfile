@@ -13,7 +13,8 @@ RUN python3 -m pip --python /opt/whypending/bin/python install --no-cache-dir --
 
 FROM ${BASE}
 COPY --from=build /opt/whypending /opt/whypending
-ENV PATH=/opt/whypending/bin:$PATH PYTHONUNBUFFERED=1 WHYPENDING_HOST=0.0.0.0
+ENV PATH=/opt/whypending/bin:$PATH PYTHONUNBUFFERED=1 WHYPENDING_HOST=*
+# A number, so that the kubelet can tell it is not root. Any other UID works too.
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["whypending"]

@@ -12,6 +12,7 @@ image:
 existingSecret: whypending
 
 # The cluster's name in messages, and the `cluster` label of the alerts that this bot handles.
+# In a fleet it is empty, or the member that owns the threads and buttons from before the fleet.
 cluster: ""
 # The slash command, as in the Slack app's manifest.
 command: /whypending
@@ -55,6 +56,26 @@ git:
   # The only repositories that the bot touches, as globs: [acme/deploy-*].
   repos: []
 
+# One bot for several clusters. Its records stay in the cluster that it runs in.
+fleet:
+  # Each cluster's name, and its context in the kubeconfig. An empty context is the bot's own
+  # cluster: {hub: "", eu: prod-eu}.
+  clusters: {}
+  # A Secret in the release's namespace, with the key `kubeconfig`.
+  kubeconfigSecret: ""
+  # Where else the button is offered. Unlike rollback.namespaces, these get no Role in this cluster,
+  # and need not exist in it. Each member grants its own, with rbacOnly.
+  rollbackNamespaces: []
+
+# For a member of a fleet: installs no bot, only a ServiceAccount that may read, and may roll back
+# in rollback.namespaces and rollback.fluxNamespaces.
+rbacOnly: false
+rbac:
+  # With rbacOnly, also makes a Secret with a token that works until the Secret is deleted.
+  tokenSecret: true
+  # Who else gets these rights, such as a cloud identity: [{kind: Group, name: whypending}].
+  subjects: []
+
 replicas: 2
 
 # The bot is needed most when the cluster is full, so by default it may preempt ordinary pods.
@@ -75,5 +96,7 @@ nodeSelector: {}
 tolerations: []
 affinity: {}
 podAnnotations: {}
+# Added to the pod's securityContext, such as {runAsUser: 1000}. OpenShift needs it empty.
+podSecurityContext: {}
 # More environment variables, such as HTTPS_PROXY, as in a container's `env`.
 extraEnv: []

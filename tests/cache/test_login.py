@@ -152,7 +152,7 @@ def test_a_hanging_plugin_troubles_only_its_own_cluster(plugin, clock):
 def test_a_plugin_that_never_ends_is_ended_with_its_children(plugin, monkeypatch):
     monkeypatch.setattr(exec_plugin, "SECONDS", 1)
     hanging = plugin("sleep 600 & echo $! > child; echo 'Open your browser' >&2; wait")
-    with pytest.raises(errors.Unauthorized, match="not finish in 1 s. It said: Open your browser"):
+    with pytest.raises(errors.Unauthorized, match=r"not finish in 1 s\. It said: Open your"):
         hanging.client.version()
 
     def ended():
@@ -180,7 +180,8 @@ def test_a_plugin_gets_its_settings_and_may_issue_a_certificate(tmp_path):
     with api_server("127.0.0.1", certificate(tmp_path, "api", authority), authority[0]) as api:
         url = f"https://127.0.0.1:{api.port}"
         issuer = Plugin(
-            tmp_path / "issuer", url, script + issuing(clientCertificateData=crt, clientKeyData=key),
+            tmp_path / "issuer", url,
+            script + issuing(clientCertificateData=crt, clientKeyData=key),
             {"certificate-authority": str(authority[0])},
             args=["get"], env=[{"name": "ROLE", "value": "reader"}], provideClusterInfo=True,
         )  # fmt: skip

@@ -30,10 +30,14 @@ def render(**values):
     return [obj for obj in yaml.safe_load_all(done.stdout) if obj]
 
 
+def pod_spec(objects):
+    (deployment,) = (obj for obj in objects if obj["kind"] == "Deployment")
+    return deployment["spec"]["template"]["spec"]
+
+
 def settings_of(objects):
     """Return the plain environment variables that the chart gives the bot."""
-    (deployment,) = (obj for obj in objects if obj["kind"] == "Deployment")
-    (container,) = deployment["spec"]["template"]["spec"]["containers"]
+    (container,) = pod_spec(objects)["containers"]
     return {each["name"]: each["value"] for each in container["env"] if "value" in each}
 
 

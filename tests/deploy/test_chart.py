@@ -1,9 +1,20 @@
+import re
+
 import pytest
 
 from bot.policy_file import read_policy
 from bot.settings import load_settings
 from diagnosis.model.kinds import KINDS
-from tests.deploy.chart import NAMESPACE, RESTRICTED, account, helm, render, settings_of
+from tests.deploy.chart import (
+    NAMESPACE,
+    RESTRICTED,
+    ROOT,
+    account,
+    helm,
+    pod_spec,
+    render,
+    settings_of,
+)
 from tests.lab import namespace, node, pod, resource, wait_for
 
 EVERYTHING = {
@@ -48,6 +59,17 @@ def test_it_installs_under_the_restricted_profile_even_on_a_full_cluster(lab, va
     wait_for("two replicas", lambda: lab.get(budget)["status"]["currentHealthy"] == 2)
 
 
+def test_it_leaves_the_uid_to_the_image_or_openshift_and_listens_on_every_family():
+    image = (ROOT / "Dockerfile").read_text()
+    assert re.search(r"^USER [1-9]\d*:\d+$", image, re.MULTILINE)
+    assert "WHYPENDING_HOST=*" in image
+    objects = render()
+    assert not re.search("runAsUser|runAsGroup|fsGroup", str(objects))
+    assert settings_of(objects)["WHYPENDING_HOST"] == "*"
+    chosen = pod_spec(render(podSecurityContext={"runAsUser": 7}))["securityContext"]
+    assert chosen == pod_spec(objects)["securityContext"] | {"runAsUser": 7}
+
+
 def test_its_settings_are_the_bots(monkeypatch):
     tokens = ("SLACK_BOT_TOKEN", "xoxb-1"), ("SLACK_APP_TOKEN", "xapp-1")
     for name, value in (*settings_of(render(**EVERYTHING)).items(), *tokens):
@@ -87,6 +109,11 @@ def test_the_forges_token_comes_from_the_secret_only_when_there_is_a_forge(value
         ({"rollback": {"window": "an hour"}}, "window"),
         ({"policy": {"never": [{"kind": ["scale"]}]}}, "kind"),
         ({"existingSecret": ""}, "existingSecret"),
+        ({"fleet": {"clusters": {"eu west": ""}}}, "eu west"),
+        ({"fleet": {"clusters": {"eu": "a,b"}, "kubeconfigSecret": "fleet"}}, "clusters.eu"),
+        ({"fleet": {"clusters": {"eu": "prod"}}}, "kubeconfigSecret"),
+        ({"fleet": {"clusters": {"eu": ""}}, "cluster": "us"}, "one of the names"),
+        ({"rbac": {"subjects": [{"kind": "Role", "name": "a"}]}}, "kind"),
     ],
 )
 def test_the_schema_names_a_bad_value(values, named):

@@ -23,7 +23,8 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- .Values.priorityClass.name | default (ternary (include "whypending.globalName" .) "" .Values.priorityClass.create) -}}
 {{- end }}
 
-{{/* A role and its binding to the bot. Takes root, purpose, rules and, for a Role, namespace. */}}
+{{/* A role and its binding to the bot. Takes root, purpose, rules and, for a Role, namespace.
+The records are the bot's alone, and rbac.subjects get every other role too. */}}
 {{- define "whypending.grant" -}}
 {{- $kind := ternary "Role" "ClusterRole" (hasKey . "namespace") -}}
 {{- $name := printf "%s-%s" (include "whypending.globalName" .root) .purpose -}}
@@ -45,4 +46,11 @@ subjects:
   - kind: ServiceAccount
     name: {{ include "whypending.name" .root }}
     namespace: {{ .root.Release.Namespace | quote }}
+  {{- if ne .purpose "state" }}
+  {{- range (.root.Values.rbac | default dict).subjects }}
+  - apiGroup: rbac.authorization.k8s.io
+    kind: {{ .kind }}
+    name: {{ quote .name }}
+  {{- end }}
+  {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if not .Values.rbacOnly -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -19,4 +20,5 @@ metadata:
   labels: {{- include "whypending.labels" . | nindent 4 }}
 value: {{ int .Values.priorityClass.value }}
 description: Keeps whypending schedulable when the cluster is full.
+{{- end }}
 {{- end }}

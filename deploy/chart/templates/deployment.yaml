@@ -1,13 +1,29 @@
+{{- if not .Values.rbacOnly -}}
 {{- $never := (.Values.policy | default dict).never }}
 {{- if and .Values.watchAfter (not (or .Values.channel .Values.routeChannels)) }}
 {{- fail "watchAfter needs a channel to post in: set channel too" }}
 {{- end }}
+{{- $fleet := .Values.fleet | default dict }}
+{{- $members := list }}
+{{- range $name, $context := $fleet.clusters }}
+{{- if and $context (not $fleet.kubeconfigSecret) }}
+{{- fail (printf "fleet.clusters.%s names a context: set fleet.kubeconfigSecret too" $name) }}
+{{- end }}
+{{- $members = append $members (printf "%s=%s" $name $context) }}
+{{- end }}
+{{- if and $members .Values.cluster (not (hasKey $fleet.clusters .Values.cluster)) }}
+{{- fail "in a fleet, cluster must be empty or one of the names in fleet.clusters" }}
+{{- end }}
+{{- $rollbackNamespaces := concat (.Values.rollback.namespaces | default list) ($fleet.rollbackNamespaces | default list) }}
 {{- $git := .Values.git | default dict -}}
 {{- $settings := dict
-  "WHYPENDING_HOST" "0.0.0.0"
+  "WHYPENDING_HOST" "*"
   "WHYPENDING_PORT" "8080"
   "WHYPENDING_STATE_NAMESPACE" .Release.Namespace
   "WHYPENDING_CLUSTER" .Values.cluster
+  "WHYPENDING_CLUSTERS" (join "," $members)
+  "KUBECONFIG" (ternary "" "/etc/fleet/kubeconfig" (empty $fleet.kubeconfigSecret))
+  "HOME" (ternary "" "/tmp" (empty $fleet.kubeconfigSecret))
   "WHYPENDING_COMMAND" .Values.command
   "WHYPENDING_CHANNEL" .Values.channel
   "WHYPENDING_CHANNELS" (join "," .Values.channels)
@@ -17,7 +33,7 @@
   "WHYPENDING_POLICY" (ternary "" "/etc/whypending/policy.yaml" (empty $never))
   "WHYPENDING_ROLLBACK_USERS" (join "," .Values.rollback.users)
   "WHYPENDING_ROLLBACK_GROUPS" (join "," .Values.rollback.groups)
-  "WHYPENDING_ROLLBACK_NAMESPACES" (join "," .Values.rollback.namespaces)
+  "WHYPENDING_ROLLBACK_NAMESPACES" (join "," (uniq $rollbackNamespaces))
   "WHYPENDING_ROLLBACK_WINDOW" .Values.rollback.window
   "WHYPENDING_ARGOCD_URL" .Values.argocd.url
   "WHYPENDING_GIT_KIND" $git.kind
@@ -76,12 +92,9 @@ spec:
         - name: {{ quote . }}
         {{- end }}
       {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+      {{- /* No UID: the image has one, and OpenShift refuses a pod that chooses its own. */}}
+      {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+      securityContext: {{- mergeOverwrite $restricted (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
       nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
       tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
       affinity: {{- toYaml .Values.affinity | nindent 8 }}
@@ -138,13 +151,17 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-      {{- if or .Values.argocd.caConfigMap $never }}
+      {{- if or .Values.argocd.caConfigMap $never $fleet.kubeconfigSecret }}
           volumeMounts:
             {{- if .Values.argocd.caConfigMap }}
             - {name: argocd-ca, mountPath: /etc/argocd, readOnly: true}
             {{- end }}
             {{- if $never }}
             - {name: policy, mountPath: /etc/whypending, readOnly: true}
+            {{- end }}
+            {{- if $fleet.kubeconfigSecret }}
+            - {name: fleet, mountPath: /etc/fleet, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
             {{- end }}
       volumes:
         {{- with .Values.argocd.caConfigMap }}
@@ -157,4 +174,13 @@ spec:
           configMap:
             name: {{ include "whypending.name" . }}-policy
         {{- end }}
+        {{- with $fleet.kubeconfigSecret }}
+        - name: fleet
+          secret:
+            secretName: {{ quote . }}
+        # A client certificate passes through a file, and credential plugins keep caches.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 64Mi}
+        {{- end }}
       {{- end }}
+{{- end }}

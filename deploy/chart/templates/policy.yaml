@@ -1,4 +1,4 @@
-{{- if (.Values.policy | default dict).never }}
+{{- if and (.Values.policy | default dict).never (not .Values.rbacOnly) }}
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,3 +1,4 @@
+{{- if not .Values.rbacOnly -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -10,3 +11,4 @@ spec:
     - name: http
       port: 8080
       targetPort: http
+{{- end }}
