@@ -36,6 +36,7 @@ _OLD_INTEGER = re.compile(
 )
 _OLD_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?")
 _SURROGATE = re.compile(r"(?<!\\)\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
+_NOT_TEXT = re.compile(r"[\udc80-\udcff]")
 _HELM_SOURCE = re.compile(r"# Source: (\S+)")
 
 
@@ -76,10 +77,21 @@ class Written:
 _Lines = dict[int, tuple[Any, dict[str | int, int]]]
 
 
-def documents(data: bytes) -> Iterator[Any]:
-    """Yield each document of a file, as when the output of several commands is joined."""
+def text_of(data: bytes) -> str:
+    """Keep bytes that are not text, as a pod's log may have them. `documents` refuses them."""
     with _errors_in_plain_words():
-        text = data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data), "surrogateescape")
+
+
+def line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
+def documents(text: str) -> Iterator[Any]:
+    """Yield each document of a file, as when the output of several commands is joined."""
+    if not text.isascii() and (found := _NOT_TEXT.search(text)):
+        raise Malformed(f"line {line_at(text, found.start())}: not utf-8 text")
+    with _errors_in_plain_words():
         if _STARTS_AS_JSON.match(text):
             yield from (document for document, _, _ in _json_documents(text))
         else:

@@ -1,30 +1,29 @@
 """Reads a cluster from what kubectl or `whypending snapshot` wrote."""
 
-import os
-import sys
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 
 from bot.cluster.decoding import Decoded, convert, split
-from bot.cluster.documents import Malformed, documents
+from bot.cluster.documents import Malformed, documents, text_of
 from bot.cluster.errors import BadFile
+from bot.cluster.inputs import SUFFIXES, files_in, is_folder, label_of, read_bytes
+from bot.cluster.pasted import mistake_in
 from bot.cluster.plain import dig
+from bot.cluster.pod_logs import without_logs
 from bot.cluster.snapshot_file import FORMAT, HEADER_KEY, Header
 from diagnosis import KINDS, NOT_IN_FILES, WORKLOAD_KINDS, Kind, Ref, Skipped, Snapshot
 
 # A file is parsed in memory, and a pipe may never end.
 MAX_GIB = 4
 
-_SUFFIXES = (".json", ".yaml", ".yml")
+_ENDINGS = (*SUFFIXES, *(f"{suffix}.gz" for suffix in SUFFIXES))
+_INSTEAD = "Give the output of `kubectl get all,nodes,events,pvc,pv,sc -A -o yaml` instead"
 _EXPECTED = "expected the output of kubectl get -o yaml, or -o json"
 _STORED = ("uid", "resourceVersion", "ownerReferences")
 _HAVE_TEMPLATES = (*WORKLOAD_KINDS, "ControllerRevision")
-# Large reads cost less CPU.
-_CHUNK = 1 << 24
 # A kind comes from the file, and is quoted in a one-line error.
 _LONGEST_KIND = 60
 
@@ -38,6 +37,10 @@ class Dump:
         self._headers: list[Header] = []
         self._templates: dict[Ref, tuple[Any, bool]] = {}
         self._is_from_a_cluster = False
+        # The files of a folder that were left out, each with the reason.
+        self.unread_files: dict[str, str] = {}
+        # The kinds that are incomplete for that reason.
+        self.gaps: dict[str, str] = {}
 
     @property
     def is_only_manifests(self) -> bool:
@@ -65,6 +68,7 @@ class Dump:
     def snapshot(self, *namespaces: str) -> Snapshot:
         """Build the snapshot for a question about these namespaces."""
         objects, skipped = split(self._found.values())
+        skipped += [Skipped(Ref("File", "", name), why) for name, why in self.unread_files.items()]
         reasons = {
             name: max(self._why_unread(KINDS[name], each) for each in namespaces or [""])
             for name in sorted(KINDS)
@@ -72,7 +76,7 @@ class Dump:
         return Snapshot.of(
             objects,
             server_version=self._headers[-1].server_version if self._headers else "",
-            unread={name: reason for name, reason in reasons.items() if reason},
+            unread={name: reason for name, reason in reasons.items() if reason} | self.gaps,
             skipped=skipped,
         )
 
@@ -92,12 +96,24 @@ class Dump:
 
     def add(self, data: bytes) -> bool:
         """Add a file, and say whether it was about Kubernetes at all. Raises Malformed."""
-        recognised = False
-        for document in documents(data):
-            # `jq .items` gives a bare array.
-            for each in document if isinstance(document, list) else [document]:
-                recognised |= self._add_document(each)
+        text, recognised = without_logs(text_of(data)), False
+        try:
+            for document in documents(text):
+                # `jq .items` gives a bare array.
+                for each in document if isinstance(document, list) else [document]:
+                    recognised |= self._add_document(each)
+        except Malformed as error:
+            raise Malformed(mistake_in(text, _INSTEAD) or error) from None
+        if not recognised and (mistake := mistake_in(text, _INSTEAD)):
+            raise Malformed(mistake)
         return recognised
+
+    def include(self, later: "Dump") -> None:
+        self._found |= later._found
+        self._kinds |= later._kinds
+        self._headers += later._headers
+        self._templates |= later._templates
+        self._is_from_a_cluster |= later._is_from_a_cluster
 
     def _add_document(self, document: Any) -> bool:
         if not isinstance(document, dict):
@@ -176,53 +192,26 @@ def read_files(names: Iterable[str], progress: Callable[[str], None]) -> Dump:
     """Read files, folders and `-` for standard input. Raises BadFile."""
     dump = Dump()
     for name in names:
-        files = files_in(Path(name)) if name != "-" and os.path.isdir(name) else [name]
-        recognised = False
-        for file in files:
+        recognised, problems = False, {}
+        for file in files_in(name, _ENDINGS) if is_folder(name) else [name]:
             progress(label_of(file))
-            recognised |= _add_file(dump, file)
+            # Apart, so that a file which fails halfway adds nothing.
+            part, data = Dump(), None
+            try:
+                recognised |= part.add(data := read_bytes(file, MAX_GIB << 30))
+            except Malformed as error:
+                problems[label_of(file)] = str(error)
+                # Without its pods the nodes look emptier than they are, so nothing can be proved.
+                if data is None or b"nodeName" in data:
+                    dump.gaps["Pod"] = f"some may be in {file}, which was left out"
+            else:
+                dump.include(part)
         if not recognised:
-            raise BadFile(f"{label_of(name)}: holds no Kubernetes objects; {_EXPECTED}.")
+            problems.setdefault(label_of(name), f"holds no Kubernetes objects; {_EXPECTED}")
+            file, problem = next(iter(problems.items()))
+            raise BadFile(f"{file}: {problem}.")
+        dump.unread_files |= problems
     return dump
-
-
-def files_in(folder: Path) -> list[str]:
-    return sorted(
-        str(path)
-        for path in folder.rglob("*")
-        if path.suffix.lower() in _SUFFIXES and path.is_file() and not path.name.startswith(".")
-    )
-
-
-def _add_file(dump: Dump, name: str) -> bool:
-    try:
-        return dump.add(read_bytes(name, MAX_GIB << 30))
-    except Malformed as error:
-        raise BadFile(f"{label_of(name)}: {error}.") from None
-
-
-def read_bytes(name: str, limit: int) -> bytes:
-    """Read a file, or `-` for standard input. Raises Malformed."""
-    try:
-        if name == "-":
-            return _bounded_read(sys.stdin.buffer, limit)
-        with open(name, "rb") as file:
-            return _bounded_read(file, limit)
-    except OSError as error:
-        raise Malformed(error.strerror) from None
-
-
-def _bounded_read(file: BinaryIO, limit: int) -> bytes:
-    chunks = list[bytes]()
-    # A file's size is known at once. A pipe's is zero, and has to be counted.
-    size, counted = os.fstat(file.fileno()).st_size, 0
-    while max(size, counted) <= limit:
-        if not (chunk := file.read(_CHUNK)):
-            return b"".join(chunks)
-        chunks.append(chunk)
-        counted += len(chunk)
-    most = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
-    raise Malformed(f"larger than the limit of {most}")
 
 
 def _kind_of(data: dict[str, Any]) -> Kind | None:
@@ -232,7 +221,3 @@ def _kind_of(data: dict[str, Any]) -> Kind | None:
     if kind is None or not api_version or kind.name == "Event":
         return kind
     return kind if str(api_version).rpartition("/")[0] == kind.group else None
-
-
-def label_of(name: str) -> str:
-    return "standard input" if name == "-" else name

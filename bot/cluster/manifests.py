@@ -1,6 +1,5 @@
 """Reads the manifests that `check` applies, as kubectl would."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -10,9 +9,10 @@ from typing import Any
 
 import msgspec
 
-from bot.cluster.documents import Malformed, Written, written_documents
+from bot.cluster.documents import Malformed, Written, text_of, written_documents
 from bot.cluster.errors import BadFile
-from bot.cluster.files import files_in, label_of, read_bytes
+from bot.cluster.inputs import files_in, is_folder, label_of, read_bytes
+from bot.cluster.pasted import mistake_in
 from bot.cluster.plain import Json, dig
 from bot.cluster.templates import same_template
 from diagnosis import (
@@ -46,6 +46,7 @@ _TO_RENDER = {
     "kustomization.yaml": "a Kustomize folder: pipe kubectl kustomize",
     "kustomization.yml": "a Kustomize folder: pipe kubectl kustomize",
 }
+_INSTEAD = "Give the manifest instead, or the output of `kubectl get deploy/NAME -o yaml`"
 _HOOKS = {
     Phase.BEFORE: {"pre-install", "pre-upgrade", "PreSync"},
     Phase.TOGETHER: {"Sync"},
@@ -152,16 +153,12 @@ def read_manifests(names: Iterable[str], namespace: str) -> Manifests:
     """Read files, folders and `-`. `namespace` is for those that name none. Raises BadFile."""
     found = Manifests()
     for name in names:
-        in_folder, objects = name != "-" and os.path.isdir(name), 0
-        files = _files_of(Path(name)) if in_folder else [name]
+        in_folder, objects = is_folder(name), 0
+        files = _files_of(name) if in_folder else [name]
         for file in files:
             try:
-                for written in written_documents(read_bytes(file, MAX_MIB << 20)):
-                    # A folder may hold other YAML too.
-                    keys = written.value if isinstance(written.value, dict) else ()
-                    if "kind" in keys or "apiVersion" in keys or not in_folder:
-                        found.add(written, label_of(file), namespace)
-                        objects += 1
+                data = read_bytes(file, MAX_MIB << 20)
+                objects += _add_file(found, data, label_of(file), namespace, in_folder=in_folder)
             except Malformed as error:
                 raise BadFile(f"{label_of(file)}: {error}.") from None
         for ref, *places in found.replaced if in_folder else ():
@@ -176,7 +173,22 @@ def read_manifests(names: Iterable[str], namespace: str) -> Manifests:
     return found
 
 
-def _files_of(folder: Path) -> list[str]:
+def _add_file(found: Manifests, data: bytes, file: str, namespace: str, *, in_folder: bool) -> int:
+    """Return the number of its objects. Raises Malformed."""
+    objects = 0
+    try:
+        for written in written_documents(data):
+            # A folder may hold other YAML too.
+            keys = written.value if isinstance(written.value, dict) else ()
+            if "kind" in keys or "apiVersion" in keys or not in_folder:
+                found.add(written, file, namespace)
+                objects += 1
+    except Malformed as error:
+        raise Malformed(mistake_in(text_of(data), _INSTEAD) or error) from None
+    return objects
+
+
+def _files_of(folder: str) -> list[str]:
     files = files_in(folder)
     for file in map(Path, files):
         if what := _TO_RENDER.get(file.name):

@@ -12,7 +12,7 @@ from bot.cluster.errors import BadFile, Forbidden
 from bot.cluster.manifests import read_manifests
 from bot.terminal import ci
 from bot.terminal.safety import escape_controls, json_text
-from bot.terminal.sources import progress_display
+from bot.terminal.sources import left_out, progress_display, read_dump
 from diagnosis import Forecast, Options, check, parse_namespace
 
 
@@ -35,15 +35,13 @@ def forecast(request: Request, options: Options) -> Forecast:
 
 
 def _with_dumps(request: Request, namespace: str, options: Options) -> Forecast:
-    from bot.cluster.files import read_files
-
-    with progress_display() as progress:
-        dump = read_files(request.dumps, progress)
+    dump = read_dump(request.dumps)
     if dump.is_only_manifests:
         raise BadFile("-f takes a dump of the cluster, and this is a manifest. Give it without -f.")
     read = read_manifests(request.manifests, namespace or dump.namespace or "default")
     snapshot = dump.snapshot(*read.namespaces)
     change = read.change(snapshot, dump.template)._replace(drain=request.drain, lose=request.lose)
+    change = change._replace(warnings=[*left_out(dump), *change.warnings])
     return check(snapshot, change, dump.taken_at or datetime.now(UTC), options)
 
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from bot.cluster.errors import BadFile, Forbidden, NotFound
 from bot.terminal.safety import escape_controls
@@ -21,6 +21,13 @@ from diagnosis import (
     parse_target,
     resolve,
 )
+from diagnosis.wording import count
+
+if TYPE_CHECKING:
+    from bot.cluster.files import Dump
+
+# The answer must not be lost among the warnings.
+_MOST_FILES_NAMED = 5
 
 
 class Query(NamedTuple):
@@ -98,12 +105,26 @@ def read(query: Query) -> QueryResult:
 
 
 # The imports wait until they are needed: the Kubernetes client alone takes 0.3 s.
+def read_dump(names: list[str]) -> "Dump":
+    from bot.cluster.files import read_files
+
+    with progress_display() as progress:
+        dump = read_files(names, progress)
+    for warning in left_out(dump):
+        print(f"warning: {escape_controls(warning)}", file=sys.stderr)
+    return dump
+
+
+def left_out(dump: "Dump") -> list[str]:
+    lines = [f"Left out {name}: {why}." for name, why in dump.unread_files.items()]
+    if more := lines[_MOST_FILES_NAMED:]:
+        return [*lines[:_MOST_FILES_NAMED], f"Left out {count(len(more), 'more file')}."]
+    return lines
+
+
 class _Files:
     def __init__(self, names: list[str]) -> None:
-        from bot.cluster.files import read_files
-
-        with progress_display() as progress:
-            self._dump = read_files(names, progress)
+        self._dump = read_dump(names)
         self.namespace = self._dump.namespace
         if self._dump.is_only_manifests:
             raise BadFile(

@@ -1,6 +1,7 @@
 """Dump files, read in process."""
 
 import codecs
+import gzip
 import json
 from pathlib import Path
 
@@ -43,6 +44,8 @@ def held(snapshot):
 
 FORMS = {
     "yaml": [YAML],
+    "gzip": [gzip.compress(YAML.encode())],
+    "joined gzip": [b"".join(gzip.compress(json.dumps(obj).encode()) for obj in OBJECTS)],
     "crlf": [YAML.replace("\n", "\r\n")],
     "yaml with a BOM": [codecs.BOM_UTF8 + YAML.encode()],
     "json with a BOM": [codecs.BOM_UTF8 + JSON.encode()],
@@ -123,9 +126,10 @@ REFUSALS = {
     "yaml cut off": (YAML[: YAML.rindex("kind: List")], "seems to be cut off"),
     "items twice": (YAML + "items: []", r"line \d+.*put a line of ---"),
     "a template": ("kind: Pod\nmetadata:\n  name: {{ .Name }}", "line 3.*template"),
-    "a table": ("NAME   READY   STATUS\nweb    0/1     Pending\n", "no Kubernetes objects"),
+    "prose": ("web is Pending\n", "no Kubernetes objects"),
     "nothing": ("", "no Kubernetes objects"),
-    "not text": (b"\x1f\x8b\x08\x08", "byte 1: not utf-8"),
+    "not text": (b"kind: Pod\nname: caff\xe8", "line 2: not utf-8"),
+    "gzip cut off": (gzip.compress(JSON.encode())[:-30], "gzip data is damaged or cut off"),
     "a control character": ("kind: \x1b[31mPod", "byte 6: bad YAML"),
     "a tag": ("kind: !!python/name:len x", "line 1, column 7.*tags"),
     "deep yaml": ("a: " + "[" * 300 + "]" * 300, "deeper than the limit"),
