@@ -22,6 +22,7 @@ MAX_GIB = 4
 _ENDINGS = (*SUFFIXES, *(f"{suffix}.gz" for suffix in SUFFIXES))
 _INSTEAD = "Give the output of `kubectl get all,nodes,events,pvc,pv,sc -A -o yaml` instead"
 _EXPECTED = "expected the output of kubectl get -o yaml, or -o json"
+_KINDS_IN_ANY_CASE = {name.lower(): kind for name, kind in KINDS.items()}
 _STORED = ("uid", "resourceVersion", "ownerReferences")
 _HAVE_TEMPLATES = (*WORKLOAD_KINDS, "ControllerRevision")
 # A kind comes from the file, and is quoted in a one-line error.
@@ -167,6 +168,8 @@ class Dump:
         # YAML reads a name such as 2048 as a number.
         names = {"name": str(name), "namespace": str(namespace)}
         decoded = convert(kind, data | {"metadata": metadata | names})
+        if data["kind"] != kind.name:
+            decoded = Skipped(decoded.ref, f"its kind must be spelled {kind.name}")
         self._found[decoded.ref] = decoded
         stored = data.get("status") or not metadata.keys().isdisjoint(_STORED)
         self._is_from_a_cluster |= bool(stored) or kind.name == "Node"
@@ -217,7 +220,7 @@ def read_files(names: Iterable[str], progress: Callable[[str], None]) -> Dump:
 def _kind_of(data: dict[str, Any]) -> Kind | None:
     """Add-ons reuse names, so a Volcano Job or a Longhorn Node is told apart by its group."""
     name, api_version = data.get("kind"), data.get("apiVersion")
-    kind = KINDS.get(name) if isinstance(name, str) else None
+    kind = _KINDS_IN_ANY_CASE.get(name.strip().lower()) if isinstance(name, str) else None
     if kind is None or not api_version or kind.name == "Event":
         return kind
     return kind if str(api_version).rpartition("/")[0] == kind.group else None

@@ -10,6 +10,8 @@ _MISTAKES = {
     r"Name: {2,}\S": "this is the text of kubectl describe. {instead}",
     r"(NAMESPACE +)?(NAME|LAST SEEN) {2,}[A-Z]": "this is a table from kubectl get. {instead}",
     r"```|~~~": "this is a Markdown fence. Remove both fences, and all that is outside them",
+    r"//": "JSON has no comments. Remove that line",
+    r"(\w+:)?\xa0": "this has no-break spaces, as from a web page. Replace them with spaces",
     # Not a comment, a key, an item or JSON, but a prompt's sign, or a command.
     r"""(?![\s#{"']|- |[\w./-]+:\s)"""
     r"([$%>❯➜](\s|$)|PS .*>|\S+@.*[$#%](\s|$)|(.*[\s$#>])?(kubectl|oc|helm|kustomize) )": (
@@ -17,7 +19,7 @@ _MISTAKES = {
     ),
 }
 # A prompt is short, and a line of JSON can be gigabytes long.
-_LINE_START = re.compile(r"^\S.{0,200}", re.MULTILINE)
+_LINE_START = re.compile(r"^[^ \n].{0,200}", re.MULTILINE)
 
 
 def mistake_in(text: str, instead: str) -> str | None:

@@ -152,6 +152,8 @@ PASTED = {
     "PowerShell": (f"PS C:\\hunter2> kubectl get all\r\n{YAML}", "line 1: .*prompt"),
     "a command": (f"helm template hunter2\n---\n{YAML}kubectl apply\n", "line 1: .*command"),
     "the next prompt": (f"{YAML}ada@hunter2:~$ ", f"line {len(YAML.splitlines()) + 1}: .*prompt"),
+    "a comment in JSON": (f"// hunter2\n{JSON}", "line 1: JSON has no comments"),
+    "from a web page": (YAML.replace(": ", ":\xa0"), "line 1: .*no-break spaces"),
     "none of these": ("# $ kubectl get\nnote: run kubectl get\nb: |\n  ```\nc: [", "bad YAML"),
 }
 

@@ -116,6 +116,11 @@ def test_odd_objects_are_set_aside(read):
     assert "not a quantity" in snapshot.skipped[1].reason
 
 
+def test_a_misspelled_kind_is_not_passed_over_in_silence(read):
+    [(ref, reason)] = read(JSON.replace('"Node"', '"node"')).skipped
+    assert (str(ref), reason) == ("node/a", "its kind must be spelled Node")
+
+
 LAUGHS = "a0: &a0 [x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]\n" for n in range(1, 12)
 )

@@ -23,7 +23,24 @@ def revisions_of(sync: Json | None) -> tuple[str, ...]:
 
 
 def sources_of(holder: Json) -> list[Json]:
+    """Return what people edit: for a source hydrator, that is its dry source."""
+    if dry := dig(holder, "sourceHydrator", "drySource"):
+        return [dry]
     return holder.get("sources") or [holder.get("source") or {}]
+
+
+def _require_no_hydrator(app: App, spec: Json) -> None:
+    """Its history has only hydrated commits, and since 3.5 Argo CD renders only dry ones."""
+    if hydrator := spec.get("sourceHydrator"):
+        (dry,), hydrated = sources_of(spec), dig(hydrator, "syncSource", "targetBranch")
+        branch, folder = dry.get("targetRevision") or "HEAD", dry.get("path") or "."
+        raise Refused(
+            f"Argo CD app {app.name} uses the source hydrator, so I cannot check what a rollback "
+            f"would deploy. Revert the bad commit in the dry source, on {branch}. Do not revert on "
+            f"{hydrated}: the hydrator would overwrite that. To find the commit, run this on "
+            f"{branch}:",
+            join(["git", "log", "--oneline", "-5", "--", folder]),
+        )
 
 
 def _settings_of(holder: Json) -> list[Json]:
@@ -91,6 +108,7 @@ async def search(
     api: ApiClient, app: App, application: Json, workload: LiveWorkload, good: Json, revision: int
 ) -> SyncHistory:
     """Walk back from the latest sync to the first one that has `good`, this revision's template."""
+    _require_no_hydrator(app, application["spec"])
     ref = workload.ref
     admitted: dict[str, str] = {}
 

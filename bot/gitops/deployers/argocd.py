@@ -35,7 +35,10 @@ class ArgoDeployer(Deployer):
 
     async def load(self) -> None:
         if self._application["spec"].get("sourceHydrator"):
-            raise Refused(f"{self.owner} uses the source hydrator, which I do not follow.")
+            raise Refused(
+                f"{self.owner} uses the source hydrator, which I do not follow. Make the change in "
+                "its dry source."
+            )
         for spec in self._specs:
             tree = None
             try:
