@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from diagnosis.model.draft import Draft
 from diagnosis.model.meta import Meta, Object
 from diagnosis.model.pod import Pod
 from diagnosis.model.policy import (
@@ -89,8 +90,8 @@ class Surroundings:
             self.refused[key] = faults
             return
         usage.charge_claims([claim])
-        self.snapshot, doubt = claims.create([claim], snapshot.updated(usage.as_objects()))
-        if doubt:
+        self.snapshot = draft = Draft(snapshot.updated(usage.as_objects()))
+        if claims.create([claim], draft):
             self.provisioned.add(key)
 
 

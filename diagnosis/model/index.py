@@ -26,6 +26,10 @@ class Index(Generic[Row, Key, Value]):
         forked.rows = self.rows.copy()
         return forked
 
+    def seal(self, row: Row) -> None:
+        """Let someone keep the row as it is now: the next write to it makes a copy."""
+        self._owned.discard(row)
+
     def set(self, row: Row, key: Key, value: Value | None) -> None:
         """Store a value, or with None remove it."""
         if row not in self._owned:

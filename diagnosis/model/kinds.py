@@ -24,6 +24,7 @@ from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import Quantity, quantity
 
 T = TypeVar("T")
+_ENCODER = msgspec.json.Encoder(enc_hook=str)
 
 
 @dataclass(frozen=True)
@@ -227,9 +228,14 @@ def from_builtins(data: Any, type_: type[T]) -> T:
     return msgspec.convert(data, type_, dec_hook=decode_quantity)
 
 
+def encoded(value: object) -> bytes:
+    """Return a slim value as JSON, which can stand for it in a key."""
+    return _ENCODER.encode(value)
+
+
 def to_builtins(value: object) -> Any:
     """Return a slim value as plain JSON data, with lists for tuples."""
-    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=str))
+    return msgspec.json.decode(encoded(value))
 
 
 def to_manifest(obj: Object) -> dict[str, Any]:

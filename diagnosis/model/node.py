@@ -54,8 +54,6 @@ class NodeState:
         self.taints = tuple(taint.plain for taint in node.spec.taints)
         self.pods = pods.values()
         self._resizes = resizes
-        # How many of its pods each spread rule counts, by the rule's namespace and selector.
-        self.matching: dict[tuple[str, str], int] = {}
 
     def is_open_to(self, spec: PodSpec) -> bool:
         """Whether the pod selects it and tolerates its taints, however full it is."""

@@ -210,9 +210,11 @@ class PodSpec(Slim, frozen=True):
     def pinned_to(self) -> str:
         """The one node that its affinity names, as a DaemonSet's pod's does."""
         required = self.affinity.node_affinity.required
+        if required is None:
+            return ""
         names = {
             next((f.values[0] for f in term.match_fields if f.operator == "In" and f.values), "")
-            for term in (required.node_selector_terms if required else ())
+            for term in required.node_selector_terms
         }
         return names.pop() if len(names) == 1 else ""
 

@@ -1,7 +1,7 @@
 """Label selectors, node selectors, taints and tolerations."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 from diagnosis.model.meta import Slim
 
@@ -78,6 +78,15 @@ class LabelSelector(Slim, frozen=True):
     @property
     def empty(self) -> bool:
         return not (self.match_labels or self.match_expressions)
+
+    @property
+    def keys(self) -> list[str]:
+        return [*self.match_labels, *(each.key for each in self.match_expressions)]
+
+    @property
+    def identity(self) -> Hashable:
+        """Stands for it in a key, as its labels cannot be hashed."""
+        return tuple(self.match_labels.items()), self.match_expressions
 
     def matches(self, labels: Labels) -> bool:
         for key, value in self.match_labels.items():

@@ -1,9 +1,10 @@
 """An immutable, indexed picture of a cluster."""
 
-import copy
 from collections import ChainMap
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar, cast
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -15,11 +16,16 @@ from diagnosis.model.meta import Meta, Object, Ref
 from diagnosis.model.node import Node, NodeState
 from diagnosis.model.pod import Pod, PodSpec
 from diagnosis.model.selectors import LabelSelector
+from diagnosis.model.storage import PersistentVolume
+from diagnosis.model.tally import Tally, TallyRule
 from diagnosis.model.volcano import PodGroup
 from diagnosis.model.workload import CustomOwner, Job, Workload, WorkloadSpec
 
 T = TypeVar("T", bound=Object)
 Version = tuple[int, int, int]
+Changes = dict[Ref, Object | None]
+# A pod, and whether it came or went.
+Move = tuple[Pod, bool]
 
 # Assumed where neither the server nor a kubelet tells its version.
 BASELINE: Version = (1, 34, 0)
@@ -28,6 +34,8 @@ _RESIZES_COUNT_SINCE: Version = (1, 33, 0)
 NOT_IN_FILES = "not in the files"
 _ANY_NAMESPACE = "*"
 _OWNED = (Pod, Workload)
+# A tally can be as large as a workload.
+_MOST_TALLIES = 64
 
 
 class Skipped(NamedTuple):
@@ -67,18 +75,26 @@ class Snapshot:
         self.skipped: tuple[Skipped, ...] = ()
         self.nodes: dict[str, NodeState] = {}
         # Answers that depend on the Node objects alone, and so last until one of them changes.
-        self._open_to: dict[Hashable, list[str]] = {}
-        self.domains: dict[Hashable, dict[str, str]] = {}
+        self._of_nodes: dict[Hashable, Any] = {}
         self._objects: dict[str, Index[str, str, Object]] = {}
         # Unfinished pods by node name; those without a node are under "".
         self._by_node: Index[str, Ref, Pod] = Index()
         self._by_label: dict[str, Index[tuple[str, str], str, Pod]] = {}
         # Pods with required anti-affinity, by the namespace and one label that a term needs.
         self._repellers: Index[tuple[str, tuple[str, str] | None], Ref, Pod] = Index()
+        # The keys of all the labels, of pods and of nodes, that such a term has ever looked at.
+        self.repelled_keys: frozenset[str] = frozenset()
+        self.repelling_topologies: frozenset[str] = frozenset()
+        # The waiting pods that preemption has promised a node, by that node.
+        self._nominated: Index[str, Ref, Pod] = Index()
+        self._by_claim: Index[tuple[str, str], Ref, Pod] = Index()
+        self._volumes: Index[Hashable, str, PersistentVolume] = Index()
         # The pods and workloads of each CronJob and each operator's object.
         self._by_owner: Index[Ref, Ref, Object] = Index()
         self._remembered: dict[Hashable, Any] = {}
         self._of_kind: dict[str, dict[Hashable, Any]] = {}
+        # What it shares with no other snapshot, and so may write to.
+        self._own: set[Hashable] = set()
 
     @classmethod
     def of(
@@ -101,12 +117,11 @@ class Snapshot:
         skipped: Iterable[Skipped] | None = None,
     ) -> "Snapshot":
         """Return a snapshot with `delete` removed and then `put` stored. None keeps a setting."""
-        new = copy.copy(self)
-        new._remembered = {}
+        new = self._copy()
         new.server_version = self.server_version if server_version is None else server_version
         new.unread = self.unread if unread is None else dict(unread)
         new.skipped = self.skipped if skipped is None else tuple(sorted(skipped))
-        changes: dict[Ref, Object | None] = {}
+        changes: Changes = {}
         if new.server_version != self.server_version:
             # What a node has free depends on the version, so its sums are made again.
             changes.update((state.node.ref, state.node) for state in self.nodes.values())
@@ -116,61 +131,106 @@ class Snapshot:
             new._apply(changes)
         return new
 
-    def _apply(self, changes: dict[Ref, Object | None]) -> None:
+    def _copy(self) -> Self:
+        new = object.__new__(type(self))
+        vars(new).update(vars(self), _remembered={}, _own=set())
+        return new
+
+    def _first_write(self, *part: str) -> bool:
+        first = part not in self._own
+        self._own.add(part)
+        return first
+
+    def _fork_for(self, changes: Changes) -> None:
+        """Copy the indexes that these changes write to, unless that has been done."""
         kinds = {ref.kind for ref in changes}
-        self._objects = _forked(self._objects, kinds)
         self._of_kind = {k: known for k, known in self._of_kind.copy().items() if k not in kinds}
-        self._by_label = _forked(self._by_label, {r.namespace for r in changes if r.kind == "Pod"})
-        self._by_node, self._repellers = self._by_node.fork(), self._repellers.fork()
-        owners, touched = self._by_owner, dict[str, list[tuple[Pod, bool]]]()
+        if new := {kind for kind in kinds if self._first_write("kind", kind)}:
+            self._objects = _forked(self._objects, new)
+        namespaces = {ref.namespace for ref in changes if ref.kind == "Pod"}
+        if new := {name for name in namespaces if self._first_write("labels", name)}:
+            self._by_label = _forked(self._by_label, new)
+        if (namespaces or "Node" in kinds) and self._first_write("nodes"):
+            self.nodes, self._by_node = self.nodes.copy(), self._by_node.fork()
+            self._repellers, self._nominated = self._repellers.fork(), self._nominated.fork()
+        if "PersistentVolume" in kinds and self._first_write("volumes"):
+            self._volumes = self._volumes.fork()
+        if "Node" in kinds:
+            self._of_nodes = {}
+
+    def _apply(self, changes: Changes) -> dict[str, list[Move]]:
+        """Return the nodes that were touched, each with the pods that came or went."""
+        self._fork_for(changes)
+        touched: dict[str, list[Move]] = {}
         for ref, obj in changes.items():
             table = self._objects[ref.kind]
             if ref.kind == "Node":
                 touched.setdefault(ref.name, [])
-                self._open_to, self.domains = {}, {}
             for each, present in ((table[ref.namespace].get(ref.name), False), (obj, True)):
+                if each is None:
+                    continue
                 if isinstance(each, Pod) and not each.finished:
                     self._index(ref, each, each if present else None)
                     touched.setdefault(each.spec.node_name, []).append((each, present))
+                elif isinstance(each, PersistentVolume):
+                    for shelf in each.shelves():
+                        self._volumes.set(shelf, ref.name, each if present else None)
                 if isinstance(each, _OWNED) and (owner := outer_owner(each)):
-                    self._by_owner = owners.fork() if self._by_owner is owners else self._by_owner
+                    if self._first_write("owners"):
+                        self._by_owner = self._by_owner.fork()
                     self._by_owner.set(owner, ref, each if present else None)
             table.set(ref.namespace, ref.name, obj)
-        nodes, grown = self.nodes.copy(), False
+        self._renew_nodes(touched)
+        return touched
+
+    def _renew_nodes(self, touched: dict[str, list[Move]]) -> None:
+        nodes, grown = self.nodes, False
         resizes = not self.server_version or self.version >= _RESIZES_COUNT_SINCE
         for name, moves in touched.items():
             if node := self.get(Node, "", name):
-                grown |= name not in nodes
+                earlier = nodes.get(name)
+                self._by_node.seal(name)
                 nodes[name] = NodeState(node, self._by_node[name], resizes=resizes)
-                if earlier := self.nodes.get(name):
+                if earlier:
                     nodes[name].carry_over(earlier, moves)
+                grown |= earlier is None
             else:
                 nodes.pop(name, None)
-        # Sorted, so that a report does not depend on the order in which objects arrived.
-        self.nodes = dict(sorted(nodes.items())) if grown else nodes
+        if grown:
+            # Sorted, so that a report does not depend on the order in which objects arrived.
+            self.nodes = dict(sorted(nodes.items()))
 
     def _index(self, ref: Ref, pod: Pod, value: Pod | None) -> None:
-        self._by_node.set(pod.spec.node_name, ref, value)
-        if not pod.spec.node_name:
-            return
-        by_label = self._by_label[ref.namespace]
-        for pair in pod.metadata.labels.items():
-            by_label.set(pair, ref.name, value)
+        node = pod.spec.node_name
+        self._by_node.set(node, ref, value)
         for term in pod.spec.affinity.pod_anti_affinity.required:
-            needed = _needed_labels(term.label_selector or LabelSelector())
-            scope = ref.namespace if term.is_local else _ANY_NAMESPACE
-            self._repellers.set((scope, needed[0] if needed else None), ref, value)
+            selector = term.label_selector or LabelSelector()
+            if not self.repelled_keys.issuperset(selector.keys):
+                self.repelled_keys = self.repelled_keys.union(selector.keys)
+            if term.topology_key not in self.repelling_topologies:
+                self.repelling_topologies |= {term.topology_key}
+            if node:
+                needed = _needed_labels(selector)
+                scope = ref.namespace if term.is_local else _ANY_NAMESPACE
+                self._repellers.set((scope, needed[0] if needed else None), ref, value)
+        if node:
+            by_label = self._by_label[ref.namespace]
+            for pair in pod.metadata.labels.items():
+                by_label.set(pair, ref.name, value)
+            for volume in pod.spec.volumes:
+                if source := volume.persistent_volume_claim:
+                    if self._first_write("claims"):
+                        self._by_claim = self._by_claim.fork()
+                    self._by_claim.set((ref.namespace, source.claim_name), ref, value)
+        elif pod.status.nominated_node_name:
+            self._nominated.set(pod.status.nominated_node_name, ref, value)
 
     @property
     def version(self) -> Version:
         """The server's version, else a kubelet's, else the baseline."""
-        spelled = self.server_version or next(
-            (state.node.status.node_info.kubelet_version for state in self.nodes.values()), ""
-        )
-        parts = spelled.lstrip("v").replace("+", "-").partition("-")[0].split(".")
-        if len(parts) != 3 or not all(part.isdecimal() for part in parts):
-            return BASELINE
-        return int(parts[0]), int(parts[1]), int(parts[2])
+        if self.server_version or not self.nodes:
+            return _parsed(self.server_version)
+        return _parsed(next(iter(self.nodes.values())).node.status.node_info.kubelet_version)
 
     def lookup(self, ref: Ref) -> Object | None:
         table = self._objects.get(ref.kind)
@@ -205,6 +265,31 @@ class Snapshot:
         if question not in self._remembered:
             self._remembered[question] = answer()
         return cast("Value", self._remembered[question])
+
+    def recall(
+        self, topic: str, question: Hashable, answer: Callable[[], Value], most: int
+    ) -> Value:
+        """Like `remember`, where questions have no end: it keeps `most` answers on each topic."""
+        known = self._remembered.setdefault(("recalled", topic), {})
+        with suppress(KeyError):
+            return cast("Value", known[question])
+        found = answer()
+        # The newest makes way. A list that goes round more questions than fit still finds some.
+        with suppress(KeyError):
+            while len(known) >= most:
+                known.popitem()
+        known[question] = found
+        return found
+
+    def of_nodes(self, question: Hashable, answer: Callable[[], Value]) -> Value:
+        """Work something out from the Node objects alone, once until one of them changes."""
+        if question not in self._of_nodes:
+            self._of_nodes[question] = answer()
+        return cast("Value", self._of_nodes[question])
+
+    def tally(self, rule: TallyRule) -> Tally:
+        """Do not change the answer."""
+        return self.recall("tallies", rule.question, lambda: rule.taken(self), _MOST_TALLIES)
 
     def digest(self, kind: type[T], make: Callable[[list[T]], Value]) -> Value:
         """Work something out from all the objects of a kind, once until one of them changes."""
@@ -259,25 +344,38 @@ class Snapshot:
         return self._objects.get("Pod", Index()).rows.keys()
 
     @property
-    def waiting(self) -> Iterable[Pod]:
+    def waiting(self) -> Collection[Pod]:
         """The unfinished pods that have no node."""
         return self._by_node[""].values()
+
+    @property
+    def nominated(self) -> Iterator[Pod]:
+        """The waiting pods that preemption has promised a node."""
+        return (pod for row in self._nominated.rows.values() for pod in row.values())
+
+    def mounting(self, namespace: str, claim: str) -> Collection[Pod]:
+        """Return the unfinished pods that name a node and this claim."""
+        return self._by_claim[namespace, claim].values()
+
+    def volumes_on(self, shelf: Hashable) -> Collection[PersistentVolume]:
+        """Return those that have this among their `shelves`."""
+        return self._volumes[shelf].values()
 
     def open_to(self, spec: PodSpec) -> list[str]:
         """Name the nodes that a pod selects and tolerates. Do not change the list."""
         required = spec.affinity.node_affinity.required
-        question = (*spec.node_selector.items(), required, spec.tolerations)
-        if question not in self._open_to:
-            self._open_to[question] = [n for n, node in self.nodes.items() if node.is_open_to(spec)]
-        return self._open_to[question]
+        question = ("open to", *spec.node_selector.items(), required, spec.tolerations)
+        if pin := spec.pinned_to:
+            return [pin] if pin in self.nodes and self.nodes[pin].is_open_to(spec) else []
+        return self.of_nodes(
+            question, lambda: [name for name, node in self.nodes.items() if node.is_open_to(spec)]
+        )
 
-    def repellers(self, pod: Pod) -> Iterable[Pod]:
-        """Return the placed pods whose required anti-affinity may match this one."""
-        found: dict[Ref, Pod] = {}
-        for scope in (pod.namespace, _ANY_NAMESPACE):
+    def repellers(self, pod: Pod) -> Iterator[Pod]:
+        """Yield the placed pods whose required anti-affinity may match this one, some twice."""
+        for scope in (pod.namespace, _ANY_NAMESPACE) if self._repellers.rows else ():
             for pair in (None, *pod.labels.items()):
-                found.update(self._repellers[scope, pair])
-        return found.values()
+                yield from self._repellers[scope, pair].values()
 
     def occupants(self, namespace: str, selector: LabelSelector) -> list[Pod]:
         """List the matching pods that occupy a node of this snapshot, terminating ones too."""
@@ -296,6 +394,14 @@ class Snapshot:
             for pod in self.candidates(namespace, selector)
             if pod.spec.node_name and selector.matches(pod.metadata.labels) and not pod.finished
         ]
+
+
+@lru_cache(maxsize=64)
+def _parsed(version: str) -> Version:
+    parts = version.lstrip("v").replace("+", "-").partition("-")[0].split(".")
+    if len(parts) != 3 or not all(part.isdecimal() for part in parts):
+        return BASELINE
+    return int(parts[0]), int(parts[1]), int(parts[2])
 
 
 def _as_suspended_jobs(places: Iterable[kueue.Workload | PodGroup]) -> dict[Ref, Job]:

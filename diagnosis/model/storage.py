@@ -1,10 +1,12 @@
 """Claims, volumes, classes, and what CSI drivers publish."""
 
+from collections.abc import Hashable
+
 from msgspec import field
 
-from diagnosis.model.meta import Meta, Object, Slim
+from diagnosis.model.meta import Meta, Object, Ref, Slim
 from diagnosis.model.quantity import Quantity
-from diagnosis.model.selectors import Labels, LabelSelector, NodeSelector
+from diagnosis.model.selectors import HOSTNAME, Labels, LabelSelector, NodeSelector
 
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
@@ -139,6 +141,23 @@ class PersistentVolume(Object, frozen=True):
     def reaches(self, labels: Labels) -> bool:
         required = self.spec.node_affinity.required
         return required is None or required.matches(labels)
+
+    def shelves(self) -> set[Hashable]:
+        """Say where a snapshot files it: under its claim, or else under labels of its nodes.
+
+        A node that reaches it has one of those labels. None stands for any node.
+        """
+        if ref := self.spec.claim_ref:
+            return {Ref("PersistentVolumeClaim", ref.namespace, ref.name)}
+        required = self.spec.node_affinity.required
+        labels: list[tuple[str, str] | None] = [] if required else [None]
+        for term in required.node_selector_terms if required else ():
+            listed = [each for each in term.match_expressions if each.operator == "In"]
+            if narrowest := min(listed, key=lambda each: each.key != HOSTNAME, default=None):
+                labels += [(narrowest.key, value) for value in narrowest.values]
+            else:
+                labels.append(None)
+        return {(self.class_name, label) for label in labels}
 
     def is_reserved_for(self, claim: PersistentVolumeClaim) -> bool:
         ref = self.spec.claim_ref

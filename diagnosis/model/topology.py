@@ -1,17 +1,22 @@
 """Which pods an affinity term or a spread rule counts, and in which domains."""
 
 from collections.abc import Iterator
+from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 from diagnosis.model.doubts import Doubt, Unknowable
-from diagnosis.model.pod import Pod, PodAffinityTerm, PodSpec, Spread
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import Affinity, NodeAffinity, Pod, PodAffinityTerm, PodSpec, Spread
 from diagnosis.model.policy import Namespace
-from diagnosis.model.selectors import LabelSelector
+from diagnosis.model.selectors import LabelSelector, NodeSelector, Toleration
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.tally import Domain, TallyRule
 
 # The fix also went into patch releases of earlier versions, but we do not know which.
 _QUIRK_SINCE, _QUIRK_SEEN_UP_TO, _QUIRK_FIXED = (1, 34, 0), (1, 34, 3), (1, 37, 0)
 _EMPTY_SELECTOR_FIXED = (1, 38, 0)
+_VALUE = itemgetter(1)
 
 
 class QuirkMayBeFixed(Doubt, frozen=True):
@@ -92,54 +97,71 @@ def spread_domains(pod: Pod, snapshot: Snapshot) -> list[Domains]:
     keys = frozenset(rule.topology_key for _, rule in rules)
     result = []
     for index, rule in rules:
-        domain_of, selector = _domain_by_node(spec, rule, keys, snapshot), rule.label_selector
-        counts = dict.fromkeys(domain_of.values(), 0)
+        selector = rule.label_selector
         selector = selector and selector.narrowed(rule.match_label_keys, pod.labels, "In")
-        for node, pods in _counted(pod.namespace, selector, snapshot) if selector else ():
-            if node in domain_of:
-                counts[domain_of[node]] += pods
+        eligible = _Eligible.of(spec, rule, keys)
+        domain_of, empty = snapshot.of_nodes(eligible, partial(eligible.domains, snapshot))
+        counts = empty.copy()
+        if selector:
+            counted = snapshot.tally(_spread_rule(pod.namespace, selector, eligible, snapshot))
+            counts.update(
+                zip(map(_VALUE, counted.rows), map(len, counted.rows.values()), strict=True)
+            )
         result.append(Domains(index, rule, selector, domain_of, counts))
     return result
 
 
-def _counted(
-    namespace: str, selector: LabelSelector, snapshot: Snapshot
-) -> Iterator[tuple[str, int]]:
-    """Yield nodes with their numbers of matching pods. A node may be yielded more than once."""
-    broken = counts_nothing(selector, snapshot)
-    if not broken and len(snapshot.candidates(namespace, selector)) > len(snapshot.nodes):
-        # A simulation asks after each pod that it places, and only one node has then changed.
-        key = (namespace, str(selector))
-        for name, node in snapshot.nodes.items():
-            if key not in node.matching:
-                live = (p for p in node.pods if p.namespace == namespace and not p.deleting)
-                node.matching[key] = sum(selector.matches(pod.labels) for pod in live)
-            yield name, node.matching[key]
-        return
-    for pod in snapshot.occupants(namespace, selector):
-        # Such a selector matches the pod itself, but counts only nominated pods not yet bound.
-        nominated = pod.status.nominated_node_name and pod.refusal
-        if not pod.deleting and (nominated or not broken):
-            yield pod.spec.node_name, 1
+class _Eligible(NamedTuple):
+    """Which nodes a spread rule looks at."""
 
+    key: str
+    # Those of all the pod's rules.
+    keys: frozenset[str]
+    labels: tuple[tuple[str, str], ...]
+    required: NodeSelector | None
+    # None where taints are ignored.
+    tolerations: tuple[Toleration, ...] | None
 
-def _domain_by_node(
-    spec: PodSpec, rule: Spread, keys: frozenset[str], snapshot: Snapshot
-) -> dict[str, str]:
-    """A simulation asks this for every replica, so the snapshot remembers the answer."""
-    by_labels, by_taints = rule.node_affinity_policy == "Honor", rule.node_taints_policy == "Honor"
-    question = (
-        rule.topology_key,
-        keys,
-        by_labels and (*spec.node_selector.items(), spec.affinity.node_affinity.required),
-        by_taints and spec.tolerations,
-    )
-    if question not in snapshot.domains:
-        snapshot.domains[question] = {
-            name: node.labels[rule.topology_key]
+    @classmethod
+    def of(cls, spec: PodSpec, rule: Spread, keys: frozenset[str]) -> "_Eligible":
+        by_labels = rule.node_affinity_policy == "Honor"
+        return cls(
+            rule.topology_key,
+            keys,
+            tuple(spec.node_selector.items()) if by_labels else (),
+            spec.affinity.node_affinity.required if by_labels else None,
+            spec.tolerations if rule.node_taints_policy == "Honor" else None,
+        )
+
+    def domains(self, snapshot: Snapshot) -> tuple[dict[str, str], dict[str, int]]:
+        """Return each node's domain, and a count of zero for each domain."""
+        spec = PodSpec(
+            node_selector=dict(self.labels),
+            affinity=Affinity(NodeAffinity(self.required)),
+            tolerations=self.tolerations or (),
+        )
+        by_node = {
+            name: node.labels[self.key]
             for name, node in snapshot.nodes.items()
-            if node.labels.keys() >= keys
-            and (not by_labels or spec.selects(node.labels, name))
-            and (not by_taints or spec.tolerates_all(node.taints))
+            if node.labels.keys() >= self.keys
+            and spec.selects(node.labels, name)
+            and (self.tolerations is None or spec.tolerates_all(node.taints))
         }
-    return snapshot.domains[question]
+        return by_node, dict.fromkeys(by_node.values(), 0)
+
+
+def _spread_rule(
+    namespace: str, selector: LabelSelector, eligible: _Eligible, snapshot: Snapshot
+) -> TallyRule:
+    broken = counts_nothing(selector, snapshot)
+    domain_of, _ = snapshot.of_nodes(eligible, partial(eligible.domains, snapshot))
+
+    def places(pod: Pod, node: NodeState) -> Iterator[tuple[Domain, int]]:
+        live = pod.namespace == namespace and not pod.deleting and node.name in domain_of
+        # Such a selector matches the pod itself, but counts only nominated pods not yet bound.
+        skipped = broken and not (pod.status.nominated_node_name and pod.refusal)
+        if live and not skipped and selector.matches(pod.labels):
+            yield (eligible.key, domain_of[node.name]), 0
+
+    question = ("spread", namespace, selector.identity, eligible)
+    return TallyRule(question, lambda each: each.candidates(namespace, selector), places)

@@ -1,10 +1,10 @@
 """How claims, volumes and pods relate. Filters, causes and simulations share these rules."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import Enum, auto
 
-from diagnosis.model.pod import ClaimUse, Pod
-from diagnosis.model.selectors import Labels, LabelSelector, Requirement
+from diagnosis.model.pod import Pod
+from diagnosis.model.selectors import Labels, Requirement
 from diagnosis.model.snapshot import BASELINE, Snapshot, Version
 from diagnosis.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 
@@ -19,9 +19,8 @@ ZONE_LABELS = {
 
 def users_of(claim: PersistentVolumeClaim, snapshot: Snapshot) -> list[Pod]:
     """List the placed pods that mount a claim by name."""
-    use = ClaimUse(claim.name, ephemeral=False)
-    placed = snapshot.occupants(claim.namespace, LabelSelector())
-    return sorted((p for p in placed if p.spec.volumes and use in p.claims()), key=lambda p: p.name)
+    placed = snapshot.mounting(claim.namespace, claim.name)
+    return sorted((p for p in placed if p.spec.node_name in snapshot.nodes), key=lambda p: p.name)
 
 
 def node_requirements(volume: PersistentVolume) -> list[Requirement]:
@@ -79,37 +78,60 @@ def mismatch(
     return None
 
 
-def candidates_for(claim: PersistentVolumeClaim, snapshot: Snapshot) -> list[PersistentVolume]:
-    """List the existing volumes that a claim could take, smallest first."""
-    snapshot.require(PersistentVolume)
-    version = snapshot.version
-    suitable = [
-        volume
-        for volume in snapshot.all(PersistentVolume)
-        if volume.class_name == claim.class_name and not mismatch(volume, claim, version)
-    ]
-    # With a volume reserved for it, no other is tried.
-    reserved = [volume for volume in suitable if volume.spec.claim_ref]
-    return sorted(reserved or suitable, key=lambda volume: (volume.size, volume.name))
+class Candidates:
+    """The existing volumes that a claim could take. Only those filed near a node are looked at."""
+
+    def __init__(self, claim: PersistentVolumeClaim, snapshot: Snapshot) -> None:
+        snapshot.require(PersistentVolume)
+        self.claim, self._snapshot, self._version = claim, snapshot, snapshot.version
+        # With a volume reserved for it, no other is tried.
+        self._reserved = self._suitable(snapshot.volumes_on(claim.ref))
+        self._near: dict[tuple[str, str] | None, list[PersistentVolume]] = {}
+
+    def smallest(self) -> PersistentVolume | None:
+        """Return the one that it takes without regard to nodes."""
+        found = self._reserved or self._suitable(self._snapshot.all(PersistentVolume))
+        return next(iter(found), None)
+
+    def smallest_for(self, labels: Labels, taken: Collection[str]) -> PersistentVolume | None:
+        """Return the one that it takes on a node with these labels."""
+        shelves = [self._reserved] if self._reserved else map(self._on, (None, *labels.items()))
+        firsts = (
+            next((each for each in shelf if each.name not in taken and each.reaches(labels)), None)
+            for shelf in shelves
+            if shelf
+        )
+        return min(filter(None, firsts), key=_by_size, default=None)
+
+    def _on(self, label: tuple[str, str] | None) -> list[PersistentVolume]:
+        if label not in self._near:
+            filed = self._snapshot.volumes_on((self.claim.class_name, label))
+            self._near[label] = self._suitable(filed) if filed else []
+        return self._near[label]
+
+    def _suitable(self, volumes: Iterable[PersistentVolume]) -> list[PersistentVolume]:
+        claim, name, version = self.claim, self.claim.class_name, self._version
+        found = (v for v in volumes if v.class_name == name and not mismatch(v, claim, version))
+        return sorted(found, key=_by_size)
 
 
-def match_volumes(
-    claims: Iterable[tuple[PersistentVolumeClaim, list[PersistentVolume]]], labels: Labels
-) -> dict[str, PersistentVolume]:
+def _by_size(volume: PersistentVolume) -> tuple[int, str]:
+    return volume.size, volume.name
+
+
+def match_volumes(claims: Iterable[Candidates], labels: Labels) -> dict[str, PersistentVolume]:
     """Give each claim, smallest first, the first of its candidates that this node can reach.
 
     The scheduler looks for a volume for each mention of a claim, so one named twice needs two.
     """
     matched: dict[str, PersistentVolume] = {}
-    taken = set()
-    for claim, candidates in sorted(claims, key=lambda pair: pair[0].size):
-        for volume in candidates:
-            if volume.name not in taken and volume.reaches(labels):
-                matched.setdefault(claim.name, volume)
-                taken.add(volume.name)
-                break
+    taken: set[str] = set()
+    for each in sorted(claims, key=lambda each: each.claim.size):
+        if volume := each.smallest_for(labels, taken):
+            matched.setdefault(each.claim.name, volume)
+            taken.add(volume.name)
         else:
-            matched.pop(claim.name, None)
+            matched.pop(each.claim.name, None)
     return matched
 
 

@@ -94,7 +94,7 @@ class _Adviser:
         self._start = Plan(situation, own_fault=isinstance(self._culprit, OwnFault))
         self._found: list[tuple[_Rank, int, Remedy]] = []
         self._notes: list[str] = []
-        pods = situation.wanted + sum(1 for _ in situation.snapshot.waiting)
+        pods = situation.wanted + len(situation.snapshot.waiting)
         self._work = WORK + WORK_PER_POD * pods
 
     def advise(self) -> Advice:

@@ -8,6 +8,7 @@ from math import inf
 from typing import NamedTuple
 
 from diagnosis.model.doubts import Unknowable
+from diagnosis.model.draft import Draft
 from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
@@ -90,7 +91,7 @@ class _DryRun:
 
     def fits(self, node: NodeState, gone: Sequence[Pod]) -> bool:
         self._spend(len(gone) + len(self._snapshot.nodes))
-        views = [self._snapshot.updated(delete=[each.ref for each in gone])]
+        views = [Draft(self._snapshot).updated(delete=[each.ref for each in gone])]
         if node.name in self.nominated:
             views.append(views[0].updated(self.nominated[node.name]))
         return all(

@@ -1,5 +1,6 @@
 """The limit on the work of simulations."""
 
+from diagnosis.model.draft import Draft
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.devices.claims import needs_devices
@@ -7,8 +8,10 @@ from diagnosis.scheduling.filters.run import Checks
 
 # Making, placing or deleting one pod takes about as long as checking this many nodes.
 POD_WORK = 40
-# A spread rule first counts every node, which is this many times faster than checking it.
-_NODES_COUNTED_PER_CHECK = 4
+# A tally takes in this many pods that came or went, in the time that one node is checked.
+_MOVES_PER_CHECK = 2
+# A spread rule compares at most a domain for each node, which is this many times faster.
+_DOMAINS_PER_CHECK = 40
 
 
 class Exhausted(Exception):
@@ -28,7 +31,11 @@ class Budget:
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Checks:
         spreads = len(pod.spec.topology_spread_constraints)
-        self.spend(POD_WORK + spreads * len(snapshot.nodes) // _NODES_COUNTED_PER_CHECK)
+        self.spend(POD_WORK + spreads * len(snapshot.nodes) // _DOMAINS_PER_CHECK)
         # An error in one node's devices stops the pod everywhere, so all are looked at first.
         self.spend(len(snapshot.nodes) * needs_devices(pod, snapshot))
-        return Checks(pod, snapshot)
+        if not isinstance(snapshot, Draft):
+            return Checks(pod, snapshot)
+        before, checks = snapshot.recounted, Checks(pod, snapshot)
+        self.spend((snapshot.recounted - before) // _MOVES_PER_CHECK)
+        return checks

@@ -3,16 +3,16 @@
 from msgspec.structs import replace
 
 from diagnosis.model.doubts import Doubt
+from diagnosis.model.draft import Draft
 from diagnosis.model.meta import Annotations, Meta
 from diagnosis.model.pod import Pod
-from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.storage import (
     ObjectReference,
     PersistentVolume,
     PersistentVolumeClaim,
     StorageClass,
 )
-from diagnosis.model.volumes import candidates_for, match_volumes, users_of
+from diagnosis.model.volumes import Candidates, match_volumes, users_of
 
 
 class NeedsProvisioning(Doubt, frozen=True):
@@ -33,55 +33,51 @@ class ClaimHeldElsewhere(Doubt, frozen=True):
         )
 
 
-def create(
-    claims: list[PersistentVolumeClaim], snapshot: Snapshot
-) -> tuple[Snapshot, Doubt | None]:
+def create(claims: list[PersistentVolumeClaim], snapshot: Draft) -> Doubt | None:
     """Store a new pod's claims, and bind those that do not wait for its node."""
     doubt = None
     for claim in claims:
-        snapshot = snapshot.updated([claim])
+        snapshot.store([claim])
         kind = snapshot.get(StorageClass, "", claim.class_name)
         if kind and kind.waits_for_pod:
             continue
         if "PersistentVolume" not in snapshot.unread and (
-            volumes := candidates_for(claim, snapshot)
+            volume := Candidates(claim, snapshot).smallest()
         ):
-            snapshot = _bound(claim, volumes[0], snapshot)
+            _bind(claim, volume, snapshot)
         elif kind and kind.provisions:
-            snapshot, doubt = (
-                _bound(claim, PersistentVolume(Meta(claim.name)), snapshot),
-                NeedsProvisioning(),
-            )
-    return snapshot, doubt
+            _bind(claim, PersistentVolume(Meta(claim.name)), snapshot)
+            doubt = NeedsProvisioning()
+    return doubt
 
 
-def bind_for(pod: Pod, snapshot: Snapshot) -> tuple[Snapshot, Doubt | None]:
+def bind_for(pod: Pod, snapshot: Draft) -> Doubt | None:
     """Bind the late-binding claims of a pod that has just been given its node."""
     found = (snapshot.get(PersistentVolumeClaim, pod.namespace, use.name) for use in pod.claims())
     claims = [claim for claim in found if claim]
+    if not claims:
+        return None
     doubt: Doubt | None = None
     node = snapshot.nodes.get(pod.spec.node_name)
     late = [claim for claim in claims if not claim.bound]
     static = [] if "PersistentVolume" in snapshot.unread else late
-    matched = match_volumes(
-        ((c, candidates_for(c, snapshot)) for c in static), node.labels if node else {}
-    )
+    matched = match_volumes((Candidates(c, snapshot) for c in static), node.labels if node else {})
     for claim in late:
         if claim.name in matched:
-            snapshot = _bound(claim, matched[claim.name], snapshot)
+            _bind(claim, matched[claim.name], snapshot)
         else:
             doubt = NeedsProvisioning()
     for claim in claims:
         holders = {user.spec.node_name for user in users_of(claim, snapshot)} - {pod.spec.node_name}
         if holders and claim.spec.access_modes == ("ReadWriteOnce",):
             doubt = ClaimHeldElsewhere(claim.name, min(holders))
-    return snapshot, doubt
+    return doubt
 
 
-def _bound(claim: PersistentVolumeClaim, volume: PersistentVolume, snapshot: Snapshot) -> Snapshot:
+def _bind(claim: PersistentVolumeClaim, volume: PersistentVolume, snapshot: Draft) -> None:
     marked = replace(claim.metadata, annotations=Annotations(bind_completed="yes"))
     reference = ObjectReference(claim.kind, claim.namespace, claim.name)
-    return snapshot.updated([
+    snapshot.store([
         replace(claim, metadata=marked, spec=replace(claim.spec, volume_name=volume.name)),
         replace(volume, spec=replace(volume.spec, claim_ref=reference)),
     ])  # fmt: skip

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from random import Random
 from typing import TypeVar
 
+from diagnosis.model.draft import Draft
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
@@ -29,7 +30,8 @@ class SimulatedCluster:
         own = [pod for workload in workloads for pod in workload.pods]
         self.other_pods = OtherPods(snapshot, own, order, budget)
         # The workloads keep their own waiting pods, and store each one when it gets a node.
-        self.snapshot = snapshot.updated(delete=[p.ref for p in own if not p.spec.node_name])
+        self.snapshot = Draft(snapshot)
+        self.snapshot.store(delete=[p.ref for p in own if not p.spec.node_name])
         self.quotas = {each.namespace: QuotaUsage(each.namespace, snapshot) for each in workloads}
 
     def shuffled(self, items: list[T]) -> list[T]:
@@ -37,7 +39,7 @@ class SimulatedCluster:
         return self.dice.sample(items, len(items)) if self.dice else items
 
     def put(self, *objects: Object) -> None:
-        self.snapshot = self.snapshot.updated(objects)
+        self.snapshot.store(objects)
 
     def nodes_for(self, pod: Pod) -> list[str]:
         """Name the nodes that a pod selects and tolerates, in the order in which they are tried."""
@@ -48,14 +50,14 @@ class SimulatedCluster:
 
     def edit_nodes(self, edit: NodeEdit) -> None:
         self.budget.spend(len(self.snapshot.nodes))
-        before = self.snapshot.nodes
+        before = {name: self.snapshot.nodes[name] for name in edit.nodes}
         self.put(*(edit.apply(before[name].node) for name in edit.nodes))
         for name in edit.nodes:
             daemons = new_daemon_pods(before[name], self.snapshot, self.followed)
             self.other_pods.add_first(daemons)
             self.other_pods.room_opened(name)
 
-    def with_node(self, edit: AddNode) -> Snapshot:
+    def with_node(self, edit: AddNode) -> Draft:
         """Return the cluster as it would be with this node, without changing it."""
         return new_node(edit, self.snapshot, self.followed)
 
@@ -84,5 +86,6 @@ class SimulatedCluster:
     def vacate(self, pod: Pod) -> None:
         """Take a pod off its node. Its quota stays in use, for the pod that replaces it."""
         self.budget.spend(POD_WORK)
-        self.snapshot = devices.release(pod, self.snapshot).updated(delete=[pod.ref])
+        devices.release(pod, self.snapshot)
+        self.snapshot.store(delete=[pod.ref])
         self.other_pods.room_opened(pod.spec.node_name)

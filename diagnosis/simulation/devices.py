@@ -10,39 +10,38 @@ from diagnosis.model.devices import (
     ResourceClaimStatus,
 )
 from diagnosis.model.doubts import Doubt, Unknowable
+from diagnosis.model.draft import Draft
 from diagnosis.model.meta import Named
 from diagnosis.model.pod import Pod
 from diagnosis.model.selectors import NODE_NAME, NodeSelector, NodeSelectorTerm, Requirement
-from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.devices.allocator import Pick, allocate
 from diagnosis.scheduling.devices.claims import claims_of, needs_devices, unallocated
 
 
-def reserve(pod: Pod, snapshot: Snapshot) -> tuple[Snapshot, Doubt | None]:
+def reserve(pod: Pod, snapshot: Draft) -> Doubt | None:
     """Allocate and reserve the claims of a pod that has just been given its node."""
     node = snapshot.nodes.get(pod.spec.node_name)
     if node is None or not needs_devices(pod, snapshot):
-        return snapshot, None
+        return None
     try:
         shared = [c for c in claims_of(pod, snapshot) if isinstance(c, ResourceClaim)]
         waiting = unallocated(pod, node, snapshot)
         picks = allocate(waiting, node, snapshot) if waiting else ()
     except Unknowable as gap:
-        return snapshot, gap.doubt
+        return gap.doubt
     claims = [claim for claim in shared if claim.status.allocation]
     if isinstance(picks, tuple):
         claims += [_allocated(c, [p for p in picks if p.want.claim is c]) for c in waiting]
-    return snapshot.updated(
-        _with_users(c, *c.status.reserved_for, Named(pod.name)) for c in claims
-    ), None
+    snapshot.store(_with_users(c, *c.status.reserved_for, Named(pod.name)) for c in claims)
+    return None
 
 
-def release(pod: Pod, snapshot: Snapshot) -> Snapshot:
+def release(pod: Pod, snapshot: Draft) -> None:
     """A claim gives its devices back when its last pod has gone."""
     if not needs_devices(pod, snapshot):
-        return snapshot
+        return
     user = Named(pod.name)
-    return snapshot.updated(
+    snapshot.store(
         _with_users(claim, *(each for each in claim.status.reserved_for if each != user))
         for claim in snapshot.all(ResourceClaim, pod.namespace)
         if user in claim.status.reserved_for

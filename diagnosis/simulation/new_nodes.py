@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from msgspec.structs import replace
 
 from diagnosis.model.devices import ResourceSlice
+from diagnosis.model.draft import Draft
 from diagnosis.model.meta import Meta, Ref
 from diagnosis.model.node import Node, NodeSpec, NodeState
 from diagnosis.model.pod import Pod
@@ -20,7 +21,7 @@ from diagnosis.workloads.adapters import adapter_for, adapter_for_owner
 from diagnosis.workloads.adapters.daemon_set import runs_on
 
 
-def new_node(edit: AddNode, snapshot: Snapshot, followed: Collection[Ref] = ()) -> Snapshot:
+def new_node(edit: AddNode, snapshot: Snapshot, followed: Collection[Ref] = ()) -> Draft:
     """Add a node as it would join: healthy, with its devices, and with only its daemons on it.
 
     The DaemonSets in `followed` are left to their own simulated controllers.
@@ -32,10 +33,9 @@ def new_node(edit: AddNode, snapshot: Snapshot, followed: Collection[Ref] = ()) 
         if not taint.key.startswith(SYSTEM_TAINTS) and not add_on_taint(taint, snapshot)
     )
     metadata = Meta(name, labels=model.labels | edit.model.labels | {HOSTNAME: name})
-    grown = snapshot.updated(
-        [Node(metadata, NodeSpec(taints), replace(model.node.status, conditions=()))]
-    )
-    grown = grown.updated(
+    grown = Draft(snapshot)
+    grown.store([Node(metadata, NodeSpec(taints), replace(model.node.status, conditions=()))])
+    grown.store(
         ResourceSlice(
             Meta(f"{name}-{number}"),
             replace(spec, node_name=name, pool=replace(spec.pool, name=f"{spec.pool.name}-{name}")),
@@ -52,10 +52,10 @@ def new_node(edit: AddNode, snapshot: Snapshot, followed: Collection[Ref] = ()) 
         and (adapter := adapter_for_owner(owner))
         and adapter.one_pod_per_node
     }
-    grown = grown.updated(pod.on(name) for owner, pod in copies.items() if owner not in followed)
+    grown.store(pod.on(name) for owner, pod in copies.items() if owner not in followed)
     for pod in list(_daemon_pods(grown.nodes[name], grown, {*followed, *copies})):
         if Checks(pod, grown).fits(grown.nodes[name]):
-            grown = grown.updated([pod.on(name)])
+            grown.store([pod.on(name)])
     return grown
 
 

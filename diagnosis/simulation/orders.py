@@ -71,7 +71,7 @@ def other_orders(
 ) -> list[Order]:
     """List the orders to try after the default one, which wanted and created these many pods."""
     nodes = max((len(workload.snapshot.nodes) for workload in workloads), default=0)
-    waiting = max((len([*workload.snapshot.waiting]) for workload in workloads), default=0)
+    waiting = max((len(workload.snapshot.waiting) for workload in workloads), default=0)
     most = min(max(_WORK // max(max(pods, waiting) * nodes, 1), _FEWEST_ORDERS), _MOST_ORDERS)
     existing = [pod for workload in workloads for pod in workload.pods]
     if pods == 1 and len(existing) <= 1 and not any(pod.spec.node_name for pod in existing):

@@ -1,5 +1,6 @@
 """The waiting pods of other workloads. They compete for any room that an edit opens."""
 
+from diagnosis.model.draft import Draft
 from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
@@ -44,10 +45,10 @@ class OtherPods:
     def room_opened(self, node: str) -> None:
         self._opened[node] = None
 
-    def schedule(self, snapshot: Snapshot) -> Snapshot:
+    def schedule(self, snapshot: Draft) -> None:
         opened, self._opened = self._opened, {}
         if not opened:
-            return snapshot
+            return
         waiting, self._waiting, refused = self._waiting, [], set()
         for pod in waiting:
             pin = pod.spec.pinned_to
@@ -59,11 +60,11 @@ class OtherPods:
             nodes = [snapshot.nodes[n] for n in names if snapshot.nodes[n].is_open_to(pod.spec)]
             if nodes and (node := self._choose(pod, snapshot, nodes)):
                 placed = pod.on(node.name)
-                snapshot = devices.reserve(placed, snapshot)[0].updated([placed])
+                devices.reserve(placed, snapshot)
+                snapshot.store([placed])
             else:
                 refused.add(group)
                 self._waiting.append(pod)
-        return snapshot
 
     def _choose(self, pod: Pod, snapshot: Snapshot, nodes: list[NodeState]) -> NodeState | None:
         """Where these pods land decides which room is left, so it varies with the order too."""

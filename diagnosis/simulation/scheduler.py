@@ -72,7 +72,7 @@ class Scheduler:
         """Place a few pods, so that the controllers see the others still waiting."""
         cluster = self._cluster
         assert cluster.dice
-        cluster.snapshot = cluster.other_pods.schedule(cluster.snapshot)
+        cluster.other_pods.schedule(cluster.snapshot)
         queue = cluster.shuffled(self._queue())
         some = cluster.dice.randint(0, len(queue))
         return self._place(queue[:some]) or self._place(queue[some:])
@@ -85,7 +85,7 @@ class Scheduler:
                 [(w, r) for w, r in self._queue() if (w.state.ref, r.revision) == first]
             )
             self._first = None if placed else first
-        cluster.snapshot = cluster.other_pods.schedule(cluster.snapshot)
+        cluster.other_pods.schedule(cluster.snapshot)
         return self._place(self._queue()) or placed
 
     def place_on_new_nodes(self, models: Sequence[NodeModel], names: list[str]) -> list[AddNode]:
@@ -99,10 +99,11 @@ class Scheduler:
                 edits = [
                     AddNode(name, model) for name in names[len(added) :][:1] for model in models
                 ]
-                useful = (e for e in edits if self._fits(replica.pod, cluster.with_node(e), e.name))
-                if (edit := next(useful, None)) is None:
+                tried = ((each, cluster.with_node(each)) for each in edits)
+                useful = (pair for pair in tried if self._fits(replica.pod, pair[1], pair[0].name))
+                if (found := next(useful, None)) is None:
                     break
-                cluster.snapshot = cluster.with_node(edit)
+                edit, cluster.snapshot = found
                 added.append(edit)
             workload.bind(replica, added[-1].name)
         return added

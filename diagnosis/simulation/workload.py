@@ -130,8 +130,7 @@ class SimulatedWorkload:
         self.created[revision] += 1
         quotas.charge(pod.spec, 1)
         quotas.charge_claims(needed)
-        cluster.snapshot, doubt = claims.create(needed, snapshot)
-        self.doubt(doubt)
+        self.doubt(claims.create(needed, snapshot))
         replica = self.replicas[pod.name] = Replica(pod, revision)
         if pod.spec.node_name:
             self.doubt(NodeNameSet())
@@ -142,10 +141,8 @@ class SimulatedWorkload:
         cluster = self.cluster
         cluster.budget.spend(POD_WORK)
         replica.pod, replica.ready = replica.pod.on(node), True
-        cluster.snapshot, doubt = claims.bind_for(replica.pod, cluster.snapshot)
-        self.doubt(doubt)
-        cluster.snapshot, doubt = devices.reserve(replica.pod, cluster.snapshot)
-        self.doubt(doubt)
+        self.doubt(claims.bind_for(replica.pod, cluster.snapshot))
+        self.doubt(devices.reserve(replica.pod, cluster.snapshot))
         cluster.put(replica.pod)
 
     def delete(self, replica: Replica) -> None:

@@ -134,8 +134,8 @@ class Checks:
 def nominated_ahead_of(pod: Pod, snapshot: Snapshot) -> dict[str, list[Pod]]:
     """Group by node the waiting pods that preemption has promised room ahead of this one."""
     ahead = defaultdict(list)
-    for other in snapshot.waiting:
+    for other in snapshot.nominated:
         node = other.status.nominated_node_name
-        if node and other.spec.priority >= pod.spec.priority and other.ref != pod.ref:
+        if other.spec.priority >= pod.spec.priority and other.ref != pod.ref:
             ahead[node].append(other.on(node))
     return ahead

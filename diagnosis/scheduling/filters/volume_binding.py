@@ -16,7 +16,7 @@ from diagnosis.model.storage import (
     PersistentVolumeClaim,
     StorageClass,
 )
-from diagnosis.model.volumes import candidates_for, class_of, match_volumes
+from diagnosis.model.volumes import Candidates, class_of, match_volumes
 from diagnosis.scheduling.blockers import (
     Blocker,
     ClaimMissing,
@@ -56,7 +56,7 @@ def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
         return None
     # A claim that already names its node skips the existing volumes.
     static = [
-        (claim, candidates_for(claim, snapshot))
+        Candidates(claim, snapshot)
         for use in pod.claims()
         for claim, _ in late
         if claim.name == use.name and claim.metadata.annotations.selected_node is None
