@@ -1,10 +1,11 @@
 """What the cause of an unplaced pod is found from."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar, cast
 
-from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.causes.node_ranking import UNAVAILABLE, NodeRank, NodeVerdicts, shared
 from diagnosis.causes.situation import Situation
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
@@ -13,18 +14,30 @@ from diagnosis.scheduling.blockers import Blocker
 from diagnosis.scheduling.codes import Code
 
 B = TypeVar("B", bound=Blocker)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class BlockedNodes:
+class Blockage:
     """Of the nodes that one code blocks, those nearest to taking the pod."""
 
-    situation: Situation
     verdicts: NodeVerdicts
     code: Code
-    nodes: list[NodeState]
-    # Whether the pod has no better nodes than these.
-    are_best: bool
+
+    @property
+    def nodes(self) -> list[NodeState]:
+        return tiers(self.verdicts)[self.code].nodes
+
+    @property
+    def names(self) -> list[str]:
+        return tiers(self.verdicts)[self.code].names
+
+    @property
+    def are_best(self) -> bool:
+        """Whether the pod has no better nodes than these."""
+        first, best = tiers(self.verdicts)[self.code].first, self.verdicts.ranks[0]
+        as_available = first.unavailable == best.unavailable or self.code in UNAVAILABLE
+        return first.distance == best.distance and as_available
 
     @property
     def pod(self) -> Pod:
@@ -34,15 +47,59 @@ class BlockedNodes:
     def snapshot(self) -> Snapshot:
         return self.verdicts.snapshot
 
-    @property
-    def names(self) -> list[str]:
-        return [node.name for node in self.nodes]
-
     def by(self, kind: type[B]) -> dict[B, list[str]]:
         """Map each blocker of this kind to the nodes that it blocks, nearest first."""
-        found = defaultdict(list)
-        for node in self.nodes:
-            for blocker in self.verdicts.blockers[node.name]:
-                if isinstance(blocker, kind) and blocker.code is self.code:
-                    found[blocker].append(node.name)
-        return dict(found)
+        return cast("dict[B, list[str]]", _by(self.verdicts, self.code, kind))
+
+
+@dataclass(frozen=True)
+class BlockedNodes(Blockage):
+    """For a cause that also depends on the workload, the time or the reader."""
+
+    situation: Situation
+
+
+def for_all_alike(work: Callable[[Blockage], T]) -> Callable[[Blockage], T]:
+    """Work this out once for all the pods that are alike. See `shared`."""
+
+    @shared
+    def once(verdicts: NodeVerdicts, code: Code) -> T:
+        return work(Blockage(verdicts, code))
+
+    return lambda blocked: once(blocked.verdicts, blocked.code)
+
+
+class Tier(NamedTuple):
+    first: NodeRank
+    names: list[str]
+    nodes: list[NodeState]
+    # Whether it is the whole of the best tier.
+    is_best: bool
+
+
+@shared
+def tiers(verdicts: NodeVerdicts) -> dict[Code, Tier]:
+    """Find the nearest of the nodes that each code blocks."""
+    by_code: dict[Code, list[NodeRank]] = defaultdict(list)
+    codes, best = verdicts.codes, verdicts.ranks[0].tier
+    for rank in verdicts.ranks:
+        for code in codes[rank.name]:
+            by_code[code].append(rank)
+    in_best_tier = sum(each.tier == best for each in verdicts.ranks)
+    found = {}
+    for code in filter(by_code.__contains__, Code):
+        first = by_code[code][0]
+        names = [each.name for each in by_code[code] if each.tier == first.tier]
+        nodes = [verdicts.snapshot.nodes[name] for name in names]
+        found[code] = Tier(first, names, nodes, first.tier == best and len(names) == in_best_tier)
+    return found
+
+
+@shared
+def _by(verdicts: NodeVerdicts, code: Code, kind: type[Blocker]) -> dict[Blocker, list[str]]:
+    found = defaultdict(list)
+    for name in tiers(verdicts)[code].names:
+        for blocker in verdicts.blockers[name]:
+            if isinstance(blocker, kind) and blocker.code is code:
+                found[blocker].append(name)
+    return dict(found)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.causes.node_ranking import NodeVerdicts, shared
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.codes import Code
 
@@ -19,13 +19,19 @@ class Focus(Struct, frozen=True):
 
 
 def focus_of(snapshot: Snapshot, verdicts: NodeVerdicts | None) -> Focus:
-    names = snapshot.remember("short names", lambda: _short_names(list(snapshot.nodes)))
-    if not (verdicts and verdicts.ranks):
-        return Focus(short_names=names)
-    near = frozenset(r.name for r in verdicts.ranks if r.distance == verdicts.ranks[0].distance)
-    codes = {name: {each.code for each in found} for name, found in verdicts.blockers.items()}
+    return _on_the_nearest(verdicts) if verdicts and verdicts.ranks else _on_all(snapshot)
+
+
+def _on_all(snapshot: Snapshot) -> Focus:
+    return snapshot.of_nodes("focus", lambda: Focus(short_names=_short_names(list(snapshot.nodes))))
+
+
+@shared
+def _on_the_nearest(verdicts: NodeVerdicts) -> Focus:
+    codes, best = verdicts.codes, verdicts.ranks[0].distance
+    near = frozenset(each.name for each in verdicts.ranks if each.distance == best)
     side = frozenset().union(*codes.values()).difference(*(codes[name] for name in near))
-    return Focus(near, side, names)
+    return Focus(near, side, _on_all(verdicts.snapshot).short_names)
 
 
 def _short_names(names: list[str]) -> dict[str, str]:

@@ -16,7 +16,7 @@ from diagnosis.scheduling.filters.run import nominated_ahead_of
 from diagnosis.wording import count
 from diagnosis.workloads.growth import TICK, Growth, growth_of, scaled_up
 from diagnosis.workloads.managers import autoscaler_of
-from diagnosis.workloads.owners import holder_of
+from diagnosis.workloads.owners import holder_of, pods_of
 
 # A neighbour that came this long before the pod was created had become normal.
 LATELY = timedelta(hours=3)
@@ -28,6 +28,14 @@ _SETTING_UP = timedelta(minutes=15)
 _SURGE, _SMALLEST_SURGE = 10, 20
 # Each costs a few more requests to the API server.
 _MOST_NAMESPACES = 20
+# How many answers of one kind a snapshot keeps.
+_MOST_KEPT = 256
+
+
+class Held(NamedTuple):
+    workload: Ref
+    pods: list[Pod]
+    amount: int
 
 
 class Holder(NamedTuple):
@@ -66,9 +74,10 @@ def lately(situation: Situation, pod: Pod) -> datetime:
 
 def recent_growth(situation: Situation, pod: Pod, workload: Ref) -> Growth | None:
     snapshot, since = situation.snapshot, lately(situation, pod)
-    if (subject := snapshot.lookup(workload)) is None:
+    newest = snapshot.remember(("newest pod", workload), lambda: _newest_pod(snapshot, workload))
+    if newest is None or newest <= since or (subject := snapshot.lookup(workload)) is None:
         return None
-    first_node = snapshot.remember(
+    first_node = snapshot.of_nodes(
         "first node", lambda: min((n.node.created for n in snapshot.nodes.values()), default=0)
     )
     established = datetime.fromtimestamp(first_node, UTC) + _SETTING_UP
@@ -76,16 +85,30 @@ def recent_growth(situation: Situation, pod: Pod, workload: Ref) -> Growth | Non
         situation.top.metadata.creation_timestamp or situation.subject.metadata.creation_timestamp
     )
     arrived_since = max(since, min(established, ours + TICK) if ours else established)
-    return growth_of(snapshot, subject, since, arrived_since)
+    return snapshot.recall(
+        "growth",
+        (workload, since, arrived_since),
+        lambda: growth_of(snapshot, subject, since, arrived_since),
+        _MOST_KEPT,
+    )
+
+
+def _newest_pod(snapshot: Snapshot, workload: Ref) -> datetime | None:
+    """Return when the last of its placed pods was created."""
+    subject = snapshot.lookup(workload)
+    placed = (pod for pod in pods_of(snapshot, subject) if pod.spec.node_name) if subject else ()
+    return max(filter(None, (pod.metadata.creation_timestamp for pod in placed)), default=None)
 
 
 def surge(situation: Situation) -> Growth | None:
     """Return a scale-up by hand that is so large that it may be a slip."""
+    if situation.wanted < _SMALLEST_SURGE:
+        return None
     grew = scaled_up(situation, situation.now - LATELY)
     if not grew or grew.guessed or not grew.earlier or situation.wanted < _SURGE * grew.earlier:
         return None
     by_hand = not (situation.owner or autoscaler_of(situation.snapshot, situation.subject))
-    return grew if by_hand and situation.wanted >= _SMALLEST_SURGE else None
+    return grew if by_hand else None
 
 
 def holder(situation: Situation, pod: Pod, ref: Ref, pods: list[Pod], amount: int) -> Holder:
@@ -99,24 +122,21 @@ def holder(situation: Situation, pod: Pod, ref: Ref, pods: list[Pod], amount: in
     return Holder(situation.name_of(ref), amount, len(pods), state, growth, since)
 
 
-def largest_holders(
-    situation: Situation, pod: Pod, nodes: list[str], resource: str
-) -> list[Holder]:
-    snapshot = situation.snapshot
+def most_held(pod: Pod, snapshot: Snapshot, nodes: list[str], resource: str) -> list[Held]:
     ahead = nominated_ahead_of(pod, snapshot)
     nominated = [other for name in nodes for other in ahead.get(name, ())]
 
-    def largest() -> list[tuple[Ref, list[Pod], int]]:
+    def largest() -> list[Held]:
         placed = (other for name in nodes for other in snapshot.nodes[name].pods)
         held = [
-            (ref, pods, sum(occupied_by(each).get(resource, 0) for each in pods))
+            Held(ref, pods, sum(occupied_by(each).get(resource, 0) for each in pods))
             for ref, pods in by_workload(snapshot, (*placed, *nominated)).items()
         ]
-        return sorted(held, key=lambda each: (-each[2], each[0]))[:MOST_DESCRIBED]
+        return sorted(held, key=lambda each: (-each.amount, each.workload))[:MOST_DESCRIBED]
 
-    question = ("holders", resource, frozenset(nodes), tuple(each.ref for each in nominated))
+    question = (resource, frozenset(nodes), tuple(each.ref for each in nominated))
     return [
-        holder(situation, pod, *each) for each in snapshot.remember(question, largest) if each[2]
+        each for each in snapshot.recall("holders", question, largest, _MOST_KEPT) if each.amount
     ]
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from diagnosis.causes.blocked_nodes import BlockedNodes
+from diagnosis.causes.blocked_nodes import Blockage, BlockedNodes, for_all_alike
 from diagnosis.causes.cause import MOST_DESCRIBED, Cause, Explanation, NextStep, in_cluster
 from diagnosis.causes.label_typos import correction, holders_of, intended_key, name_of, values_of
 from diagnosis.causes.situation import Situation
@@ -173,11 +174,10 @@ class LabelsMismatch(Cause, frozen=True, kw_only=True):
 
 
 def _mismatch(
-    blocked: BlockedNodes,
+    blocked: Blockage,
     wanted: Sequence[Requirement],
     missed_key: str,
     *,
-    source: SelectorSource | None = None,
     terms: int = 1,
 ) -> LabelsMismatch:
     return LabelsMismatch(
@@ -187,15 +187,19 @@ def _mismatch(
         nodes=blocked.names,
         missed_key=missed_key,
         actual=values_of(missed_key, blocked.nodes),
-        source=source,
         terms=terms,
     )
 
 
 def selector_mismatch(blocked: BlockedNodes) -> LabelsMismatch:
-    spec, key = blocked.pod.spec, next(iter(blocked.by(SelectorMiss))).key
-    source = selector_source(blocked.situation, blocked.pod, key)
-    return _mismatch(blocked, spec.selector_requirements, key, source=source)
+    found = _selector_mismatch(blocked)
+    return replace(found, source=selector_source(blocked.situation, blocked.pod, found.missed_key))
+
+
+@for_all_alike
+def _selector_mismatch(blocked: Blockage) -> LabelsMismatch:
+    key = next(iter(blocked.by(SelectorMiss))).key
+    return _mismatch(blocked, blocked.pod.spec.selector_requirements, key)
 
 
 class PinnedElsewhere(Cause, frozen=True):
@@ -222,7 +226,8 @@ class NoUsableTerm(Cause, frozen=True):
         )
 
 
-def affinity_mismatch(blocked: BlockedNodes) -> Cause:
+@for_all_alike
+def affinity_mismatch(blocked: Blockage) -> Cause:
     spec, nodes = blocked.pod.spec, blocked.snapshot.nodes
     if spec.pinned_to in nodes and not blocked.are_best:
         return PinnedElsewhere(spec.pinned_to, len(nodes) - 1)

@@ -1,15 +1,18 @@
 """How near each node comes to taking a pod, and which nodes the pod was meant for."""
 
-from collections.abc import Callable
-from functools import cache, cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from copy import copy
+from functools import cache, wraps
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 from diagnosis.causes.label_typos import correction
+from diagnosis.model.kinds import encoded
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import is_countable
 from diagnosis.model.selectors import Requirement
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.alike import stand_in
 from diagnosis.scheduling.blockers import (
     AffinityMiss,
     Blocker,
@@ -18,9 +21,14 @@ from diagnosis.scheduling.blockers import (
     Shortfall,
 )
 from diagnosis.scheduling.codes import Code
-from diagnosis.scheduling.filters.run import Checks, Finding
+from diagnosis.scheduling.filters.run import Checks, FilterUnchecked, Finding
 from diagnosis.scheduling.node_roles import control_plane
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# A snapshot keeps the verdicts of about this many nodes, for at least a few kinds of pod.
+_NODES_KEPT, _FEWEST_KEPT = 32_000, 8
 # A node with one of these is the right kind of node, and is out of service for now.
 UNAVAILABLE = (Code.NODE_NOT_READY, Code.NODE_CORDONED, Code.NODE_PRESSURE)
 
@@ -60,25 +68,65 @@ class NodeRank(NamedTuple):
         return self.distance, self.unavailable
 
 
+def shared(
+    work: Callable[Concatenate["NodeVerdicts", P], T],
+) -> Callable[Concatenate["NodeVerdicts", P], T]:
+    """Do this once for all the pods that are alike, on the verdicts of their stand-in.
+
+    The other arguments are positional, hashable, and all else that it depends on. Nobody may change
+    the result, and it must not hold the snapshot, which would then be freed late.
+    """
+
+    @wraps(work)
+    def once(verdicts: "NodeVerdicts", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        question, known = (work, args), verdicts._known
+        if question not in known:
+            known[question] = work(verdicts._of_stand_in(), *args, **kwargs)
+        return cast("T", known[question])
+
+    return once
+
+
+class _Filtered(NamedTuple):
+    findings: dict[str, tuple[Finding, ...]]
+    blockers: dict[str, tuple[Blocker, ...]]
+    unchecked: list[FilterUnchecked]
+    fitting: list[str]
+
+
 class NodeVerdicts:
     """Every node's blockers for one pod."""
 
     def __init__(self, pod: Pod, snapshot: Snapshot) -> None:
-        self.pod, self.snapshot = pod, snapshot
-        checks = Checks(pod, snapshot)
-        self.findings: dict[str, list[Finding]] = checks.by_node()
-        self.unchecked = list(checks.unchecked.values())
-        self.fitting = [name for name, found in self.findings.items() if not found]
+        self.pod, self.snapshot, self._stand_in = pod, snapshot, stand_in(pod, snapshot)
+        most = max(_NODES_KEPT // (len(snapshot.nodes) + 100), _FEWEST_KEPT)
+        self._known: dict[Hashable, Any] = snapshot.recall(
+            "verdicts", encoded(self._stand_in), dict, most
+        )
+        # Several filters can refuse because of one claim. In `blockers` each fact appears once.
+        self.findings, self.blockers, self.unchecked, self.fitting = self._filtered()
 
-    @cached_property
-    def blockers(self) -> dict[str, tuple[Blocker, ...]]:
-        """Several filters can refuse because of one claim. Here each fact appears once."""
-        return {
-            name: tuple(dict.fromkeys([finding.blocker for finding in found]))
-            for name, found in self.findings.items()
-        }
+    def _of_stand_in(self) -> "NodeVerdicts":
+        other = copy(self)
+        other.pod = self._stand_in
+        return other
 
-    @cached_property
+    @shared
+    def _filtered(self) -> _Filtered:
+        checks = Checks(self.pod, self.snapshot)
+        findings, blockers = {}, {}
+        # Nodes that fail alike share their answers.
+        known: dict[tuple[Finding, ...], tuple[tuple[Finding, ...], tuple[Blocker, ...]]] = {}
+        for name, node in self.snapshot.nodes.items():
+            found = tuple(checks.findings(node))
+            if (same := known.get(found)) is None:
+                same = known[found] = found, tuple(dict.fromkeys([f.blocker for f in found]))
+            findings[name], blockers[name] = same
+        fitting = [name for name, found in findings.items() if not found]
+        return _Filtered(findings, blockers, list(checks.unchecked.values()), fitting)
+
+    @property
+    @shared
     def ranks(self) -> list[NodeRank]:
         corrected = cache(lambda blocker: _corrected(blocker, self.snapshot))
         nodes, spec = self.snapshot.nodes, self.pod.spec
@@ -91,10 +139,18 @@ class NodeVerdicts:
             for name, found in self.blockers.items()
         )
 
-    @cached_property
+    @property
+    @shared
     def intended(self) -> list[NodeState]:
         """The nodes that it was meant for, unavailable ones too, nearest first. May be empty."""
         return [self.snapshot.nodes[each.name] for each in self.ranks if not each.distance]
+
+    @property
+    @shared
+    def codes(self) -> dict[str, frozenset[Code]]:
+        """Those of each node's blockers."""
+        codes = cache(lambda blockers: frozenset(each.code for each in blockers))
+        return {name: codes(found) for name, found in self.blockers.items()}
 
 
 def _corrected(blocker: Blocker, snapshot: Snapshot) -> Requirement | None:

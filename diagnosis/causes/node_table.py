@@ -6,9 +6,10 @@ from functools import cache
 
 from msgspec import Struct
 
-from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.causes.node_ranking import NodeVerdicts, shared
 from diagnosis.causes.nodes import fault_name
-from diagnosis.causes.situation import Situation
+from diagnosis.causes.situation import PodNames, Situation
+from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import spell, spell_roughly
 from diagnosis.model.selectors import NODE_NAME, Requirement
@@ -104,8 +105,12 @@ def short_label(blocker: Blocker) -> str:
     return blocker.code.replace("-", " ", 1)
 
 
-def _message(blocker: Blocker, pod: Pod, situation: Situation) -> str:
+def _message(blocker: Blocker, pod: Pod, visible: frozenset[str]) -> str:
     label = short_label(blocker)
+
+    def name(holder: Ref) -> PodNames:
+        return PodNames.of([holder], pod.namespace, visible.__contains__)
+
     match blocker:
         case facts.Untolerated(taint) if blocker.code is not Code.TAINT:
             return f"{label} (taint {taint})"
@@ -113,7 +118,7 @@ def _message(blocker: Blocker, pod: Pod, situation: Situation) -> str:
             room = f"{spell_roughly(resource, free)} of {spell_roughly(resource, allocatable)} free"
             return f"{resource}: {spell(resource, wanted)} wanted, {room}"
         case facts.PortTaken() | facts.ClaimInUse() | facts.DiskInUse():
-            return f"{label} by {situation.pod_names([blocker.holder])}"
+            return f"{label} by {name(blocker.holder)}"
         case facts.AttachLimit(driver, limit, attached, wanted):
             return f"{driver}: {attached} of {limit} volumes attached, {wanted} more wanted"
         case facts.SpreadSkew(_, domain, count, minimum):
@@ -123,21 +128,33 @@ def _message(blocker: Blocker, pod: Pod, situation: Situation) -> str:
             peer = f"no pod that meets its affinity for {term.label_selector} in this"
             return f"{peer if has_key else 'pod affinity: no label'} {term.topology_key}"
         case facts.Repels(_, holder):
-            return f"its anti-affinity matches {situation.pod_names([holder])}"
+            return f"its anti-affinity matches {name(holder)}"
         case facts.RepelledBy(_, holder):
-            return f"blocked by the anti-affinity of {situation.pod_names([holder])}"
+            return f"blocked by the anti-affinity of {name(holder)}"
     return label
 
 
 def node_blockers(situation: Situation, verdicts: NodeVerdicts) -> dict[str, list[NodeBlocker]]:
+    return _worded(verdicts, frozenset(filter(situation.may_name, _holders_namespaces(verdicts))))
+
+
+@shared
+def _holders_namespaces(verdicts: NodeVerdicts) -> set[str]:
+    blockers = (each for found in set(verdicts.blockers.values()) for each in found)
+    return {each.holder.namespace for each in blockers if hasattr(each, "holder")}
+
+
+@shared
+def _worded(verdicts: NodeVerdicts, visible: frozenset[str]) -> dict[str, list[NodeBlocker]]:
     @cache
     def worded(finding: Finding) -> NodeBlocker:
-        message = _message(finding.blocker, verdicts.pod, situation)
+        message = _message(finding.blocker, verdicts.pod, visible)
         return NodeBlocker(finding.filter, finding.blocker.code, message)
 
     return {name: list(map(worded, found)) for name, found in verdicts.findings.items()}
 
 
+@shared
 def node_groups(verdicts: NodeVerdicts, scarce: str | None) -> list[NodeGroup]:
     """Group the nodes, showing the room for the `scarce` resource where that is the cause."""
     grouped: dict[tuple[Hashable, ...], list[str]] = defaultdict(list)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from diagnosis.causes.blocked_nodes import BlockedNodes
+from diagnosis.causes.blocked_nodes import Blockage, BlockedNodes, for_all_alike
 from diagnosis.causes.cause import (
     MOST_DESCRIBED,
     Cause,
@@ -109,7 +109,8 @@ class NodesFaulty(Cause, frozen=True):
         return Explanation(first.message, details, describe_node(first.nodes[0], advice))
 
 
-def faulty_nodes(blocked: BlockedNodes) -> NodesFaulty:
+@for_all_alike
+def faulty_nodes(blocked: Blockage) -> NodesFaulty:
     # One fault has a taint for each effect.
     by_key: dict[str, dict[str, None]] = defaultdict(dict)
     for blocker, names in blocked.by(Untolerated).items():
@@ -158,7 +159,8 @@ class FeatureNotDeclared(Cause, frozen=True):
         return Explanation(lead, step=NextStep(title, command, advice))
 
 
-def missing_feature(blocked: BlockedNodes) -> FeatureNotDeclared:
+@for_all_alike
+def missing_feature(blocked: Blockage) -> FeatureNotDeclared:
     missing, names = next(iter(blocked.by(FeatureMissing).items()))
     versions = {blocked.snapshot.nodes[n].node.status.node_info.kubelet_version for n in names}
     return FeatureNotDeclared(missing.feature, names, sorted(versions - {""}))
@@ -212,7 +214,8 @@ class NodesTainted(Cause, frozen=True):
         return Explanation(lead, details, describe_node(first.nodes[0]), may_clear)
 
 
-def tainted_nodes(blocked: BlockedNodes) -> NodesTainted:
+@for_all_alike
+def tainted_nodes(blocked: Blockage) -> NodesTainted:
     unused = unused_tolerations(blocked.pod.spec, blocked.snapshot)
     found = [
         BlockingTaint(

@@ -9,16 +9,18 @@ from msgspec.structs import replace
 from diagnosis.causes.autoscalers.scaling import Scaling
 from diagnosis.causes.cause import Cause
 from diagnosis.causes.held import NoScheduler
-from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
+from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts, shared
 from diagnosis.causes.queues.queued import Queued, Standing
 from diagnosis.causes.refusals import SchedulerRefusal
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.victims import victims_of
+from diagnosis.model.draft import Draft
+from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.scheduling.codes import Code
 from diagnosis.scheduling.filters.run import Checks
-from diagnosis.scheduling.preemption import CAUSED_BY_PODS, preemptions
+from diagnosis.scheduling.preemption import CAUSED_BY_PODS, Preemption, preemptions
 from diagnosis.wording import agree
 from diagnosis.workloads.adapters import adapter_for_owner
 
@@ -73,6 +75,7 @@ def outlook_of_hold(cause: Cause, scaling: Scaling | None = None) -> Outlook | N
     return _UNKNOWN if cause.standing in (Standing.BLOCKED, Standing.UNKNOWN) else STAYS
 
 
+@shared
 def _freed(
     verdicts: NodeVerdicts, may_leave: Callable[[NodeState], list[Pod]]
 ) -> tuple[str, list[Pod]] | None:
@@ -84,7 +87,7 @@ def _freed(
     ):
         if all(blocker.code in CAUSED_BY_PODS for blocker in verdicts.blockers[node.name]):
             leaving = sorted(may_leave(node), key=lambda other: other.ref)
-            emptied = verdicts.snapshot.updated(delete=[other.ref for other in leaving])
+            emptied = Draft(verdicts.snapshot).updated(delete=[other.ref for other in leaving])
             if Checks(pod, emptied).fits(emptied.nodes[node.name]):
                 return node.name, leaving
             if (tried := tried + 1) == _MOST_NODES_TRIED:
@@ -98,12 +101,27 @@ def is_overdue(situation: Situation, pod: Pod) -> bool:
 
 def overdue_holder(situation: Situation, verdicts: NodeVerdicts) -> Pod | None:
     """Return a pod that should have stopped by now, and whose room would be enough."""
-    freed = _freed(verdicts, lambda node: [p for p in node.terminating if is_overdue(situation, p)])
+    overdue = frozenset(p.ref for p in _all_terminating(verdicts) if is_overdue(situation, p))
+    freed = _freed_by(verdicts, overdue) if overdue else None
     return next((p for p in freed[1] if situation.may_name(p.namespace)), None) if freed else None
 
 
+@shared
+def _all_terminating(verdicts: NodeVerdicts) -> list[Pod]:
+    return [pod for node in verdicts.intended for pod in node.terminating]
+
+
+@shared
+def _freed_by(verdicts: NodeVerdicts, leaving: frozenset[Ref]) -> tuple[str, list[Pod]] | None:
+    return _freed(verdicts, lambda node: [pod for pod in node.terminating if pod.ref in leaving])
+
+
+def _terminating_pods(node: NodeState) -> list[Pod]:
+    return node.terminating
+
+
 def _terminating(situation: Situation, verdicts: NodeVerdicts) -> Outlook | None:
-    freed = _freed(verdicts, lambda node: node.terminating)
+    freed = _freed(verdicts, _terminating_pods)
     if freed is None:
         return None
     node, leaving = freed
@@ -116,11 +134,18 @@ def _terminating(situation: Situation, verdicts: NodeVerdicts) -> Outlook | None
     return Outlook(True, f"{it} should go to {node} {gone}.")
 
 
-def _chance(situation: Situation, verdicts: NodeVerdicts) -> Outlook | None:
+@shared
+def _preemptions(verdicts: NodeVerdicts) -> list[Preemption]:
+    """List what it could evict, whether or not its policy lets it."""
     pod = verdicts.pod
     willing = replace(pod, spec=replace(pod.spec, preemption_policy="PreemptLowerPriority"))
     default = pod.spec.scheduler_name == DEFAULT_SCHEDULER
-    if choices := preemptions(willing, verdicts.snapshot) if default else []:
+    return preemptions(willing, verdicts.snapshot) if default else []
+
+
+def _chance(situation: Situation, verdicts: NodeVerdicts) -> Outlook | None:
+    pod = verdicts.pod
+    if choices := _preemptions(verdicts):
         if pod.spec.preemption_policy == "Never":
             held_back = (
                 "Its preemptionPolicy is Never, so it does not evict the pods of lower priority"
@@ -143,9 +168,9 @@ def _job_pods(node: NodeState) -> list[Pod]:
     ]
 
 
+@shared
 def _recovery(verdicts: NodeVerdicts) -> Outlook | None:
-    codes = {name: {blocker.code for blocker in found} for name, found in verdicts.blockers.items()}
     faults = set(UNAVAILABLE) - {Code.NODE_CORDONED}
-    if any(found <= faults for found in codes.values()):
+    if any(found <= faults for found in verdicts.codes.values()):
         return Outlook(None, "It will clear by itself only if a node recovers.")
     return None

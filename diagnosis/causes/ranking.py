@@ -1,13 +1,12 @@
 """One cause for each code that blocks any node, with what blocks the nearest nodes first."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import assert_never
 
 from diagnosis.causes import claims, devices, labels, nodes, peers, resources, spread, volumes
-from diagnosis.causes.blocked_nodes import BlockedNodes
+from diagnosis.causes.blocked_nodes import BlockedNodes, tiers
 from diagnosis.causes.cause import Cause
-from diagnosis.causes.node_ranking import UNAVAILABLE, NodeRank, NodeVerdicts
+from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.situation import Situation
 from diagnosis.scheduling.blockers import Blocker, PortTaken, RepelledBy, Repels
 from diagnosis.scheduling.codes import Code
@@ -74,24 +73,12 @@ def explainer_for(code: Code) -> Callable[[BlockedNodes], Cause]:
 def ranked_causes(situation: Situation, verdicts: NodeVerdicts) -> list[Cause]:
     if not verdicts.ranks:
         return [nodes.NoNodes()]
-    by_code: dict[Code, list[NodeRank]] = defaultdict(list)
-    for rank in verdicts.ranks:
-        for code in {blocker.code for blocker in verdicts.blockers[rank.name]}:
-            by_code[code].append(rank)
-    best = verdicts.ranks[0]
-    in_best_tier = sum(each.tier == best.tier for each in verdicts.ranks)
     ranked = []
-    for code in filter(by_code.__contains__, Code):
-        first = by_code[code][0]
-        tier = [verdicts.snapshot.nodes[r.name] for r in by_code[code] if r.tier == first.tier]
-        are_best = first.distance == best.distance and (
-            first.unavailable == best.unavailable or code in UNAVAILABLE
-        )
-        blocked = BlockedNodes(situation, verdicts, code, tier, are_best)
-        blocks_best_tier = first.tier == best.tier and len(tier) == in_best_tier
+    for code, (first, names, _, is_best) in tiers(verdicts).items():
+        blocked = BlockedNodes(verdicts, code, situation)
         # Replicas keep each other apart by design. What blocks the free nodes is the surprise.
-        position = (*first.tier, _by_own_pods(blocked), first.codes, -len(tier))
-        key = (code not in _UNIVERSAL, () if blocks_best_tier else position)
+        position = () if is_best else (*first.tier, _by_own_pods(blocked), first.codes, -len(names))
+        key = (code not in _UNIVERSAL, position)
         ranked.append((key, explainer_for(code)(blocked)))
     return [cause for _, cause in sorted(ranked, key=lambda pair: pair[0])]
 

@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from diagnosis.causes.blocked_nodes import BlockedNodes
+from diagnosis.causes.blocked_nodes import Blockage, BlockedNodes, for_all_alike
 from diagnosis.causes.cause import Cause, Explanation, NextStep, describe_node
-from diagnosis.causes.holders import Holder, largest_holders
+from diagnosis.causes.holders import Held, Holder, holder, most_held
 from diagnosis.causes.request_sources import RequestSources, as_stated, request_sources
 from diagnosis.causes.unit_typos import huge_request
 from diagnosis.model.quantity import Quantity, spell, spell_roughly
@@ -34,20 +34,37 @@ class ResourceCause(Cause, frozen=True):
         return not change.container or change.resource == self.resource
 
 
-class Shortage(Struct, frozen=True, kw_only=True):
+class Lack(Struct, frozen=True, kw_only=True):
     """One resource, on the nodes that have too little of it."""
 
     resource: str
-    by_node: dict[str, Shortfall]
+    wanted: int
+    nodes: list[str]
+    # The one with the most free, and how much that is.
+    roomiest: str
+    most_free: int
+    total_free: int
+    largest: int
+    largest_in_cluster: int
+    # The nodes that would be large enough if empty, and who holds the most on them.
+    candidates: list[str]
+    held: list[Held]
+
+
+class Shortage(Struct, frozen=True, kw_only=True):
+    """A lack, as it concerns one pod."""
+
+    lack: Lack
     # The request, spelled as the manifest has it.
     stated: str
     sources: RequestSources
     # What was meant, if the request has the wrong unit.
     intended: Quantity | None
-    largest_in_cluster: int
-    # The nodes that would be large enough if empty, and who holds the most on them.
-    candidates: list[str]
     holders: list[Holder]
+
+    @property
+    def resource(self) -> str:
+        return self.lack.resource
 
     @property
     def request(self) -> str:
@@ -56,21 +73,20 @@ class Shortage(Struct, frozen=True, kw_only=True):
     @property
     def most_free(self) -> tuple[str, str]:
         """The node, and the amount."""
-        name = max(self.by_node, key=lambda each: self.by_node[each].free)
-        return name, self._spell(self.by_node[name].free)
+        return self.lack.roomiest, self._spell(self.lack.most_free)
 
     def headline(self, among: str) -> str:
-        lacks, asks = self.by_node, f"It requests {self.request}"
-        wanted, largest = self._wanted, max(each.allocatable for each in lacks.values())
-        if wanted > self.largest_in_cluster:
-            anywhere = self._spell(self.largest_in_cluster)
+        lack, asks = self.lack, f"It requests {self.request}"
+        nodes, largest = lack.nodes, self._spell(lack.largest)
+        if lack.wanted > lack.largest_in_cluster:
+            anywhere = self._spell(lack.largest_in_cluster)
             return f"{asks}, more than any node has: the largest has {anywhere}."
-        if wanted > largest:
-            have = agree(len(lacks), "has only", "each have at most")
-            return f"{asks}, but {listing(lacks, 2)} {have} {self._spell(largest)}, even if empty."
+        if lack.wanted > lack.largest:
+            have = agree(len(nodes), "has only", "each have at most")
+            return f"{asks}, but {listing(nodes, 2)} {have} {largest}, even if empty."
         node, free = self.most_free
-        if len(lacks) == 1:
-            return f"{asks}, but node {node} has {free} of {self._spell(largest)} free."
+        if len(nodes) == 1:
+            return f"{asks}, but node {node} has {free} of {largest} free."
         return f"{asks}, but the most free {self.resource} {among} is {free}, on node {node}."
 
     def unit_question(self) -> str:
@@ -82,21 +98,20 @@ class Shortage(Struct, frozen=True, kw_only=True):
     def usage(self) -> list[str]:
         if not self.holders:
             return []
-        nodes, holders = self.candidates, listing(each.text(self.resource) for each in self.holders)
+        nodes, holders = (
+            self.lack.candidates,
+            listing(each.text(self.resource) for each in self.holders),
+        )
         where = listing(nodes) if len(nodes) <= 2 else f"{len(nodes)} of those nodes"
         held = f"On {where}, the most {self.resource} is held by {holders}."
-        total = sum(max(each.free, 0) for each in self.by_node.values())
-        if total < self._wanted:
+        total = self.lack.total_free
+        if total < self.lack.wanted:
             return [held]
         scattered = (
-            f"The {count(len(self.by_node), 'node')} have {self._spell(total)} {self.resource} free"
-            " in total, but a pod must fit on one."
+            f"The {count(len(self.lack.nodes), 'node')} have {self._spell(total)} {self.resource}"
+            " free in total, but a pod must fit on one."
         )
         return [scattered, held]
-
-    @property
-    def _wanted(self) -> int:
-        return next(iter(self.by_node.values())).wanted
 
     def _spell(self, amount: int) -> str:
         return spell_roughly(self.resource, amount)
@@ -120,7 +135,7 @@ class InsufficientResources(ResourceCause, frozen=True):
             "nearest": f"on the {len(self.nodes)} nodes that suit it best",
         }[self.scope]
         # A resource that every node lacks is a cause by itself. Otherwise their combination is.
-        decisive = [each for each in self.shortages if len(each.by_node) == len(self.nodes)]
+        decisive = [each for each in self.shortages if len(each.lack.nodes) == len(self.nodes)]
         for each in decisive:
             lead.append(each.headline(among))
             (lead if each.sources.surprising else details).append(each.sources.message)
@@ -162,39 +177,66 @@ def _see_requests(node: str) -> NextStep:
 
 
 def insufficient_resources(blocked: BlockedNodes) -> InsufficientResources | AlsoInsufficient:
-    found = blocked.by(Shortfall)
-    by_resource: dict[str, dict[str, Shortfall]] = defaultdict(dict)
-    for shortfall, names in found.items():
-        by_resource[shortfall.resource] |= dict.fromkeys(names, shortfall)
-    resources = sorted(by_resource, key=lambda each: (-len(by_resource[each]), each))
     if not blocked.are_best:
-        have_none = not any(each.allocatable for each in found)
-        return AlsoInsufficient(resources[0], blocked.names, resources, have_none)
-    shortages = [_shortage(blocked, each, by_resource[each]) for each in resources]
+        return _also_insufficient(blocked)
+    shortages = [_shortage(blocked, each) for each in _lacks(blocked)]
     scope: Literal["all", "intended", "nearest"] = "nearest"
     if len(blocked.nodes) == len(blocked.snapshot.nodes):
         scope = "all"
     elif len(blocked.nodes) == len(blocked.verdicts.intended):
         scope = "intended"
-    return InsufficientResources(resources[0], blocked.names, scope, shortages)
+    return InsufficientResources(shortages[0].resource, blocked.names, scope, shortages)
 
 
-def _shortage(blocked: BlockedNodes, resource: str, by_node: dict[str, Shortfall]) -> Shortage:
-    situation, pod, nodes = blocked.situation, blocked.pod, blocked.snapshot.nodes.values()
+def _by_resource(blocked: Blockage) -> dict[str, dict[str, Shortfall]]:
+    """The resource that most nodes lack comes first."""
+    found: dict[str, dict[str, Shortfall]] = defaultdict(dict)
+    for shortfall, names in blocked.by(Shortfall).items():
+        found[shortfall.resource] |= dict.fromkeys(names, shortfall)
+    return dict(sorted(found.items(), key=lambda pair: (-len(pair[1]), pair[0])))
+
+
+@for_all_alike
+def _also_insufficient(blocked: Blockage) -> AlsoInsufficient:
+    resources = list(_by_resource(blocked))
+    have_none = not any(each.allocatable for each in blocked.by(Shortfall))
+    return AlsoInsufficient(resources[0], blocked.names, resources, have_none)
+
+
+@for_all_alike
+def _lacks(blocked: Blockage) -> list[Lack]:
+    return [_lack(blocked, *each) for each in _by_resource(blocked).items()]
+
+
+def _lack(blocked: Blockage, resource: str, by_node: dict[str, Shortfall]) -> Lack:
     large_enough = (name for name, each in by_node.items() if each.allocatable >= each.wanted)
     candidates = sorted(large_enough, key=lambda name: (-by_node[name].free, name))[:_MOST_SUMMED]
+    roomiest = max(by_node, key=lambda name: by_node[name].free)
+    return Lack(
+        resource=resource,
+        wanted=by_node[roomiest].wanted,
+        nodes=list(by_node),
+        roomiest=roomiest,
+        most_free=by_node[roomiest].free,
+        total_free=sum(max(each.free, 0) for each in by_node.values()),
+        largest=max(each.allocatable for each in by_node.values()),
+        largest_in_cluster=blocked.snapshot.largest(resource),
+        candidates=candidates,
+        held=most_held(blocked.pod, blocked.snapshot, candidates, resource),
+    )
+
+
+def _shortage(blocked: BlockedNodes, lack: Lack) -> Shortage:
+    situation, pod, resource = blocked.situation, blocked.pod, lack.resource
     # After a change to the request, its earlier value says more than a guess does.
     changed = any(change.resource == resource for change in situation.changes)
     guesses = (huge_request(situation, each, resource) for each in pod.spec.all_containers)
     return Shortage(
-        resource=resource,
-        by_node=by_node,
-        stated=as_stated(pod.spec, resource, next(iter(by_node.values())).wanted),
+        lack=lack,
+        stated=as_stated(pod.spec, resource, lack.wanted),
         sources=request_sources(situation, pod, resource),
         intended=None if changed else next(filter(None, guesses), None),
-        largest_in_cluster=max(node.allocatable.get(resource, 0) for node in nodes),
-        candidates=candidates,
-        holders=largest_holders(situation, pod, candidates, resource),
+        holders=[holder(situation, pod, *each) for each in lack.held],
     )
 
 
@@ -241,7 +283,8 @@ class ResourceNotAdvertised(ResourceCause, frozen=True):
         )
 
 
-def not_advertised(blocked: BlockedNodes) -> ResourceNotAdvertised:
+@for_all_alike
+def not_advertised(blocked: Blockage) -> ResourceNotAdvertised:
     missing, nodes = next(iter(blocked.by(NotAdvertised))), blocked.snapshot.nodes.values()
     offered = {name for node in nodes for name, amount in node.allocatable.items() if amount}
     vendor = missing.resource.rpartition("/")[0]
@@ -269,5 +312,6 @@ class TooManyPods(Cause, frozen=True):
         return Explanation(lead, details, describe_node(self.nodes[0]))
 
 
-def too_many_pods(blocked: BlockedNodes) -> TooManyPods:
+@for_all_alike
+def too_many_pods(blocked: Blockage) -> TooManyPods:
     return TooManyPods(blocked.names, [each.limit for each in blocked.by(NoPodSlot)])

@@ -34,6 +34,16 @@ class PodNames(NamedTuple):
     shown: tuple[str, ...]
     hidden: int
 
+    @classmethod
+    def of(cls, refs: Iterable[Ref], home: str, may_name: Callable[[str], bool]) -> "PodNames":
+        distinct = list(dict.fromkeys(refs))
+        shown = tuple(
+            ref.name if ref.namespace == home else f"{ref.namespace}/{ref.name}"
+            for ref in distinct
+            if may_name(ref.namespace)
+        )
+        return cls(shown, len(distinct) - len(shown))
+
     @property
     def total(self) -> int:
         return len(self.shown) + self.hidden
@@ -67,7 +77,7 @@ class Situation(WorkloadState):
         """List an object's events, newest first: those with these reasons, or all useful ones."""
         found = [
             event
-            for event in self.snapshot.all(Event, about.namespace)
+            for event in self.snapshot.events_about(about.namespace, about.name)
             if event.is_about(about) and event.message and (not reasons or event.reason in reasons)
         ]
         return sorted(found, key=lambda e: (self.age(e.last_seen or self.now), e.name))
@@ -76,13 +86,7 @@ class Situation(WorkloadState):
         return next((event.message for event in self.events(about, *reasons)), "")
 
     def pod_names(self, refs: Iterable[Ref]) -> PodNames:
-        distinct = list(dict.fromkeys(refs))
-        shown = tuple(
-            ref.name if ref.namespace == self.namespace else f"{ref.namespace}/{ref.name}"
-            for ref in distinct
-            if self.may_name(ref.namespace)
-        )
-        return PodNames(shown, len(distinct) - len(shown))
+        return PodNames.of(refs, self.namespace, self.may_name)
 
     def name_of(self, ref: Ref) -> str:
         """Name a workload, as far as the reader may see it: "Deployment shop/web"."""

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from diagnosis.causes.blocked_nodes import BlockedNodes
+from diagnosis.causes.blocked_nodes import Blockage, for_all_alike
 from diagnosis.causes.cause import Cause, Explanation, NextStep, in_cluster
 from diagnosis.causes.label_typos import MissingKey, missing_key
 from diagnosis.causes.node_table import short_labels
@@ -75,7 +75,8 @@ class SpreadViolated(Cause, frozen=True):
         return Explanation(lead, details, step)
 
 
-def unmet_spread(blocked: BlockedNodes) -> SpreadViolated:
+@for_all_alike
+def unmet_spread(blocked: Blockage) -> SpreadViolated:
     snapshot, skewed = blocked.snapshot, blocked.by(SpreadSkew)
     domains = {each.position: each for each in spread_domains(blocked.pod, snapshot)}
     keyless = {each.rule: names for each, names in blocked.by(SpreadKeyMissing).items()}
@@ -89,7 +90,7 @@ def unmet_spread(blocked: BlockedNodes) -> SpreadViolated:
     return SpreadViolated(rules)
 
 
-def _skew(blocked: BlockedNodes, domains: Domains, too_full: list[SpreadSkew]) -> Skew:
+def _skew(blocked: Blockage, domains: Domains, too_full: list[SpreadSkew]) -> Skew:
     minimum, verdicts = domains.minimum, blocked.verdicts
     emptiest = {domain for domain, pods in domains.counts.items() if pods == minimum}
     node = next((r.name for r in verdicts.ranks if domains.by_node.get(r.name) in emptiest), "")

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Literal
 
 from diagnosis.causes import held
-from diagnosis.causes.autoscalers import fargate, scaling_for, turned_down
+from diagnosis.causes.autoscalers import fargate, is_turned_down, scaling_for
 from diagnosis.causes.autoscalers.scaling import Scaling
 from diagnosis.causes.cause import Cause, Culprit
 from diagnosis.causes.claims import awaited_volume
@@ -101,8 +101,7 @@ def assess(situation: Situation, target: Object) -> Assessment:
     starting = None
     pending = [pod for pod in state.pods if pod.pending]
     # Where some will get a node, the others know more.
-    refused = turned_down(situation) if len(pending) > 1 else set()
-    pending.sort(key=lambda pod: (volcano.would_fit(pod), pod.name not in refused))
+    pending.sort(key=lambda pod: (volcano.would_fit(pod), not is_turned_down(situation, pod)))
     for pod in pending[:_MOST_EXAMINED]:
         assessment = _assess_pod(situation, pod)
         if not assessment.settling:

@@ -9,7 +9,7 @@ from diagnosis.causes.culprits.lost_nodes import LostNodes
 from diagnosis.causes.culprits.neighbours import Neighbour
 from diagnosis.causes.culprits.quotas import QuotaFull
 from diagnosis.causes.holders import recent_growth, surge
-from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
+from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts, shared
 from diagnosis.causes.node_table import short_labels
 from diagnosis.causes.queues.queued import Queued
 from diagnosis.causes.refusals import SchedulerRefusal
@@ -111,6 +111,7 @@ def _reported(cause: Cause, words: Explanation, history: str = "") -> ReportedCa
     return ReportedCause(cause.code, joined(history, words.lead, *words.details), cause.topic)
 
 
+@shared
 def _why_few_nodes(verdicts: NodeVerdicts, code: Code) -> str:
     """Say why only a few nodes count, so that the reader does not wonder about the idle ones."""
     intended, nodes = {node.name for node in verdicts.intended}, verdicts.snapshot.nodes
@@ -141,6 +142,7 @@ def _is_restriction(blocker: Blocker) -> bool:
     return blocker.code in _RESTRICTIONS
 
 
+@shared
 def _next_obstacle(verdicts: NodeVerdicts, code: Code) -> str:
     """Mention what would block next, or a node that is only unavailable."""
     names = (each.name for each in verdicts.ranks)

@@ -24,7 +24,9 @@ class Timeline:
     def __init__(self, situation: Situation, pod: Pod) -> None:
         self._now = situation.now
         # Those without text too: the model keeps only the reason and time of most.
-        own = (e for e in situation.snapshot.all(Event, pod.namespace) if e.is_about(pod))
+        own = (
+            e for e in situation.snapshot.events_about(pod.namespace, pod.name) if e.is_about(pod)
+        )
         # Times are in whole seconds. The kubelet ends an event's name with a finer one.
         self._events = sorted(own, key=lambda event: (self._time(event), event.name), reverse=True)
         self._sandbox = condition(pod.status.conditions, "PodReadyToStartContainers")

@@ -1,10 +1,12 @@
 """What a diagnosis could not see, as far as it matters."""
 
+from itertools import islice
+
 from diagnosis.causes.add_ons import unread_add_ons
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
 from diagnosis.model.doubts import Doubt
-from diagnosis.model.snapshot import KindUnread, Skipped
+from diagnosis.model.snapshot import KindUnread, Skipped, Snapshot
 from diagnosis.wording import agree, count
 from diagnosis.workloads.adapters import adapter_for_owner
 
@@ -86,10 +88,14 @@ def serious_doubts(situation: Situation, assessment: Assessment) -> list[Doubt]:
             visible = not namespace or situation.may_name(namespace)
             found.append(SomeLeftOut(kind, len(skipped), skipped[0] if visible else None))
     # A node that a kubelet runs always has system pods, so this is a dump of one namespace.
-    real = any(state.node.status.node_info.kubelet_version for state in snapshot.nodes.values())
-    if real and not snapshot.server_version and list(snapshot.namespaces) == [situation.namespace]:
+    if not snapshot.server_version and _is_of_one_namespace(snapshot, situation.namespace):
         found.append(OnlyOneNamespaceRead(situation.namespace))
     return found
+
+
+def _is_of_one_namespace(snapshot: Snapshot, namespace: str) -> bool:
+    kubelets = (state.node.status.node_info.kubelet_version for state in snapshot.nodes.values())
+    return list(islice(snapshot.namespaces, 2)) == [namespace] and any(kubelets)
 
 
 def minor_doubts(situation: Situation, assessment: Assessment) -> list[Doubt]:

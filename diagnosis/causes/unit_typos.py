@@ -32,11 +32,9 @@ def huge_request(situation: Situation, container: Container, resource: str) -> Q
     """Return what a request a thousand times too large was meant to be."""
     stated = container.resources.limits | container.resources.requests
     value = stated.get(resource)
-    if value is None or any(map(is_countable, stated)) or _has_worked(situation):
+    if value is None or value.milli <= _PLAUSIBLE_GROWTH * situation.snapshot.largest(resource):
         return None
-    nodes = situation.snapshot.nodes.values()
-    largest = max((node.allocatable.get(resource, 0) for node in nodes), default=0)
-    if value.milli <= _PLAUSIBLE_GROWTH * largest:
+    if any(map(is_countable, stated)) or _has_worked(situation):
         return None
     # A job that really is large is large in both.
     cpu, memory = (stated[each].milli if each in stated else 0 for each in ("cpu", "memory"))

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from diagnosis.causes.blocked_nodes import BlockedNodes
+from diagnosis.causes.blocked_nodes import Blockage, BlockedNodes, for_all_alike
 from diagnosis.causes.cause import (
     MOST_DESCRIBED,
     Cause,
@@ -131,14 +131,15 @@ class VolumesElsewhere(Cause, frozen=True):
         return Explanation(sentences[0], sentences[1:MOST_DESCRIBED], step)
 
 
-def volumes_elsewhere(blocked: BlockedNodes) -> VolumesElsewhere:
+@for_all_alike
+def volumes_elsewhere(blocked: Blockage) -> VolumesElsewhere:
     found = blocked.by(VolumeElsewhere)
     everywhere = len(blocked.nodes) == len(blocked.snapshot.nodes)
     conflicting = everywhere and len({each.volume for each in found}) > 1
     return VolumesElsewhere([_tied_volume(blocked, each) for each in found], conflicting)
 
 
-def _tied_volume(blocked: BlockedNodes, blocker: VolumeElsewhere) -> TiedVolume:
+def _tied_volume(blocked: Blockage, blocker: VolumeElsewhere) -> TiedVolume:
     snapshot, verdicts, spec = blocked.snapshot, blocked.verdicts, blocked.pod.spec
     volume = snapshot.get(PersistentVolume, "", blocker.volume)
     assert volume
@@ -260,13 +261,14 @@ class NoMatchingVolume(Cause, frozen=True):
         return Explanation(lead, details, describe_claim(first.claim, first.advice))
 
 
-def no_matching_volume(blocked: BlockedNodes) -> NoMatchingVolume:
+@for_all_alike
+def no_matching_volume(blocked: Blockage) -> NoMatchingVolume:
     return NoMatchingVolume(
         [_why_no_volume(blocked, *each) for each in blocked.by(NoVolume).items()]
     )
 
 
-def _why_no_volume(blocked: BlockedNodes, blocker: NoVolume, names: list[str]) -> _WhyNoVolume:
+def _why_no_volume(blocked: Blockage, blocker: NoVolume, names: list[str]) -> _WhyNoVolume:
     snapshot = blocked.snapshot
     claim = snapshot.get(PersistentVolumeClaim, blocked.pod.namespace, blocker.claim)
     kind = claim and snapshot.get(StorageClass, "", claim.class_name)

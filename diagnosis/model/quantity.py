@@ -58,6 +58,7 @@ def is_countable(resource: str) -> bool:
     return "/" in resource or resource.startswith("hugepages-")
 
 
+@lru_cache(maxsize=1024)
 def spell(resource: str, milli: int) -> str:
     """Write an amount exactly, as people do: `500m`, `1.5`, `3Gi`, `500M`."""
     whole, thousandths = divmod(milli, 1000)

@@ -1,7 +1,7 @@
 """An immutable, indexed picture of a cluster."""
 
 from collections import ChainMap
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple, Self, TypeVar, cast
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from diagnosis.model import kueue
 from diagnosis.model.doubts import Doubt, Unknowable
+from diagnosis.model.event import Event
 from diagnosis.model.index import Index, Row, Value
 from diagnosis.model.kinds import group_kind_of, outer_owner
 from diagnosis.model.meta import Meta, Object, Ref
@@ -371,6 +372,19 @@ class Snapshot:
             question, lambda: [name for name, node in self.nodes.items() if node.is_open_to(spec)]
         )
 
+    def largest(self, resource: str) -> int:
+        """Return the most that any node has of a resource, however full it is."""
+        sizes = (node.allocatable.get(resource, 0) for node in self.nodes.values())
+        return self.of_nodes(("largest", resource), lambda: max(sizes, default=0))
+
+    def events_about(self, namespace: str, name: str) -> Sequence[Event]:
+        """List the events about objects of this name, of any kind."""
+        return self.digest(Event, _by_subject).get((namespace, name), ())
+
+    def controlled_by(self, kind: type[T], owner: Object) -> list[T]:
+        named = self.digest(kind, _by_controller).get(owner.ref, ())
+        return [each for each in named if each.is_controlled_by(owner)]
+
     def repellers(self, pod: Pod) -> Iterator[Pod]:
         """Yield the placed pods whose required anti-affinity may match this one, some twice."""
         for scope in (pod.namespace, _ANY_NAMESPACE) if self._repellers.rows else ():
@@ -402,6 +416,22 @@ def _parsed(version: str) -> Version:
     if len(parts) != 3 or not all(part.isdecimal() for part in parts):
         return BASELINE
     return int(parts[0]), int(parts[1]), int(parts[2])
+
+
+def _by_subject(events: list[Event]) -> dict[tuple[str, str], list[Event]]:
+    found: dict[tuple[str, str], list[Event]] = {}
+    for event in events:
+        if about := event.involved_object or event.regarding:
+            found.setdefault((event.namespace, about.name), []).append(event)
+    return found
+
+
+def _by_controller(objects: list[T]) -> dict[Ref, list[T]]:
+    found: dict[Ref, list[T]] = {}
+    for each in objects:
+        if owner := each.controller:
+            found.setdefault(Ref(owner.kind, each.namespace, owner.name), []).append(each)
+    return found
 
 
 def _as_suspended_jobs(places: Iterable[kueue.Workload | PodGroup]) -> dict[Ref, Job]:

@@ -2,14 +2,15 @@
 
 import re
 
+from diagnosis.model.devices import ResourceSlice
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import PodSpec
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.scheduling.devices.supply import local_slices
 from diagnosis.scheduling.taints import CONTROL_PLANE
 
 _ROLE = "node-role.kubernetes.io/"
 _CONTROL_ROLES = ("control-plane", "controlplane", "master", "etcd")
+_CONTROL_LABELS = frozenset(_ROLE + role for role in _CONTROL_ROLES)
 # Older installers give the role as a label's value.
 _ROLE_KEYS = ("kubernetes.io/role", "node.kubernetes.io/role")
 # Extended resources that ordinary nodes have too: addresses, virtualisation, overcommitted room.
@@ -37,7 +38,7 @@ _POOL_LABELS = (
 
 
 def has_control_role(node: NodeState) -> bool:
-    by_key = any(f"{_ROLE}{role}" in node.labels for role in _CONTROL_ROLES)
+    by_key = not _CONTROL_LABELS.isdisjoint(node.labels)
     return by_key or any(node.labels.get(key) in _CONTROL_ROLES for key in _ROLE_KEYS)
 
 
@@ -53,7 +54,7 @@ def control_plane(snapshot: Snapshot) -> frozenset[str]:
         found = frozenset(name for name, node in snapshot.nodes.items() if is_control_plane(node))
         return found if len(found) < len(snapshot.nodes) else frozenset()
 
-    return snapshot.remember("control plane", find)
+    return snapshot.of_nodes("control plane", find)
 
 
 def is_device(resource: str) -> bool:
@@ -61,7 +62,7 @@ def is_device(resource: str) -> bool:
 
 
 def has_device(node: NodeState) -> bool:
-    labelled = any(node.labels.get(key, "false") != "false" for key in _DEVICE_MARKS)
+    labelled = any(node.labels[key] != "false" for key in _DEVICE_MARKS.intersection(node.labels))
     tainted = any(taint.key in _DEVICE_MARKS for taint in node.taints)
     return labelled or tainted or any(map(is_device, node.allocatable))
 
@@ -74,17 +75,21 @@ def devices_of(spec: PodSpec) -> set[str]:
 def kept_from(spec: PodSpec, snapshot: Snapshot) -> frozenset[str]:
     """Name the nodes that no remedy may open to this pod."""
 
-    def with_devices() -> frozenset[str]:
-        return frozenset(
-            name
-            for name, node in snapshot.nodes.items()
-            if has_device(node)
-            or any(_ACCELERATOR.search(each.driver) for each in local_slices(name, snapshot))
-        )
+    def with_plugins() -> frozenset[str]:
+        return frozenset(name for name, node in snapshot.nodes.items() if has_device(node))
 
     if devices_of(spec) or spec.resource_claims:
         return control_plane(snapshot)
-    return control_plane(snapshot) | snapshot.remember("nodes with devices", with_devices)
+    with_drivers = filter(
+        snapshot.nodes.__contains__, snapshot.digest(ResourceSlice, _with_accelerators)
+    )
+    return control_plane(snapshot).union(snapshot.of_nodes("devices", with_plugins), with_drivers)
+
+
+def _with_accelerators(slices: list[ResourceSlice]) -> frozenset[str]:
+    return frozenset(
+        each.spec.node_name for each in slices if _ACCELERATOR.search(each.spec.driver)
+    )
 
 
 def is_pool_label(key: str) -> bool:

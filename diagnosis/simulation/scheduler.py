@@ -6,7 +6,6 @@ from functools import partial
 from itertools import islice
 
 from diagnosis.model.doubts import Doubt, Unknowable
-from diagnosis.model.event import Event
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.model.requests import requests_of
@@ -52,7 +51,7 @@ def running_schedulers(workloads: Iterable[WorkloadState]) -> set[str]:
                 pod.refusal
                 or any(
                     e.reason == "FailedScheduling" and e.is_about(pod)
-                    for e in state.snapshot.all(Event, pod.namespace)
+                    for e in state.snapshot.events_about(pod.namespace, pod.name)
                 )
             ):
                 found.add(pod.spec.scheduler_name)

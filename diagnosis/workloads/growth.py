@@ -6,7 +6,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from diagnosis.model.event import Event
 from diagnosis.model.meta import Object
 from diagnosis.model.pod import Pod, PodSpec
 from diagnosis.model.requests import requests_of
@@ -124,7 +123,7 @@ def _from_events(
     """Return the first time that it was scaled lately, and its size until then."""
     steps = [
         (event.last_seen, int(scaled[2]))
-        for event in state.snapshot.all(Event, state.namespace)
+        for event in state.snapshot.events_about(state.namespace, state.subject.name)
         if event.is_about(state.subject)
         and (scaled := _SCALED.search(event.message))
         and current

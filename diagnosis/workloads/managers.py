@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from diagnosis.model.gitops import Application, GitRepository, Kustomization
 from diagnosis.model.kinds import KINDS
-from diagnosis.model.meta import Object
+from diagnosis.model.meta import Object, Ref
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.workload import CronJob, HorizontalPodAutoscaler
 from diagnosis.workloads.adapters import adapter_for_owner
@@ -40,11 +40,17 @@ def manager_of(snapshot: Snapshot, subject: Object) -> Manager | None:
 
 
 def autoscaler_of(snapshot: Snapshot, subject: Object) -> HorizontalPodAutoscaler | None:
-    for autoscaler in snapshot.all(HorizontalPodAutoscaler, subject.namespace):
-        target = autoscaler.spec.scale_target_ref
-        if (target.kind, target.name) == (subject.kind, subject.name):
-            return autoscaler
-    return None
+    return snapshot.digest(HorizontalPodAutoscaler, _by_target).get(subject.ref)
+
+
+def _by_target(autoscalers: list[HorizontalPodAutoscaler]) -> dict[Ref, HorizontalPodAutoscaler]:
+    targets = ((each, each.spec.scale_target_ref) for each in reversed(autoscalers))
+    return {Ref(target.kind, each.namespace, target.name): each for each, target in targets}
+
+
+def _by_resource(apps: list[Application]) -> dict[tuple[str, str, str], Application]:
+    last_first = sorted(apps, key=lambda app: app.ref, reverse=True)
+    return {(r.kind, r.namespace, r.name): app for app in last_first for r in app.status.resources}
 
 
 def _argocd(snapshot: Snapshot, subject: Object) -> Manager | None:
@@ -54,20 +60,22 @@ def _argocd(snapshot: Snapshot, subject: Object) -> Manager | None:
         f"{KINDS[subject.kind].group}/{subject.kind}:{subject.namespace}/{subject.name}"
     )
     namespace, _, name = tracked.rpartition("_") if annotated else ("", "", "")
-    for app in sorted(snapshot.all(Application), key=lambda app: app.ref):
-        if annotated:
-            owns = app.name == name and namespace in ("", app.namespace)
-        else:
-            # Helm charts set the tracking label too, so only the Application's own list is proof.
-            owns = any((r.kind, r.namespace, r.name) == subject.ref for r in app.status.resources)
-        if owns:
-            sources = app.spec.sources or ((app.spec.source,) if app.spec.source else ())
-            urls = tuple(dict.fromkeys(source.repo_url for source in sources))
-            path = ", ".join(filter(None, (source.path or source.chart for source in sources)))
-            return Manager(
-                "argocd", "Application", app.namespace, app.name, ", ".join(urls), path, urls
-            )
-    return Manager("argocd", "Application", namespace, name) if annotated else None
+    if annotated:
+        named = (
+            a
+            for a in snapshot.all(Application)
+            if a.name == name and namespace in ("", a.namespace)
+        )
+        app = min(named, key=lambda each: each.ref, default=None)
+    else:
+        # Helm charts set the tracking label too, so only the Application's own list is proof.
+        app = snapshot.digest(Application, _by_resource).get(subject.ref)
+    if app is None:
+        return Manager("argocd", "Application", namespace, name) if annotated else None
+    sources = app.spec.sources or ((app.spec.source,) if app.spec.source else ())
+    urls = tuple(dict.fromkeys(source.repo_url for source in sources))
+    path = ", ".join(filter(None, (source.path or source.chart for source in sources)))
+    return Manager("argocd", "Application", app.namespace, app.name, ", ".join(urls), path, urls)
 
 
 def _flux(snapshot: Snapshot, subject: Object) -> Manager | None:

@@ -35,8 +35,7 @@ class WorkloadState:
         if self.rollout:
             return self.snapshot.members(self.rollout.ref)
         kind = self.adapter.revision_type
-        nearby = self.snapshot.all(kind, self.namespace) if kind else []
-        return [each for each in nearby if each.is_controlled_by(self.subject)]
+        return self.snapshot.controlled_by(kind, self.subject) if kind else []
 
     @property
     def all_wanted(self) -> int:

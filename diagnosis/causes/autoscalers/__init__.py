@@ -5,7 +5,7 @@ from diagnosis.causes.autoscalers.scaling import Scaling
 from diagnosis.causes.cause import Cause
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.situation import Situation
-from diagnosis.model.event import Event
+from diagnosis.model.pod import Pod
 from diagnosis.model.selectors import HOSTNAME
 from diagnosis.model.volumes import volume_requirements
 from diagnosis.scheduling.codes import Code
@@ -31,16 +31,9 @@ def scaling_for(situation: Situation, verdicts: NodeVerdicts, cause: Cause) -> S
     )
 
 
-def turned_down(situation: Situation) -> set[str]:
-    """Name the pods of this namespace to which an autoscaler's latest answer was no."""
-    answers = [
-        each
-        for each in situation.snapshot.all(Event, situation.namespace)
-        if each.is_karpenters or each.reason.endswith("ScaleUp")
-    ]
-    latest = {
-        about.name: each.reason
-        for each in sorted(answers, key=lambda each: -situation.age(each.last_seen))
-        if (about := each.involved_object or each.regarding)
-    }
-    return {pod for pod, said in latest.items() if said not in ("Nominated", "TriggeredScaleUp")}
+def is_turned_down(situation: Situation, pod: Pod) -> bool:
+    """Whether an autoscaler's latest answer to it was no."""
+    events = situation.snapshot.events_about(pod.namespace, pod.name)
+    answers = [each for each in events if each.is_karpenters or each.reason.endswith("ScaleUp")]
+    latest = min(reversed(answers), key=lambda each: situation.age(each.last_seen), default=None)
+    return latest is not None and latest.reason not in ("Nominated", "TriggeredScaleUp")

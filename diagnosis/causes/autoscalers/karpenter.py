@@ -23,7 +23,7 @@ from diagnosis.causes.autoscalers.scaling import (
 )
 from diagnosis.causes.cause import NextStep, in_cluster
 from diagnosis.causes.culprits import agents
-from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.causes.node_ranking import NodeVerdicts, shared
 from diagnosis.causes.situation import Situation
 from diagnosis.model.event import Event
 from diagnosis.model.karpenter import POOL_LABEL, NodeClaim, NodePool
@@ -50,15 +50,21 @@ _NAMED_POOL = re.compile(r"nodepool(?:: | |=)\\?\"([\w.-]+)|NodePool=([\w.-]+)")
 
 def has_signs(snapshot: Snapshot) -> bool:
     """Whether it makes nodes here, even if its own objects were not read."""
-    return bool(snapshot.all(NodePool)) or snapshot.remember(
+    return bool(snapshot.all(NodePool)) or snapshot.of_nodes(
         "Karpenter's nodes", lambda: any(POOL_LABEL in n.labels for n in snapshot.nodes.values())
     )
+
+
+@shared
+def _closed_zones(verdicts: NodeVerdicts) -> tuple[str, ...]:
+    return closed_zones(verdicts.pod, verdicts.blockers, verdicts.snapshot)
 
 
 def scaling(situation: Situation, verdicts: NodeVerdicts) -> Scaling | None:
     pod, snapshot = verdicts.pod, situation.snapshot
     events = [each for each in situation.events(pod) if each.is_karpenters]
-    pools = pool_verdicts(pod, snapshot, closed_zones(pod, verdicts.blockers, snapshot))
+    has_pools = bool(snapshot.all(NodePool))
+    pools = pool_verdicts(pod, snapshot, _closed_zones(verdicts)) if has_pools else []
     if not (events or pools):
         return None
     since, latest = first_refused(pod, events), next(iter(events), None)

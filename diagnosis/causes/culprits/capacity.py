@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from diagnosis.causes.cause import Cause, Culprit, Explanation
-from diagnosis.causes.node_ranking import NodeVerdicts
+from diagnosis.causes.node_ranking import NodeVerdicts, shared
 from diagnosis.causes.situation import Situation
 from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
@@ -29,6 +29,7 @@ class Capacity(Culprit, frozen=True):
         return f"{where} has no room for more pods."
 
 
+@shared
 def full_nodes(verdicts: NodeVerdicts) -> list[NodeState]:
     """List the nodes that the pod was meant for, and that would take it if others left."""
 
@@ -57,6 +58,16 @@ def capacity(nodes: list[NodeState], pod: Pod) -> Capacity:
         return Capacity(nodes[0].node.ref)
     pools = set(map(pool_of, nodes))
     return Capacity(Ref("Capacity", "", (len(pools) == 1 and pools.pop()) or "cluster"))
+
+
+@shared
+def lack_of_room(verdicts: NodeVerdicts) -> Capacity:
+    return capacity(full_nodes(verdicts), verdicts.pod)
+
+
+@shared
+def lack_of_nodes(verdicts: NodeVerdicts) -> Capacity:
+    return capacity(verdicts.intended, verdicts.pod)
 
 
 class NodesRemoved(Capacity, frozen=True):

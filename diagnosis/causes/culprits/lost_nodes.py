@@ -1,6 +1,7 @@
 """Whether the pod would run if some nodes that are out of service were well."""
 
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,7 +17,7 @@ from diagnosis.causes.cause import (
 from diagnosis.causes.cordons import Reason, keep_cordoned, reason_to_stay
 from diagnosis.causes.culprits.outages import Outage, outage_of, outages
 from diagnosis.causes.mounts import AttachedElsewhere, VolumesNotMounted
-from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
+from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts, shared
 from diagnosis.causes.node_table import short_labels
 from diagnosis.causes.nodes import NodesCordoned, NodesFaulty
 from diagnosis.causes.not_created import PredecessorStranded
@@ -152,48 +153,81 @@ def _node_behind(cause: Cause) -> str:
     return ""
 
 
+class _Effect(NamedTuple):
+    """What one outage does to a pod."""
+
+    working: list[str]
+    # Whether a working node would take it, if the pods that are stranded there were gone.
+    unblocks: bool
+    in_the_way: list[Pod]
+    # The lost nodes that it could use, and whether one of them would take it.
+    own: list[str]
+    would_fit: bool
+    staying: tuple[str, Reason | Condition] | None
+
+
 def _without_a_node(situation: Situation, verdicts: NodeVerdicts, first: Cause) -> LostNodes | None:
-    snapshot, pod = situation.snapshot, verdicts.pod
+    snapshot = situation.snapshot
     if not (found := outages(snapshot)):
         return None
-    intended = [node.name for node in verdicts.intended]
-    kept = kept_from(pod.spec, snapshot)
-    usable = [name for name in intended if name not in kept] or intended
     # A node that ran its pods is one of its nodes, whatever its role.
-    usable += {p.spec.node_name for p in situation.stranded}.difference(usable)
-    lost = {name for outage in found for name in outage.nodes}
-    working = [name for name in usable if name not in lost]
+    usable = _usable(verdicts)
+    ran_on = frozenset(
+        p.spec.node_name for p in situation.stranded if p.spec.node_name not in usable
+    )
 
-    def likelihood(outage: Outage) -> tuple[bool, int, timedelta]:
+    def likelihood(index: int) -> tuple[bool, int, timedelta]:
+        outage = found[index]
         return _is_old(outage, situation), -len(outage.nodes), situation.age(outage.since)
 
-    for outage in sorted(found, key=likelihood):
-        nodes = set(outage.nodes)
-        own = [name for name in usable if name in nodes]
-        stranded = _stranded_on(outage, snapshot)
-        unblocks = bool(stranded) and _fits(pod, _without(outage, snapshot), working)
-        if working and _is_old(outage, situation) and not unblocks:
+    for index in sorted(range(len(found)), key=likelihood):
+        outage, effect = found[index], _effect(verdicts, index, ran_on)
+        working = effect.working
+        if working and _is_old(outage, situation) and not effect.unblocks:
             continue
-        nothing_else = own and not working and first.code in UNAVAILABLE
-        if unblocks or nothing_else or (own and _fits(pod, _healed(outage, snapshot), own)):
-            holders = {
-                getattr(each, "holder", None) for n in working for each in verdicts.blockers[n]
-            }
-            in_the_way = [each for each in stranded if unblocks and each.ref in holders]
+        nothing_else = effect.own and not working and first.code in UNAVAILABLE
+        if effect.unblocks or nothing_else or effect.would_fit:
+            holding = {each.spec.node_name for each in effect.in_the_way}
             return LostNodes(
                 outage.ref,
                 outage=outage,
                 now=situation.now,
-                to_fence=sorted(
-                    {n for p in in_the_way if not _is_fenced(snapshot, n := p.spec.node_name)}
-                ),
-                stranded=situation.pod_names(each.ref for each in in_the_way),
+                to_fence=sorted(name for name in holding if not _is_fenced(snapshot, name)),
+                stranded=situation.pod_names(each.ref for each in effect.in_the_way),
                 survivors=len(working),
                 blockers=verdicts.blockers[working[0]] if working else (),
                 successor=_successor(outage, working, situation),
-                staying=_staying(own, snapshot) if outage.code is Code.NODE_CORDONED else None,
+                staying=effect.staying,
             )
     return None
+
+
+@shared
+def _usable(verdicts: NodeVerdicts) -> dict[str, None]:
+    intended = [node.name for node in verdicts.intended]
+    kept = kept_from(verdicts.pod.spec, verdicts.snapshot)
+    return dict.fromkeys([name for name in intended if name not in kept] or intended)
+
+
+@shared
+def _effect(verdicts: NodeVerdicts, index: int, ran_on: frozenset[str]) -> _Effect:
+    """`index` is the outage's, among those of the snapshot."""
+    snapshot, pod, found = verdicts.snapshot, verdicts.pod, outages(verdicts.snapshot)
+    outage, usable = found[index], [*_usable(verdicts), *sorted(ran_on)]
+    nodes, lost = set(outage.nodes), {name for each in found for name in each.nodes}
+    own, working = [n for n in usable if n in nodes], [n for n in usable if n not in lost]
+    stranded = _stranded_on(outage, snapshot)
+    unblocks = bool(stranded) and _fits(pod, _without(outage, snapshot), working)
+    blockers = (each for name in working if unblocks for each in verdicts.blockers[name])
+    holders = {getattr(each, "holder", None) for each in blockers}
+    return _Effect(
+        working,
+        unblocks,
+        [each for each in stranded if each.ref in holders],
+        own,
+        would_fit=bool(own) and not unblocks and _fits(pod, _healed(outage, snapshot), own),
+        staying=_staying(own, snapshot) if outage.code is Code.NODE_CORDONED else None,
+    )
 
 
 def _successor(outage: Outage, working: list[str], situation: Situation) -> str:

@@ -7,8 +7,9 @@ from math import ceil
 from msgspec.structs import replace
 
 from diagnosis.causes.cause import SO_STUCK, Cause, Culprit, Explanation, NextStep, in_namespace
-from diagnosis.causes.culprits.capacity import capacity
+from diagnosis.causes.culprits.capacity import full_nodes, lack_of_room
 from diagnosis.causes.holders import by_workload, lately, recent_growth
+from diagnosis.causes.node_ranking import NodeVerdicts, shared
 from diagnosis.causes.resources import ResourceCause
 from diagnosis.causes.situation import Situation
 from diagnosis.model.meta import Object, Ref
@@ -64,27 +65,15 @@ class Neighbour(Culprit, frozen=True, kw_only=True):
         return words._replace(lead=lead, step=step.about(self.ref.namespace))
 
 
-def neighbour(
-    situation: Situation, pod: Pod, nodes: list[NodeState], cause: Cause
-) -> Neighbour | None:
+def neighbour(situation: Situation, verdicts: NodeVerdicts, cause: Cause) -> Neighbour | None:
     """Find the workload without whose growth at least half of the waiting pods would fit."""
-    snapshot, since = situation.snapshot, lately(situation, pod)
+    snapshot, pod, by_name = situation.snapshot, verdicts.pod, _full_by_name(verdicts)
     resource = cause.resource if isinstance(cause, ResourceCause) else "pods"
-    by_name = {node.name: node for node in nodes}
-
-    def held(pods: list[Pod]) -> int:
-        here = [each for each in pods if each.spec.node_name in by_name]
-        if resource == "pods":
-            return 1000 * len(here)
-        return sum(occupied_by(each).get(resource, 0) for each in here)
-
     # One list, to the hour, serves all the diagnoses of a storm.
-    hour = since.replace(minute=0, second=0, microsecond=0)
-    recent = snapshot.remember(("pods since", hour), lambda: _born_since(hour, snapshot))
-    suspects = by_workload(snapshot, (p for p in recent if p.spec.node_name in by_name and p.live))
-    suspects.pop(situation.top.ref, None)
+    hour = lately(situation, pod).replace(minute=0, second=0, microsecond=0)
+    suspects = [ref for ref in _suspects(verdicts, resource, hour) if ref != situation.top.ref]
     waiting = 1 if pod.spec.pinned_to else sum(not p.spec.node_name for p in situation.pods)
-    for ref in sorted(suspects, key=lambda ref: (-held(suspects[ref]), ref))[:_MOST_SUSPECTS]:
+    for ref in suspects[:_MOST_SUSPECTS]:
         growth = recent_growth(situation, pod, ref)
         subject = snapshot.lookup(ref)
         if not (subject and growth) or _room_before(growth, pod, by_name) < ceil(waiting / 2):
@@ -97,17 +86,39 @@ def neighbour(
         ):
             continue
         return Neighbour(
-            ref if situation.may_name(ref.namespace) else capacity(nodes, pod).ref,
+            ref if situation.may_name(ref.namespace) else lack_of_room(verdicts).ref,
             workload=ref,
             name=situation.name_of(ref),
             growth=growth,
             at=situation.time(growth.at),
             pods=len(pods),
             resource=resource,
-            amount=held(pods),
+            amount=_held(pods, by_name, resource),
             has_a_claim=came_first or _grew_with_load(snapshot, subject, growth),
         )
     return None
+
+
+@shared
+def _full_by_name(verdicts: NodeVerdicts) -> dict[str, NodeState]:
+    return {node.name: node for node in full_nodes(verdicts)}
+
+
+@shared
+def _suspects(verdicts: NodeVerdicts, resource: str, since: datetime) -> list[Ref]:
+    """List the workloads whose new pods hold the most. One may be the subject itself."""
+    snapshot, nodes = verdicts.snapshot, _full_by_name(verdicts)
+    recent = snapshot.remember(("pods since", since), lambda: _born_since(since, snapshot))
+    found = by_workload(snapshot, (p for p in recent if p.spec.node_name in nodes and p.live))
+    ranked = sorted(found, key=lambda ref: (-_held(found[ref], nodes, resource), ref))
+    return ranked[: _MOST_SUSPECTS + 1]
+
+
+def _held(pods: list[Pod], nodes: dict[str, NodeState], resource: str) -> int:
+    here = [each for each in pods if each.spec.node_name in nodes]
+    if resource == "pods":
+        return 1000 * len(here)
+    return sum(occupied_by(each).get(resource, 0) for each in here)
 
 
 def _grew_with_load(snapshot: Snapshot, subject: Object, growth: Growth) -> bool:

@@ -1,7 +1,7 @@
 """Faults of the workload itself: its latest change, or its lack of priority."""
 
 from diagnosis.causes.cause import Cause, Explanation, OwnFault
-from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
+from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts, shared
 from diagnosis.causes.rollout import changed_by_rollout
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.stages import Assessment
@@ -39,8 +39,11 @@ def own_change(situation: Situation, assessment: Assessment) -> bool:
 def outgrows_every_node(assessment: Assessment) -> bool:
     """Whether nodes that are out of service seem to block a pod that is too large for any."""
     verdicts = assessment.verdicts
-    if not verdicts or assessment.causes[0].code not in UNAVAILABLE:
-        return False
+    return bool(verdicts and assessment.causes[0].code in UNAVAILABLE and _is_too_large(verdicts))
+
+
+@shared
+def _is_too_large(verdicts: NodeVerdicts) -> bool:
     return all(
         any(isinstance(b, Shortfall) and b.wanted > b.allocatable > 0 for b in blockers)
         for blockers in verdicts.blockers.values()
@@ -66,7 +69,8 @@ def no_priority(situation: Situation, verdicts: NodeVerdicts, node: NodeState) -
     # One that wants most of a node would empty every node. Its request is what is wrong.
     if not situation.adapter.one_pod_per_node or room_by_size(pod, NodeState(node.node, {})) < 2:
         return None
-    others = [each for each in node.pods if each not in situation.pods]
+    own = {each.ref for each in situation.pods}
+    others = [each for each in node.pods if each.ref not in own]
     for level in sorted({each.spec.priority for each in others}):
         if room_for(pod, node, [each for each in others if each.spec.priority <= level]):
             # It can preempt them already, or they are the cluster's own and must stay.

@@ -11,6 +11,8 @@ from diagnosis.causes.culprits.capacity import (
     NodesRemoved,
     capacity,
     full_nodes,
+    lack_of_nodes,
+    lack_of_room,
     removed_nodes,
 )
 from diagnosis.causes.culprits.lost_nodes import LostNodes, lost_nodes
@@ -20,7 +22,7 @@ from diagnosis.causes.culprits.webhooks import webhook_down
 from diagnosis.causes.device_supply import NoDevices
 from diagnosis.causes.holders import recent_growth, surge
 from diagnosis.causes.mounts import DriverNotRegistered, VolumesNotMounted
-from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts
+from diagnosis.causes.node_ranking import UNAVAILABLE, NodeVerdicts, shared
 from diagnosis.causes.not_created import QuotaExceeded, QuotedRefusal
 from diagnosis.causes.not_started import KubeletSilent, SandboxFails
 from diagnosis.causes.outlook import STAYS, UNLESS_IT_RETURNS, Outlook, overdue_holder
@@ -31,7 +33,7 @@ from diagnosis.causes.stages import Assessment
 from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod
-from diagnosis.model.selectors import HOSTNAME, ZONE
+from diagnosis.model.selectors import HOSTNAME, ZONE, Taint
 from diagnosis.model.volumes import node_requirements
 from diagnosis.scheduling import blockers as facts
 from diagnosis.scheduling.codes import Code
@@ -96,7 +98,7 @@ def _with_culprit(situation: Situation, assessment: Assessment) -> Assessment:
 
 def _new_nodes(assessment: Assessment) -> Capacity:
     assert assessment.verdicts
-    return capacity(assessment.verdicts.intended, assessment.verdicts.pod)
+    return lack_of_nodes(assessment.verdicts)
 
 
 def _with_autoscaler(
@@ -104,8 +106,8 @@ def _with_autoscaler(
 ) -> Culprit | None:
     """Where nodes come on demand, full or absent nodes are normal. What withholds more is not."""
     scaling, outlook = assessment.scaling, assessment.outlook
-    lack_of_nodes = found is None or isinstance(found, Capacity | neighbours.Neighbour)
-    if not scaling or not (lack_of_nodes or type(found) is Culprit):
+    needs_nodes = found is None or isinstance(found, Capacity | neighbours.Neighbour)
+    if not scaling or not (needs_nodes or type(found) is Culprit):
         return found
     # A cap is there to stop sudden growth, so then the growth is what to look at.
     grew = isinstance(found, neighbours.Neighbour) or surge(situation)
@@ -136,15 +138,24 @@ def _blaming_nodes(situation: Situation, assessment: Assessment, lost: LostNodes
 def _behind_idle_nodes(situation: Situation, assessment: Assessment) -> Culprit | None:
     """A new node would take the pod, if an agent removed its startup taint."""
     verdicts = assessment.verdicts if assessment.stage == "unschedulable" else None
-    for name, blockers in verdicts.blockers.items() if verdicts else ():
+    for name, taint in _only_starting(verdicts) if verdicts else ():
+        if agent := agents.startup_agent(situation, [name], taint):
+            return agent
+    return None
+
+
+@shared
+def _only_starting(verdicts: NodeVerdicts) -> list[tuple[str, Taint]]:
+    """List the nodes that nothing but startup taints block, with each such taint."""
+    found = []
+    for name, blockers in verdicts.blockers.items():
         taints = [each.taint for each in blockers if isinstance(each, facts.Untolerated)]
         starting = [
-            t for t in taints if add_on_taint(t, situation.snapshot) is AddOnTaint.NODE_STARTING
+            t for t in taints if add_on_taint(t, verdicts.snapshot) is AddOnTaint.NODE_STARTING
         ]
-        for taint in starting if len(starting) == len(blockers) else ():
-            if agent := agents.startup_agent(situation, [name], taint):
-                return agent
-    return None
+        if len(starting) == len(blockers):
+            found += [(name, taint) for taint in starting]
+    return found
 
 
 def _behind(situation: Situation, assessment: Assessment) -> Culprit | None:
@@ -299,7 +310,7 @@ def _behind_full_nodes(
         return agent
     if overdue := overdue_holder(situation, verdicts):
         return held_room(situation, overdue)
-    if found := neighbours.neighbour(situation, pod, full, cause):
+    if found := neighbours.neighbour(situation, verdicts, cause):
         return found
     if (
         changed
@@ -308,4 +319,4 @@ def _behind_full_nodes(
         or recent_growth(situation, pod, situation.top.ref)
     ):
         return None
-    return capacity(full, pod)
+    return lack_of_room(verdicts)

@@ -8,7 +8,6 @@ from diagnosis.causes.cause import NextStep, in_cluster, in_namespace
 from diagnosis.causes.node_ranking import NodeVerdicts
 from diagnosis.causes.node_table import short_labels
 from diagnosis.causes.queues.queued import A_MOMENT, Queued, Standing
-from diagnosis.model.event import Event
 from diagnosis.model.meta import Object, Ref, condition
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
@@ -186,7 +185,11 @@ def _members(snapshot: Snapshot, group: PodGroup) -> Sequence[Pod]:
 
 
 def _volcano_says(snapshot: Snapshot, group: PodGroup) -> str:
-    events = [e for e in snapshot.all(Event, group.namespace) if e.is_about(group) and e.message]
+    events = [
+        e
+        for e in snapshot.events_about(group.namespace, group.name)
+        if e.is_about(group) and e.message
+    ]
     stated = condition(group.status.conditions, "Unschedulable")
     latest = max(events, key=lambda each: (each.created, each.name), default=stated)
     return f"It says {quoted(latest.message)}." if latest and latest.message else ""

@@ -34,8 +34,7 @@ class DeploymentAdapter(WorkloadAdapter):
         if not failure or failure.status != "True":
             return missing
         # A rollout's surge is missing too, and only the ReplicaSets ask for it.
-        nearby = snapshot.all(ReplicaSet, workload.namespace)
-        asked = sum(each.spec.replicas for each in nearby if each.is_controlled_by(workload))
+        asked = sum(each.spec.replicas for each in snapshot.controlled_by(ReplicaSet, workload))
         return max(missing, asked - sum(pod.live for pod in pods))
 
     def strategy(self, workload: Workload) -> Strategy:
