@@ -123,6 +123,8 @@ class Scheduler:
 
     def _place(self, queue: _Queue) -> bool:
         placed, refused = False, set()
+        # Made when a pod is first refused, and again once another has been placed.
+        neighbours = None
         for workload, replica in queue:
             pod = replica.pod
             # Pods of one revision differ only in their claims and in the node they are for.
@@ -134,10 +136,12 @@ class Scheduler:
                 if (scheduler := pod.spec.scheduler_name) != DEFAULT_SCHEDULER:
                     workload.doubt(CustomScheduler(scheduler))
                 workload.bind(replica, node)
-                placed = True
+                placed, neighbours = True, None
             else:
                 refused.add(group)
-                replica.overlooked |= self._is_repelled_one_way(pod)
+                if next(self._cluster.snapshot.repellers(pod), None):
+                    neighbours = neighbours or self._one_of_each_revision()
+                    replica.overlooked |= self._is_repelled_one_way(pod, neighbours)
         return placed
 
     def _choose(self, workload: SimulatedWorkload, pod: Pod) -> str | None:
@@ -199,7 +203,16 @@ class Scheduler:
             workload.doubt(unchecked)
         return chosen.node
 
-    def _is_repelled_one_way(self, pod: Pod) -> bool:
+    def _one_of_each_revision(self) -> list[Pod]:
+        found = {
+            (workload.state.ref, each.revision): each.pod
+            for workload in self._workloads
+            for each in (*workload.replicas.values(), *workload.terminating)
+            if each.node
+        }
+        return list(found.values())
+
+    def _is_repelled_one_way(self, pod: Pod, placed: list[Pod]) -> bool:
         """A deletion wakes only a pod whose own anti-affinity matched (kubernetes#134393)."""
         snapshot = self._cluster.snapshot
 
@@ -209,14 +222,8 @@ class Scheduler:
 
         if snapshot.version < _QUEUEING_HINTS_SINCE:
             return False
-        one_of_each_revision = {
-            (workload.state.ref, each.revision): each.pod
-            for workload in self._workloads
-            for each in (*workload.replicas.values(), *workload.terminating)
-            if each.node
-        }
         try:
-            return any(repels(p, pod) and not repels(pod, p) for p in one_of_each_revision.values())
+            return any(repels(p, pod) and not repels(pod, p) for p in placed)
         except Unknowable:
             return True
 

@@ -49,6 +49,10 @@ def with_defaults(spec: PodSpec, namespace: str, snapshot: Snapshot) -> PodSpec:
 
 def with_label_keys(spec: PodSpec, labels: Labels) -> PodSpec:
     """Merge `matchLabelKeys` and `mismatchLabelKeys` into selectors. Twice is the same as once."""
+    terms = spec.affinity.pod_affinity.required + spec.affinity.pod_anti_affinity.required
+    has_keys = any(term.match_label_keys or term.mismatch_label_keys for term in terms)
+    if not (has_keys or any(rule.match_label_keys for rule in spec.topology_spread_constraints)):
+        return spec
 
     def merged(affinity: PodAffinity) -> PodAffinity:
         terms = tuple(
