@@ -51,8 +51,6 @@ class Explanation(NamedTuple):
     lead: str
     details: Sequence[str] = ()
     step: NextStep | None = None
-    # How it could clear by itself, for a cause that can.
-    may_clear: str = ""
 
 
 class Cause(Struct, frozen=True):
@@ -67,6 +65,11 @@ class Cause(Struct, frozen=True):
     @property
     def topic(self) -> str:
         """What it is about, without the numbers that keep changing: "cpu", a taint, a claim."""
+        return ""
+
+    @property
+    def may_clear(self) -> str:
+        """How it could clear by itself, for a cause that can."""
         return ""
 
     def could_come_from(self, change: Change) -> bool:

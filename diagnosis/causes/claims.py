@@ -68,9 +68,13 @@ class ClaimsMissing(Cause, frozen=True):
         step = NextStep("See which claims exist", in_namespace("get", "pvc"), advice)
         if why in ("deleting", "foreign"):
             step = describe_claim(self.topic)
-        may_clear = "It will clear when that claim is created." if why == "not-generated" else ""
         lead, *details = (each.message for each in self.claims[:MOST_DESCRIBED])
-        return Explanation(lead, details, step, may_clear)
+        return Explanation(lead, details, step)
+
+    @property
+    def may_clear(self) -> str:
+        awaited = self.claims[0].blocker.why == "not-generated"
+        return "It will clear when that claim is created." if awaited else ""
 
 
 def missing_claims(blocked: BlockedNodes) -> ClaimsMissing:
@@ -253,9 +257,12 @@ class ClaimsUnbound(Cause, frozen=True):
             "You cannot edit a claim's class. A Released volume binds again only after you clear"
             " its claimRef."
         )
-        may_clear = "It will clear when the volume is created." if self.being_provisioned else ""
         lead, *details = (each.message for each in self.claims[:MOST_DESCRIBED])
-        return Explanation(lead, details, describe_claim(self.topic, advice), may_clear)
+        return Explanation(lead, details, describe_claim(self.topic, advice))
+
+    @property
+    def may_clear(self) -> str:
+        return "It will clear when the volume is created." if self.being_provisioned else ""
 
 
 def unbound_claims(blocked: BlockedNodes) -> ClaimsUnbound:

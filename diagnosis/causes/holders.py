@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from heapq import nsmallest
 from typing import Literal, NamedTuple
 
 from diagnosis.causes.cause import MOST_DESCRIBED
@@ -59,7 +60,10 @@ def by_workload(snapshot: Snapshot, pods: Iterable[Pod]) -> dict[Ref, list[Pod]]
     grouped, known = defaultdict(list), dict[object, Ref]()
     for pod in pods:
         owner = pod.controller
-        key = (pod.namespace, owner.kind, owner.name) if owner and owner.kind != "Node" else pod.ref
+        if owner is None:
+            grouped[pod.ref].append(pod)
+            continue
+        key = (pod.namespace, owner.kind, owner.name) if owner.kind != "Node" else pod.ref
         if key not in known:
             known[key] = holder_of(snapshot, pod)
         grouped[known[key]].append(pod)
@@ -73,9 +77,13 @@ def lately(situation: Situation, pod: Pod) -> datetime:
 
 
 def recent_growth(situation: Situation, pod: Pod, workload: Ref) -> Growth | None:
-    snapshot, since = situation.snapshot, lately(situation, pod)
+    snapshot = situation.snapshot
     newest = snapshot.remember(("newest pod", workload), lambda: _newest_pod(snapshot, workload))
-    if newest is None or newest <= since or (subject := snapshot.lookup(workload)) is None:
+    if (
+        newest is None
+        or newest <= (since := lately(situation, pod))
+        or (subject := snapshot.lookup(workload)) is None
+    ):
         return None
     first_node = snapshot.of_nodes(
         "first node", lambda: min((n.node.created for n in snapshot.nodes.values()), default=0)
@@ -127,12 +135,16 @@ def most_held(pod: Pod, snapshot: Snapshot, nodes: list[str], resource: str) -> 
     nominated = [other for name in nodes for other in ahead.get(name, ())]
 
     def largest() -> list[Held]:
-        placed = (other for name in nodes for other in snapshot.nodes[name].pods)
-        held = [
-            Held(ref, pods, sum(occupied_by(each).get(resource, 0) for each in pods))
-            for ref, pods in by_workload(snapshot, (*placed, *nominated)).items()
-        ]
-        return sorted(held, key=lambda each: (-each.amount, each.workload))[:MOST_DESCRIBED]
+        amounts = {id(each): occupied_by(each).get(resource, 0) for each in nominated}
+        pods: list[Pod] = []
+        for node in map(snapshot.nodes.__getitem__, nodes):
+            amounts.update(zip(map(id, node.pods), node.held(resource), strict=True))
+            pods += node.pods
+        held = (
+            Held(ref, own, sum([amounts[id(each)] for each in own]))
+            for ref, own in by_workload(snapshot, pods + nominated).items()
+        )
+        return nsmallest(MOST_DESCRIBED, held, key=lambda each: (-each.amount, each.workload))
 
     question = (resource, frozenset(nodes), tuple(each.ref for each in nominated))
     return [

@@ -209,9 +209,12 @@ class NodesTainted(Cause, frozen=True):
                 f"{count(len(rest), 'more taint')} {agree(len(rest), 'keeps', 'keep')} it off other"
                 f" nodes: {listing(rest)}."
             )
-        starting = first.meaning is AddOnTaint.NODE_STARTING
-        may_clear = "It will clear if that happens." if starting else ""
-        return Explanation(lead, details, describe_node(first.nodes[0]), may_clear)
+        return Explanation(lead, details, describe_node(first.nodes[0]))
+
+    @property
+    def may_clear(self) -> str:
+        starting = self.described[0].meaning is AddOnTaint.NODE_STARTING
+        return "It will clear if that happens." if starting else ""
 
 
 @for_all_alike

@@ -45,8 +45,7 @@ _MOST_NODES_TRIED = 10
 def outlook_for(
     situation: Situation, verdicts: NodeVerdicts, cause: Cause, scaling: Scaling | None
 ) -> Outlook:
-    may_clear = cause.explain().may_clear
-    of_cause = Outlook(None, may_clear) if may_clear else None
+    of_cause = Outlook(None, cause.may_clear) if cause.may_clear else None
     if cause.code in (Code.PVC_MISSING, Code.PVC_UNBOUND):
         return of_cause or STAYS
     if leaving := _terminating(situation, verdicts):

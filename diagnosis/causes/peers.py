@@ -132,9 +132,12 @@ class AffinityUnmet(Cause, frozen=True):
         if selector and not selector.empty:
             command = in_cluster("get", "pods", "-A", "-o", "wide", "-l", str(selector))
             step = NextStep("Find the pods that it must be near", command)
-        peer_is_pending = isinstance(why, NoPeer) and why.pending.total
-        may_clear = "It may clear when that pod has a node." if peer_is_pending else ""
-        return Explanation(f"{needs}, {but}", (), step, may_clear)
+        return Explanation(f"{needs}, {but}", (), step)
+
+    @property
+    def may_clear(self) -> str:
+        peer_is_pending = isinstance(self.why, NoPeer) and self.why.pending.total
+        return "It may clear when that pod has a node." if peer_is_pending else ""
 
 
 def unmet_affinity(blocked: BlockedNodes) -> AffinityUnmet:

@@ -75,9 +75,11 @@ class Situation(WorkloadState):
 
     def events(self, about: Object, *reasons: str) -> list[Event]:
         """List an object's events, newest first: those with these reasons, or all useful ones."""
+        if not (named := self.snapshot.events_about(about.metadata.namespace, about.metadata.name)):
+            return []
         found = [
             event
-            for event in self.snapshot.events_about(about.namespace, about.name)
+            for event in named
             if event.is_about(about) and event.message and (not reasons or event.reason in reasons)
         ]
         return sorted(found, key=lambda e: (self.age(e.last_seen or self.now), e.name))

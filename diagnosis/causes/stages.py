@@ -1,8 +1,10 @@
 """Finds how far a target has got, and why it has got no further."""
 
-from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from diagnosis.causes import held
 from diagnosis.causes.autoscalers import fargate, is_turned_down, scaling_for
@@ -49,17 +51,16 @@ _RETRIED_WITHIN = timedelta(minutes=6)
 _JUST_STARTED = Outlook(True, "Nothing is wrong so far.")
 
 
-@dataclass(frozen=True)
-class Assessment:
+class Assessment(Struct, frozen=True):
     stage: Stage
     pod: Pod | None = None
-    causes: list[Cause] = field(default_factory=list)
+    causes: list[Cause] = []
     # What to say where there is no cause.
     remark: str = ""
     outlook: Outlook | None = None
     verdicts: NodeVerdicts | None = None
     # Where the scheduler may disagree with the filters. Nothing is verified while there is any.
-    doubts: list[Doubt] = field(default_factory=list)
+    doubts: list[Doubt] = []
     # Whether it is a Job that has given up.
     failed: bool = False
     # Set once the first cause has been traced. None when nothing is wrong.

@@ -1,7 +1,10 @@
 """Why a workload has stalled in a simulation, in the words of a diagnosis."""
 
-from dataclasses import dataclass, replace
+import dataclasses
+from dataclasses import dataclass
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from diagnosis.causes.cause import Cause, Explanation, NextStep, OwnFault, in_namespace
 from diagnosis.causes.not_created import predicted
@@ -83,7 +86,7 @@ class Stall:
     ) -> "Stall":
         subject = rest.lookup(ref)
         assert subject
-        situation = Situation(rest, subject, now, replace(options, forecast=True))
+        situation = Situation(rest, subject, now, dataclasses.replace(options, forecast=True))
         pod = rest.lookup(outcome.stuck.ref) if outcome.stuck else None
         if outcome.faults:
             found = Assessment("not-created", causes=predicted(outcome.faults))

@@ -1,11 +1,13 @@
 """A snapshot that its one owner changes in place, so that a step of a simulation copies nothing."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from typing import Self
 
 from diagnosis.model.doubts import Unknowable
+from diagnosis.model.index import Value
 from diagnosis.model.meta import Object, Ref
+from diagnosis.model.node import NodeState
 from diagnosis.model.snapshot import Changes, Move, Snapshot
 from diagnosis.model.tally import Tally, TallyRule
 
@@ -39,6 +41,17 @@ class Draft(Snapshot):
         with suppress(Unknowable):
             return self._caught_up(rule)
         return rule.taken(self)
+
+    def _per_node(
+        self, question: Hashable, value: Callable[[NodeState], Value | None]
+    ) -> dict[str, Value]:
+        """Its nodes are those of the base, and any new ones."""
+        known = self._base.per_node(question, value)
+        new = (
+            (name, value(self.nodes[name])) for name in self.nodes.keys() - self._base.nodes.keys()
+        )
+        added = {name: found for name, found in new if found is not None}
+        return dict(sorted((known | added).items())) if added else known
 
     def _caught_up(self, rule: TallyRule) -> Tally:
         known = self._tallies.pop(rule.question, None)

@@ -54,6 +54,7 @@ class NodeState:
         self.taints = tuple(taint.plain for taint in node.spec.taints)
         self.pods = pods.values()
         self._resizes = resizes
+        self._held: dict[str, list[int]] = {}
 
     def is_open_to(self, spec: PodSpec) -> bool:
         """Whether the pod selects it and tolerates its taints, however full it is."""
@@ -75,6 +76,12 @@ class NodeState:
     def free(self) -> Amounts:
         """Allocatable minus its pods' requests. Negative on an overcommitted node."""
         return self._after(self.allocatable, ((pod, True) for pod in self.pods))
+
+    def held(self, resource: str) -> list[int]:
+        """List how much each of its pods holds."""
+        if resource not in self._held:
+            self._held[resource] = [occupied_by(pod).get(resource, 0) for pod in self.pods]
+        return self._held[resource]
 
     def carry_over(self, earlier: "NodeState", moves: Iterable[tuple[Pod, bool]]) -> None:
         """Spare summing all the pods again. Each move is a pod, and whether it came or went."""

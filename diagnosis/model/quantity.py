@@ -73,6 +73,7 @@ def spell(resource: str, milli: int) -> str:
     )
 
 
+@lru_cache(maxsize=1024)
 def spell_roughly(resource: str, milli: int) -> str:
     """Write free room readably. It is rounded down, so it never promises too much."""
     mebibyte = 2**20 * 1000

@@ -26,6 +26,8 @@ def occupied_by(pod: Pod) -> Amounts:
     """Return what a placed pod holds. During a resize, that is the larger of old and new."""
     spec, status = pod.spec, pod.status
     statuses = status.container_statuses + status.init_container_statuses
+    if not statuses and spec.resources is None:
+        return requests_of(spec)
     applied = {
         each.name: (each.resources.requests, each.allocated_resources or {})
         for each in statuses

@@ -35,6 +35,8 @@ _RESIZES_COUNT_SINCE: Version = (1, 33, 0)
 NOT_IN_FILES = "not in the files"
 _ANY_NAMESPACE = "*"
 _OWNED = (Pod, Workload)
+_NO_INDEX: Index[Any, Any, Any] = Index()
+_UNKNOWN = object()
 # A tally can be as large as a workload.
 _MOST_TALLIES = 64
 
@@ -272,21 +274,34 @@ class Snapshot:
     ) -> Value:
         """Like `remember`, where questions have no end: it keeps `most` answers on each topic."""
         known = self._remembered.setdefault(("recalled", topic), {})
-        with suppress(KeyError):
-            return cast("Value", known[question])
+        if (found := known.get(question, _UNKNOWN)) is not _UNKNOWN:
+            return cast("Value", found)
         found = answer()
         # The newest makes way. A list that goes round more questions than fit still finds some.
         with suppress(KeyError):
             while len(known) >= most:
                 known.popitem()
         known[question] = found
-        return found
+        return cast("Value", found)
 
     def of_nodes(self, question: Hashable, answer: Callable[[], Value]) -> Value:
         """Work something out from the Node objects alone, once until one of them changes."""
         if question not in self._of_nodes:
             self._of_nodes[question] = answer()
         return cast("Value", self._of_nodes[question])
+
+    def per_node(
+        self, question: Hashable, value: Callable[[NodeState], Value | None]
+    ) -> dict[str, Value]:
+        """Map the nodes, in order, to something that depends on a Node object alone, if not None."""
+        return self.of_nodes(("per node", question), lambda: self._per_node(question, value))
+
+    def _per_node(
+        self, question: Hashable, value: Callable[[NodeState], Value | None]
+    ) -> dict[str, Value]:
+        return {
+            name: found for name, node in self.nodes.items() if (found := value(node)) is not None
+        }
 
     def tally(self, rule: TallyRule) -> Tally:
         """Do not change the answer."""
@@ -330,7 +345,8 @@ class Snapshot:
 
     def all(self, kind: type[T], namespace: str | None = None) -> list[T]:
         """List a kind, in one namespace or in all, in no particular order."""
-        table = self._objects.get(kind.__name__, Index())
+        if (table := self._objects.get(kind.__name__)) is None:
+            return []
         rows = table.rows.values() if namespace is None else [table[namespace]]
         return cast("list[T]", [obj for row in rows for obj in row.values()])
 
@@ -342,7 +358,7 @@ class Snapshot:
     @property
     def namespaces(self) -> Iterable[str]:
         """The namespaces that hold pods."""
-        return self._objects.get("Pod", Index()).rows.keys()
+        return self._objects.get("Pod", _NO_INDEX).rows.keys()
 
     @property
     def waiting(self) -> Collection[Pod]:
@@ -369,13 +385,18 @@ class Snapshot:
         if pin := spec.pinned_to:
             return [pin] if pin in self.nodes and self.nodes[pin].is_open_to(spec) else []
         return self.of_nodes(
-            question, lambda: [name for name, node in self.nodes.items() if node.is_open_to(spec)]
+            question,
+            lambda: list(self.per_node(question, lambda node: node.is_open_to(spec) or None)),
         )
 
     def largest(self, resource: str) -> int:
         """Return the most that any node has of a resource, however full it is."""
-        sizes = (node.allocatable.get(resource, 0) for node in self.nodes.values())
-        return self.of_nodes(("largest", resource), lambda: max(sizes, default=0))
+
+        def find() -> int:
+            sizes = self.per_node(("size", resource), lambda node: node.allocatable.get(resource))
+            return max(sizes.values(), default=0)
+
+        return self.of_nodes(("largest", resource), find)
 
     def events_about(self, namespace: str, name: str) -> Sequence[Event]:
         """List the events about objects of this name, of any kind."""
@@ -397,7 +418,7 @@ class Snapshot:
 
     def candidates(self, namespace: str, selector: LabelSelector) -> Collection[Pod]:
         """Return quickly some pods, among which are all the placed ones that match."""
-        index = self._by_label.get(namespace, Index())
+        index = self._by_label.get(namespace, _NO_INDEX)
         rows = [index[pair] for pair in _needed_labels(selector)]
         return min(rows, key=len).values() if rows else self.all(Pod, namespace)
 

@@ -140,13 +140,13 @@ class _Eligible(NamedTuple):
             affinity=Affinity(NodeAffinity(self.required)),
             tolerations=self.tolerations or (),
         )
-        by_node = {
-            name: node.labels[self.key]
-            for name, node in snapshot.nodes.items()
-            if node.labels.keys() >= self.keys
-            and spec.selects(node.labels, name)
-            and (self.tolerations is None or spec.tolerates_all(node.taints))
-        }
+
+        def domain(node: NodeState) -> str | None:
+            counts = node.labels.keys() >= self.keys and spec.selects(node.labels, node.name)
+            tolerated = self.tolerations is None or spec.tolerates_all(node.taints)
+            return node.labels[self.key] if counts and tolerated else None
+
+        by_node = snapshot.per_node(self, domain)
         return by_node, dict.fromkeys(by_node.values(), 0)
 
 

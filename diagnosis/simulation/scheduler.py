@@ -1,7 +1,7 @@
 """Gives waiting pods their nodes. The order chooses among those that fit."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from itertools import islice
 
@@ -66,6 +66,8 @@ class Scheduler:
         self._position, self._first = cluster.order.offset, cluster.order.first
         self._schedulers = running_schedulers(each.state for each in workloads)
         self._preempts = preempts and not any(map(_has_failed_to_preempt, workloads))
+        # The nodes that have no room for given requests. A node that changes gets a new state.
+        self._full: dict[Hashable, set[NodeState]] = {}
 
     def schedule_some(self) -> bool:
         """Place a few pods, so that the controllers see the others still waiting."""
@@ -147,15 +149,21 @@ class Scheduler:
     def _choose(self, workload: SimulatedWorkload, pod: Pod) -> str | None:
         snapshot, budget = self._cluster.snapshot, self._cluster.budget
         names, checks = self._cluster.nodes_for(pod), budget.checks(pod, snapshot)
-        fitting, enough = [], _NODES_SCORED if self._order.score else 1
+        fitting: list[NodeState] = []
+        enough, step = _NODES_SCORED if self._order.score else 1, -1
+        full = self._full.setdefault(tuple(requests_of(pod.spec).items()), set())
         for step in range(len(names)):
             position = (self._position + step) % len(names)
-            budget.spend(1)
-            if checks.fits(snapshot.nodes[names[position]]):
-                fitting.append(snapshot.nodes[names[position]])
+            if (node := snapshot.nodes[names[position]]) in full:
+                continue
+            if not checks.has_room(node):
+                full.add(node)
+            elif checks.fits(node):
+                fitting.append(node)
                 if len(fitting) == enough:
                     self._position = position + (not self._order.packs)
                     break
+        budget.spend(step + 1)
         for unchecked in checks.unchecked.values() if fitting else ():
             workload.doubt(unchecked)
         best = max(self._cluster.shuffled(fitting), key=self._scoring(workload, pod), default=None)

@@ -71,7 +71,7 @@ class FailingAgent(Culprit, frozen=True, kw_only=True):
     def explain(self, symptom: Cause) -> Explanation:
         words, pod, failure, fails = symptom.explain(), self.pod, self.failure, self.headline()
         if pod is None:
-            return words._replace(lead=joined(fails, SO_STUCK, words.lead), may_clear="")
+            return words._replace(lead=joined(fails, SO_STUCK, words.lead))
         state = f"Its pod {pod.name} {'is not Ready' if pod.spec.node_name else 'has no node'}."
         step = describe_pod(pod.name).about(pod.namespace)
         if failure:

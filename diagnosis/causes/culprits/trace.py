@@ -1,6 +1,6 @@
 """From the first cause to its culprit. The likeliest explanation is tried first."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from diagnosis.causes import claims, held, images, labels, nodes, peers, resources, volumes
 from diagnosis.causes.autoscalers.scaling import NodesWithheld

@@ -41,7 +41,7 @@ FILTERS: Mapping[str, Callable[[Pod, Snapshot], NodeCheck | None]] = {
     "DynamicResources": dynamic_resources.prepare,
     "NodeDeclaredFeatures": node_declared_features.prepare,
 }
-_DEVICES = "DynamicResources"
+_DEVICES, _ROOM = "DynamicResources", "NodeResourcesFit"
 
 
 class Finding(NamedTuple):
@@ -76,7 +76,8 @@ class Checks:
             except Unknowable as gap:
                 self.unchecked[name] = FilterUnchecked(name, gap.doubt)
         self._nominated = nominated_ahead_of(pod, snapshot) if only is None else {}
-        self._may_abort = only is None and any(name == _DEVICES for name, _ in self._checks)
+        by_name = dict(self._checks)
+        self._room, self._may_abort = by_name.get(_ROOM), only is None and _DEVICES in by_name
 
     def findings(self, node: NodeState) -> list[Finding]:
         found = self._own_findings(node)
@@ -114,6 +115,12 @@ class Checks:
         self.unchecked |= again.unchecked
         refusing = {finding.filter for finding in with_them}
         return with_them + [finding for finding in found if finding.filter not in refusing]
+
+    def has_room(self, node: NodeState) -> bool:
+        """Test only its requests, which depend on nothing but the node and its own pods."""
+        for _ in self._room(node) if self._room else ():
+            return False
+        return True
 
     def fits(self, node: NodeState) -> bool:
         """Stop at the first blocker, for simulations. Check `unchecked` afterwards."""
