@@ -1,11 +1,13 @@
 """Finds how far a target has got, and why it has got no further."""
 
-from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Literal
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from diagnosis.causes import held
-from diagnosis.causes.autoscalers import fargate, scaling_for, turned_down
+from diagnosis.causes.autoscalers import fargate, is_turned_down, scaling_for
 from diagnosis.causes.autoscalers.scaling import Scaling
 from diagnosis.causes.cause import Cause, Culprit
 from diagnosis.causes.claims import awaited_volume
@@ -49,17 +51,16 @@ _RETRIED_WITHIN = timedelta(minutes=6)
 _JUST_STARTED = Outlook(True, "Nothing is wrong so far.")
 
 
-@dataclass(frozen=True)
-class Assessment:
+class Assessment(Struct, frozen=True):
     stage: Stage
     pod: Pod | None = None
-    causes: list[Cause] = field(default_factory=list)
+    causes: list[Cause] = []
     # What to say where there is no cause.
     remark: str = ""
     outlook: Outlook | None = None
     verdicts: NodeVerdicts | None = None
     # Where the scheduler may disagree with the filters. Nothing is verified while there is any.
-    doubts: list[Doubt] = field(default_factory=list)
+    doubts: list[Doubt] = []
     # Whether it is a Job that has given up.
     failed: bool = False
     # Set once the first cause has been traced. None when nothing is wrong.
@@ -101,8 +102,7 @@ def assess(situation: Situation, target: Object) -> Assessment:
     starting = None
     pending = [pod for pod in state.pods if pod.pending]
     # Where some will get a node, the others know more.
-    refused = turned_down(situation) if len(pending) > 1 else set()
-    pending.sort(key=lambda pod: (volcano.would_fit(pod), pod.name not in refused))
+    pending.sort(key=lambda pod: (volcano.would_fit(pod), not is_turned_down(situation, pod)))
     for pod in pending[:_MOST_EXAMINED]:
         assessment = _assess_pod(situation, pod)
         if not assessment.settling:

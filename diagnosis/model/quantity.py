@@ -58,6 +58,7 @@ def is_countable(resource: str) -> bool:
     return "/" in resource or resource.startswith("hugepages-")
 
 
+@lru_cache(maxsize=1024)
 def spell(resource: str, milli: int) -> str:
     """Write an amount exactly, as people do: `500m`, `1.5`, `3Gi`, `500M`."""
     whole, thousandths = divmod(milli, 1000)
@@ -72,6 +73,7 @@ def spell(resource: str, milli: int) -> str:
     )
 
 
+@lru_cache(maxsize=1024)
 def spell_roughly(resource: str, milli: int) -> str:
     """Write free room readably. It is rounded down, so it never promises too much."""
     mebibyte = 2**20 * 1000

@@ -1,12 +1,11 @@
 """Gives waiting pods their nodes. The order chooses among those that fit."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from itertools import islice
 
 from diagnosis.model.doubts import Doubt, Unknowable
-from diagnosis.model.event import Event
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.model.requests import requests_of
@@ -52,7 +51,7 @@ def running_schedulers(workloads: Iterable[WorkloadState]) -> set[str]:
                 pod.refusal
                 or any(
                     e.reason == "FailedScheduling" and e.is_about(pod)
-                    for e in state.snapshot.all(Event, pod.namespace)
+                    for e in state.snapshot.events_about(pod.namespace, pod.name)
                 )
             ):
                 found.add(pod.spec.scheduler_name)
@@ -67,12 +66,14 @@ class Scheduler:
         self._position, self._first = cluster.order.offset, cluster.order.first
         self._schedulers = running_schedulers(each.state for each in workloads)
         self._preempts = preempts and not any(map(_has_failed_to_preempt, workloads))
+        # The nodes that have no room for given requests. A node that changes gets a new state.
+        self._full: dict[Hashable, set[NodeState]] = {}
 
     def schedule_some(self) -> bool:
         """Place a few pods, so that the controllers see the others still waiting."""
         cluster = self._cluster
         assert cluster.dice
-        cluster.snapshot = cluster.other_pods.schedule(cluster.snapshot)
+        cluster.other_pods.schedule(cluster.snapshot)
         queue = cluster.shuffled(self._queue())
         some = cluster.dice.randint(0, len(queue))
         return self._place(queue[:some]) or self._place(queue[some:])
@@ -85,7 +86,7 @@ class Scheduler:
                 [(w, r) for w, r in self._queue() if (w.state.ref, r.revision) == first]
             )
             self._first = None if placed else first
-        cluster.snapshot = cluster.other_pods.schedule(cluster.snapshot)
+        cluster.other_pods.schedule(cluster.snapshot)
         return self._place(self._queue()) or placed
 
     def place_on_new_nodes(self, models: Sequence[NodeModel], names: list[str]) -> list[AddNode]:
@@ -99,10 +100,11 @@ class Scheduler:
                 edits = [
                     AddNode(name, model) for name in names[len(added) :][:1] for model in models
                 ]
-                useful = (e for e in edits if self._fits(replica.pod, cluster.with_node(e), e.name))
-                if (edit := next(useful, None)) is None:
+                tried = ((each, cluster.with_node(each)) for each in edits)
+                useful = (pair for pair in tried if self._fits(replica.pod, pair[1], pair[0].name))
+                if (found := next(useful, None)) is None:
                     break
-                cluster.snapshot = cluster.with_node(edit)
+                edit, cluster.snapshot = found
                 added.append(edit)
             workload.bind(replica, added[-1].name)
         return added
@@ -123,6 +125,8 @@ class Scheduler:
 
     def _place(self, queue: _Queue) -> bool:
         placed, refused = False, set()
+        # Made when a pod is first refused, and again once another has been placed.
+        neighbours = None
         for workload, replica in queue:
             pod = replica.pod
             # Pods of one revision differ only in their claims and in the node they are for.
@@ -134,24 +138,32 @@ class Scheduler:
                 if (scheduler := pod.spec.scheduler_name) != DEFAULT_SCHEDULER:
                     workload.doubt(CustomScheduler(scheduler))
                 workload.bind(replica, node)
-                placed = True
+                placed, neighbours = True, None
             else:
                 refused.add(group)
-                replica.overlooked |= self._is_repelled_one_way(pod)
+                if next(self._cluster.snapshot.repellers(pod), None):
+                    neighbours = neighbours or self._one_of_each_revision()
+                    replica.overlooked |= self._is_repelled_one_way(pod, neighbours)
         return placed
 
     def _choose(self, workload: SimulatedWorkload, pod: Pod) -> str | None:
         snapshot, budget = self._cluster.snapshot, self._cluster.budget
         names, checks = self._cluster.nodes_for(pod), budget.checks(pod, snapshot)
-        fitting, enough = [], _NODES_SCORED if self._order.score else 1
+        fitting: list[NodeState] = []
+        enough, step = _NODES_SCORED if self._order.score else 1, -1
+        full = self._full.setdefault(tuple(requests_of(pod.spec).items()), set())
         for step in range(len(names)):
             position = (self._position + step) % len(names)
-            budget.spend(1)
-            if checks.fits(snapshot.nodes[names[position]]):
-                fitting.append(snapshot.nodes[names[position]])
+            if (node := snapshot.nodes[names[position]]) in full:
+                continue
+            if not checks.has_room(node):
+                full.add(node)
+            elif checks.fits(node):
+                fitting.append(node)
                 if len(fitting) == enough:
                     self._position = position + (not self._order.packs)
                     break
+        budget.spend(step + 1)
         for unchecked in checks.unchecked.values() if fitting else ():
             workload.doubt(unchecked)
         best = max(self._cluster.shuffled(fitting), key=self._scoring(workload, pod), default=None)
@@ -199,7 +211,16 @@ class Scheduler:
             workload.doubt(unchecked)
         return chosen.node
 
-    def _is_repelled_one_way(self, pod: Pod) -> bool:
+    def _one_of_each_revision(self) -> list[Pod]:
+        found = {
+            (workload.state.ref, each.revision): each.pod
+            for workload in self._workloads
+            for each in (*workload.replicas.values(), *workload.terminating)
+            if each.node
+        }
+        return list(found.values())
+
+    def _is_repelled_one_way(self, pod: Pod, placed: list[Pod]) -> bool:
         """A deletion wakes only a pod whose own anti-affinity matched (kubernetes#134393)."""
         snapshot = self._cluster.snapshot
 
@@ -209,14 +230,8 @@ class Scheduler:
 
         if snapshot.version < _QUEUEING_HINTS_SINCE:
             return False
-        one_of_each_revision = {
-            (workload.state.ref, each.revision): each.pod
-            for workload in self._workloads
-            for each in (*workload.replicas.values(), *workload.terminating)
-            if each.node
-        }
         try:
-            return any(repels(p, pod) and not repels(pod, p) for p in one_of_each_revision.values())
+            return any(repels(p, pod) and not repels(pod, p) for p in placed)
         except Unknowable:
             return True
 
