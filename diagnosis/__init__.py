@@ -16,10 +16,12 @@ from diagnosis.causes.situation import Options
 from diagnosis.causes.summary import ReportedCause
 from diagnosis.engine import diagnose
 from diagnosis.forecast.check import Change, check
+from diagnosis.forecast.disruptions import nodes_meant
 from diagnosis.forecast.manifest import Manifest, Phase, Unsimulated
 from diagnosis.forecast.result import Fix, Forecast, Place, Verdict, WorkloadForecast
 from diagnosis.forecast.workloads import lookalike_revisions
 from diagnosis.model.event import EventQuery
+from diagnosis.model.gitops import Application
 from diagnosis.model.kinds import KINDS, Kind, from_builtins, to_manifest
 from diagnosis.model.meta import Object, Ref
 from diagnosis.model.pod import Pod, Template
@@ -30,13 +32,14 @@ from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rollback import RollbackVerdict
 from diagnosis.report import Blame, CulpritGroup, Report, group_by_culprit, worst_first
 from diagnosis.scheduling.codes import Code
+from diagnosis.simulation.budget import interruptible
 from diagnosis.simulation.edited import patch
 from diagnosis.simulation.edits import DeletePods, RemedyKind, SpecEdit
 from diagnosis.simulation.policy import Footprint, Policy
 from diagnosis.workloads.adapters import WORKLOAD_KINDS, adapter_for, adapter_for_owner
 from diagnosis.workloads.adapters.base import WorkloadAdapter
 from diagnosis.workloads.changes import fingerprint
-from diagnosis.workloads.managers import Manager
+from diagnosis.workloads.managers import Manager, manager_of
 from diagnosis.workloads.owners import annotations_for, lineage, pods_of, subject_of
 from diagnosis.workloads.stuck import members_to_examine, stuck_subjects, subjects_down
 from diagnosis.workloads.targets import (
@@ -63,6 +66,7 @@ __all__ = [
     "TARGET_KINDS",
     "WORKLOAD_KINDS",
     "AmbiguousTarget",
+    "Application",
     "BadTarget",
     "Blame",
     "Change",
@@ -119,12 +123,15 @@ __all__ = [
     "from_builtins",
     "further_events",
     "group_by_culprit",
+    "interruptible",
     "kind_named",
     "lineage",
     "lookalike_revisions",
+    "manager_of",
     "members_to_examine",
     "names_a_kind",
     "neighbours_namespaces",
+    "nodes_meant",
     "parse_namespace",
     "parse_target",
     "patch",

@@ -137,15 +137,15 @@ class CulpritGroup(NamedTuple):
         blame = next((each.blame for each in self.reports if each.blame), None)
         return blame.headline if blame and len(self.reports) > 1 else first.summary
 
+    @property
+    def badness(self) -> tuple[int, int]:
+        blocked = [each for each in self.reports if not each.settling]
+        return sum(each.serves_nothing for each in blocked), len(blocked)
+
 
 def group_by_culprit(reports: Iterable[Report]) -> list[CulpritGroup]:
     """Return first the group in which most workloads serve nothing, and then the largest."""
     groups = defaultdict(list)
     for report in worst_first(reports):
         groups[report.culprit or report.subject].append(report)
-
-    def badness(group: CulpritGroup) -> tuple[int, int]:
-        blocked = [each for each in group.reports if not each.settling]
-        return sum(each.serves_nothing for each in blocked), len(blocked)
-
-    return sorted(map(CulpritGroup._make, groups.items()), key=badness, reverse=True)
+    return sorted(map(CulpritGroup._make, groups.items()), key=lambda g: g.badness, reverse=True)

@@ -31,8 +31,10 @@ def trouble_of(cluster: Cluster) -> ClusterError | None:
 
 async def look_up(clusters: Sequence[Cluster], target: Target) -> Lookup:
     """A whole name wins over a prefix, as it does within one cluster."""
-    found = {each: _in_cache(each, target) for each in clusters if each.cache.ready}
+    cached = [each for each in clusters if each.cache.ready]
+    found = {each: _in_cache(each, target, suggest=False) for each in cached}
     if not _matches(found):
+        found = {each: _in_cache(each, target) for each in cached if trouble_of(each)}
         live = [each for each in clusters if not trouble_of(each)]
         read = await asyncio.gather(*(_read(each, target) for each in live))
         found |= zip(live, read, strict=True)
@@ -59,9 +61,9 @@ def _matches(found: dict[Cluster, Ref | TargetError]) -> list[Match]:
     ]
 
 
-def _in_cache(cluster: Cluster, target: Target) -> Ref | TargetError:
+def _in_cache(cluster: Cluster, target: Target, *, suggest: bool = True) -> Ref | TargetError:
     try:
-        return resolve(cluster.cache.snapshot, target, cluster.visible)
+        return resolve(cluster.cache.snapshot, target, cluster.visible, suggest=suggest)
     except TargetError as error:
         return error
 

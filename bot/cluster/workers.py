@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
+from diagnosis import interruptible
+
 T = TypeVar("T")
 
 # They share one interpreter. More than one only keeps a short job from waiting for a long one.
@@ -74,6 +76,7 @@ class Workers:
     async def _yielding(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
         def run() -> T:
             self.give_way()
-            return work()
+            with interruptible(self.give_way):
+                return work()
 
         return await asyncio.get_running_loop().run_in_executor(threads, run)

@@ -8,8 +8,7 @@ from bot.cluster.lookup import Match, look_up, trouble_of
 from bot.slack import private_messages
 from bot.slack.blocks import Message
 from bot.slack.private_messages import WHICH, Choice
-from diagnosis import SUGGESTIONS, Change, Target, TargetError, spelled
-from diagnosis.forecast.disruptions import nodes_meant
+from diagnosis import SUGGESTIONS, Change, Target, TargetError, nodes_meant, spelled
 from diagnosis.wording import agree, count, joined, listing
 
 _MOST_NAMED = 5

@@ -38,12 +38,7 @@ def _entries(stuck: Stuck) -> list[_Entry]:
         for cluster, reports in stuck.items()
         for group in group_by_culprit(reports)
     ]
-    return sorted(entries, key=lambda each: _badness(each.group), reverse=True)
-
-
-def _badness(group: CulpritGroup) -> tuple[int, int]:
-    blocked = [each for each in group.reports if not each.settling]
-    return sum(each.serves_nothing for each in blocked), len(blocked)
+    return sorted(entries, key=lambda each: each.group.badness, reverse=True)
 
 
 def head(

@@ -20,7 +20,18 @@ class Source(Slim, frozen=True):
         force_setattr(self, "repo_url", _CREDENTIALS.sub("", self.repo_url))
 
 
+class Destination(Slim, frozen=True):
+    server: str = ""
+    name: str = ""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it is the cluster that Argo CD runs in. Older snapshots do not say."""
+        return (self.server or self.name) in ("", "in-cluster", "https://kubernetes.default.svc")
+
+
 class ApplicationSpec(Slim, frozen=True):
+    destination: Destination = Destination()
     source: Source | None = None
     sources: tuple[Source, ...] = ()
 

@@ -282,7 +282,7 @@ class Snapshot:
             while len(known) >= most:
                 known.popitem()
         known[question] = found
-        return cast("Value", found)
+        return found
 
     def of_nodes(self, question: Hashable, answer: Callable[[], Value]) -> Value:
         """Work something out from the Node objects alone, once until one of them changes."""
@@ -293,7 +293,7 @@ class Snapshot:
     def per_node(
         self, question: Hashable, value: Callable[[NodeState], Value | None]
     ) -> dict[str, Value]:
-        """Map the nodes, in order, to something that depends on a Node object alone, if not None."""
+        """Map the nodes, in order, to what depends on a Node object alone, where not None."""
         return self.of_nodes(("per node", question), lambda: self._per_node(question, value))
 
     def _per_node(

@@ -1,5 +1,9 @@
 """The limit on the work of simulations."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 from diagnosis.model.draft import Draft
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
@@ -12,6 +16,18 @@ POD_WORK = 40
 _MOVES_PER_CHECK = 2
 # A spread rule compares at most a domain for each node, which is this many times faster.
 _DOMAINS_PER_CHECK = 40
+
+_checkpoint: ContextVar[Callable[[], None] | None] = ContextVar("checkpoint", default=None)
+
+
+@contextmanager
+def interruptible(checkpoint: Callable[[], None]) -> Iterator[None]:
+    """Have simulations call this often, so that it can hold them up. No result changes."""
+    token = _checkpoint.set(checkpoint)
+    try:
+        yield
+    finally:
+        _checkpoint.reset(token)
 
 
 class Exhausted(Exception):
@@ -28,6 +44,8 @@ class Budget:
         self._left, self.spent = self._left - work, self.spent + work
         if self._left < 0:
             raise Exhausted
+        if checkpoint := _checkpoint.get():
+            checkpoint()
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Checks:
         spreads = len(pod.spec.topology_spread_constraints)

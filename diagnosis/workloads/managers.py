@@ -1,5 +1,6 @@
 """Who owns a workload's fields, and would put back a change made by hand."""
 
+from collections import defaultdict
 from typing import Literal
 
 from msgspec import Struct
@@ -48,9 +49,23 @@ def _by_target(autoscalers: list[HorizontalPodAutoscaler]) -> dict[Ref, Horizont
     return {Ref(target.kind, each.namespace, target.name): each for each, target in targets}
 
 
-def _by_resource(apps: list[Application]) -> dict[tuple[str, str, str], Application]:
-    last_first = sorted(apps, key=lambda app: app.ref, reverse=True)
-    return {(r.kind, r.namespace, r.name): app for app in last_first for r in app.status.resources}
+def _by_resource(apps: list[Application]) -> dict[tuple[str, str, str], list[Application]]:
+    listing = defaultdict(list)
+    for app in sorted(apps, key=lambda each: each.ref):
+        for each in app.status.resources:
+            listing[each.kind, each.namespace, each.name].append(app)
+    return dict(listing)
+
+
+def _deploying(snapshot: Snapshot, subject: Object) -> Application | None:
+    """Helm charts set the tracking label too, so only an Application's own list is proof.
+
+    A hub's Applications also list what they deploy to other clusters, often under the same names.
+    """
+    apps = snapshot.digest(Application, _by_resource).get(subject.ref, ())
+    labelled = set(subject.labels.values())
+    named = (app for app in apps if labelled & {app.name, f"{app.namespace}_{app.name}"})
+    return next(named, None) or next((a for a in apps if a.spec.destination.is_local), None)
 
 
 def _argocd(snapshot: Snapshot, subject: Object) -> Manager | None:
@@ -68,8 +83,7 @@ def _argocd(snapshot: Snapshot, subject: Object) -> Manager | None:
         )
         app = min(named, key=lambda each: each.ref, default=None)
     else:
-        # Helm charts set the tracking label too, so only the Application's own list is proof.
-        app = snapshot.digest(Application, _by_resource).get(subject.ref)
+        app = _deploying(snapshot, subject)
     if app is None:
         return Manager("argocd", "Application", namespace, name) if annotated else None
     sources = app.spec.sources or ((app.spec.source,) if app.spec.source else ())

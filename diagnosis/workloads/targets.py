@@ -128,18 +128,20 @@ def parse_target(text: str, namespace: str = "") -> Target:
     return Target("", last, name, as_kind)
 
 
-def resolve(snapshot: Snapshot, target: Target, visible: Visible = lambda _: True) -> Ref:
+def resolve(
+    snapshot: Snapshot, target: Target, visible: Visible = lambda _: True, *, suggest: bool = True
+) -> Ref:
     """Find the object with this name, else the one whose name starts with it.
 
     A prefix that matches several parts of one workload, such as a ReplicaSet and its pods,
-    means the lowest owner that they share.
+    means the lowest owner that they share. To suggest the nearest names is most of a miss's cost.
     """
     try:
-        return _resolve(snapshot, target, lambda namespace: not namespace or visible(namespace))
+        return _resolve(snapshot, target, lambda each: not each or visible(each), suggest)
     except UnknownTarget:
         if not (target.otherwise and names_a_kind(snapshot, target.otherwise)):
             raise
-    return resolve(snapshot, target.otherwise, visible)
+    return resolve(snapshot, target.otherwise, visible, suggest=suggest)
 
 
 def names_a_kind(snapshot: Snapshot, target: Target) -> bool:
@@ -148,7 +150,7 @@ def names_a_kind(snapshot: Snapshot, target: Target) -> bool:
     return known or any(_owners(snapshot, target.kind, ""))
 
 
-def _resolve(snapshot: Snapshot, target: Target, visible: Visible) -> Ref:
+def _resolve(snapshot: Snapshot, target: Target, visible: Visible, suggest: bool) -> Ref:
     if target.namespace and not visible(target.namespace):
         raise UnknownTarget(f"You cannot ask about namespace {target.namespace} here.")
     for ref, reason in snapshot.skipped:
@@ -169,7 +171,8 @@ def _resolve(snapshot: Snapshot, target: Target, visible: Visible) -> Ref:
     if len(choices) == 1:
         return choices[0]
     if not choices:
-        raise UnknownTarget(_absence(snapshot, target), _nearest(snapshot, target, visible))
+        nearest = _nearest(snapshot, target, visible) if suggest else []
+        raise UnknownTarget(_absence(snapshot, target), nearest)
     stuck = {ref for pod in snapshot.all(Pod) if pod.pending for ref in _chain(snapshot, pod)}
     choices.sort(key=lambda ref: (ref not in stuck, ref.namespace, ref.name, ref.kind))
     raise AmbiguousTarget(f"{target.name} matches {len(choices)} objects.", choices)
