@@ -15,6 +15,7 @@ from bot.actions.rollback.record import Attempt
 from bot.actions.rollback.service import RollbackService
 from bot.cluster.cluster import Cluster
 from bot.gitops.argocd.api import ArgoCD
+from bot.gitops.argocd.hub import Hub
 from bot.gitops.forges.forge import Forge
 from bot.incidents.store import IncidentStore
 from bot.settings import Settings
@@ -36,6 +37,8 @@ class Actions:
         incidents: IncidentStore,
     ) -> None:
         argo, forge = ArgoCD.from_settings(settings), Forge.from_settings(settings)
+        if argo:
+            cluster.completed = Hub(cluster.api, argo).completed
         signer, offers = (
             ButtonSigner(settings.slack_bot_token.get_secret_value(), cluster.id),
             PullOffers(settings, forge),

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from bot.app.doctor_result import CheckResult
 from bot.cluster.client import ApiClient
 from bot.cluster.errors import ClusterError
+from bot.cluster.fleet import connect
 from bot.cluster.plain import dig
 from bot.errors import Refused
 from bot.gitops.argocd.api import ArgoCD
@@ -58,7 +59,7 @@ async def check_forge(forge: Forge, argo: ArgoCD | None, settings: Settings) -> 
         results.append(
             CheckResult("note", "Git", text, "Set WHYPENDING_ROLLBACK_USERS or _GROUPS.")
         )
-    for url in await _deployed_from(argo):
+    for url in await _deployed_from(argo, settings):
         with suppress(Refused):
             names.append(forge.name_of(url))
     if not (names := sorted(set(names))[:_MOST_REPOSITORIES]):
@@ -86,7 +87,7 @@ async def _check_repository(forge: Forge, name: str) -> CheckResult | None:
     return CheckResult("FAIL", "Git", f"The token may not push to {name}.", rights)
 
 
-async def _deployed_from(argo: ArgoCD | None) -> list[str]:
+async def _deployed_from(argo: ArgoCD | None, settings: Settings) -> list[str]:
     """A failure here has its own line."""
     urls = []
     if argo:
@@ -95,6 +96,8 @@ async def _deployed_from(argo: ArgoCD | None) -> list[str]:
             apps = listed.get("items") or ()
             urls += [each.get("repoURL", "") for app in apps for each in sources_of(app["spec"])]
     with suppress(ClusterError):
-        found = ApiClient.connect().list(KINDS["GitRepository"].path())
-        urls += [dig(each, "spec", "url") or "" for each in found]
+        for api in connect(settings, ApiClient.connect()).values():
+            with suppress(ClusterError):
+                found = api.list(KINDS["GitRepository"].path())
+                urls += [dig(each, "spec", "url") or "" for each in found]
     return urls

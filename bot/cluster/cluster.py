@@ -1,7 +1,7 @@
 """One cluster: its name, its API, its watch cache, and diagnoses of what is in it."""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -30,6 +30,7 @@ from diagnosis import (
 from diagnosis.wording import duration
 
 T = TypeVar("T")
+Completion = Callable[[Snapshot, Ref], Awaitable[tuple[Snapshot, str]]]
 Purpose = Literal["command", "list", "incident", "poll"]
 
 # After this, an answer from the cache is better than more waiting.
@@ -60,6 +61,8 @@ class Cluster:
         self._options = replace(options, context=id_.context)
         self._workers = workers
         self._refreshing = asyncio.Semaphore(_MOST_REFRESHES)
+        self.completed: Completion = _as_it_is
+        """Adds to a snapshot what is kept outside the cluster, and gives a caveat if it cannot."""
 
     async def in_background(self, work: Callable[[], T]) -> T:
         return await self._workers.in_background(self.id, work)
@@ -74,7 +77,8 @@ class Cluster:
 
     async def diagnose_fresh(self, ref: Ref) -> Report:
         """Diagnose from objects read just now, or raise `ClusterError`."""
-        return await self._diagnose(await self.cache.fresh(ref), ref, "command")
+        snapshot, _ = await self.completed(await self.cache.fresh(ref), ref)
+        return await self._diagnose(snapshot, ref, "command")
 
     async def diagnose(
         self, ref: Ref, purpose: Purpose, namespaces: Collection[str] | None = None
@@ -84,6 +88,7 @@ class Cluster:
         With `namespaces`, it names nothing outside them.
         """
         problem: ClusterError | None = None
+        caveat = ""
         async with nullcontext() if purpose == "command" else self._refreshing:
             try:
                 snapshot = await asyncio.wait_for(self.cache.fresh(ref), _FRESH_READ_SECONDS)
@@ -91,7 +96,10 @@ class Cluster:
                 snapshot = self.cache.snapshot
                 slow = Slow.after(_FRESH_READ_SECONDS)
                 problem = error if isinstance(error, ClusterError) else slow
-            return await self._diagnose(snapshot, ref, purpose, namespaces), self.context(problem)
+            else:
+                snapshot, caveat = await self.completed(snapshot, ref)
+            report = await self._diagnose(snapshot, ref, purpose, namespaces)
+        return report, self.context(problem).with_caveat(caveat * report.stuck)
 
     async def diagnose_briefly(
         self, snapshot: Snapshot, ref: Ref, purpose: Purpose = "poll"
@@ -169,6 +177,10 @@ class Cluster:
             report = diagnose(snapshot, ref, datetime.now(UTC), options)
         metrics.DIAGNOSES.labels(self.id.tag, purpose, report.stage).inc()
         return report
+
+
+async def _as_it_is(snapshot: Snapshot, _: Ref) -> tuple[Snapshot, str]:
+    return snapshot, ""
 
 
 def stuck_in(snapshot: Snapshot) -> list[Ref]:

@@ -92,11 +92,12 @@ class Bot:
         except httpx.TransportError:
             return None
 
-    def webhook(self, *alerts, channel=None, token=ALERT_TOKEN, **fields):
+    def webhook(self, *alerts, channel=None, cluster=None, token=ALERT_TOKEN, **fields):
+        query = {"channel": channel, "cluster": cluster}
         return self.http.post(
             "/alertmanager",
             json={"version": "4", "status": "firing", "alerts": alerts, **fields},
-            params={"channel": channel} if channel else None,
+            params={name: value for name, value in query.items() if value},
             headers={"Authorization": f"Bearer {token}"},
         )
 

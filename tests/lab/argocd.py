@@ -90,15 +90,22 @@ class ArgoCD:
         for config in (settings, policy, resource("v1", "Secret", "argocd-secret", "argocd")):
             config["metadata"] |= PART_OF
             lab.create(config)
-        authority = base64.b64encode(lab.authority.read_bytes()).decode()
-        access = {"bearerToken": lab.token, "tlsClientConfig": {"caData": authority}}
-        cluster = {"name": "lab", "server": self.destination, "config": json.dumps(access)}
-        marked = {"labels": {f"argocd.{GROUP}/secret-type": "cluster"}}
-        lab.create(resource("v1", "Secret", "lab", "argocd", metadata=marked, stringData=cluster))
+        self.register(lab, "lab")
         anywhere = {"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}]}
         # The shipped policy covers the project `shop` alone.
         lab.create(argo_object("AppProject", "default", spec=anywhere))
         self.project = lab.create(argo_object("AppProject", "shop", spec=anywhere))
+
+    def register(self, lab, name):
+        """Let it deploy to a cluster, and return that destination."""
+        authority = base64.b64encode(lab.authority.read_bytes()).decode()
+        access = {"bearerToken": lab.token, "tlsClientConfig": {"caData": authority}}
+        server = str(lab.api.base_url).rstrip("/")
+        cluster = {"name": name, "server": server, "config": json.dumps(access)}
+        marked = {"labels": {f"argocd.{GROUP}/secret-type": "cluster"}}
+        secret = resource("v1", "Secret", name, "argocd", metadata=marked, stringData=cluster)
+        self.lab.create(secret)
+        return server
 
     def _start(self):
         redis, repo, scratch = free_port(), free_port(), str(self.servers.dir)

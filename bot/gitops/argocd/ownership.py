@@ -32,7 +32,7 @@ async def find_owner(
     if not tracked and manager and manager.tool == "argocd":
         tracked = f"{manager.namespace}_{manager.name}"
     # Helm charts set the instance label too, and its key can be changed; who wrote it cannot.
-    certain = bool(tracked) or _written_by_argo(manifest)
+    certain = bool(tracked) or written_by_argo(manifest)
     if not argo:
         if certain:
             raise Refused(
@@ -41,19 +41,25 @@ async def find_owner(
             )
         return None
     name = tracked or dig(manifest, "metadata", "labels", _INSTANCE)
-    owner = await _named(argo, name) if name else None
-    if not tracked and certain and not (owner and _lists(owner, "apps", *workload.ref)):
-        owner = await _search(argo, "apps", *workload.ref)
-    listed = owner and _lists(owner, "apps", *workload.ref)
-    # One Argo CD often deploys the same names to several clusters.
-    if owner and listed and await App.of(argo, owner).live_uid(*workload.ref) == workload.uid:
-        return owner
+    named = await _named(argo, name) if name else None
+    if named and await _deploys(argo, named, workload):
+        return named
+    if certain and not tracked:
+        for each in await _listing(argo, "apps", *workload.ref, labelled=manifest):
+            if await _deploys(argo, application := await each.get(), workload):
+                return application
     if certain:
         raise Refused(
             "Argo CD seems to manage it, but it is in no application that my token may read. "
             "Check the project in Argo CD's policy, or revert the change in Git."
         )
     return None
+
+
+async def _deploys(argo: ArgoCD, application: Json, workload: LiveWorkload) -> bool:
+    """One Argo CD often deploys the same names to several clusters, so only the UID is proof."""
+    listed = _lists(application, "apps", *workload.ref)
+    return listed and await App.of(argo, application).live_uid(*workload.ref) == workload.uid
 
 
 async def require_pause_to_hold(argo: ArgoCD, application: Json) -> None:
@@ -93,8 +99,9 @@ async def _interfering_parent(argo: ArgoCD, application: Json) -> tuple[str, str
     name = tracked or dig(app, "labels", _INSTANCE)
     parent = await _named(argo, name) if name else None
     if not (parent and _lists(parent, *identity)):
-        certain = tracked or _written_by_argo(application)
-        parent = await _search(argo, *identity) if certain else None
+        certain = tracked or written_by_argo(application)
+        found = await _listing(argo, *identity, labelled=application) if certain else []
+        parent = await found[0].get() if len(found) == 1 else None
         if certain and not parent:
             return "A parent app, which I cannot read, probably", "Allow my token to read it."
     if not parent or not auto_syncs(parent):
@@ -127,7 +134,7 @@ def _tracked_by(obj: Json, group: str, kind: str) -> str:
     return app if subject == f"{group}/{kind}:{metadata['namespace']}/{metadata['name']}" else ""
 
 
-def _written_by_argo(obj: Json) -> bool:
+def written_by_argo(obj: Json) -> bool:
     """Whether Argo CD's controller wrote the spec, and not only a status."""
     return any(
         entry.get("manager") in _FIELD_MANAGERS and dig(entry, "fieldsV1", "f:spec")
@@ -153,9 +160,12 @@ async def _named(argo: ArgoCD, instance: str) -> Json | None:
         raise
 
 
-async def _search(argo: ArgoCD, *identity: str) -> Json | None:
+async def _listing(argo: ArgoCD, *identity: str, labelled: Json) -> list[App]:
+    """Return the apps that list an object. Those that a label of the object names come first."""
     listed = await argo.request("GET", "/applications", {"fields": _LISTED_FIELDS})
     owners = [each["metadata"] for each in listed.get("items") or () if _lists(each, *identity)]
-    if len(owners) != 1:
-        return None
-    return await App(argo, owners[0]["namespace"], owners[0]["name"]).get()
+    named = {
+        each.rpartition("_")[2] for each in (dig(labelled, "metadata", "labels") or {}).values()
+    }
+    owners.sort(key=lambda each: each["name"] not in named)
+    return [App(argo, each["namespace"], each["name"]) for each in owners]
