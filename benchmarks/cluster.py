@@ -187,12 +187,16 @@ def incidents():
     yield from _stuck_rollout()
 
 
-async def _create_all(lab, objects):
+async def _create_all(lab, objects, status):
     async def work(session):
         for obj in objects:
             home = lab.collection("v1", obj["kind"], obj["metadata"].get("namespace"))
             async with session.post(home, json=obj) as response:
-                await response.read()
+                created = await response.json() if status else await response.read()
+            if status:
+                path = f"{home}/{obj['metadata']['name']}/status"
+                async with session.put(path, json=created | {"status": status}) as response:
+                    await response.read()
 
     async with aiohttp.ClientSession(
         str(lab.api.base_url),
@@ -203,9 +207,13 @@ async def _create_all(lab, objects):
         await asyncio.gather(*(work(session) for _ in range(16)))
 
 
+def create_all(lab, objects, status=None):
+    asyncio.run(_create_all(lab, objects, status))
+
+
 def fill(lab, nodes):
     for name in NAMESPACES:
         lab.create(namespace(name))
-    asyncio.run(_create_all(lab, background(nodes)))
+    create_all(lab, background(nodes))
     for obj in incidents():
         obj["metadata"]["uid"] = lab.create(obj)["metadata"]["uid"]

@@ -14,14 +14,14 @@ from tests.lab import wait_for
 from tests.slack_standin import Slack
 
 COMMANDS = 40
+TARGETS = cluster.STUCK_POD, cluster.STUCK_ROLLOUT
 REPLACED_PER_SECOND = 20
 SECONDS_BETWEEN_COMMANDS = 10
 
 
-def _command_seconds(bot, number):
+def command_seconds(bot, target, channel):
     """Ask in a new channel, so that neither a rate limit nor an earlier thread plays a part."""
     slack = bot.slack
-    channel, target = f"C{number}", (cluster.STUCK_POD, cluster.STUCK_ROLLOUT)[number % 2]
     answered = bot.metric("commands_total", outcome="answered")
     asked = slack.command(f"{target} -n default", channel=channel)
     wait_for("the thread", lambda: any(map(slack.replies, slack.heads(channel))))
@@ -36,12 +36,11 @@ def _command_seconds(bot, number):
 
 def _ask_again(bot, number):
     """Ask where a thread is open already, so that the number of incidents stays the same."""
-    target = (cluster.STUCK_POD, cluster.STUCK_ROLLOUT)[number % 2]
-    asked = bot.slack.command(f"{target} -n default", channel=f"C{number}")
+    asked = bot.slack.command(f"{TARGETS[number % 2]} -n default", channel=f"C{number}")
     wait_for("the answer", lambda: asked.responses)
 
 
-def _memory(bot):
+def memory(bot):
     return psutil.Process(bot.process.pid).memory_info().rss
 
 
@@ -54,7 +53,7 @@ def _churn(lab, bot, nodes, seconds):
         lab.delete(cluster.occupant(number, nodes, generation))
         lab.create(cluster.occupant(number, nodes, generation + 1))
         if turn % REPLACED_PER_SECOND == 0:
-            samples.append(_memory(bot))
+            samples.append(memory(bot))
         if turn % (REPLACED_PER_SECOND * SECONDS_BETWEEN_COMMANDS) == 0:
             _ask_again(bot, turn // (REPLACED_PER_SECOND * SECONDS_BETWEEN_COMMANDS) % COMMANDS)
     return samples
@@ -67,10 +66,10 @@ def measure(lab, nodes, churn_seconds):
         Slack() as slack,
         Bot(slack, lab.kubeconfig) as bot,
     ):
-        times = [_command_seconds(bot, number) for number in range(COMMANDS + 2)][2:]
+        times = [command_seconds(bot, TARGETS[n % 2], f"C{n}") for n in range(COMMANDS + 2)][2:]
         figures = {
             "command": statistics.quantiles(times, n=20, method="inclusive")[-1],
-            "serve memory": _memory(bot),
+            "serve memory": memory(bot),
             "scheduler memory": scheduler_memory(lab),
         }
         if samples := _churn(lab, bot, nodes, churn_seconds):

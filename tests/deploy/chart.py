@@ -53,5 +53,6 @@ def account(lab, **values):
                 lab.create(obj)
         kubeconfig = lab.account_kubeconfig("whypending", NAMESPACE)
         # Where to listen is the test's choice.
-        settings = settings_of(objects) | {"KUBECONFIG": str(kubeconfig)}
+        settings = {} if values.get("rbacOnly") else settings_of(objects)
+        settings["KUBECONFIG"] = str(kubeconfig)
         yield {k: v for k, v in settings.items() if k not in ("WHYPENDING_HOST", "WHYPENDING_PORT")}

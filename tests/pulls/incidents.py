@@ -90,7 +90,7 @@ class Incident:
 
     def add_app(self, name=None, **spec):
         self.apps.append(
-            self.stage.lab.create(self.argo.application(name or self.name, "shop", **spec))
+            self.argo.lab.create(self.argo.application(name or self.name, "shop", **spec))
         )
 
     def born_stuck(self, files, **spec):

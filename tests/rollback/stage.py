@@ -44,9 +44,12 @@ def staged(lab, **settings):
 
 
 class Stage:
-    def __init__(self, lab, slack, api, env):
+    # Its name in a fleet.
+    cluster = None
+
+    def __init__(self, lab, slack, api, env, channel_prefix="C"):
         self.lab, self.slack, self.api, self._env = lab, slack, api, env
-        self._channels = (f"C{number}" for number in itertools.count(100))
+        self._channels = (f"{channel_prefix}{number}" for number in itertools.count(100))
 
     def bot(self, **settings):
         return Bot(self.slack, self._env["KUBECONFIG"], **self._env | settings)
@@ -112,7 +115,7 @@ class Stage:
         finally:
             self.lab.delete(obj)
 
-    def ask(self, obj, *, by_alert=False):
+    def ask(self, obj, *, by_alert=False, in_fleet=True):
         """Open a thread in a channel of its own, and wait for the word on rollback."""
         channel, kind = next(self._channels), obj["kind"].lower()
         name, namespace = obj["metadata"]["name"], obj["metadata"]["namespace"]
@@ -121,7 +124,8 @@ class Stage:
             firing = alert(namespace=namespace, **{kind: name})
             self.bots[0].webhook(firing, channel=channel).raise_for_status()
         else:
-            self.slack.command(f"{kind}/{name} -n {namespace}", channel=channel)
+            where = f" --cluster {self.cluster}" if self.cluster and in_fleet else ""
+            self.slack.command(f"{kind}/{name} -n {namespace}{where}", channel=channel)
         (head,) = wait_for("a thread", lambda: self.slack.heads(channel))
         thread = Thread(self.slack, head)
         thread.wait_for("Open until", "No rollback button")
