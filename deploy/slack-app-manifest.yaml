@@ -1,5 +1,5 @@
 # Paste this at https://api.slack.com/apps, under Create New App, From a manifest.
-# Give each cluster its own app and command: Slack sends a command to any one connected bot.
+# One app serves one bot, which may watch a fleet: Slack sends a command to any connected replica.
 display_information:
   name: whypending
   description: Says why a Kubernetes pod is Pending, and how to fix it

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.slack.parsing import Help, ListStuck, parse
+from bot.slack.parsing import Help, ListStuck, parse, without_cluster
 from diagnosis.workloads.targets import BadTarget, Target
 
 WEB, SHOP_WEB = Target("", "", "web-7d9"), Target("", "shop", "web-7d9")
@@ -84,3 +84,23 @@ def test_any_text_is_understood_or_refused(text):
 def test_a_drain_or_a_loss(text, drain, lose):
     found = parse(text)
     assert (found.drain, found.lose) == (drain, lose)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "shop/web-7d9 --cluster eu",
+        "--cluster=EU web-7d9 -n shop",
+        "shop/web-7d9 —cluster `eu`?",
+        "kubectl --context eu describe pod web-7d9 -n shop",
+    ],
+)
+def test_a_cluster_as_people_type_it(text):
+    rest, cluster = without_cluster(text)
+    assert (parse(rest)[1:3], cluster) == (("shop", "web-7d9"), "eu")
+
+
+@pytest.mark.parametrize("text", ["web --cluster", "--cluster -n shop", "--cluster a --cluster b"])
+def test_a_cluster_flag_needs_one_name(text):
+    with pytest.raises(BadTarget, match="cluster"):
+        without_cluster(text)

@@ -27,6 +27,25 @@ def test_defaults(load):
     assert "hunter2" not in repr(settings)
 
 
+def test_a_fleet_as_people_write_it(load):
+    settings = load(WHYPENDING_CLUSTERS=" hub=, eu = arn:aws:eks:eu:1:cluster/a=b ,us,\n")
+    assert settings.clusters == {"hub": "", "eu": "arn:aws:eks:eu:1:cluster/a=b", "us": "us"}
+
+
+@pytest.mark.parametrize("value", ["=prod", "eu=a,EU=b", "e u=a", ","])
+def test_a_malformed_fleet_is_refused(load, value):
+    with pytest.raises(SettingsError, match="WHYPENDING_CLUSTERS is malformed"):
+        load(WHYPENDING_CLUSTERS=value)
+
+
+@pytest.mark.parametrize(
+    ("value", "hosts"),
+    [("*", [None]), ("[::1]", ["::1"]), ("::1, 127.0.0.1", ["::1", "127.0.0.1"])],
+)
+def test_the_addresses_to_listen_on(load, value, hosts):
+    assert load(WHYPENDING_HOST=value).hosts == hosts
+
+
 def test_values_as_people_save_them(load):
     settings = load(
         SLACK_BOT_TOKEN="xoxb-1\n",
