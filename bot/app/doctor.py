@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -127,27 +128,43 @@ def _unless_unreachable(checks: Iterator[CheckResult]) -> Iterator[CheckResult]:
 def _check_clusters(settings: Settings | None) -> Iterator[CheckResult]:
     own = ApiClient.connect()
     apis = connect(settings, own) if settings else {ClusterId(): own}
-    for cluster, api in apis.items():
-        checks = _check_cluster(api, settings)
-        for result in _unless_unreachable(checks) if cluster.tag else checks:
-            yield replace(result, text=f"{cluster.tag}: {result.text}") if cluster.tag else result
+    members = [*apis]
+    yield from _in_each(apis, _check_cluster)
     if settings:
         location = StateLocation.of(own, settings.state_namespace)
         yield (kept := _state(own, location.namespace))
         if kept.level == "ok":
-            yield from _records(location, [*apis])
+            yield from _records(location, members)
+        if settings.rollback_enabled:
+            yield from _in_each(apis, partial(_check_rollback, settings))
 
 
-def _check_cluster(api: ApiClient, settings: Settings | None) -> Iterator[CheckResult]:
+def _in_each(
+    apis: dict[ClusterId, ApiClient], check: Callable[[ApiClient], Iterator[CheckResult]]
+) -> Iterator[CheckResult]:
+    """A member that does not answer is left out of later checks."""
+    for cluster, api in [*apis.items()]:
+        if not cluster.tag:
+            yield from check(api)
+            continue
+        for result in _unless_unreachable(check(api)):
+            if (result.level, result.area) == ("FAIL", "Cluster"):
+                del apis[cluster]
+            yield replace(result, text=f"{cluster.tag}: {result.text}")
+
+
+def _check_cluster(api: ApiClient) -> Iterator[CheckResult]:
     version = api.get("/version").get("gitVersion")
     yield CheckResult("ok", "Cluster", f"Kubernetes {version} answers at {api.server}.")
     yield from _reading(api)
     if not _denied(api, _rights("list", "", "secrets")):
         text = "These credentials can read Secrets, which the bot never needs."
         yield CheckResult("note", "RBAC", text, "Run it under the Helm chart's ServiceAccount.")
-    if settings and settings.rollback_enabled:
-        yield _rolling_back(api, settings)
-        yield from _suspending_flux(api)
+
+
+def _check_rollback(settings: Settings, api: ApiClient) -> Iterator[CheckResult]:
+    yield _rolling_back(api, settings)
+    yield from _suspending_flux(api)
 
 
 def _reading(api: ApiClient) -> Iterator[CheckResult]:

@@ -20,7 +20,7 @@ class ClusterParts:
         self, settings: Settings, cluster: Cluster, state: StateLocation, delivery: Delivery
     ) -> None:
         self.cluster, tag = cluster, cluster.id.tag
-        state, delivery = state.about(cluster.id), delivery.about(tag)
+        delivery = delivery.about(tag)
         self.store, self.queue = IncidentStore(state), AlertQueue(state)
         actions = Actions(settings, cluster, state, delivery, self.store)
         buttons = actions.rollback_buttons, actions.pull_buttons

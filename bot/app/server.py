@@ -79,7 +79,10 @@ class _Server:
         self._fleet = fleet
         self._delivery = delivery
         self._lease = Lease(state)
-        self._parts = [ClusterParts(settings, cluster, state, delivery) for cluster in fleet]
+        home = next((each for each in fleet if each.id.is_own), None)
+        self._parts = [
+            ClusterParts(settings, each, state.about(each.id, home), delivery) for each in fleet
+        ]
         members = [each.member for each in self._parts]
         self._slack = SlackApp(settings, delivery)
         self._slack.listen(SlashCommand(settings, fleet, members), members)

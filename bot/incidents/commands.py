@@ -82,7 +82,7 @@ class CommandThreads:
         )
         name = self._store.name_for(requester.channel, report)
         try:
-            async with asyncio.timeout(_STORE_SECONDS):
+            async with asyncio.timeout(self._store.patience(_STORE_SECONDS)):
                 name = await self._name(mine, report)
                 stored = await self._claim(name, mine, reports)
             name, current = stored.name, stored.record

@@ -77,7 +77,7 @@ class IncidentStore(RecordStore[Incident]):
         self._unsaved[name] = incident
         if name not in self._savers:
             self._savers[name] = asyncio.create_task(self._save(name))
-        await asyncio.wait([self._savers[name]], timeout=1)
+        await asyncio.wait([self._savers[name]], timeout=self.patience(1))
 
     async def saved(self, only: str | None = None) -> None:
         """Wait until one incident's state is stored, or that of all."""

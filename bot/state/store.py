@@ -59,6 +59,7 @@ class RecordStore(Generic[R]):
 
     def __init__(self, location: StateLocation, kind: str, record_type: type[R]) -> None:
         self._api, self._polls, self.cluster = location.api, location.polls, location.cluster
+        self.patience = location.patience
         self._path = f"/api/v1/namespaces/{location.namespace}/configmaps"
         self._kind = kind
         self._decoder = msgspec.json.Decoder(record_type)
@@ -67,7 +68,15 @@ class RecordStore(Generic[R]):
 
     def name(self, *key: str) -> str:
         """Return the name that every replica gives the record with this key."""
-        key = (self.cluster.tag, *key) if self.cluster.tag else key
+        return self._name(self.cluster.tag, *key) if self.cluster.tag else self._name(*key)
+
+    async def lock_name(self, *key: str) -> str:
+        """Like `name`, but a lock that was taken before the bot had a fleet still holds."""
+        earlier = self._name(*key)
+        is_held = self.cluster.tag and self.cluster.is_own and await self.get(earlier)
+        return earlier if is_held else self.name(*key)
+
+    def _name(self, *key: str) -> str:
         digest = hashlib.sha256("\0".join(key).encode()).hexdigest()
         return f"whypending-{self._kind}-{digest[:_DIGEST_LENGTH]}"
 

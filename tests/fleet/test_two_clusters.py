@@ -220,6 +220,18 @@ def test_a_stalled_cluster_is_said_to_be_so_and_holds_up_no_other(bot, eu, us, s
     ))  # fmt: skip
 
 
+def test_the_others_are_answered_while_the_bots_own_cluster_is_stalled(bot, eu, us, slack, channel):
+    too_big(us.lab, "abroad")
+
+    with eu.lab.api_stalled():
+        slack.command("abroad", channel=channel)
+        head = thread_in(slack, channel)
+
+    assert "50 cpu" in head.text and "may be stale" not in head.text
+    set_cpu(us.lab, GOOD, "abroad")
+    reply_saying(slack, head, "recovered")
+
+
 def test_it_starts_without_one_and_watches_both(no_bot, eu, us, slack, channel):
     watching = eu.bot(WHYPENDING_WATCH_AFTER="1s", WHYPENDING_CHANNEL=channel)
     too_big(us.lab, "watched-web")

@@ -44,7 +44,7 @@ class PullService:
         workload = await LiveWorkload.read(self.cluster.api, ref, button.uid)
         if not workload:
             raise Refused(f"{ref} has been deleted, or replaced by another of the same name.")
-        name = self.store.name(button.uid)
+        name = await self.store.lock_name(button.uid)
         if held := await self.store.get(name):
             _require_free(held.record, button)
         report = await self.cluster.diagnose_fresh(ref)

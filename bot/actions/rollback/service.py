@@ -166,7 +166,7 @@ class RollbackService:
             # A finished attempt may still hold the name, with notices still to post.
             return replace(attempt, unsent=held.unsent) if held else attempt
 
-        claimed = await self.store.update(self.store.name(*plan.lock), take)
+        claimed = await self.store.update(await self.store.lock_name(*plan.lock), take)
         assert claimed
         return claimed
 
