@@ -30,17 +30,21 @@ def sources_of(holder: Json) -> list[Json]:
 
 
 def _require_no_hydrator(app: App, spec: Json) -> None:
-    """Its history has only hydrated commits, and since 3.5 Argo CD renders only dry ones."""
-    if hydrator := spec.get("sourceHydrator"):
-        (dry,), hydrated = sources_of(spec), dig(hydrator, "syncSource", "targetBranch")
-        branch, folder = dry.get("targetRevision") or "HEAD", dry.get("path") or "."
-        raise Refused(
-            f"Argo CD app {app.name} uses the source hydrator, so I cannot check what a rollback "
-            f"would deploy. Revert the bad commit in the dry source, on {branch}. Do not revert on "
-            f"{hydrated}: the hydrator would overwrite that. To find the commit, run this on "
-            f"{branch}:",
-            join(["git", "log", "--oneline", "-5", "--", folder]),
-        )
+    """Its history has only hydrated commits, and newer releases of Argo CD render only dry ones."""
+    if not (hydrator := spec.get("sourceHydrator")):
+        return
+    (dry,), synced = sources_of(spec), dig(hydrator, "syncSource", "targetBranch")
+    branch = dry.get("targetRevision") or "HEAD"
+    staged = dig(hydrator, "hydrateTo", "targetBranch")
+    promote = f", then promote {staged} to {synced}" if staged else ""
+    raise Refused(
+        f"Argo CD app {app.name} uses the source hydrator, so I cannot check what a rollback would "
+        f"deploy. Revert the bad commit in the dry source, on "
+        f"{'its default branch' if branch == 'HEAD' else branch}{promote}. Do not revert on "
+        f"{synced}: the next hydration would bring the change back. To find the commit, run this "
+        "in the dry source:",
+        join(["git", "log", "--oneline", "-5", "--", dry.get("path") or "."]),
+    )
 
 
 def _settings_of(holder: Json) -> list[Json]:
