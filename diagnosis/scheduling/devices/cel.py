@@ -42,7 +42,10 @@ class NoSuchKey(Exception):
 
 def evaluate(expression: str, driver: str, device: Device) -> bool:
     """Raises NoSuchKey where the scheduler would fail too, and Unknowable for any other error."""
-    from cel_expr_python import cel
+    try:
+        from cel_expr_python import cel
+    except ModuleNotFoundError:  # It has no build for the newest Python.
+        raise Unknowable(NotEvaluated(expression)) from None
 
     program, data = _compiled(expression), _variable(driver, device)
     if program is None or _is_judged_differently(expression, device):
