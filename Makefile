@@ -3,10 +3,12 @@ PYTHON ?= python3
 VENV ?= .venv
 # Each worker has a control plane of its own. The tests mostly wait, so two pay off on two cores.
 WORKERS ?= 2
+NEWEST_PYTHON ?= 3.15
+NEWEST := build/python$(NEWEST_PYTHON)
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: help demo test test-engine golden lint format bench pins
+.PHONY: help demo test test-engine test-newest newest golden picture lint format bench pins
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -19,6 +21,15 @@ test: $(VENV)/.dev ## Run every test, against a real control plane from conda-fo
 
 test-engine: $(VENV)/.dev ## Run the engine's tests alone; needs no servers
 	$(BIN)/python -m pytest tests/engine $(ARGS)
+
+test-newest: $(NEWEST)/.ready ## Run the command line's tests on the newest Python, from conda-forge
+	$(NEWEST)/bin/python -m pytest -n $(WORKERS) --dist loadfile \
+		tests/cli tests/cache/test_connections.py tests/cache/test_login.py $(ARGS)
+
+newest: $(NEWEST)/.ready
+
+picture: $(VENV)/.dev ## Draw the README's picture again, from the demo
+	$(BIN)/python -m tests.cli.draw_picture
 
 golden: $(VENV)/.dev ## Rewrite the golden files, after an intended change to a report or message
 	$(BIN)/python -m pytest tests/golden --update-golden
@@ -43,15 +54,22 @@ pins: ## Pin the newest dependencies that pyproject.toml allows
 	build/pins/bin/pip install --quiet '.[dev]'
 	{ echo '-r requirements.txt'; build/pins/bin/pip freeze --exclude whypending \
 		| grep -vxFf requirements.txt; } > requirements-dev.txt
+	sed -i '/^cel-expr-python=/s/$$/; python_version < "3.15"/' requirements.txt
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: try make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.run: pyproject.toml requirements.txt | $(BIN)/pip
-	$(PIP) install -r requirements.txt --editable .
+	$(PIP) install $(INSTALL_FLAGS) -r requirements.txt --editable .
 	@touch $@
 
 $(VENV)/.dev: requirements-dev.txt $(VENV)/.run
-	$(PIP) install -r requirements-dev.txt
+	$(PIP) install $(INSTALL_FLAGS) -r requirements-dev.txt
+	@touch $@
+
+# Few of the modules are ever imported, so compiling them all would be wasted.
+$(NEWEST)/.ready: $(VENV)/.dev
+	bin=$$($(BIN)/python -c 'from tests.lab import install; print(install("python=$(NEWEST_PYTHON)"))') \
+		&& $(MAKE) $(NEWEST)/.dev VENV=$(NEWEST) PYTHON="$$bin/python" INSTALL_FLAGS=--no-compile
 	@touch $@
