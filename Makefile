@@ -22,8 +22,9 @@ test: $(VENV)/.dev ## Run every test, against a real control plane from conda-fo
 test-engine: $(VENV)/.dev ## Run the engine's tests alone; needs no servers
 	$(BIN)/python -m pytest tests/engine $(ARGS)
 
+# Logins and TLS are in tests/cache. The wheel is the same for every Python, so it is built once.
 test-newest: $(NEWEST)/.ready ## Run the command line's tests on the newest Python, from conda-forge
-	$(NEWEST)/bin/python -m pytest -n $(WORKERS) --dist loadfile \
+	$(NEWEST)/bin/python -m pytest -n $(WORKERS) --dist loadfile --ignore tests/cli/test_installed.py \
 		tests/cli tests/cache/test_connections.py tests/cache/test_login.py $(ARGS)
 
 newest: $(NEWEST)/.ready
