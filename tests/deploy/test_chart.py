@@ -87,6 +87,8 @@ def test_its_settings_are_the_bots(monkeypatch):
     assert settings.rollback_window.total_seconds() == 45 * 60
     assert settings.argocd_url == "https://argocd.example"
     assert settings.state_namespace == NAMESPACE
+    # To aiohttp, None is every address of every family.
+    assert settings.hosts == [None]
     assert (settings.git_kind, settings.git_url) == ("gitlab", "https://git.example")
     assert settings.git_repos == ("shop/*", "ops/deploy")
 
