@@ -18,6 +18,7 @@ from bot.alerts.webhook import ANYTHING, AlertLabels, Webhook, subjects
 from bot.cluster.cache import ClusterCache
 from bot.cluster.cluster import Cluster
 from bot.cluster.errors import ClusterError
+from bot.cluster.fleet import Fleet
 from bot.settings import CHANNEL, Settings
 from diagnosis import Ref
 
@@ -36,12 +37,14 @@ class _HttpError(Exception):
 
 
 class WebhookReceiver:
-    def __init__(self, settings: Settings, queues: Mapping[Cluster, AlertQueue]) -> None:
+    def __init__(
+        self, settings: Settings, fleet: Fleet, queues: Mapping[Cluster, AlertQueue]
+    ) -> None:
         assert settings.alert_token
         self._token = settings.alert_token.get_secret_value().encode()
         self._settings = settings
         self._queues = queues
-        self._by_tag = {cluster.id.tag: cluster for cluster in queues}
+        self._fleet = fleet
 
     async def handle(self, request: web.Request) -> web.Response:
         try:
@@ -97,9 +100,9 @@ class WebhookReceiver:
                     record_outcome(tag, outcome, alertname=name[:_LONGEST_NAME])
 
     def _cluster_of(self, labels: AlertLabels, in_url: str) -> Cluster | None:
-        """Some exporters use the label for a database's name, so the URL's comes second."""
-        names = filter(None, (labels.get("cluster"), in_url)) if self._settings.clusters else [""]
-        return next(filter(None, map(self._by_tag.get, names)), None)
+        if not self._settings.clusters:
+            return next(iter(self._fleet))
+        return self._fleet.find(labels.get("cluster") or in_url)
 
 
 def _gathered(cache: ClusterCache, ref: Ref) -> Ref:

@@ -150,6 +150,9 @@ def _in_each(
         for result in _unless_unreachable(check(api)):
             if (result.level, result.area) == ("FAIL", "Cluster"):
                 del apis[cluster]
+                if api.context:
+                    fix = f"Check the context {api.context} in KUBECONFIG, and the network to it."
+                    result = replace(result, fix=fix)
             yield replace(result, text=f"{cluster.tag}: {result.text}")
 
 

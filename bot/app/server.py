@@ -121,7 +121,8 @@ class _Server:
             app.router.add_post("/slack/events", self._slack.handle)
         if settings.alert_token:
             queues = {each.cluster: each.queue for each in self._parts}
-            app.router.add_post("/alertmanager", WebhookReceiver(settings, queues).handle)
+            receiver = WebhookReceiver(settings, self._fleet, queues)
+            app.router.add_post("/alertmanager", receiver.handle)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=_HTTP_DRAIN_SECONDS)
         await runner.setup()
         try:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from contextvars import copy_context
+from copy import copy
 from functools import partial
 
 from bot.cluster.client import ApiClient
@@ -113,6 +114,15 @@ class ClusterCache:
         doubted = {kind for kind, listed in self._failed_lists.items() if listed.provisional}
         return self.ready and not self.stale_for and doubted.isdisjoint(TARGET_KINDS)
 
+    def has_heard_within(self, seconds: float) -> bool:
+        """A broken link takes some seconds to make the cache stale. This knows at once."""
+        return time.monotonic() - self._last_contact <= seconds
+
+    def require_hope(self) -> None:
+        """Raise at once if the cluster has never been read, and has been failing for a while."""
+        if not self.ready and self.stale_for > self._timings.request and (error := self.error):
+            raise copy(error)
+
     @property
     def error(self) -> ClusterError | None:
         """Why the cache is stale. None while it is live."""
@@ -167,6 +177,7 @@ class ClusterCache:
     @asynccontextmanager
     async def _in_time(self) -> AsyncIterator[None]:
         """Give a question's reads, and its wait for the first sync, one deadline."""
+        self.require_hope()
         try:
             async with asyncio.timeout(self._timings.request):
                 await self.synced()

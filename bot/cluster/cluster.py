@@ -69,6 +69,7 @@ class Cluster:
 
     async def snapshot(self) -> Snapshot:
         """Return the cache's snapshot. Raises `ClusterError` if there is none yet."""
+        self.cache.require_hope()
         try:
             await asyncio.wait_for(self.cache.synced(), _FIRST_SYNC_SECONDS)
         except TimeoutError:
@@ -152,7 +153,7 @@ class Cluster:
             caveat = f"{cause} This answer may be stale: it is from my cache, as of {age} ago."
         elif problem:
             caveat = f"{problem} This answer is from my cache, and may be stale."
-        return ReportContext(datetime.now(UTC), self.id.name, caveat)
+        return ReportContext(datetime.now(UTC), self.id.name, caveat, is_stale=bool(caveat))
 
     async def _diagnose(
         self,

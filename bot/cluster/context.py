@@ -12,6 +12,8 @@ class ReportContext:
     cluster: str | None = None
     caveat: str = ""
     """Why the answer may be out of date, or incomplete."""
+    is_stale: bool = False
+    """Whether a cluster did not answer, so that good news may be wrong."""
 
     def with_caveat(self, *sentences: str) -> "ReportContext":
         return replace(self, caveat=" ".join(filter(None, (self.caveat, *sentences))))

@@ -50,14 +50,17 @@ class Fleet:
     def __iter__(self) -> Iterator[Cluster]:
         return iter(self._clusters)
 
+    def find(self, name: str) -> Cluster | None:
+        """Return the cluster with this name, or else this context, in any letter case."""
+        known = [(each.id.name, each) for each in self] + [(e.id.context, e) for e in self]
+        return next((each for word, each in known if word and word.lower() == name.lower()), None)
+
     def named(self, name: str) -> Sequence[Cluster]:
-        """Return the cluster with this name, or else this context. An empty name means all."""
+        """An empty name means all."""
         if not name:
             return self._clusters
-        for field in ("name", "context"):
-            for cluster in self:
-                if (getattr(cluster.id, field) or "").lower() == name.lower():
-                    return [cluster]
+        if cluster := self.find(name):
+            return [cluster]
         names = listing((each.id.name for each in self if each.id.name), _MOST_NAMED)
         known = f"I watch {names}." if names else "I watch only one, so leave its name out."
         raise BadTarget(f"I know no cluster named {quoted(name, _LONGEST_ECHO)}. {known}")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from bot.cluster.cluster import Cluster
@@ -22,6 +23,8 @@ class Lookup(NamedTuple):
     # Where nothing matches: why, and the nearest names.
     problem: str = ""
     nearest: Sequence[Match] = ()
+    # Where some match the whole name: those in other clusters that only start with it.
+    longer: Sequence[Match] = ()
 
 
 def trouble_of(cluster: Cluster) -> ClusterError | None:
@@ -39,14 +42,11 @@ async def look_up(clusters: Sequence[Cluster], target: Target) -> Lookup:
         read = await asyncio.gather(*(_read(each, target) for each in live))
         found |= zip(live, read, strict=True)
     if matches := _matches(found):
-        return Lookup([each for each in matches if each.ref.name == target.name] or matches)
+        whole = [each for each in matches if each.ref.name == target.name] or matches
+        return Lookup(whole, longer=[each for each in matches if each not in whole])
     errors = {cluster: each for cluster, each in found.items() if isinstance(each, TargetError)}
-    ranked = [
-        (rank, Match(cluster, ref))
-        for cluster, error in errors.items()
-        for rank, ref in enumerate(error.choices)
-    ]
-    nearest = [match for _, match in sorted(ranked, key=lambda each: each[0])]
+    nearest = [Match(cluster, ref) for cluster, error in errors.items() for ref in error.choices]
+    nearest.sort(key=lambda each: -SequenceMatcher(None, target.name, each.ref.name).ratio())
     problems = [each.problem for each in errors.values()]
     # The longest also says what could not be read.
     return Lookup([], max(problems, key=len, default="I can reach no cluster."), nearest)

@@ -33,6 +33,14 @@ def caveat(context: ReportContext) -> list[Block]:
     return blocks.sections(f"⚠️ {escape(context.caveat, _LONGEST_CAVEAT)}") if context.caveat else []
 
 
+def doubted(colour: str, context: ReportContext) -> tuple[str, str]:
+    """Return the light, and what a notification starts with: it does not show the caveat."""
+    if not context.is_stale:
+        return colour, colour
+    colour = colour.replace("🟢", "🟡")
+    return colour, f"{colour} May be out of date:"
+
+
 def status(report: Report, since: datetime | None = None) -> str:
     """Return mrkdwn that says what is stuck, since when, and whether the workload still serves."""
     health = report.health
@@ -48,13 +56,14 @@ def head(
     """Return the channel's message. `footer` is mrkdwn. `since` is when the incident began."""
     about, names = _about(report), report.focus.short_names
     why, _ = _why(report, context)
-    lines = [f"{light(report)} {title(about, context.cluster)}: {status(report, since)}", why]
+    colour, notice = doubted(light(report), context)
+    lines = [f"{colour} {title(about, context.cluster)}: {status(report, since)}", why]
     lines += [remedies.one_line(each, names) for each in report.remedies[:1]]
     body = blocks.sections("\n".join(filter(None, lines)))
     if report.remedies and not has_details(report):
         body += [block for line in report.remedies[0].commands for block in blocks.command(line)]
     health = report.health
-    text = f"{light(report)} {label(about)}: {health.headline}. {health.serving} {report.summary}"
+    text = f"{notice} {label(about)}: {health.headline}. {health.serving} {report.summary}"
     body += caveat(context) + blocks.context(footer)
     return blocks.message(shortened(text, names), body, names_cluster=True)
 

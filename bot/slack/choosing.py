@@ -1,6 +1,5 @@
 """Which cluster a command is about. Where that is not clear, the person chooses."""
 
-import asyncio
 from collections.abc import Sequence
 
 from bot.cluster.cluster import Cluster
@@ -33,44 +32,59 @@ async def find_target(clusters: Sequence[Cluster], target: Target, command: str)
     if len(clusters) == 1:
         return Match(clusters[0], await clusters[0].cache.find(target, clusters[0].visible))
     found = await look_up(clusters, target)
-    if len(found.matches) == 1:
-        return found.matches[0]
-    warning = unreachable(clusters)
-    if not found.matches:
+    matches, warning = found.matches, unreachable(clusters)
+    if not matches:
         nearest = [Choice(spelled(ref), each.id.tag) for each, ref in found.nearest[:SUGGESTIONS]]
         raise Undecided(private_messages.not_found(found.problem, command, nearest, warning))
-    where = [*dict.fromkeys(each.cluster for each in found.matches)]
-    stuck = await asyncio.gather(
-        *(each.stuck_among([m.ref for m in found.matches if m.cluster is each]) for each in where)
-    )
-    offered = [
-        Choice(spelled(ref), each.id.tag, ref in stuck[where.index(each)])
-        for each, ref in found.matches
-    ]
-    what = f"{target.name} matches {len(offered)} objects, in {count(len(where), 'cluster')}."
+    stuck = await _stuck_among(every) if len(every := [*matches, *found.longer]) > 1 else set()
+    if stuck.isdisjoint(matches):
+        # Names often differ by a suffix from cluster to cluster, and good news would mislead.
+        matches = [each for each in every if each in matches or each in stuck]
+    if len(matches) == 1:
+        return matches[0]
+    offered = [Choice(spelled(m.ref), m.cluster.id.tag, m in stuck) for m in matches]
+    where = count(len({each.cluster for each in matches}), "cluster")
+    what = f"{target.name} matches {len(offered)} objects, in {where}."
     offered.sort(key=lambda each: not each.is_stuck)
     raise Undecided(private_messages.choices(what, WHICH, offered, warning))
+
+
+async def _stuck_among(matches: Sequence[Match]) -> set[Match]:
+    return {
+        Match(cluster, ref)
+        for cluster in {each.cluster for each in matches}
+        for ref in await cluster.stuck_among([m.ref for m in matches if m.cluster is cluster])
+    }
 
 
 def find_nodes(clusters: Sequence[Cluster], change: Change) -> Cluster:
     """Return the one cluster that has these nodes."""
     if len(clusters) == 1:
         return clusters[0]
-    having, problems = [], []
-    for cluster in (each for each in clusters if each.cache.ready):
-        try:
-            for text in (*change.drain, *change.lose):
-                nodes_meant(text, cluster.cache.snapshot)
-            having.append(cluster)
-        except TargetError as error:
-            problems.append(error.problem)
+    having = [*clusters]
+    for text in (*change.drain, *change.lose):
+        here = _having(clusters, text)
+        if not (having := [each for each in having if each in here]):
+            problem = "These nodes are in different clusters. Ask about one cluster at a time."
+            raise Undecided(private_messages.problem(problem))
     if len(having) == 1:
         return having[0]
-    if not having:
-        # The longest has a hint.
-        problem = joined(max(problems, key=len, default=""), unreachable(clusters))
-        raise Undecided(private_messages.problem(problem))
     flags = [f"--drain {each}" for each in change.drain] + [f"--lose {e}" for e in change.lose]
     offered = [Choice(" ".join(flags), each.id.tag) for each in having]
     what = f"{len(having)} clusters have such nodes."
     raise Undecided(private_messages.choices(what, WHICH, offered, unreachable(clusters)))
+
+
+def _having(clusters: Sequence[Cluster], nodes: str) -> list[Cluster]:
+    having, problems = [], []
+    for cluster in (each for each in clusters if each.cache.ready):
+        try:
+            nodes_meant(nodes, cluster.cache.snapshot)
+            having.append(cluster)
+        except TargetError as error:
+            problems.append(error.problem)
+    if not having:
+        # The longest has a hint.
+        problem = joined(max(problems, key=len, default=""), unreachable(clusters))
+        raise Undecided(private_messages.problem(problem))
+    return having

@@ -38,10 +38,10 @@ class SlashCommand:
         try:
             outcome = await self._answer(requester, text, others_in)
         except choosing.Undecided as undecided:
-            outcome, apology = "no_target", undecided.message
+            outcome, apology = "no_target", self._hinted(undecided.message, text)
         except TargetError as error:
             apology = private_messages.no_such_target(error, self._settings.command, requester.tag)
-            outcome = "no_target"
+            outcome, apology = "no_target", self._hinted(apology, text)
         except ClusterError as error:
             outcome, apology = "cluster_error", private_messages.problem(str(error))
         except DeliveryError as failure:
@@ -60,6 +60,14 @@ class SlashCommand:
         fields = {"user": requester.user, "channel": requester.channel, "outcome": outcome}
         with logs.about(requester.tag):
             log.info("command handled", extra=fields | {"seconds": round(seconds, 3)})
+
+    def _hinted(self, apology: Message, text: str) -> Message:
+        """People write a cluster's name as a word of its own, before they know the flag."""
+        tags = (each.id.tag for each in self._fleet)
+        meant = [tag for tag in tags if tag.lower() in text.lower().replace(":", " ").split()]
+        if not meant or "cluster" in text or "context" in text:
+            return apology
+        return private_messages.with_flag_hint(apology, meant[0])
 
     async def _answer(self, requester: SlackRequester, text: str, others_in: str | None) -> str:
         settings = self._settings

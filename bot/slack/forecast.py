@@ -2,6 +2,7 @@
 
 from bot.cluster.context import ReportContext
 from bot.slack import blocks, remedies
+from bot.slack.answer import doubted
 from bot.slack.blocks import IN_CHANNEL, Message, bold, escape
 from diagnosis import Code, Forecast, Verdict, WorkloadForecast
 from diagnosis.wording import agree, count, joined, listing
@@ -32,8 +33,9 @@ def head(forecast: Forecast, context: ReportContext) -> Message:
         "Would serve nothing": [each for each in found if each.serves_nothing],
     }
     where = f"{context.cluster}: " if context.cluster else ""
-    title = f"{_light(forecast.verdict, dark=any(each.serves_nothing for each in found))} {where}"
-    lines = [escape(title) + bold(forecast.summary, 2 * _LONGEST_LINE)]
+    light = _light(forecast.verdict, dark=any(each.serves_nothing for each in found))
+    light, notice = doubted(light, context)
+    lines = [escape(f"{light} {where}") + bold(forecast.summary, 2 * _LONGEST_LINE)]
     lines += [
         escape(f"{what}: {listing(map(_name, which), 2)}.", _LONGEST_LINE)
         for what, which in facts.items()
@@ -50,7 +52,7 @@ def head(forecast: Forecast, context: ReportContext) -> Message:
         context.caveat,
     )
     body = [*blocks.sections("\n".join(lines)), *blocks.context(escape(caveat))]
-    return blocks.message(title + forecast.summary, body, names_cluster=True)
+    return blocks.message(f"{notice} {where}{forecast.summary}", body, names_cluster=True)
 
 
 def details(forecast: Forecast) -> list[Message]:

@@ -46,7 +46,8 @@ async def list_stuck(clusters: Sequence[Cluster], namespace: str) -> tuple[Messa
         for id_, each in surveys.items()
         for ref in each.down
     ]
-    context = ReportContext(datetime.now(UTC), None if several else clusters[0].id.name, caveat)
+    name, is_stale = None if several else clusters[0].id.name, any(map(trouble_of, clusters))
+    context = ReportContext(datetime.now(UTC), name, caveat, is_stale)
     return overview.head(stuck, context, namespace=namespace, down=down), overview.details(stuck)
 
 

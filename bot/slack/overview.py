@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bot.cluster.context import ReportContext
 from bot.cluster.identity import asking
 from bot.slack import blocks, shared
-from bot.slack.answer import caveat, in_cluster, label
+from bot.slack.answer import caveat, doubted, in_cluster, label
 from bot.slack.blocks import IN_CHANNEL, Block, Message, bold, escape
 from bot.slack.prose import fitted, shortened
 from diagnosis import CulpritGroup, Report, group_by_culprit, spelled
@@ -58,7 +58,8 @@ def head(
     several = count(len(clusters), "cluster") if len(clusters) > 1 else "".join(clusters)
     where = "".join(f" in {place}" for place in (namespace, context.cluster or several) if place)
     if not reports:
-        text = f"🟢 Nothing{' that I can see' * bool(context.caveat)} is stuck{where}."
+        light, _ = doubted("🟢", context)
+        text = f"{light} Nothing{' that I can see' * bool(context.caveat)} is stuck{where}."
         text = f"🔴 No pod is Pending{where}. {unready}" if down else text
         body = blocks.sections(escape(text)) + caveat(context)
         return blocks.message(text, body, names_cluster=True)

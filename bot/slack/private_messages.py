@@ -1,6 +1,7 @@
 """Messages that only the person who asked can see: help, errors and choices."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from bot.cluster.identity import asking
@@ -56,6 +57,11 @@ def no_such_target(error: TargetError, command: str, cluster: str = "") -> Messa
     if isinstance(error, AmbiguousTarget):
         return choices(error.problem, WHICH, offered)
     return not_found(error.problem, command, offered)
+
+
+def with_flag_hint(message: Message, cluster: str) -> Message:
+    hint = f"To ask about cluster {escape(cluster)}, write {code(asking('', cluster))}."
+    return replace(message, blocks=(*message.blocks, *blocks.sections(hint)))
 
 
 def not_found(what: str, command: str, nearest: Sequence[Choice], warning: str = "") -> Message:

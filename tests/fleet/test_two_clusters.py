@@ -125,6 +125,15 @@ def test_a_name_in_both_is_a_choice_with_the_stuck_one_first(bot, eu, us, slack,
     assert "I watch eu and us" in told(slack, "twin --cluster asia", channel).text
 
 
+def test_a_healthy_name_does_not_hide_a_stuck_longer_one_elsewhere(bot, eu, us, slack, channel):
+    eu.wait_until_running(eu.lab.create(shop_workload("till", GOOD)))
+    too_big(us.lab, "till-api")
+
+    for text in ("till", "til-api"):
+        assert told(slack, text, channel).buttons[0]["value"].endswith("till-api --cluster us")
+    assert "write `--cluster us`" in told(slack, "till in us", channel).text
+
+
 def test_the_list_is_of_the_whole_fleet_with_the_worst_first(bot, eu, us, slack, channel):
     eu.broken("still-serves")
     too_big(us.lab, "serves-nothing")
@@ -137,12 +146,13 @@ def test_the_list_is_of_the_whole_fleet_with_the_worst_first(bot, eu, us, slack,
     assert "us-1" in slack.thread_text(thread_in(slack, channel))
 
 
-def test_a_drain_is_forecast_where_the_node_is(bot, us, slack, channel):
+def test_a_drain_is_forecast_where_the_node_is(bot, eu, us, slack, channel):
     us.wait_until_running(us.lab.create(shop_workload("tenant", GOOD)))
 
     slack.command("--drain us-1", channel=channel)
 
     assert is_about_us(head_with(slack, channel, "tenant"))
+    assert "in different clusters" in told(slack, "--drain us-1 --drain eu-1", channel).text
 
 
 def test_alerts_go_by_label_or_url_and_an_unknown_one_nowhere(bot, eu, us, slack, channel):
@@ -152,7 +162,8 @@ def test_alerts_go_by_label_or_url_and_an_unknown_one_nowhere(bot, eu, us, slack
 
     for stray in (alert(cluster="asia", **about), alert(**about)):
         bot.webhook(stray, channel="CSTRAY").raise_for_status()
-    bot.webhook(alert(cluster="us", **about), channel=channel).raise_for_status()
+    bot.webhook(alert(cluster="asia", **about), channel="CSTRAY", cluster="eu").raise_for_status()
+    bot.webhook(alert(cluster="CTX-US", **about), channel=channel).raise_for_status()
     bot.webhook(alert(**about), channel=channel, cluster="eu").raise_for_status()
 
     wait_for("two threads", lambda: len([*filter(slack.replies, slack.heads(channel))]) == 2)
@@ -161,7 +172,7 @@ def test_alerts_go_by_label_or_url_and_an_unknown_one_nowhere(bot, eu, us, slack
         for name in ("eu", "us")
     }
     assert heads["eu"] is not heads["us"] and not slack.heads("CSTRAY")
-    assert bot.metric("alerts_total", outcome="unknown_cluster") == 2
+    assert bot.metric("alerts_total", outcome="unknown_cluster") == 3
     assert bot.logs(cluster="asia", outcome="unknown_cluster")
     set_cpu(us.lab, GOOD, "alerted")
     reply_saying(slack, heads["us"], "recovered")
@@ -195,9 +206,13 @@ def test_a_stalled_cluster_is_said_to_be_so_and_holds_up_no_other(bot, eu, us, s
 
     with us.lab.api_stalled():
         slack.command("asleep --cluster us", channel=cached)
+        # The bot cannot know yet that the link is broken, and must not dismiss this.
+        unseen = alert(cluster="us", namespace="shop", deployment="unseen")
+        bot.webhook(unseen, channel="CUNSEEN").raise_for_status()
         slack.command("awake", channel=channel)
         answered = thread_in(slack, channel)
         assert "may be stale" in thread_in(slack, cached).text
+        assert "May be out of date" in slack.heads(cached)[0].body["text"]
         assert answered.at < slack.heads(cached)[0].at
 
         firing = [alert(cluster=c, namespace="shop", deployment=d) for c, d in
@@ -214,7 +229,10 @@ def test_a_stalled_cluster_is_said_to_be_so_and_holds_up_no_other(bot, eu, us, s
         assert "may be stale" in head_with(slack, listed, "Cluster us:").text
         assert "cannot read cluster us" in told(slack, "no-such-thing", channel).text
         assert bot.status("/readyz") == 200
+        assert "shop/unseen" in head_with(slack, "CUNSEEN", "I cannot read cluster us").text
+        assert not bot.logs(message="alert handled", channel="CUNSEEN")
 
+    wait_for("its outcome", lambda: bot.logs(outcome="not_found", channel="CUNSEEN"))
     wait_for("the alert's thread", lambda: any(
         "asleep" in head.text and slack.replies(head) for head in slack.heads(by_alert)
     ))  # fmt: skip
