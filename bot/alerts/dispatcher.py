@@ -62,7 +62,8 @@ class AlertDispatcher:
         first_alert: dict[tuple[str, Ref], QueuedAlert] = {}
         for entry in entries:
             cache, age = self._cluster.cache, abs(datetime.now(UTC) - entry.received_at)
-            reliable = cache.reliable and cache.has_heard_within(age.total_seconds())
+            reliable = cache.reliable and not cache.trouble
+            reliable &= cache.has_heard_within(age.total_seconds())
             try:
                 found, otherwise = await self._stuck(entry)
             except Exception:  # One unusual workload must not block the other alerts.

@@ -23,7 +23,8 @@ class HeldAlerts:
     async def announce(self, waiting: Sequence[QueuedAlert]) -> None:
         """Each channel is told once, until its alerts have been handled."""
         self._told &= {each.channel for each in waiting}
-        if not (error := self._cluster.cache.error):
+        cache = self._cluster.cache
+        if not (error := cache.trouble if cache.ready else cache.error):
             return
         held: dict[str, list[Ref]] = defaultdict(list)
         for each in waiting:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import combinations, product
 from typing import NamedTuple
 
 import httpx
@@ -34,7 +34,7 @@ from bot.policy_file import read_policy
 from bot.settings import Settings, SettingsError, load_settings
 from bot.slack.delivery import TIMEOUT, fix_for
 from bot.state.location import StateLocation
-from bot.state.store import CLUSTER_LABEL, LABEL, RecordStore, tag_of
+from bot.state.store import CLUSTER_LABEL, RecordStore, orphaned_tags
 from bot.terminal.safety import escape_controls
 from diagnosis import KINDS
 from diagnosis.wording import count, listing
@@ -129,6 +129,7 @@ def _check_clusters(settings: Settings | None) -> Iterator[CheckResult]:
     own = ApiClient.connect()
     apis = connect(settings, own) if settings else {ClusterId(): own}
     members = [*apis]
+    yield from _distinct(apis)
     yield from _in_each(apis, _check_cluster)
     if settings:
         location = StateLocation.of(own, settings.state_namespace)
@@ -137,6 +138,14 @@ def _check_clusters(settings: Settings | None) -> Iterator[CheckResult]:
             yield from _records(location, members)
         if settings.rollback_enabled:
             yield from _in_each(apis, partial(_check_rollback, settings))
+
+
+def _distinct(apis: dict[ClusterId, ApiClient]) -> Iterator[CheckResult]:
+    for one, other in combinations(apis, 2):
+        if (server := apis[one].server) == apis[other].server:
+            text = f"{one.name} and {other.name} are the same cluster, at {server}."
+            fix = "Correct a context in WHYPENDING_CLUSTERS, or its server in the kubeconfig."
+            yield CheckResult("FAIL", "Settings", text, fix)
 
 
 def _in_each(
@@ -220,15 +229,13 @@ def _records(location: StateLocation, clusters: list[ClusterId]) -> Iterator[Che
             text = f"The ConfigMap {name} is damaged, or from a later release. The bot ignores it."
             fix = f"Upgrade, or run: kubectl -n {location.namespace} delete configmap {name}"
             yield CheckResult("FAIL", "Records", text, fix)
-    stored = location.api.list(f"/api/v1/namespaces/{location.namespace}/configmaps", labels=LABEL)
-    for tag in sorted({*map(tag_of, stored)}):
-        if not any(cluster.owns(tag) for cluster in clusters):
-            whose = f"of cluster {tag}" if tag else "from before the fleet"
-            text = f"Nothing follows the records {whose}. A rollback may have left GitOps paused."
-            fix = "Name its member in WHYPENDING_CLUSTER."
-            if tag:
-                fix = f"Watch it again, or delete the ConfigMaps with {CLUSTER_LABEL}={tag}."
-            yield CheckResult("note", "Records", text, fix)
+    for tag in orphaned_tags(location, clusters):
+        whose = f"of cluster {tag}" if tag else "from before the fleet"
+        text = f"Nothing follows the records {whose}. A rollback may have left GitOps paused."
+        fix = "Name its member in WHYPENDING_CLUSTER."
+        if tag:
+            fix = f"Watch it again, or delete the ConfigMaps with {CLUSTER_LABEL}={tag}."
+        yield CheckResult("note", "Records", text, fix)
 
 
 def _rolling_back(api: ApiClient, settings: Settings) -> CheckResult:

@@ -17,7 +17,7 @@ from bot.app.exit_status import BAD_INPUT
 from bot.app.parts import ClusterParts
 from bot.cluster.cache import ClusterCache
 from bot.cluster.client import ApiClient
-from bot.cluster.errors import BadConfig, Slow
+from bot.cluster.errors import BadConfig, ClusterError, Slow
 from bot.cluster.fleet import Fleet, connect
 from bot.errors import BadPolicy, DeliveryError
 from bot.policy_file import read_policy
@@ -27,6 +27,7 @@ from bot.slack.commands import SlashCommand
 from bot.slack.delivery import Delivery, open_session
 from bot.state.lease import Lease
 from bot.state.location import StateLocation
+from bot.state.store import orphaned_tags
 from diagnosis import Options
 
 log = logging.getLogger(__name__)
@@ -75,7 +76,7 @@ class _Server:
         self, settings: Settings, fleet: Fleet, state: StateLocation, delivery: Delivery
     ) -> None:
         self._settings = settings
-        self._namespace = state.namespace
+        self._state = state
         self._fleet = fleet
         self._delivery = delivery
         self._lease = Lease(state)
@@ -92,9 +93,9 @@ class _Server:
         for cluster in self._fleet:
             with logs.about(cluster.id.tag):
                 cluster.cache.start()
-        log.info("started", extra={"port": self._settings.port, "namespace": self._namespace})
+        log.info("started", extra={"port": self._settings.port, "namespace": self._state.namespace})
         async with asyncio.TaskGroup() as group:
-            jobs = (self._check_token(), self._connect(), self._lead())
+            jobs = (self._check_token(), self._connect(), self._lead(), self._check_records())
             tasks = [group.create_task(job) for job in jobs]
             await stop.wait()
             log.info("draining")
@@ -145,6 +146,12 @@ class _Server:
     async def _check_token(self) -> None:
         with suppress(DeliveryError):  # It is logged, with its fix.
             await self._delivery.identify()
+
+    async def _check_records(self) -> None:
+        with suppress(ClusterError):  # The Lease's failures are logged.
+            clusters = [each.id for each in self._fleet]
+            for tag in await asyncio.to_thread(orphaned_tags, self._state, clusters):
+                log.warning("nothing follows a cluster's records: run doctor", extra={"of": tag})
 
     async def _connect(self) -> None:
         """Slack sends commands to any open socket, so ours stays shut while a peer could do better.

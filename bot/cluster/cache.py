@@ -131,6 +131,14 @@ class ClusterCache:
         errors = (behind.error for behind in self._behind.values())
         return self._heartbeat_error or next(errors, None) or Slow.after(self.stale_for)
 
+    @property
+    def trouble(self) -> ClusterError | None:
+        """Why a stuck pod may be missing from the cache."""
+        if error := self.error or (None if self.ready else Slow.still_reading()):
+            return error
+        refused = self._failed_lists.get("Pod")
+        return Forbidden("The cluster forbids listing pods.") if refused else None
+
     async def find(self, target: Target, visible: Visible) -> Ref:
         """Resolve a target, even one made a moment ago. Raises TargetError or ClusterError."""
         async with self._in_time():
@@ -201,6 +209,8 @@ class ClusterCache:
             except ClusterError as error:
                 if not self._heartbeat_error:
                     log.warning("Lost the cluster: %s", error)
+                if isinstance(error, Slow) and not isinstance(self._heartbeat_error, Slow):
+                    self._doubt_watches(error)
                 self._heartbeat_error = error
             else:
                 if self._heartbeat_error:
@@ -210,6 +220,13 @@ class ClusterCache:
                 if version != self._snapshot.server_version:
                     self._snapshot = self._snapshot.updated(server_version=version)
             await asyncio.sleep(self._timings.heartbeat)
+
+    def _doubt_watches(self, error: Slow) -> None:
+        """Where one connection has died in silence, as in a NAT's failover, all may have."""
+        for kind, reflector in zip(_WATCHED, self._reflectors, strict=True):
+            if not kind.optional and kind.name not in self._failed_lists:
+                self._behind.setdefault(kind.name, Behind(error, self._last_contact))
+            reflector.reconnect()
 
     def _receive(self, kind: Kind, event: ReflectorEvent) -> None:
         match event:

@@ -27,18 +27,13 @@ class Lookup(NamedTuple):
     longer: Sequence[Match] = ()
 
 
-def trouble_of(cluster: Cluster) -> ClusterError | None:
-    cache = cluster.cache
-    return cache.error or (None if cache.ready else Slow.still_reading())
-
-
 async def look_up(clusters: Sequence[Cluster], target: Target) -> Lookup:
     """A whole name wins over a prefix, as it does within one cluster."""
     cached = [each for each in clusters if each.cache.ready]
     found = {each: _in_cache(each, target, suggest=False) for each in cached}
     if not _matches(found):
-        found = {each: _in_cache(each, target) for each in cached if trouble_of(each)}
-        live = [each for each in clusters if not trouble_of(each)]
+        found = {each: _in_cache(each, target) for each in cached if each.cache.error}
+        live = [each for each in cached if not each.cache.error]
         read = await asyncio.gather(*(_read(each, target) for each in live))
         found |= zip(live, read, strict=True)
     if matches := _matches(found):

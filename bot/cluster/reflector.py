@@ -106,6 +106,10 @@ class Reflector(threading.Thread):
 
     def stop(self) -> None:
         self._stopping.set()
+        self.reconnect()
+
+    def reconnect(self) -> None:
+        """End the open watch. The next goes on from where it was."""
         if watch := self._watch:
             watch.interrupt()
 

@@ -131,7 +131,11 @@ class SlackApp:
             if member:
                 await act(member)
                 return
-            which = f"cluster {tag}, which I do not watch" if tag else "no cluster of mine"
+            which = (
+                f"cluster {tag}, and I do not watch one of that name"
+                if tag
+                else "no cluster of mine"
+            )
             refusal = f"Refused. This button is for {which}. Ask again to get a new one."
             log.warning("a click for an unknown cluster was refused", extra={"user": click.user})
             await clicks.tell(self._delivery, click, ClickFailure(refusal), body)

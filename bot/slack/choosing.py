@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.cluster.cluster import Cluster
-from bot.cluster.lookup import Match, look_up, trouble_of
+from bot.cluster.lookup import Match, look_up
 from bot.slack import private_messages
 from bot.slack.blocks import Message
 from bot.slack.private_messages import WHICH, Choice
@@ -23,7 +23,7 @@ class Undecided(Exception):
 
 def unreachable(clusters: Sequence[Cluster]) -> str:
     """Say where a search may have missed something."""
-    names = [str(each.id.name) for each in clusters if trouble_of(each)]
+    names = [str(each.id.name) for each in clusters if each.cache.trouble]
     which = f"{agree(len(names), 'cluster', 'clusters')} {listing(names, _MOST_NAMED)}"
     return f"I cannot read {which} now, so I may have missed something there." if names else ""
 

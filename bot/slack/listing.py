@@ -8,7 +8,6 @@ from typing import NamedTuple
 from bot.cluster.cluster import Cluster, Survey
 from bot.cluster.context import ReportContext
 from bot.cluster.errors import ClusterError
-from bot.cluster.lookup import trouble_of
 from bot.slack import overview
 from bot.slack.answer import label
 from bot.slack.blocks import Message
@@ -46,7 +45,10 @@ async def list_stuck(clusters: Sequence[Cluster], namespace: str) -> tuple[Messa
         for id_, each in surveys.items()
         for ref in each.down
     ]
-    name, is_stale = None if several else clusters[0].id.name, any(map(trouble_of, clusters))
+    name, is_stale = (
+        None if several else clusters[0].id.name,
+        any(each.cache.trouble for each in clusters),
+    )
     context = ReportContext(datetime.now(UTC), name, caveat, is_stale)
     return overview.head(stuck, context, namespace=namespace, down=down), overview.details(stuck)
 
@@ -54,7 +56,7 @@ async def list_stuck(clusters: Sequence[Cluster], namespace: str) -> tuple[Messa
 async def _part_if_read(cluster: Cluster, namespace: str) -> _Part:
     """The other clusters do not wait for this one."""
     if not cluster.cache.ready:
-        return _Part(None, f"{trouble_of(cluster)} It is not in this list.")
+        return _Part(None, f"{cluster.cache.trouble} It is not in this list.")
     return await _part(cluster, namespace)
 
 

@@ -62,7 +62,8 @@ def head(
         text = f"{light} Nothing{' that I can see' * bool(context.caveat)} is stuck{where}."
         text = f"🔴 No pod is Pending{where}. {unready}" if down else text
         body = blocks.sections(escape(text)) + caveat(context)
-        return blocks.message(text, body, names_cluster=True)
+        notice = joined(text, context.caveat * context.is_stale)
+        return blocks.message(notice, body, names_cluster=True)
     entries, number = _entries(stuck), len(reports)
     headline = f"{count(number, 'workload')} {agree(number, 'is', 'are')} stuck{where}."
     idle = sum(report.serves_nothing for report in reports)

@@ -62,7 +62,8 @@ def alerts_held(about: Sequence[Ref], cluster: str | None, why: str) -> Message:
     names = blocks.clip(listing(map(label, about), 2), _LONGEST_REMARK)
     what = f"An alert came for {names}" if about else "An alert came"
     text = f"I cannot read {f'cluster {cluster}' if cluster else 'the cluster'}."
-    rest = f"{what}. I will look at it when the cluster answers. {blocks.clip(why, _LONGEST_ERROR)}"
+    rest = f"{what}. When I can, I will open a thread for each alert that is still stuck."
+    rest += f" {blocks.clip(why, _LONGEST_ERROR)}"
     body = blocks.sections(f"⚠️ {bold(text)} {escape(rest)}")
     return blocks.message(f"⚠️ {text} {what}.", body, names_cluster=True)
 

@@ -3,11 +3,15 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from bot.cluster.client import ApiClient
 from bot.cluster.cluster import Cluster
+from bot.cluster.errors import ClusterError
 from bot.cluster.identity import ClusterId
 from bot.cluster.plain import Json
+
+T = TypeVar("T")
 
 # Enough for an API server that has just come back.
 _WHILE_DOWN = 0.2
@@ -21,8 +25,8 @@ class StateLocation:
     cluster: ClusterId = field(default_factory=ClusterId)
     # By kind, when the latest list of all clusters' records began, and that list.
     polls: dict[str, tuple[float, asyncio.Future[list[Json]]]] = field(default_factory=dict)
-    # Whether it is known not to answer, while the cluster that is meant may be well.
-    is_down: Callable[[], bool] = lambda: False
+    # The member of the fleet in which the records are kept, if there is one.
+    home: Cluster | None = None
 
     @classmethod
     def of(cls, api: ApiClient, namespace: str | None) -> "StateLocation":
@@ -30,11 +34,22 @@ class StateLocation:
         return cls(api, namespace or api.namespace or "default")
 
     def about(self, cluster: ClusterId, home: Cluster | None = None) -> "StateLocation":
-        """`home` is the member of the fleet in which the records are kept."""
-        if home is None or cluster.is_own:
-            return replace(self, cluster=cluster)
-        return replace(self, cluster=cluster, is_down=lambda: home.cache.error is not None)
+        return replace(self, cluster=cluster, home=home)
 
     def patience(self, seconds: float) -> float:
         """How long an answer may wait for its record. One cluster's outage must delay no other."""
-        return min(seconds, _WHILE_DOWN) if self.is_down() else seconds
+        is_down = not self.cluster.is_own and self.home and self.home.cache.error
+        return min(seconds, _WHILE_DOWN) if is_down else seconds
+
+    async def call(self, request: Callable[..., T], *arguments: Any, **more: Any) -> T:
+        """Make one of `api`'s requests. An error must not seem to be about the wrong cluster."""
+        try:
+            return await asyncio.to_thread(request, *arguments, **more)
+        except ClusterError as error:
+            if self.cluster.is_own:
+                raise
+            where = f"cluster {self.home.id.name}" if self.home else "my own cluster"
+            problem = (
+                f"The fault is in {where}, which keeps my records, not in {self.cluster.name}."
+            )
+            raise type(error)(f"{problem} {error}") from error

@@ -5,7 +5,7 @@ import builtins
 import hashlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -15,6 +15,7 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt,
 
 from bot import metrics
 from bot.cluster.errors import ClusterError, Conflict, NotFound, Rejected
+from bot.cluster.identity import ClusterId
 from bot.cluster.plain import Json
 from bot.state.location import StateLocation
 
@@ -51,6 +52,13 @@ def tag_of(config_map: Json) -> str:
     return str(config_map["metadata"]["labels"].get(CLUSTER_LABEL, ""))
 
 
+def orphaned_tags(location: StateLocation, clusters: Sequence[ClusterId]) -> list[str]:
+    """Name the clusters that have records, and are not among these. It blocks."""
+    stored = location.api.list(f"/api/v1/namespaces/{location.namespace}/configmaps", labels=LABEL)
+    tags = set(map(tag_of, stored))
+    return sorted(tag for tag in tags if not any(each.owns(tag) for each in clusters))
+
+
 class RecordStore(Generic[R]):
     """One cluster's records of one `kind`. Methods raise `ClusterError`.
 
@@ -59,7 +67,7 @@ class RecordStore(Generic[R]):
 
     def __init__(self, location: StateLocation, kind: str, record_type: type[R]) -> None:
         self._api, self._polls, self.cluster = location.api, location.polls, location.cluster
-        self.patience = location.patience
+        self.patience, self._call = location.patience, location.call
         self._path = f"/api/v1/namespaces/{location.namespace}/configmaps"
         self._kind = kind
         self._decoder = msgspec.json.Decoder(record_type)
@@ -82,7 +90,7 @@ class RecordStore(Generic[R]):
 
     async def get(self, name: str) -> Stored[R] | None:
         try:
-            found = await asyncio.to_thread(self._api.get, self._at(name), timeout=TIMEOUT)
+            found = await self._call(self._api.get, self._at(name), timeout=TIMEOUT)
         except NotFound:
             return None
         return self._read(found)
@@ -153,11 +161,11 @@ class RecordStore(Generic[R]):
 
     async def _fetch(self, *selectors: str) -> builtins.list[Json]:
         labels = ",".join([f"{LABEL}={self._kind}", *selectors])
-        return await asyncio.to_thread(self._api.list, self._path, labels=labels, timeout=TIMEOUT)
+        return await self._call(self._api.list, self._path, labels=labels, timeout=TIMEOUT)
 
     async def _change(self, call: Callable[..., T], *arguments: Any, **more: Any) -> T:
         try:
-            return await asyncio.to_thread(call, *arguments, **more, timeout=TIMEOUT)
+            return await self._call(call, *arguments, **more, timeout=TIMEOUT)
         finally:
             self._polls.pop(self._kind, None)
 

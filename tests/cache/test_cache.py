@@ -165,6 +165,19 @@ async def test_a_stalled_server_makes_it_stale_and_questions_fail_in_time(lab, c
         await until(lambda: pods(cache) == {"web", "later"} and not cache.stale_for)
 
 
+async def test_watches_that_died_in_silence_are_replaced(lab):
+    with lab.slow_api() as proxy:
+        timings = BRISK._replace(watch=600, request=2)
+        async with running(ApiClient.connect(str(proxy.kubeconfig)), timings) as cache:
+            lab.create(pod("seen"))
+            await until(lambda: pods(cache))
+            # Until the watches have stopped taking the heartbeat's idle connection.
+            await asyncio.sleep(1)
+            proxy.forget_connections()
+            lab.create(pod("unseen"))
+            await until(lambda: pods(cache) == {"seen", "unseen"} and not cache.stale_for)
+
+
 async def test_it_backs_off_while_the_server_is_down_and_catches_up(lab, cluster):
     old = lab.create(pod("old"))
     latecomer = ClusterCache(ApiClient.connect(str(lab.kubeconfig)), BRISK._replace(request=3))

@@ -7,7 +7,7 @@ from tests.lab import resource
 from tests.lab.argocd import ArgoCD
 from tests.lab.gitea import OWNER, Gitea
 from tests.pulls.incidents import Incident, changed_lines, manifest
-from tests.rollback.stage import BAD, GOOD
+from tests.rollback.stage import BAD, GOOD, shop_workload
 
 
 @pytest.fixture(scope="module")
@@ -78,3 +78,15 @@ def test_a_spoke_is_rolled_back_and_fixed_in_git_through_the_hub(members, argo, 
         False,
         True,
     ]
+
+
+def test_a_namesake_in_the_hub_is_not_taken_for_a_spokes_workload(members, argo):
+    eu, us = members
+    argo.commit("remote", workload := shop_workload("remote", GOOD))
+    eu.lab.create(argo.application("remote", destination=us.destination))
+    us.wait_until_running(workload)
+
+    namesake = eu.broken("remote", metadata={"labels": {"app.kubernetes.io/instance": "remote"}})
+
+    thread = eu.ask(namesake)
+    assert thread.offer and "Argo CD" not in thread.text

@@ -3,7 +3,7 @@ from msgspec import Struct
 from bot.cluster.client import ApiClient
 from bot.cluster.identity import ClusterId
 from bot.state.location import StateLocation
-from bot.state.store import RecordStore
+from bot.state.store import RecordStore, orphaned_tags
 
 
 class Lock(Struct):
@@ -19,6 +19,7 @@ async def test_each_cluster_has_its_own_locks_and_the_own_one_inherits_the_older
 
     assert await eu.lock_name("web") == older.name
     assert [await each.list() for each in (alone, eu, us)] == [[older], [older], [newer]]
+    assert orphaned_tags(location, clusters[:2]) == ["us"]
     await eu.delete(older)
     assert await eu.lock_name("web") not in (older.name, newer.name)
     await us.delete(newer)

@@ -10,7 +10,7 @@ import pytest
 from tests.bot.process import alert
 from tests.bot.staging import reply_saying, set_cpu, thread_in, too_big
 from tests.fleet.fleet import merged_kubeconfig, two_clusters
-from tests.lab import wait_for
+from tests.lab import resource, wait_for
 from tests.rollback.doctor import run_doctor
 from tests.rollback.stage import BAD, GOOD, shop_workload
 
@@ -240,11 +240,14 @@ def test_a_stalled_cluster_is_said_to_be_so_and_holds_up_no_other(bot, eu, us, s
 
 def test_the_others_are_answered_while_the_bots_own_cluster_is_stalled(bot, eu, us, slack, channel):
     too_big(us.lab, "abroad")
+    earlier = us.ask(untouched := us.broken("untouched"))
 
     with eu.lab.api_stalled():
         slack.command("abroad", channel=channel)
         head = thread_in(slack, channel)
+        assert "The fault is in cluster eu, which keeps my records" in earlier.refused()
 
+    assert us.cpu(untouched) == BAD
     assert "50 cpu" in head.text and "may be stale" not in head.text
     set_cpu(us.lab, GOOD, "abroad")
     reply_saying(slack, head, "recovered")
@@ -265,6 +268,19 @@ def test_it_starts_without_one_and_watches_both(no_bot, eu, us, slack, channel):
 
         assert is_about_us(head_with(slack, channel, "watched-web"))
         watching.terminate()
+
+
+def test_a_member_without_rights_is_not_taken_for_a_healthy_one(no_bot, eu, us, slack, channel):
+    eu.wait_until_running(eu.lab.create(shop_workload("unseen", GOOD)))
+    us.lab.create(resource("v1", "ServiceAccount", "nobody", "shop"))
+    own, nobody = eu.lab.kubeconfig, us.lab.account_kubeconfig("nobody", "shop")
+
+    with eu.bot(KUBECONFIG=merged_kubeconfig(us.lab.dir / "blind", eu=own, us=nobody)) as blind:
+        slack.command("unseen", channel=channel)
+        assert "I cannot read cluster us" in head_with(slack, channel, "unseen").text
+        slack.command("", channel=channel)
+        assert "🟢" not in head_with(slack, channel, "Nothing that I can see").body["text"]
+        blind.terminate()
 
 
 def test_a_thread_and_a_button_from_before_the_fleet_go_on(no_bot, eu, us):
@@ -290,3 +306,5 @@ def test_doctor_examines_each_cluster(running):
         assert f"RBAC: {name}: It may read everything" in said
     status, said = run_doctor(running.env | {"WHYPENDING_CLUSTERS": "eu=ctx-eu,us=typo"})
     assert status and "cluster us" in said and "typo" in said
+    status, said = run_doctor(running.env | {"WHYPENDING_CLUSTERS": "eu=ctx-eu,us=ctx-eu"})
+    assert status and "eu and us are the same cluster" in said

@@ -13,17 +13,19 @@ class _Connection(socketserver.BaseRequestHandler):
             contextlib.suppress(OSError),
             socket.create_connection(("127.0.0.1", self.server.upstream)) as upstream,
         ):
-            replies = (upstream, self.request, lambda: 0)
+            era = self.server.era
+            replies = (upstream, self.request, lambda: 0, lambda: self.server.era == era)
             threading.Thread(target=_pump, args=replies, daemon=True).start()
-            _pump(self.request, upstream, lambda: self.server.delay)
+            _pump(self.request, upstream, lambda: self.server.delay, replies[-1])
 
 
-def _pump(source, sink, delay):
+def _pump(source, sink, delay, is_alive):
     with contextlib.suppress(OSError):
         sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while data := source.recv(65536):
             time.sleep(delay())
-            sink.sendall(data)
+            if is_alive():
+                sink.sendall(data)
     with contextlib.suppress(OSError):
         sink.shutdown(socket.SHUT_RDWR)
 
@@ -40,7 +42,11 @@ class SlowProxy(socketserver.ThreadingTCPServer):
     def __init__(self, upstream_port, delay=0.0):
         super().__init__(("127.0.0.1", 0), _Connection)
         self.upstream, self.delay = upstream_port, delay
-        self.port = self.server_address[1]
+        self.port, self.era = self.server_address[1], 0
+
+    def forget_connections(self):
+        """Drop all that open connections send, without closing them. New ones work."""
+        self.era += 1
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()

@@ -13,7 +13,16 @@ from bot.errors import Refused
 from bot.gitops.argocd.api import ArgoCD
 from bot.gitops.argocd.ownership import find_owner, written_by_argo
 from bot.gitops.errors import ArgoError
-from diagnosis import KINDS, Application, Manager, Object, Ref, Snapshot, manager_of, subject_of
+from diagnosis import (
+    KINDS,
+    Application,
+    Object,
+    Ref,
+    Skipped,
+    Snapshot,
+    manager_of,
+    subject_of,
+)
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +40,7 @@ class Hub:
     api: ApiClient
     argo: ArgoCD
     # By the workload's UID, with the time at which it is forgotten.
-    _owners: dict[str, tuple[float, Application]] = field(default_factory=dict)
+    _owners: dict[str, tuple[float, Object | None]] = field(default_factory=dict)
 
     async def completed(self, snapshot: Snapshot, ref: Ref) -> tuple[Snapshot, str]:
         """Return the snapshot with the Application that deploys the target, or else a caveat."""
@@ -40,29 +49,38 @@ class Hub:
             return snapshot, ""
         manager = manager_of(snapshot, subject)
         # What Argo CD renders from a chart may look like a Helm release.
-        if manager and (manager.repositories or manager.tool not in ("argocd", "helm")):
+        if manager and manager.tool not in ("argocd", "helm"):
+            return snapshot, ""
+        is_said, claimant = manager is not None and manager.tool == "argocd", None
+        if manager and is_said:
+            claimant = snapshot.get(Application, manager.namespace, manager.name)
+        is_annotated = subject.metadata.annotations.argocd_tracking
+        if claimant and (is_annotated or claimant.spec.destination.is_local):
             return snapshot, ""
         self._owners = {k: v for k, v in self._owners.items() if v[0] > time.monotonic()}
-        caveat, uid = "", subject.metadata.uid
-        if uid not in self._owners:
-            caveat = await self._ask(subject, manager)
-        return snapshot.updated([self._owners[uid][1]]) if uid in self._owners else snapshot, caveat
+        if (uid := subject.metadata.uid) not in self._owners:
+            is_suspected = await self._ask(subject)
+            if uid not in self._owners:
+                return snapshot, _UNCONFIRMED * (is_suspected and not is_said)
+        # A label may name an app that deploys the same workload to another cluster.
+        owner = self._owners[uid][1]
+        if not (owner or claimant):
+            return snapshot, ""
+        return snapshot.updated([owner] if owner else [], [claimant.ref] if claimant else []), ""
 
-    async def _ask(self, subject: Object, manager: Manager | None) -> str:
-        workload = None
+    async def _ask(self, subject: Object) -> bool:
+        """Remember the answer. If there is none, return whether Argo CD wrote the workload."""
+        workload, uid = None, subject.metadata.uid
         try:
             async with asyncio.timeout(_PATIENCE):
-                workload = await LiveWorkload.read(self.api, subject.ref, subject.metadata.uid)
-                found = workload and await find_owner(self.argo, workload, manager)
+                workload = await LiveWorkload.read(self.api, subject.ref, uid)
+                found = workload and await find_owner(self.argo, workload, None)
         except (Refused, ArgoError, ClusterError, TimeoutError) as error:
             log.info("cannot find a workload's Argo CD app", extra={"error": str(error)})
-            is_said = manager is not None and manager.tool == "argocd"
-            return _UNCONFIRMED * bool(
-                workload and written_by_argo(workload.manifest) and not is_said
-            )
-        if workload and found:
-            # The workload's UID has proved where it deploys, whatever Argo CD calls that place.
-            here = found | {"spec": found["spec"] | {"destination": {}}}
-            if isinstance(app := convert(KINDS["Application"], here), Application):
-                self._owners[workload.uid] = time.monotonic() + _REMEMBER_SECONDS, app
-        return ""
+            return bool(workload and written_by_argo(workload.manifest))
+        # The workload's UID has proved where it deploys, whatever Argo CD calls that place.
+        here = found and found | {"spec": found["spec"] | {"destination": {}}}
+        app = convert(KINDS["Application"], here) if here else None
+        if not isinstance(app, Skipped):
+            self._owners[uid] = time.monotonic() + _REMEMBER_SECONDS, app
+        return False
