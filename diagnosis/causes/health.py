@@ -31,6 +31,13 @@ def health_of(situation: Situation, stage: Stage, pod: Pod | None) -> Health:
     pending = [each for each in pods if each.pending]
     ready = [each for each in pods if serves(situation.snapshot, each)]
     serving = "" if situation.adapter.runs_to_completion else _serving(situation, ready, wanted)
+    # A suspended Job is known to have none.
+    if (
+        stage == "not-created"
+        and situation.pods_are_unknown
+        and not situation.workload.spec.suspend
+    ):
+        return Health(wanted, 0, 0, "its pods were not read")
     if stage == "not-created":
         missing = max(situation.missing, 1)
         failure = condition(situation.workload.status.conditions, "ReplicaFailure")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from diagnosis.causes import held
 from diagnosis.causes.autoscalers import fargate, is_turned_down, scaling_for
 from diagnosis.causes.autoscalers.scaling import Scaling
-from diagnosis.causes.cause import Cause, Culprit
+from diagnosis.causes.cause import Cause, Culprit, in_cluster
 from diagnosis.causes.claims import awaited_volume
 from diagnosis.causes.devices import held_by_devices
 from diagnosis.causes.labels import unmet_selector
@@ -30,11 +30,13 @@ from diagnosis.causes.refusals import (
     fits,
 )
 from diagnosis.causes.serving import why_not_serving
+from diagnosis.causes.shell import shell_line
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.timeline import Timeline
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Object
 from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
+from diagnosis.model.snapshot import NOT_IN_FILES
 from diagnosis.simulation.scheduler import CustomScheduler
 from diagnosis.wording import LONG_QUOTE, joined, listing, quoted
 from diagnosis.workloads.changes import describe_volume
@@ -152,9 +154,8 @@ def _nothing_to_create(situation: Situation, state: WorkloadState) -> Assessment
 
 def _assess_missing_pods(situation: Situation, state: WorkloadState) -> Assessment:
     workload, pods = state.workload, state.pods
-    if "Pod" in situation.snapshot.unread and not pods:
-        remark = "Its pods could not be read, so we cannot tell whether they exist."
-        return Assessment("not-created", remark=remark)
+    if state.pods_are_unknown:
+        return Assessment("not-created", remark=_why_pods_are_unknown(situation))
     if awaited := state.adapter.waits_for(workload, pods):
         remark = (
             f"No pod is Pending. The next one is created when {awaited.name} is"
@@ -176,6 +177,16 @@ def _assess_missing_pods(situation: Situation, state: WorkloadState) -> Assessme
     if workload.status.observed_generation < workload.metadata.generation:
         remark += " Its controller has not yet seen its latest change."
     return Assessment("not-created", remark=remark)
+
+
+def _why_pods_are_unknown(situation: Situation) -> str:
+    if situation.snapshot.unread["Pod"] != NOT_IN_FILES:
+        return "Its pods could not be read, so we cannot tell whether they exist."
+    dump = in_cluster("get", "all,nodes,events,pvc,pv,sc", "-A", "-o", "yaml")
+    return (
+        "The dump holds no pods, so we cannot tell whether any exist. For a dump that has them,"
+        f" run: {shell_line(dump, situation)}"
+    )
 
 
 def _assess_pod(situation: Situation, pod: Pod) -> Assessment:

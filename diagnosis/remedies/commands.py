@@ -1,12 +1,9 @@
 """The commands for edits."""
 
 import json
-import re
-import shlex
 from collections.abc import Sequence
 
 from diagnosis.causes.cause import Command, in_cluster, in_namespace
-from diagnosis.causes.situation import Situation
 from diagnosis.model.meta import Ref
 from diagnosis.simulation.edited import EditedWorkload
 from diagnosis.simulation.edits import (
@@ -21,27 +18,6 @@ from diagnosis.simulation.edits import (
     UndoRollout,
 )
 from diagnosis.simulation.json_patch import Op
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
-
-
-def shell_line(command: Command, situation: Situation) -> str:
-    """Render one line for bash, in which whatever the cluster called a thing stays one word."""
-    options = situation.options
-    namespace = situation.namespace if command.namespace is None else command.namespace
-    context = "--kube-context" if command.program == "helm" else "--context"
-    line = [command.program, *command.words]
-    line += ["-n", namespace] if namespace else []
-    line += [context, options.context] if options.context else []
-    line += ["--kubeconfig", options.kubeconfig] if options.kubeconfig else []
-    return " ".join(map(_shell_word, line))
-
-
-def _shell_word(word: str) -> str:
-    if not _CONTROL.search(word):
-        return shlex.quote(word)
-    escaped = word.replace("\\", "\\\\").replace("'", "\\'")
-    return "$'" + _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", escaped) + "'"
 
 
 def commands_for(edits: Sequence[Edit], edited: EditedWorkload) -> list[Command]:

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from diagnosis.causes.cause import Command, NextStep, in_namespace
 from diagnosis.causes.runs import StuckRuns, stuck_runs
+from diagnosis.causes.shell import shell_line
 from diagnosis.causes.situation import Situation
 from diagnosis.causes.victims import broken_budgets, victims_of
 from diagnosis.model.doubts import Doubt
 from diagnosis.model.meta import Ref
-from diagnosis.remedies.commands import commands_for, json_patch, shell_line
+from diagnosis.remedies.commands import commands_for, json_patch
 from diagnosis.remedies.plan import Cost, Plan
 from diagnosis.remedies.remedy import Remedy
 from diagnosis.simulation.edited import EditedWorkload
@@ -156,7 +157,7 @@ def _for_the_workload(plan: Plan, groups: list[list[Edit]]) -> Draft:
     if (runs := stuck_runs(situation)) and _has_the_same_shape(situation, runs):
         draft.commands = [_patch_cron_job(plan, runs)]
         draft.titles[0] = f"In CronJob {runs.cron_job.name}, {continued(draft.titles[0])}"
-        draft.add(delete_runs(runs))
+        draft.add(delete_runs(runs, situation))
     elif owner := situation.owner:
         kept = [e for group in groups for e in group if not _only_replaces_pods(plan, e)]
         draft = _as_simulated(plan, [kept])
@@ -205,14 +206,15 @@ def _patch_cron_job(plan: Plan, runs: StuckRuns) -> Command:
     return json_patch(str(runs.cron_job.ref), moved)
 
 
-def delete_runs(runs: StuckRuns) -> Draft:
+def delete_runs(runs: StuckRuns, situation: Situation) -> Draft:
     names = [job.name for job in runs.jobs]
     if not names:
         return Draft([], [], [], [], [NextRunNotSimulated()])
     jobs = agree(len(names), f"Job {names[0]}", f"Jobs {listing(names, 2)}")
+    start = Command(("create", "job", f"--from={runs.cron_job.ref}"), "")
     risk = (
         f"{agree(len(names), 'That run', 'Those runs')} never started, and will not be repeated."
-        f" To start one now, use kubectl create job --from={runs.cron_job.ref}."
+        f" To start one now, use {shell_line(start, situation)}."
     )
     command = in_namespace("delete", "job", *names, "--ignore-not-found")
     return Draft(

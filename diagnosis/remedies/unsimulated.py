@@ -43,7 +43,7 @@ def unsimulated_fixes(situation: Situation, assessment: Assessment) -> Iterator[
         yield _abort(rollout, stable.number).finish(situation, here)
     runs = stuck_runs(situation)
     if runs and runs.jobs and _is_corrected(situation, runs, assessment):
-        yield delete_runs(runs).finish(situation, here)
+        yield delete_runs(runs, situation).finish(situation, here)
 
 
 def _is_corrected(situation: Situation, runs: StuckRuns, assessment: Assessment) -> bool:
@@ -72,7 +72,7 @@ def suspension(situation: Situation, assessment: Assessment) -> Iterator[Remedy]
         draft = Draft(
             [f"Suspend CronJob {cron_job.name}"], [RemedyKind.SUSPEND], [command], risks, []
         )
-    draft.add(delete_runs(runs))
+    draft.add(delete_runs(runs, situation))
     if draft.commands:
         yield draft.finish(situation, Footprint(namespaces=[situation.namespace]))
 

@@ -65,6 +65,11 @@ class WorkloadState:
         return [pod for pod in self.pods if pod.deleting and self.snapshot.is_cut_off(pod)]
 
     @property
+    def pods_are_unknown(self) -> bool:
+        """Whether it may have pods, although the snapshot has none."""
+        return not self.pods and "Pod" in self.snapshot.unread
+
+    @property
     def missing(self) -> int:
         """How many of the pods that it wants do not exist."""
         return self.adapter.missing(self.workload, self.pods, self.snapshot)

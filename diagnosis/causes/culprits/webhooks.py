@@ -3,6 +3,7 @@
 import re
 
 from diagnosis.causes.cause import Cause, Culprit, Explanation, NextStep, in_cluster
+from diagnosis.causes.shell import shell_line
 from diagnosis.causes.situation import Situation
 from diagnosis.model.meta import Ref
 from diagnosis.model.policy import MutatingWebhookConfiguration, ValidatingWebhookConfiguration
@@ -18,7 +19,8 @@ class WebhookDown(Culprit, frozen=True):
 
     webhook: str
     service: ObjectReference | None
-    service_is_gone: bool = False
+    # The line that deletes the configuration. Empty unless its Service is gone.
+    removal: str = ""
 
     @property
     def is_fixed_by_hand(self) -> bool:
@@ -30,9 +32,9 @@ class WebhookDown(Culprit, frozen=True):
 
     def explain(self, symptom: Cause) -> Explanation:
         ref, service, known = self.ref, self.service, self.ref.kind != "Webhook"
-        gone = ", which does not exist" * self.service_is_gone
+        gone = ", which does not exist" * bool(self.removal)
         calls = f"It calls Service {service.namespace}/{service.name}{gone}." if service else ""
-        remove = f" If it is not, run kubectl delete {ref}." * (known and self.service_is_gone)
+        remove = f" If it is not, run {self.removal}." * bool(self.removal)
         kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations"
         step = NextStep(
             "Bring the webhook back, or remove it if its add-on was uninstalled",
@@ -54,5 +56,6 @@ def webhook_down(situation: Situation, error: str) -> WebhookDown | None:
                     if not (service and situation.may_name(service.namespace)):
                         return WebhookDown(configuration.ref, called[1], None)
                     gone = f'service "{service.name}" not found' in error
-                    return WebhookDown(configuration.ref, called[1], service, gone)
+                    removal = shell_line(in_cluster("delete", str(configuration.ref)), situation)
+                    return WebhookDown(configuration.ref, called[1], service, removal * gone)
     return WebhookDown(Ref("Webhook", "", called[1]), called[1], None)
