@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import psutil
 
-from benchmarks import baselines, checking, cluster, engine, open_incidents, serving, tables
+from benchmarks import baselines, checking, cluster, engine, open_incidents, serving, stuck, tables
 from benchmarks.timing import median_seconds
 from bot.cluster.client import ApiClient
 from bot.cluster.reader import read_cluster
@@ -38,8 +38,47 @@ def _measure(version, nodes, churn_seconds):
     return figures | checking.measure(nodes)
 
 
+def _in_own_process(work, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(work, *arguments).result()
+
+
+def _clusters(options):
+    sizes = sorted(set(filter(None, options.nodes)))
+    by_size = {
+        nodes: _measure(options.kubernetes, nodes, options.churn if nodes == sizes[-1] else 0)
+        for nodes in sizes
+    }
+    if sizes:
+        yield tables.against_baselines(by_size)
+    if len(sizes) > 1:
+        yield tables.growth(by_size)
+
+
+def _threads(options):
+    _progress("open incidents")
+    figures = open_incidents.measure(options.kubernetes)
+    yield tables.open_incidents(open_incidents.INCIDENTS, figures)
+
+
+def _in_memory(options):
+    if nodes := options.in_memory:
+        yield tables.in_memory(nodes, _in_own_process(engine.measure_in_memory, nodes))
+
+
+def _stuck(_):
+    _progress("everything stuck")
+    growth, listing = _in_own_process(stuck.growth), _in_own_process(stuck.listing)
+    yield tables.all_stuck(stuck.SIZES, growth, stuck.LISTED_PODS, listing)
+
+
+# Each yields its tables.
+PARTS = {"clusters": _clusters, "threads": _threads, "in-memory": _in_memory, "stuck": _stuck}
+
+
 def _options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="parts to run")
     parser.add_argument("--nodes", type=int, nargs="*", default=[100, 1000], help="cluster sizes")
     parser.add_argument("--churn", type=int, default=600, help="seconds, at the largest size")
     parser.add_argument("--in-memory", type=int, default=5000, help="nodes; 0 leaves it out")
@@ -52,27 +91,14 @@ def _options():
 
 def main():
     options = _options()
-    sizes = sorted(set(filter(None, options.nodes)))
-    by_size = {
-        nodes: _measure(options.kubernetes, nodes, options.churn if nodes == sizes[-1] else 0)
-        for nodes in sizes
-    }
     print(
         f"{os.cpu_count()} cores ({platform.machine()}), "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, Python {platform.python_version()}, "
         f"Kubernetes {options.kubernetes}"
     )
-    if sizes:
-        print(f"\n{tables.against_baselines(by_size)}", flush=True)
-    if len(sizes) > 1:
-        print(f"\n{tables.growth(by_size)}", flush=True)
-    _progress("open incidents")
-    figures = open_incidents.measure(options.kubernetes)
-    print(f"\n{tables.open_incidents(open_incidents.INCIDENTS, figures)}", flush=True)
-    if options.in_memory:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            figures = fresh.submit(engine.measure_in_memory, options.in_memory).result()
-        print(f"\n{tables.in_memory(options.in_memory, figures)}")
+    for part in options.only:
+        for table in PARTS[part](options):
+            print(f"\n{table}", flush=True)
 
 
 if __name__ == "__main__":

@@ -21,13 +21,14 @@ GOALS = (
     Goal("Whole report, the pod", "report pod", ATTEMPT, "attempt pod", 10),
     Goal("Whole report, the rollout", "report rollout", ATTEMPT, "attempt rollout", 10),
     Goal("Command to thread, p95", "command", "one download", "download", 1 / 10),
-    Goal("Cold `explain`", "explain", "downloading the pages", "pages", 1.5),
+    Goal("Cold `explain`", "explain", "downloading the pages", "pages", 1.25),
     Goal("Cold `explain`", "explain", "`kubectl get`", "kubectl", 1 / 7),
     Goal("`check` of 50 workloads", "check", "`explain -f`", "explain file", 3),
     Goal("Memory of `serve`", "serve memory", "kube-scheduler's", "scheduler memory", 1 / 2),
     Goal("Memory as churn ends", "memory late", "as it began", "memory early", 1.05),
 )
 GROWTH_ALLOWED = 1.2
+REPORTS_FOR_A_LIST = 10
 IN_MEMORY = {
     "index": "Indexing the decoded objects",
     "first report": "The first report, cold",
@@ -39,9 +40,10 @@ IN_MEMORY = {
 def _spelled(figures, name):
     if name not in figures:
         return "–"
-    value = figures[name]
-    if "memory" in name:
-        return f"{value / 2**20:,.0f} MiB"
+    return f"{figures[name] / 2**20:,.0f} MiB" if "memory" in name else _time(figures[name])
+
+
+def _time(value):
     return f"{value:.1f} s" if value >= 1 else f"{value * 1000:.3g} ms"
 
 
@@ -89,6 +91,25 @@ def growth(by_size):
 def in_memory(nodes, figures):
     rows = [[what, _spelled(figures, name)] for name, what in IN_MEMORY.items()]
     return _table(["In memory", _size(nodes)], rows)
+
+
+def all_stuck(sizes, growth, pods, listing):
+    def row(what, figure, baseline, allowed):
+        return [what, f"{_time(figure)} / {_time(baseline)}", _verdict(figure / baseline, allowed)]
+
+    few, many = sizes
+    rows = [
+        row(
+            f"`{shape}`: `explain {question}`, size {many:,} / size {few:,}",
+            large,
+            small,
+            GROWTH_ALLOWED * many / few,
+        )
+        for (shape, question), (small, large) in growth.items()
+    ]
+    listed = f"Listing {pods:,} stuck pods on {pods // 2:,} nodes / one whole report"
+    rows.append(row(listed, *listing, REPORTS_FOR_A_LIST))
+    return _table(["When everything is stuck", "CPU time", "Ratio", "Goal", "Result"], rows)
 
 
 def open_incidents(number, figures):

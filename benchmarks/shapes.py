@@ -1,0 +1,93 @@
+"""Clusters that are hard for the engine, at any size. In each, Deployment `web` is stuck."""
+
+from diagnosis import Ref
+from tests.engine.scenes import REQUIRED, created, deployment, pending, running, snapshot_of
+from tests.lab.builders import HOST, namespace, node, resource
+
+TARGET = Ref("Deployment", "default", "web")
+# In minutes: too old to be blamed as new.
+_SETTLED = 600
+
+
+def _asking(cpu, **spec):
+    return {"requests": {"cpu": cpu, "memory": "128Mi"}, "spec": spec}
+
+
+def _nodes(number, *occupants):
+    """Each node has 16 cores, and a pod for each of these cpu requests."""
+    for index in range(number):
+        name = f"n{index}"
+        pods = [
+            running(f"f{index}-{place}", name, "fill", labels={"app": "f"}, **_asking(cpu))
+            for place, cpu in enumerate(occupants)
+        ]
+        yield created(_SETTLED, node(name, cpu=16, memory="64Gi", zone=f"z{index % 3}"), *pods)
+
+
+def _full_nodes(number):
+    return _nodes(number, *["1590m"] * 10)
+
+
+def pvs(size):
+    """That many nodes, each with ten free local volumes and too little cpu."""
+    local = {"storageClassName": "local", "accessModes": ["ReadWriteOnce"]}
+    yield from _nodes(size, "15")
+    yield resource(
+        "storage.k8s.io/v1", "StorageClass", "local",
+        provisioner="kubernetes.io/no-provisioner", volumeBindingMode="WaitForFirstConsumer",
+    )  # fmt: skip
+    for index in range(10 * size):
+        here = {
+            "matchExpressions": [{"key": HOST, "operator": "In", "values": [f"n{index // 10}"]}]
+        }
+        spec = local | {
+            "capacity": {"storage": "100Gi"},
+            "local": {"path": "/data"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [here]}},
+        }
+        yield resource(
+            "v1", "PersistentVolume", f"pv{index}", spec=spec, status={"phase": "Available"}
+        )
+    spec = local | {"resources": {"requests": {"storage": "50Gi"}}}
+    yield resource(
+        "v1", "PersistentVolumeClaim", "data", "default", spec=spec, status={"phase": "Pending"}
+    )
+    volume = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+    yield deployment({"on": [None], **_asking("2", volumes=[volume])})
+
+
+def anti(size):
+    """That many nodes, and a tenth more replicas. Ten anti-affinity terms keep them apart."""
+    terms = [
+        {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": HOST}
+        for app in ("web", *(f"other-{number}" for number in range(9)))
+    ]
+    places = [f"n{index}" for index in range(size)] + [None] * (size // 10)
+    yield from _nodes(size)
+    yield deployment(
+        {"on": places, **_asking("100m", affinity={"podAntiAffinity": {REQUIRED: terms}})}
+    )
+
+
+def many(size):
+    """That many Deployments of two stuck pods, in seven sizes, on half as many full nodes."""
+    yield from _full_nodes(size // 2)
+    yield deployment({"on": [None] * 2, **_asking("1")})
+    for number in range(size):
+        revision = {"on": [None] * 2, **_asking(f"{500 + number % 7 * 100}m")}
+        yield deployment(revision, name=f"service-{number}")
+
+
+def bare(size):
+    """That many stuck pods without an owner, on half as many full nodes."""
+    yield from _full_nodes(size // 2)
+    yield deployment({"on": [None] * 2, **_asking("1")})
+    for number in range(size):
+        yield pending(f"task-{number}", labels={"job": "etl"}, **_asking("1"))
+
+
+SHAPES = (pvs, anti, many, bare)
+
+
+def snapshot(shape, size):
+    return snapshot_of(namespace("default"), *shape(size))
