@@ -1,6 +1,7 @@
 """Measure speed and memory beside kube-scheduler, a bare download and kubectl."""
 
 import argparse
+import compileall
 import multiprocessing
 import os
 import platform
@@ -9,6 +10,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 import psutil
 
+import bot
+import diagnosis
 from benchmarks import baselines, checking, cluster, engine, open_incidents, serving, stuck, tables
 from benchmarks.timing import median_seconds
 from bot.cluster.client import ApiClient
@@ -44,6 +47,9 @@ def _in_own_process(work, *arguments):
 
 
 def _clusters(options):
+    # An installed package has its bytecode, whatever PYTHONDONTWRITEBYTECODE says.
+    for package in (bot, diagnosis):
+        compileall.compile_dir(package.__path__[0], quiet=1)
     sizes = sorted(set(filter(None, options.nodes)))
     by_size = {
         nodes: _measure(options.kubernetes, nodes, options.churn if nodes == sizes[-1] else 0)

@@ -26,10 +26,15 @@ def _run_filters(pod, snapshot):
     return Checks(pod, snapshot).by_node()
 
 
+def whole_report(snapshot, ref, now):
+    """Each question gets a new snapshot, which has its nodes' sums and no earlier verdicts."""
+    return diagnose(snapshot.updated(), ref, now, Options())
+
+
 def measure(snapshot):
     figures = {}
     for name, ref in TARGETS.items():
-        work = partial(diagnose, snapshot, ref, datetime.now(UTC), Options())
+        work = partial(whole_report, snapshot, ref, datetime.now(UTC))
         report = work()
         assert report.stage == "unschedulable", report.summary
         # The bare pod's spec cannot change, so its search is the kind that finds nothing to prove.

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import shapes
+from benchmarks.engine import whole_report
 from bot.cluster.snapshot_file import snapshot_lines
 from bot.terminal import commands
 from bot.terminal.sources import Query
@@ -56,12 +57,15 @@ def growth():
     return figures
 
 
+def _whole_list(snapshot):
+    """Like `whole_report`, it starts without any earlier verdicts."""
+    new, briefly = snapshot.updated(), Options(remedies=False)
+    return group_by_culprit(diagnose(new, ref, NOW, briefly) for ref in stuck_subjects(new))
+
+
 def listing():
-    """Return the times of the whole list, and of one whole report, on a warm snapshot."""
-    snapshot, briefly = shapes.snapshot(shapes.bare, LISTED_PODS), Options(remedies=False)
+    """Return the times of the whole list, and of one whole report."""
+    snapshot = shapes.snapshot(shapes.bare, LISTED_PODS)
     return _cpu_seconds(
-        lambda: group_by_culprit(
-            diagnose(snapshot, ref, NOW, briefly) for ref in stuck_subjects(snapshot)
-        ),
-        lambda: diagnose(snapshot, shapes.TARGET, NOW),
+        partial(_whole_list, snapshot), partial(whole_report, snapshot, shapes.TARGET, NOW)
     )
