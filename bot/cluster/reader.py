@@ -1,6 +1,7 @@
 """Reads a cluster once, for the command line."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from bot.cluster.client import TIMEOUT, ApiClient
-from bot.cluster.decoding import FORBIDDEN, Decoded, decode, split, timeout_for, why_unread
+from bot.cluster.decoding import FORBIDDEN, decode, split, timeout_for, why_unread
 from bot.cluster.errors import ClusterError, Forbidden, NotServed
 from bot.cluster.fresh import Read
 from bot.cluster.listing import pages_of
@@ -19,6 +20,7 @@ from diagnosis import (
     EventQuery,
     Kind,
     Object,
+    Skipped,
     Snapshot,
     further_events,
     neighbours_namespaces,
@@ -87,33 +89,40 @@ def _read(
     *,
     version: bool = False,
 ) -> ClusterRead:
-    """Threads download the kinds side by side while this one decodes, so that the two overlap."""
+    """Threads download the kinds side by side while this one decodes and indexes what has come."""
     inbox: SimpleQueue[_Items | _Unread | _ServerVersion | Exception | None] = SimpleQueue()
     if version:
         _spawn(inbox.put, _fetch_version, api)
     for kind, namespace in reads:
         _spawn(inbox.put, _fetch_kind, api, kind, namespace)
-    running, served = version + len(reads), ""
-    found: dict[str, list[Decoded]] = {name: [] for name in KINDS}
+    running, snapshot, seen = version + len(reads), Snapshot(), Counter[str]()
+    arrived: list[Object] = []
+    skipped: list[Skipped] = []
     unread, forbidden = {}, set()
     while running:
+        # Each update copies some indexes, so it is for when there is nothing else to do.
+        if arrived and inbox.empty():
+            snapshot, arrived = snapshot.updated(arrived), []
+            snapshot.sum_free_room()
         match message := inbox.get():
             case _Items(kind, items):
-                found[kind.name] += [decode(kind, raw) for raw in items]
-                progress(f"{len(found['Node']):,} nodes, {len(found['Pod']):,} pods")
+                good, bad = split(decode(kind, raw) for raw in items)
+                arrived += good
+                skipped += bad
+                seen[kind.name] += len(items)
+                progress(f"{seen['Node']:,} nodes, {seen['Pod']:,} pods")
             case _Unread(kind, reason):
                 unread[kind.name] = reason
                 if message.forbidden:
                     forbidden.add(kind.name)
             case _ServerVersion(text):
-                served = text
+                snapshot = snapshot.updated(server_version=text)
             case Exception():
                 raise message
             case None:
                 running -= 1
-    objects, skipped = split(each for kind in found.values() for each in kind)
     unread = dict(sorted(unread.items()))
-    snapshot = Snapshot.of(objects, server_version=served, unread=unread, skipped=skipped)
+    snapshot = snapshot.updated(arrived, unread=unread, skipped=skipped)
     return ClusterRead(snapshot, forbidden)
 
 

@@ -389,6 +389,11 @@ class Snapshot:
             lambda: list(self.per_node(question, lambda node: node.is_open_to(spec) or None)),
         )
 
+    def sum_free_room(self) -> None:
+        """Do now what the first diagnosis would. Later snapshots carry the sums over."""
+        for node in self.nodes.values():
+            _ = node.free
+
     def largest(self, resource: str) -> int:
         """Return the most that any node has of a resource, however full it is."""
 
