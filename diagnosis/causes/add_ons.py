@@ -43,6 +43,8 @@ class AddOnUnread(Doubt, frozen=True):
 def unread_add_ons(situation: Situation, pod: Pod | None, *, needs_node: bool) -> list[Doubt]:
     """Files lack the kinds of an add-on that is not installed, so there it takes a sign of one."""
     snapshot, parts = situation.snapshot, filter(None, (pod, situation.subject))
+    if not snapshot.unread:
+        return []
     events = situation.events(pod) if pod and needs_node else []
     unplaced = not (pod and pod.spec.node_name)
     queued = unplaced and any(QUEUE_LABEL in each.labels for each in parts)

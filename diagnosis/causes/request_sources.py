@@ -80,22 +80,24 @@ def _counted(spec: PodSpec, resource: str) -> list[Container]:
             sidecars.append(container)
         else:
             moments.append([container, *sidecars])
-    peak = max(
-        [[*spec.containers, *sidecars], *moments], key=lambda moment: sum(map(asked, moment))
-    )
+    peak = [*spec.containers, *sidecars]
+    if moments:
+        peak = max([peak, *moments], key=lambda moment: sum(map(asked, moment)))
     return sorted(filter(asked, peak), key=asked, reverse=True)
 
 
 def _part(situation: Situation, pod: Pod, container: Container, resource: str) -> RequestPart:
     value = container.resources.requests[resource]
-    part = RequestPart("container", container.name, value)
+    set_by = _set_by(situation, pod, container, resource)
+    part = RequestPart("container", container.name, value, set_by)
     if container not in pod.spec.containers:
         part = part._replace(role="sidecar" if container.is_sidecar else "init container")
-    set_by = _set_by(situation, pod, container, resource)
-    for name, limit in limits_in(pod.namespace, situation.snapshot):
-        if set_by == "admission" and limit.default_request.get(resource) == value:
+    for name, limit in (
+        limits_in(pod.namespace, situation.snapshot) if set_by == "admission" else ()
+    ):
+        if limit.default_request.get(resource) == value:
             return part._replace(set_by="limit-range", limit_range=name)
-    return part._replace(set_by=set_by)
+    return part
 
 
 def _set_by(situation: Situation, pod: Pod, container: Container, resource: str) -> _SetBy:

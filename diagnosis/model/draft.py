@@ -47,6 +47,8 @@ class Draft(Snapshot):
     ) -> dict[str, Value]:
         """Its nodes are those of the base, and any new ones."""
         known = self._base.per_node(question, value)
+        if len(self.nodes) == len(self._base.nodes):
+            return known
         new = (
             (name, value(self.nodes[name])) for name in self.nodes.keys() - self._base.nodes.keys()
         )

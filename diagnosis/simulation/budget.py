@@ -16,6 +16,8 @@ POD_WORK = 40
 _MOVES_PER_CHECK = 2
 # A spread rule compares at most a domain for each node, which is this many times faster.
 _DOMAINS_PER_CHECK = 40
+# A run starts by copying indexes, and by passing over the waiting pods, which is this much faster.
+_COPIES_PER_CHECK = 20
 
 _checkpoint: ContextVar[Callable[[], None] | None] = ContextVar("checkpoint", default=None)
 
@@ -46,6 +48,10 @@ class Budget:
             raise Exhausted
         if checkpoint := _checkpoint.get():
             checkpoint()
+
+    def draft(self, snapshot: Snapshot) -> Draft:
+        self.spend((len(snapshot.nodes) + len(snapshot.waiting)) // _COPIES_PER_CHECK)
+        return Draft(snapshot)
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Checks:
         spreads = len(pod.spec.topology_spread_constraints)

@@ -30,7 +30,7 @@ class SimulatedCluster:
         own = [pod for workload in workloads for pod in workload.pods]
         self.other_pods = OtherPods(snapshot, own, order, budget)
         # The workloads keep their own waiting pods, and store each one when it gets a node.
-        self.snapshot = Draft(snapshot)
+        self.snapshot = budget.draft(snapshot)
         self.snapshot.store(delete=[p.ref for p in own if not p.spec.node_name])
         self.quotas = {each.namespace: QuotaUsage(each.namespace, snapshot) for each in workloads}
 
