@@ -27,7 +27,8 @@ def _cpu_seconds(*works):
     """Return the median for each. They take turns, so that a busy spell slows them all."""
 
     def once(work):
-        # The command line turns the collector off.
+        # The command line leaves what it read to the end of the process.
+        gc.unfreeze()
         gc.collect()
         start = time.process_time()
         work()

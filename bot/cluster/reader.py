@@ -28,6 +28,7 @@ from diagnosis import (
 
 # A dead server is noticed sooner than this, by the request for its version.
 _PAGE_TIMEOUT = 45
+_BATCH_PER_NODE = 3
 # What shows whether a workload in another namespace lately arrived or grew.
 _OF_NEIGHBOURS = ("Deployment", "ReplicaSet", "StatefulSet", "Job", "HorizontalPodAutoscaler")
 
@@ -100,8 +101,8 @@ def _read(
     skipped: list[Skipped] = []
     unread, forbidden = {}, set()
     while running:
-        # Each update copies some indexes, so it is for when there is nothing else to do.
-        if arrived and inbox.empty():
+        # An update renews each node that it touches, so it waits for several pods a node.
+        if len(arrived) > _BATCH_PER_NODE * len(snapshot.nodes) and inbox.empty():
             snapshot, arrived = snapshot.updated(arrived), []
             snapshot.sum_free_room()
         match message := inbox.get():

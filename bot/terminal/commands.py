@@ -1,5 +1,6 @@
 """`explain` and `snapshot`."""
 
+import gc
 import sys
 from collections.abc import Iterable
 
@@ -27,7 +28,7 @@ _NO_POLICY = Policy()
 
 
 def explain(query: Query, *, as_json: bool, policy: Policy = _NO_POLICY) -> None:
-    result = read(query)
+    result = _kept_until_exit(read(query))
     if result.target is None:
         _list_stuck(result, as_json=as_json)
         return
@@ -42,8 +43,16 @@ def explain(query: Query, *, as_json: bool, policy: Policy = _NO_POLICY) -> None
 
 
 def write_snapshot(query: Query) -> None:
-    result = read(query)
+    result = _kept_until_exit(read(query))
     _write(map(escape_json_controls, snapshot_lines(result.snapshot, result.namespace, result.now)))
+
+
+def _kept_until_exit(result: QueryResult) -> QueryResult:
+    """Freeing a large snapshot takes longer than diagnosing it. A frozen cycle is never freed."""
+    cycle: list[object] = [result]
+    cycle.append(cycle)
+    gc.freeze()
+    return result
 
 
 def _list_stuck(result: QueryResult, *, as_json: bool) -> None:
