@@ -12,7 +12,17 @@ import psutil
 
 import bot
 import diagnosis
-from benchmarks import baselines, checking, cluster, engine, open_incidents, serving, stuck, tables
+from benchmarks import (
+    baselines,
+    checking,
+    cluster,
+    engine,
+    fleet,
+    open_incidents,
+    serving,
+    stuck,
+    tables,
+)
 from benchmarks.timing import median_seconds
 from bot.cluster.client import ApiClient
 from bot.cluster.reader import read_cluster
@@ -24,7 +34,7 @@ def _progress(text):
     print(text, file=sys.stderr, flush=True)
 
 
-def _measure(version, nodes, churn_seconds):
+def _measure(version, nodes, churn_seconds, *, is_largest):
     with Lab(version, controllers=False) as lab:
         _progress(f"{nodes:,} nodes: filling the cluster")
         cluster.fill(lab, nodes)
@@ -36,7 +46,11 @@ def _measure(version, nodes, churn_seconds):
         explain = (PROGRAM, "explain", cluster.STUCK_POD, "-n", "default")
         figures["explain"] = median_seconds(lambda: baselines.run_quietly(lab, *explain), 3)
         _progress(f"{nodes:,} nodes: the bot, with {churn_seconds} s of churn")
-        figures |= serving.measure(lab, nodes, churn_seconds)
+        figures |= serving.measure(lab, nodes, churn_seconds * is_largest)
+        _progress(f"{nodes:,} nodes: a fleet, and hard incidents")
+        figures["fleet memory"] = fleet.memory_of(lab, 1 if is_largest else fleet.MEMBERS)
+        if is_largest:
+            figures |= fleet.easy_command(lab)
     _progress(f"{nodes:,} nodes: check")
     return figures | checking.measure(nodes)
 
@@ -52,13 +66,14 @@ def _clusters(options):
         compileall.compile_dir(package.__path__[0], quiet=1)
     sizes = sorted(set(filter(None, options.nodes)))
     by_size = {
-        nodes: _measure(options.kubernetes, nodes, options.churn if nodes == sizes[-1] else 0)
+        nodes: _measure(options.kubernetes, nodes, options.churn, is_largest=nodes == sizes[-1])
         for nodes in sizes
     }
     if sizes:
         yield tables.against_baselines(by_size)
     if len(sizes) > 1:
         yield tables.growth(by_size)
+        yield tables.worst_hour(by_size, fleet.MEMBERS)
 
 
 def _threads(options):

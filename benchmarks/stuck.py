@@ -59,14 +59,16 @@ def growth():
 
 
 def _whole_list(snapshot):
-    """Like `whole_report`, it starts without any earlier verdicts."""
-    new, briefly = snapshot.updated(), Options(remedies=False)
-    return group_by_culprit(diagnose(new, ref, NOW, briefly) for ref in stuck_subjects(new))
+    briefly = Options(remedies=False)
+    return group_by_culprit(diagnose(snapshot, r, NOW, briefly) for r in stuck_subjects(snapshot))
 
 
 def listing():
-    """Return the times of the whole list, and of one whole report."""
+    """Time the whole list and one whole report: without any earlier verdicts, then with them."""
     snapshot = shapes.snapshot(shapes.bare, LISTED_PODS)
     return _cpu_seconds(
-        partial(_whole_list, snapshot), partial(whole_report, snapshot, shapes.TARGET, NOW)
+        lambda: _whole_list(snapshot.updated()),
+        partial(whole_report, snapshot, shapes.TARGET, NOW),
+        partial(_whole_list, snapshot),
+        partial(diagnose, snapshot, shapes.TARGET, NOW, Options()),
     )

@@ -29,6 +29,7 @@ GOALS = (
 )
 GROWTH_ALLOWED = 1.2
 REPORTS_FOR_A_LIST = 10
+SLOWER_WHEN_BUSY, LARGER_AS_A_FLEET = 2, 1.5
 IN_MEMORY = {
     "index": "Indexing the decoded objects",
     "first report": "The first report, cold",
@@ -88,6 +89,25 @@ def growth(by_size):
     return _table([f"From {few:,} to {many:,} nodes", "Growth", "Goal", "Result"], rows)
 
 
+def worst_hour(by_size, members):
+    few, many = min(by_size), max(by_size)
+    small, large = by_size[few], by_size[many]
+    busy = f"An easy command, while hard incidents take {large['busy share']:.0%} of a core / idle"
+    rows = [
+        [
+            busy,
+            f"{_spelled(large, 'easy busy')} / {_spelled(large, 'easy idle')}",
+            _verdict(large["easy busy"] / large["easy idle"], SLOWER_WHEN_BUSY),
+        ],
+        [
+            f"Memory for {members} clusters of {few:,} nodes / for one of {many:,}",
+            f"{_spelled(small, 'fleet memory')} / {_spelled(large, 'fleet memory')}",
+            _verdict(small["fleet memory"] / large["fleet memory"], LARGER_AS_A_FLEET),
+        ],
+    ]
+    return _table(["The bot", "Figures", "Ratio", "Goal", "Result"], rows)
+
+
 def in_memory(nodes, figures):
     rows = [[what, _spelled(figures, name)] for name, what in IN_MEMORY.items()]
     return _table(["In memory", _size(nodes)], rows)
@@ -108,7 +128,8 @@ def all_stuck(sizes, growth, pods, listing):
         for (shape, question), (small, large) in growth.items()
     ]
     listed = f"Listing {pods:,} stuck pods on {pods // 2:,} nodes / one whole report"
-    rows.append(row(listed, *listing, REPORTS_FOR_A_LIST))
+    rows.append(row(listed, *listing[:2], REPORTS_FOR_A_LIST))
+    rows.append(row("The same, each repeated on one snapshot", *listing[2:], REPORTS_FOR_A_LIST))
     return _table(["When everything is stuck", "CPU time", "Ratio", "Goal", "Result"], rows)
 
 

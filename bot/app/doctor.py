@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, product
+from shlex import quote
 from typing import NamedTuple
 
 import httpx
@@ -228,6 +229,7 @@ def _records(location: StateLocation, clusters: list[ClusterId]) -> Iterator[Che
         for name in sorted(store.unreadable):
             text = f"The ConfigMap {name} is damaged, or from a later release. The bot ignores it."
             fix = f"Upgrade, or run: kubectl -n {location.namespace} delete configmap {name}"
+            fix += f" --context {quote(context)}" if (context := location.api.context) else ""
             yield CheckResult("FAIL", "Records", text, fix)
     for tag in orphaned_tags(location, clusters):
         whose = f"of cluster {tag}" if tag else "from before the fleet"

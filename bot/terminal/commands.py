@@ -69,7 +69,10 @@ def _list_stuck(result: QueryResult, *, as_json: bool) -> None:
     from bot.terminal.report import show_stuck
 
     scope = f"in namespace {namespace}" if namespace else "across all namespaces"
-    show_stuck(reports, now, scope, [*unchecked, *_elsewhere(result)], down)
+    has_pods = (
+        any(namespace in ("", each) for each in snapshot.namespaces) or "Pod" not in snapshot.unread
+    )
+    show_stuck(reports, now, scope, [*unchecked, *_elsewhere(result)], down, has_pods=has_pods)
 
 
 def _entry(report: Report) -> dict[str, object]:

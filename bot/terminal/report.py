@@ -39,12 +39,20 @@ def show_report(report: Report, now: datetime) -> None:
 
 
 def show_stuck(
-    reports: list[Report], now: datetime, scope: str, footnotes: list[str], down: Sequence[str] = ()
+    reports: list[Report],
+    now: datetime,
+    scope: str,
+    footnotes: list[str],
+    down: Sequence[str] = (),
+    *,
+    has_pods: bool = True,
 ) -> None:
     """List the workloads under their culprits, the worst first."""
     printer = Printer()
     if reports:
         printer.line((f"{count(len(reports), 'workload')} stuck {scope}", "bold"))
+    elif not has_pods:
+        printer.line(f"Cannot tell what is stuck {scope}: no pods were read.")
     elif down:
         printer.line(f"No pod is Pending {scope}.")
     else:

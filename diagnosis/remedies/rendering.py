@@ -211,7 +211,9 @@ def delete_runs(runs: StuckRuns, situation: Situation) -> Draft:
     if not names:
         return Draft([], [], [], [], [NextRunNotSimulated()])
     jobs = agree(len(names), f"Job {names[0]}", f"Jobs {listing(names, 2)}")
-    start = Command(("create", "job", f"--from={runs.cron_job.ref}"), "")
+    start = in_namespace(
+        "create", "job", f"{runs.cron_job.name}-by-hand", f"--from={runs.cron_job.ref}"
+    )
     risk = (
         f"{agree(len(names), 'That run', 'Those runs')} never started, and will not be repeated."
         f" To start one now, use {shell_line(start, situation)}."
