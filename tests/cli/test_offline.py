@@ -74,7 +74,7 @@ def test_text_from_the_cluster_cannot_drive_the_terminal():
 
 def test_an_empty_list_admits_what_it_could_not_see():
     listed = run("explain", "-f", "-", stdin=json.dumps(node("a")).encode()).ok()
-    assert "Nothing is stuck" in listed
+    assert "Cannot tell what is stuck" in listed and "✔" not in listed
     assert "Pod, Deployment" in listed
     assert "were not read (not in the files)" in listed
 
