@@ -1,8 +1,8 @@
 # Every target builds the environment that it needs. Only Python 3.11+ and make are required.
 PYTHON ?= python3
 VENV ?= .venv
-# Each worker has a control plane of its own. The tests mostly wait, so two pay off on two cores.
-WORKERS ?= 2
+# Each worker has a control plane of its own. The tests mostly wait, so three pay off on two cores.
+WORKERS ?= 3
 NEWEST_PYTHON ?= 3.15
 NEWEST := build/python$(NEWEST_PYTHON)
 BIN := $(VENV)/bin
