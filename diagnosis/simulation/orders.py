@@ -11,7 +11,7 @@ from diagnosis.workloads.state import WorkloadState
 
 UNTIL_REST = maxsize
 
-# Twelve cover every combination of the three choices in `_numbered`.
+# Twelve cover every combination of the first three choices in `_numbered`.
 _MOST_ORDERS = 12
 # One that spreads pods and one that packs them.
 _FEWEST_ORDERS = 2
@@ -50,11 +50,15 @@ class Order(NamedTuple):
     score: Score | None = None
     # With one, chance decides who acts next, which pod is next, and every tie.
     seed: int | None = None
+    # Whether a controller whose pod was refused retries only when all else is at rest. Its real
+    # backoff can last for minutes, so another's whole rollout may pass it by.
+    backs_off: bool = False
 
 
 def _numbered(number: int) -> Order:
-    eager = number % 3 != 1
-    return Order(number, number % 2 == 1, number % 4 in (1, 2), eager, UNTIL_REST if eager else 0)
+    packs, eager = number % 2 == 1, number % 3 != 1
+    pause = UNTIL_REST if eager else 0
+    return Order(number, packs, number % 4 in (1, 2), eager, pause, backs_off=number % 5 == 1)
 
 
 def many_orders() -> Iterator[Order]:
@@ -63,7 +67,7 @@ def many_orders() -> Iterator[Order]:
     yield _numbered(1)
     yield Order(score=Score.EMPTIEST, backwards=True)
     for seed, score in enumerate(cycle(Score)):
-        yield Order(seed, eager=seed % 3 != 2, score=score, seed=seed)
+        yield Order(seed, eager=seed % 3 != 2, score=score, seed=seed, backs_off=seed % 5 < 2)
 
 
 def other_orders(

@@ -1,12 +1,14 @@
 """The simulation in one order."""
 
 from collections.abc import Callable, Collection, Sequence
+from itertools import filterfalse
 from sys import maxsize
 
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.simulation.budget import POD_WORK, Budget
 from diagnosis.simulation.cluster import SimulatedCluster
 from diagnosis.simulation.controllers import controller_for
+from diagnosis.simulation.controllers.base import Controller
 from diagnosis.simulation.drain import Drain
 from diagnosis.simulation.edited import EditedWorkload
 from diagnosis.simulation.edits import (
@@ -52,8 +54,7 @@ class Run:
         self._scheduler = Scheduler(
             self._cluster, list(self._workloads.values()), preempts=preempts
         )
-        drain = Drain(drained, list(self._workloads.values()), self._cluster)
-        self._steps = [drain.step, *(controller.step for controller in self._controllers)]
+        self._drain = Drain(drained, list(self._workloads.values()), self._cluster)
 
     def play(self, commands: list[list[Edit]]) -> Outcome:
         for number, command in enumerate(commands):
@@ -114,18 +115,29 @@ class Run:
         workloads = self._workloads.values()
         for _ in range(rounds):
             self._budget.spend(sum(len(workload.replicas) for workload in workloads))
-            if not (self._round_of_chance() if self._cluster.dice else self._round()):
+            acted = self._round_of_chance() if self._cluster.dice else self._round()
+            if not (acted or self._retry()):
                 return
 
+    def _is_backing_off(self, controller: Controller) -> bool:
+        return self._order.backs_off and controller.workload.refused is not None
+
+    def _steps(self) -> list[Callable[[], bool]]:
+        awake = filterfalse(self._is_backing_off, self._controllers)
+        return [self._drain.step, *(controller.step for controller in awake)]
+
+    def _retry(self) -> bool:
+        return any(each.step() for each in filter(self._is_backing_off, self._controllers))
+
     def _round(self) -> bool:
-        stepped = sum(step() for step in self._steps)
+        stepped = sum(step() for step in self._steps())
         placed = (self._order.eager or not stepped) and self._scheduler.schedule()
         workloads = self._workloads.values()
         return bool(stepped or placed or sum(each.finish_terminations() for each in workloads))
 
     def _round_of_chance(self) -> bool:
         """About half of them act. The others do only if those had nothing to do."""
-        actors: list[Callable[[], bool]] = [*self._steps, self._scheduler.schedule_some]
+        actors = [*self._steps(), self._scheduler.schedule_some]
         actors += [each.finish_terminations for each in self._workloads.values()]
         actors = self._cluster.shuffled(actors)
         half = len(actors) // 2

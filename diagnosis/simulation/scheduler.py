@@ -68,7 +68,7 @@ class Scheduler:
         self._preempts = preempts and not any(map(_has_failed_to_preempt, workloads))
         # The nodes that have no room for given requests. A node that changes gets a new state.
         self._full: dict[Hashable, set[NodeState]] = {}
-        self._waited = {replica.pod.ref for _, replica in self._queue()}
+        self._waited = {replica.pod.ref for _, replica in self._queue()} if cluster.dice else set()
 
     def schedule_some(self) -> bool:
         """Place a few pods, so that the controllers see the others still waiting."""

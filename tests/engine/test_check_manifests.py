@@ -365,3 +365,16 @@ def test_an_hpas_minimum_is_named():
 def test_a_claim_with_no_class_is_pointed_at():
     one = only(forecast(NODES, web(spec=USES_CLAIM), CLAIM))
     assert [each.field for each in one.fixes[0].fields] == ["spec.storageClassName"]
+
+
+def test_a_rollout_can_keep_its_quota_while_a_refused_scale_up_backs_off():
+    one_by_one = {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}
+    cluster = [
+        node("a", cpu=8),
+        quota(pods=6) | {"status": {"used": {"pods": 6}}},
+        deployment({"on": ["a"] * 4}, name="api", workload=one_by_one),
+        deployment({"on": ["a"] * 2}, name="web"),
+    ]
+    rolling = workload(name="api", replicas=4, workload=one_by_one, requests={"cpu": "200m"})
+    found = forecast(cluster, workload(name="web", replicas=4), rolling)
+    assert verdicts(found) == {"api": "may-stick", "web": "stuck"}
