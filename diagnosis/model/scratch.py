@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
+from itertools import islice
 from typing import Self
 
 from diagnosis.model.doubts import Unknowable
@@ -10,6 +11,8 @@ from diagnosis.model.meta import Object, Ref
 from diagnosis.model.node import NodeState
 from diagnosis.model.snapshot import Changes, Move, Snapshot
 from diagnosis.model.tally import Tally, TallyRule
+
+_FEW_MOVES = 16
 
 
 class Scratch(Snapshot):
@@ -56,11 +59,17 @@ class Scratch(Snapshot):
         return dict(sorted((known | added).items())) if added else known
 
     def _caught_up(self, rule: TallyRule) -> Tally:
-        known = self._tallies.pop(rule.question, None)
-        tally, seen = known or (self._base.tally(rule).fork(), 0)
-        self.recounted += len(self._moves) - seen
-        for pod, came in self._moves[seen:]:
-            rule.move(tally, pod, self.nodes[pod.spec.node_name], came=came)
+        tally, seen = self._tallies.pop(rule.question, (None, 0))
+        behind = len(self._moves) - seen
+        # Among many workloads most moves are of others' pods, and counting anew is less work.
+        if behind > _FEW_MOVES and len(few := [*islice(rule.pods(self), behind)]) < behind:
+            self.recounted += len(few)
+            tally = rule.taken(self)
+        else:
+            self.recounted += behind
+            tally = tally or self._base.tally(rule).fork()
+            for pod, came in self._moves[seen:]:
+                rule.move(tally, pod, self.nodes[pod.spec.node_name], came=came)
         self._tallies[rule.question] = tally, len(self._moves)
         return tally
 

@@ -97,11 +97,12 @@ def _asked_by(pod: Pod, terms: _Terms) -> tuple[Hashable, ...]:
     return pod.namespace, bool(pod.spec.node_name), encoded(terms)
 
 
-def _candidates(pod: Pod, terms: _Terms, snapshot: Snapshot) -> Iterable[Pod]:
-    return {
-        id(other): other
-        for term in terms
-        if term.label_selector is not None
-        for namespace in ([pod.namespace] if term.is_local else snapshot.namespaces)
-        for other in snapshot.candidates(namespace, term.label_selector)
-    }.values()
+def _candidates(pod: Pod, terms: _Terms, snapshot: Snapshot) -> Iterator[Pod]:
+    seen: set[int] = set()
+    for term in terms:
+        for namespace in [pod.namespace] if term.is_local else snapshot.namespaces:
+            selector = term.label_selector
+            for other in () if selector is None else snapshot.candidates(namespace, selector):
+                if id(other) not in seen:
+                    seen.add(id(other))
+                    yield other
