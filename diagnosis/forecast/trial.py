@@ -89,7 +89,10 @@ class Trial:
     def _play_all(self) -> list[Outcome]:
         outcomes, began = list[Outcome](), self.budget.spent
         for order in islice(many_orders(), _MOST_ORDERS):
-            if len(outcomes) >= _FEWEST_ORDERS and self.budget.spent - began > _WORK_FOR_ORDERS:
+            # In a drain, budgets make the order matter however much room there is.
+            is_plain = not self.drained and all(each.is_roomy for each in outcomes)
+            is_costly = self.budget.spent - began > _WORK_FOR_ORDERS
+            if len(outcomes) >= _FEWEST_ORDERS and (is_plain or is_costly):
                 break
             outcomes.append(self._play(order))
         return outcomes

@@ -52,6 +52,8 @@ class Outcome:
     snapshot: Snapshot
     workloads: dict[Ref, WorkloadOutcome]
     quotas: list[QuotaUsage]
+    # Whether every pod that can have a node at all had one at once, with many to choose from.
+    is_roomy: bool = False
 
     @property
     def fits(self) -> bool:

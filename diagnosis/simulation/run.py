@@ -90,7 +90,8 @@ class Run:
         outcomes = {
             each.workload.state.ref: outcome_of(each, crowded) for each in self._controllers
         }
-        return Outcome(self._cluster.snapshot, outcomes, list(self._cluster.quotas.values()))
+        cluster = self._cluster
+        return Outcome(cluster.snapshot, outcomes, [*cluster.quotas.values()], not cluster.is_tight)
 
     def _apply(self, command: list[Edit]) -> None:
         match command[0]:

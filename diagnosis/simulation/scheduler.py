@@ -168,6 +168,9 @@ class Scheduler:
                     self._position = position + (not self._order.packs)
                     break
         budget.spend(step + 1)
+        has_choice = len(fitting) == enough and _can_go_anywhere(pod)
+        if not (has_choice or _is_hopeless(pod, names, snapshot)):
+            self._cluster.is_tight = True
         for unchecked in checks.unchecked.values() if fitting else ():
             workload.doubt(unchecked)
         best = max(self._cluster.shuffled(fitting), key=self._scoring(workload, pod), default=None)
@@ -235,6 +238,17 @@ class Scheduler:
             return any(repels(p, pod) and not repels(pod, p) for p in placed)
         except Unknowable:
             return True
+
+
+def _can_go_anywhere(pod: Pod) -> bool:
+    """With a claim or an affinity, where one pod lands decides where the next ones must."""
+    spec = pod.spec
+    return not (spec.affinity.pod_affinity.required or spec.resource_claims or any(pod.claims()))
+
+
+def _is_hopeless(pod: Pod, nodes: Sequence[str], snapshot: Snapshot) -> bool:
+    """Whether no node would take it, even an empty one."""
+    return not nodes or any(n > snapshot.largest(name) for name, n in requests_of(pod.spec).items())
 
 
 def _has_failed_to_preempt(workload: SimulatedWorkload) -> bool:

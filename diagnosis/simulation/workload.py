@@ -124,6 +124,7 @@ class SimulatedWorkload:
         faults += quotas.claim_refusals(needed)
         if revision == self.revision:
             self.refused = (pod, faults) if faults else None
+        cluster.is_tight |= bool(faults)
         if faults or _exceeds_its_limits(pod):
             return False
         self.doubt(doubt)

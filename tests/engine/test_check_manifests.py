@@ -1,9 +1,17 @@
 import pytest
 
+from diagnosis.forecast.trial import Trial
 from tests.engine.add_ons import autoscaler_status, node_group, node_pool, pool_node
 from tests.engine.forecasts import codes, forecast, only, verdicts
-from tests.engine.scenes import anti_affinity, controlled, deployment, running, stateful_set
-from tests.lab.builders import namespace, node, pod, resource, workload
+from tests.engine.scenes import (
+    REQUIRED,
+    anti_affinity,
+    controlled,
+    deployment,
+    running,
+    stateful_set,
+)
+from tests.lab.builders import ZONE, namespace, node, pod, resource, workload
 
 NODES = [node(name, cpu=4, labels={"pool": "general"}) for name in "ab"]
 APART = {"spec": anti_affinity("web"), "replicas": 2}
@@ -378,3 +386,20 @@ def test_a_rollout_can_keep_its_quota_while_a_refused_scale_up_backs_off():
     rolling = workload(name="api", replicas=4, workload=one_by_one, requests={"cpu": "200m"})
     found = forecast(cluster, workload(name="web", replicas=4), rolling)
     assert verdicts(found) == {"api": "may-stick", "web": "stuck"}
+
+
+def test_a_roomy_cluster_needs_few_orders(monkeypatch):
+    played, play = [], Trial._play
+    monkeypatch.setattr(Trial, "_play", lambda *both: played.append(1) or play(*both))
+    nodes = [node(f"n{number}", cpu=4) for number in range(12)]
+    assert only(forecast(nodes, workload(name="web", replicas=3))).verdict == "fits"
+    assert len(played) == 2
+
+
+def test_many_nodes_are_no_comfort_where_the_first_pod_chooses_the_zone_for_all():
+    term = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": ZONE}
+    together = {"affinity": {"podAffinity": {REQUIRED: [term]}}}
+    nodes = [node(f"n{number:02}", cpu=8, zone="a") for number in range(24)]
+    nodes.insert(5, node("n04-small", cpu=1, zone="b"))
+    manifest = workload(name="web", replicas=3, requests={"cpu": 1}, spec=together)
+    assert only(forecast(nodes, manifest)).verdict == "may-stick"
