@@ -49,6 +49,9 @@ def _has_kubelets(snapshot: Snapshot) -> bool:
 
 
 def _has_only_waiting_pods(snapshot: Snapshot) -> bool:
-    placed = (pod for node in snapshot.nodes.values() for pod in node.pods)
-    is_widespread = len({pod.namespace for pod in snapshot.waiting}) > 1
-    return is_widespread and all(pod.pending for pod in placed)
+    def find() -> bool:
+        placed = (pod for node in snapshot.nodes.values() for pod in node.pods)
+        is_widespread = len({pod.namespace for pod in snapshot.waiting}) > 1
+        return is_widespread and all(pod.pending for pod in placed)
+
+    return snapshot.remember("only waiting pods", find)

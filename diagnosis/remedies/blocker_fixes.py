@@ -31,7 +31,7 @@ def proposals_for(
 ) -> Iterator[Candidate]:
     """`like` holds the node in question, then others that fail in the same way."""
     node, snapshot = like[0], plan.with_node_edits(stall.snapshot)
-    nodes = _enough(like, pod, stall)
+    nodes = _enough(like, pod, stall, plan)
 
     def labels(wanted: Requirement) -> Iterator[Candidate]:
         # A node is not relabelled to match a typo, unless the pod cannot be corrected.
@@ -64,13 +64,15 @@ def proposals_for(
             yield from placement_fixes.fix_spread(plan, pod, rule, snapshot, skewed=skewed)
 
 
-def _enough(like: list[NodeState], pod: Pod, stall: WorkloadOutcome) -> list[NodeState]:
+def _enough(like: list[NodeState], pod: Pod, stall: WorkloadOutcome, plan: Plan) -> list[NodeState]:
     """Take as few of the nodes as look enough. A simulation that stalls asks for more."""
     lacking = stall.wanted - len(stall.placed)
+    # Other waiting pods may fill each new node, so a long plan grows in ever larger steps.
+    least = len({name for edit in plan.node_edits for name in edit.nodes}) // 2
     taken = []
     for node in like:
         taken.append(node)
         lacking -= room_for(pod, node) or lacking
-        if lacking <= 0:
+        if lacking <= 0 and len(taken) >= least:
             break
     return taken
