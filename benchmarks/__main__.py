@@ -95,8 +95,10 @@ def _in_memory(options):
 
 def _stuck(_):
     _progress("everything stuck")
-    growth, listing = _in_own_process(stuck.growth), _in_own_process(stuck.listing)
-    yield tables.all_stuck(stuck.SIZES, growth, stuck.LISTED_PODS, listing)
+    growth, replicas, listing = map(_in_own_process, (stuck.growth, stuck.replicas, stuck.listing))
+    yield tables.all_stuck(
+        stuck.SIZES, growth, stuck.REPLICAS, replicas, stuck.LISTED_PODS, listing
+    )
 
 
 # Each yields its tables.

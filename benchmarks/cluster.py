@@ -8,7 +8,7 @@ import aiohttp
 
 from tests.lab import namespace, resource
 from tests.lab.builders import HOST, ZONE
-from tests.lab.kubelet import RUNNING
+from tests.lab.kubelet import running_status
 
 PODS_PER_NODE = 30
 # With fewer, an app would have two pods on one node, against its own anti-affinity.
@@ -136,7 +136,7 @@ def _stuck_rollout():
             metadata = {"labels": labels, **_owned_by(group)}
             spec = group["spec"]["template"]["spec"] | ({"nodeName": node} if node else {})
             pod = resource("v1", "Pod", f"{name}-{number}", "default", metadata=metadata, spec=spec)
-            yield pod | ({"status": RUNNING} if node else {})
+            yield pod
 
 
 def release(nodes, size):
@@ -187,13 +187,31 @@ def incidents():
     yield from _stuck_rollout()
 
 
-async def _create_all(lab, objects, status):
+def _status_of(obj):
+    return running_status(obj) if obj["spec"].get("nodeName") else None
+
+
+def started(obj):
+    """Give a pod that has a node the status that its kubelet would."""
+    return obj | {"status": status} if (status := _status_of(obj)) else obj
+
+
+def start(lab, obj):
+    created = lab.create(obj)
+    if status := _status_of(created):
+        lab.patch(created, {"status": status}, "status")
+    return created
+
+
+async def _create_all(lab, objects, status_of):
+    """The server adds managedFields, for the object's creator and for whoever sets its status."""
+
     async def work(session):
         for obj in objects:
             home = lab.collection("v1", obj["kind"], obj["metadata"].get("namespace"))
             async with session.post(home, json=obj) as response:
-                created = await response.json() if status else await response.read()
-            if status:
+                created = await response.json()
+            if status := status_of(created):
                 path = f"{home}/{obj['metadata']['name']}/status"
                 async with session.put(path, json=created | {"status": status}) as response:
                     await response.read()
@@ -207,8 +225,8 @@ async def _create_all(lab, objects, status):
         await asyncio.gather(*(work(session) for _ in range(16)))
 
 
-def create_all(lab, objects, status=None):
-    asyncio.run(_create_all(lab, objects, status))
+def create_all(lab, objects, status_of=_status_of):
+    asyncio.run(_create_all(lab, objects, status_of))
 
 
 def fill(lab, nodes):
@@ -216,4 +234,4 @@ def fill(lab, nodes):
         lab.create(namespace(name))
     create_all(lab, background(nodes))
     for obj in incidents():
-        obj["metadata"]["uid"] = lab.create(obj)["metadata"]["uid"]
+        obj["metadata"]["uid"] = start(lab, obj)["metadata"]["uid"]

@@ -13,7 +13,6 @@ from diagnosis import KINDS, Options, Ref, diagnose
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.filters.run import Checks
-from tests.lab.kubelet import RUNNING
 
 RUNS = 15
 TARGETS = {
@@ -46,9 +45,7 @@ def measure(snapshot):
 
 
 def decoded(obj):
-    if obj["spec"].get("nodeName"):
-        obj = obj | {"status": RUNNING}
-    return KINDS[obj["kind"]].decoder.decode(msgspec.json.encode(obj))
+    return KINDS[obj["kind"]].decoder.decode(msgspec.json.encode(cluster.started(obj)))
 
 
 def measure_in_memory(nodes):

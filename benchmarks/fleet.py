@@ -71,7 +71,8 @@ def _stage(lab):
     lab.create(resource("storage.k8s.io/v1", "StorageClass", "local", **binding))
     nodes = [each["metadata"]["name"] for each in lab.list("v1", "Node")]
     pairs = itertools.product(nodes, range(VOLUMES_PER_NODE))
-    cluster.create_all(lab, itertools.starmap(_local_volume, pairs), {"phase": "Available"})
+    volumes = itertools.starmap(_local_volume, pairs)
+    cluster.create_all(lab, volumes, lambda _: {"phase": "Available"})
     wanted = {"storageClassName": "local", "accessModes": ["ReadWriteOnce"]}
     wanted["resources"] = {"requests": {"storage": "50Gi"}}
     for number, target in enumerate(HARD[:-1]):

@@ -3,7 +3,9 @@
 import contextlib
 import io
 import statistics
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
@@ -17,6 +19,8 @@ COMMANDS = 40
 TARGETS = cluster.STUCK_POD, cluster.STUCK_ROLLOUT
 REPLACED_PER_SECOND = 20
 SECONDS_BETWEEN_COMMANDS = 10
+# Between timed commands, so that under churn each finds a cluster that has changed.
+PAUSE = 0.3
 
 
 def command_seconds(bot, target, channel):
@@ -44,18 +48,46 @@ def memory(bot):
     return psutil.Process(bot.process.pid).memory_info().rss
 
 
-def _churn(lab, bot, nodes, seconds):
-    """Replace pods at a steady rate while people keep asking. Return the bot's memory over time."""
-    start, samples = time.monotonic(), []
-    for turn in range(seconds * REPLACED_PER_SECOND):
-        time.sleep(max(0, start + turn / REPLACED_PER_SECOND - time.monotonic()))
-        generation, number = divmod(turn, nodes * cluster.PODS_PER_NODE)
-        lab.delete(cluster.occupant(number, nodes, generation))
-        lab.create(cluster.occupant(number, nodes, generation + 1))
-        if turn % REPLACED_PER_SECOND == 0:
-            samples.append(memory(bot))
-        if turn % (REPLACED_PER_SECOND * SECONDS_BETWEEN_COMMANDS) == 0:
-            _ask_again(bot, turn // (REPLACED_PER_SECOND * SECONDS_BETWEEN_COMMANDS) % COMMANDS)
+@contextlib.contextmanager
+def _churning(lab, nodes):
+    """Replace pods at a steady rate meanwhile."""
+    start, stop = time.monotonic(), threading.Event()
+
+    def replace_pods():
+        turn = 0
+        while not stop.wait(max(0, start + turn / REPLACED_PER_SECOND - time.monotonic())):
+            generation, number = divmod(turn, nodes * cluster.PODS_PER_NODE)
+            lab.delete(cluster.occupant(number, nodes, generation))
+            cluster.start(lab, cluster.occupant(number, nodes, generation + 1))
+            turn += 1
+        return turn
+
+    with ThreadPoolExecutor(1) as pool:
+        replaced = pool.submit(replace_pods)
+        try:
+            yield
+        finally:
+            stop.set()
+    rate = replaced.result() / (time.monotonic() - start)
+    assert rate > 0.9 * REPLACED_PER_SECOND, f"only {rate:.0f} pods a second were replaced"
+
+
+def _command_p95(bot, prefix):
+    times = []
+    for number in range(COMMANDS + 2):
+        times.append(command_seconds(bot, TARGETS[number % 2], f"{prefix}{number}"))
+        time.sleep(PAUSE)
+    return statistics.quantiles(times[2:], n=20, method="inclusive")[-1]
+
+
+def _memory_over(bot, seconds):
+    """Sample it each second, while people keep asking."""
+    samples = []
+    for second in range(seconds):
+        time.sleep(1)
+        samples.append(memory(bot))
+        if second % SECONDS_BETWEEN_COMMANDS == 0:
+            _ask_again(bot, second // SECONDS_BETWEEN_COMMANDS % COMMANDS)
     return samples
 
 
@@ -66,13 +98,15 @@ def measure(lab, nodes, churn_seconds):
         Slack() as slack,
         Bot(slack, lab.kubeconfig) as bot,
     ):
-        times = [command_seconds(bot, TARGETS[n % 2], f"C{n}") for n in range(COMMANDS + 2)][2:]
         figures = {
-            "command": statistics.quantiles(times, n=20, method="inclusive")[-1],
+            "command": _command_p95(bot, "C"),
             "serve memory": memory(bot),
             "scheduler memory": scheduler_memory(lab),
         }
-        if samples := _churn(lab, bot, nodes, churn_seconds):
+        with _churning(lab, nodes):
+            figures["command in churn"] = _command_p95(bot, "CCHURN")
+            samples = _memory_over(bot, churn_seconds)
+        if samples:
             tenth = max(1, len(samples) // 10)
             figures["memory early"] = statistics.median(samples[:tenth])
             figures["memory late"] = statistics.median(samples[-tenth:])

@@ -7,6 +7,7 @@ from tests.lab.builders import HOST, namespace, node, resource
 TARGET = Ref("Deployment", "default", "web")
 # In minutes: too old to be blamed as new.
 _SETTLED = 600
+_CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 
 def _asking(cpu, **spec):
@@ -86,7 +87,32 @@ def bare(size):
         yield pending(f"task-{number}", labels={"job": "etl"}, **_asking("1"))
 
 
-SHAPES = (pvs, anti, many, bare)
+def cordoned(size):
+    """That many Deployments of two stuck pods. Three small nodes are full, and 30 are cordoned."""
+    for index in range(3):
+        occupant = running(f"infra-{index}", f"n{index}", "fill", **_asking("1950m"))
+        yield created(_SETTLED, node(f"n{index}", cpu=2, zone=f"z{index}"), occupant)
+    for index in range(3, 33):
+        idle = node(
+            f"n{index}", cpu=8, memory="64Gi", zone=f"z{index % 3}", labels={"pool": "apps"}
+        )
+        idle["spec"] |= {"unschedulable": True, "taints": [_CORDON]}
+        yield created(_SETTLED, idle)
+    for number in range(size):
+        name = "web" if number == size // 2 else f"service-{number}"
+        yield deployment({"on": [None] * 2, **_asking("200m")}, name=name)
+
+
+def wanted(replicas):
+    """A Deployment that wants that many. 100 nodes hold 400 of them, and 500 more are waiting."""
+    places = [f"n{index // 4}" for index in range(400)] + [None] * 500
+    top, made, *pods = deployment({"on": places, **_asking("4")}, replicas=replicas)
+    made["spec"]["replicas"] = replicas
+    yield from _nodes(100)
+    yield [top, made, *pods]
+
+
+SHAPES = (pvs, anti, many, bare, cordoned)
 
 
 def snapshot(shape, size):

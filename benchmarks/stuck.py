@@ -18,6 +18,7 @@ from diagnosis import Options, diagnose, group_by_culprit, stuck_subjects
 from tests.engine.scenes import NOW
 
 SIZES = (100, 1000)
+REPLICAS = (1000, 100_000)
 # With the `bare` shape, that is on half as many nodes.
 LISTED_PODS = 2000
 _RUNS = 5
@@ -41,21 +42,31 @@ def _cpu_seconds(*works):
 
 def _explain(file, target):
     with contextlib.redirect_stdout(io.StringIO()):
-        commands.explain(Query(target, None, not target, None, None, [str(file)]), as_json=False)
+        query = Query(target, None, not target, None, None, [str(file)])
+        commands.explain(query, Options(), as_json=False)
+
+
+def _at_sizes(shape, sizes):
+    """Yield each question, with its time at each size."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"{size}.json") for size in sizes]
+        for size, file in zip(sizes, files, strict=True):
+            file.write_bytes(b"\n".join(snapshot_lines(shapes.snapshot(shape, size), "", NOW)))
+        for target in (str(shapes.TARGET), None):
+            yield target or "-A", _cpu_seconds(*(partial(_explain, each, target) for each in files))
 
 
 def growth():
     """Map each shape and question to its time at each size. Run it in a process of its own."""
-    figures = {}
-    with tempfile.TemporaryDirectory() as folder:
-        files = [Path(folder, f"{size}.json") for size in SIZES]
-        for shape in shapes.SHAPES:
-            for size, file in zip(SIZES, files, strict=True):
-                file.write_bytes(b"\n".join(snapshot_lines(shapes.snapshot(shape, size), "", NOW)))
-            for target in (str(shapes.TARGET), None):
-                works = (partial(_explain, file, target) for file in files)
-                figures[shape.__name__, target or "-A"] = _cpu_seconds(*works)
-    return figures
+    return {
+        (shape.__name__, question): times
+        for shape in shapes.SHAPES
+        for question, times in _at_sizes(shape, SIZES)
+    }
+
+
+def replicas():
+    return dict(_at_sizes(shapes.wanted, REPLICAS))
 
 
 def _whole_list(snapshot):

@@ -12,6 +12,8 @@ class Goal(NamedTuple):
     baseline: str
     # The figure may be at most this many times the baseline.
     factor: float
+    # The same for the smallest size, where that has a goal too.
+    factor_when_small: float | None = None
 
 
 ATTEMPT = "kube-scheduler's failed attempt"
@@ -21,9 +23,10 @@ GOALS = (
     Goal("Whole report, the pod", "report pod", ATTEMPT, "attempt pod", 10),
     Goal("Whole report, the rollout", "report rollout", ATTEMPT, "attempt rollout", 10),
     Goal("Command to thread, p95", "command", "one download", "download", 1 / 10),
+    Goal("The same under churn", "command in churn", "on a quiet cluster", "command", 2),
     Goal("Cold `explain`", "explain", "downloading the pages", "pages", 1.25),
-    Goal("Cold `explain`", "explain", "`kubectl get`", "kubectl", 1 / 7),
-    Goal("`check` of 50 workloads", "check", "`explain -f`", "explain file", 3),
+    Goal("Cold `explain`", "explain", "`kubectl get`", "kubectl", 1 / 7, 0.15),
+    Goal("`check` of 50 workloads", "check", "`explain -f`", "explain file", 3, 3),
     Goal("Memory of `serve`", "serve memory", "kube-scheduler's", "scheduler memory", 1 / 2),
     Goal("Memory as churn ends", "memory late", "as it began", "memory early", 1.05),
 )
@@ -39,8 +42,6 @@ IN_MEMORY = {
 
 
 def _spelled(figures, name):
-    if name not in figures:
-        return "–"
     return f"{figures[name] / 2**20:,.0f} MiB" if "memory" in name else _time(figures[name])
 
 
@@ -62,26 +63,25 @@ def _table(heading, rows):
 
 
 def against_baselines(by_size):
-    """The ratio and the verdict are those of the largest size."""
-    largest = by_size[max(by_size)]
+    few, many = min(by_size), max(by_size)
     rows = [
         [
             f"{goal.what} / {goal.against}",
-            *(
-                f"{_spelled(f, goal.figure)} / {_spelled(f, goal.baseline)}"
-                for f in by_size.values()
-            ),
-            _verdict(largest[goal.figure] / largest[goal.baseline], goal.factor),
+            f"{nodes:,}",
+            f"{_spelled(figures, goal.figure)} / {_spelled(figures, goal.baseline)}",
+            _verdict(figures[goal.figure] / figures[goal.baseline], factor),
         ]
         for goal in GOALS
-        if goal.figure in largest
+        for nodes, factor in {few: goal.factor_when_small, many: goal.factor}.items()
+        if factor and goal.figure in (figures := by_size[nodes])
     ]
-    return _table(["What / against what", *map(_size, by_size), "Ratio", "Goal", "Result"], rows)
+    return _table(["What / against what", "Nodes", "Figures", "Ratio", "Goal", "Result"], rows)
 
 
 def growth(by_size):
     few, many = min(by_size), max(by_size)
     shared = {goal.figure: goal.what for goal in GOALS if goal.figure in by_size[few]}
+    shared.pop("command in churn")
     rows = [
         [what, _verdict(by_size[many][name] / by_size[few][name], GROWTH_ALLOWED * many / few)]
         for name, what in shared.items()
@@ -113,7 +113,7 @@ def in_memory(nodes, figures):
     return _table(["In memory", _size(nodes)], rows)
 
 
-def all_stuck(sizes, growth, pods, listing):
+def all_stuck(sizes, growth, replicas, by_replicas, pods, listing):
     def row(what, figure, baseline, allowed):
         return [what, f"{_time(figure)} / {_time(baseline)}", _verdict(figure / baseline, allowed)]
 
@@ -126,6 +126,10 @@ def all_stuck(sizes, growth, pods, listing):
             GROWTH_ALLOWED * many / few,
         )
         for (shape, question), (small, large) in growth.items()
+    ]
+    rows += [
+        row(f"`explain {question}`, {replicas[1]:,} replicas / {replicas[0]:,}", large, small, 3)
+        for question, (small, large) in by_replicas.items()
     ]
     listed = f"Listing {pods:,} stuck pods on {pods // 2:,} nodes / one whole report"
     rows.append(row(listed, *listing[:2], REPORTS_FOR_A_LIST))
