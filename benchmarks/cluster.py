@@ -199,7 +199,7 @@ def started(obj):
 def start(lab, obj):
     created = lab.create(obj)
     if status := _status_of(created):
-        lab.patch(created, {"status": status}, "status")
+        lab.patch(created, {"status": status}, "/status")
     return created
 
 
