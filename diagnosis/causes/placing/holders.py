@@ -15,7 +15,7 @@ from diagnosis.model.requests import occupied_by
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.filters.run import nominated_ahead_of
 from diagnosis.wording import count
-from diagnosis.workloads.floods import Flood, flood_of
+from diagnosis.workloads.floods import in_floods
 from diagnosis.workloads.growth import TICK, Growth, growth_of, scaled_up
 from diagnosis.workloads.managers import autoscaler_of
 from diagnosis.workloads.owners import holder_of, pods_of
@@ -77,10 +77,12 @@ def by_workload(snapshot: Snapshot, pods: Iterable[Pod]) -> dict[Ref, list[Pod]]
 
 def _with_floods_as_one(snapshot: Snapshot, held: dict[Ref, list[Pod]]) -> dict[Ref, list[Pod]]:
     """Like bare pods go under the name of the first."""
-    merged, first = defaultdict[Ref, list[Pod]](list), dict[Flood, Ref]()
-    for ref in sorted(held):
-        flood = flood_of(snapshot, held[ref][0]) if ref.kind == "Pod" else None
-        merged[first.setdefault(flood, ref) if flood else ref] += held[ref]
+    merged = dict(held)
+    # A pod can own others, as a Spark driver does.
+    holders = {held[ref][0].ref: ref for ref in sorted(held) if ref.kind == "Pod"}
+    for flood in in_floods(snapshot, (held[ref][0] for ref in holders.values())):
+        refs = [holders[each.ref] for each in flood]
+        merged[refs[0]] = [pod for ref in refs for pod in merged.pop(ref)]
     return merged
 
 
