@@ -28,5 +28,5 @@ def test_each_code_has_the_fields_that_can_cause_it():
 
 
 def test_each_code_is_documented():
-    pages = (DOCS / "causes.md").read_text() + (DOCS / "check.md").read_text()
-    assert [code for code in Code if f"`{code}`" not in pages] == []
+    page = (DOCS / "causes.md").read_text()
+    assert [code for code in Code if f"`{code}`" not in page] == []

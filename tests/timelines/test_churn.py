@@ -16,7 +16,7 @@ from tests.timelines.world import WATCH_AFTER, metric
 NAMES = [f"service-{number:02}" for number in range(24)]
 # A trouble is told within this time, while Slack and the API server work.
 TOLD_WITHIN = WATCH_AFTER + 25
-# From docs/incidents.md. No node is lost here, and one of the threads is a summary.
+# From bot/incidents/. No node is lost here, and one of the threads is a summary.
 KEPT_FOR, MOST_THREADS, THREAD_WINDOW = 3600, 9 + 3 + 1, 5 * 60
 
 
