@@ -2,6 +2,8 @@
 
 It depends on the reader, so it cannot be done as objects are decoded. A diagnosis starts from a
 snapshot in which it has been done, so no cause needs to know of it.
+
+A namespace's name is left where it stands as a bare word, since that may mean something else.
 """
 
 import re

@@ -96,6 +96,7 @@ def _through_helm(
     def helm(*words: str) -> str:
         return shell_line(Command(words, release.namespace, "helm"), situation)
 
+    # Without a revision, Helm goes back one upgrade, which may be just as bad.
     rollback = helm("rollback", release.name, str(number or "REVISION"), *flags)
     if made.by_hand:
         title = f"Apply {release.label} again, to undo a change that was made by hand"

@@ -121,6 +121,7 @@ def _consider(
         outcome = plan.simulate(budget)
     doubts: list[Doubt] = proof.doubts(outcome) if outcome else [TooLarge()]
     helps, reason = _decide(situation, assessment, revision, outcome, doubts)
+    # An old rollout is not undone because a node failed or a neighbour took the room.
     is_involved = bool(own_fault or suspected or is_of_the_rollout(situation, assessment.pod))
     if helps is not False and not is_involved:
         helps, reason = (

@@ -1,6 +1,7 @@
 """Why a Karpenter NodePool makes no node for a pod.
 
 The instance types are not in the API, so a pool without refusals may still launch nothing.
+Nor are `minValues` and the room for DaemonSets checked. Karpenter's own refusal tells of those.
 """
 
 import re

@@ -34,7 +34,10 @@ def _find(snapshot: Snapshot) -> frozenset[str]:
 
 
 def _replaces(new: NodeState, old: NodeState) -> bool:
-    """GKE and AKS only cordon, so there the sign is a new node with a later kubelet."""
+    """GKE and AKS only cordon, so there the sign is a new node with a later kubelet.
+
+    An upgrade that keeps the kubelet's version looks like any other cordon.
+    """
     joined = new.node.metadata.creation_timestamp
     cordoned = next((t.time_added for t in old.node.spec.taints if t.key == CORDON.key), None)
     long_before = joined and cordoned and cordoned - joined > _BEFORE_THE_CORDON

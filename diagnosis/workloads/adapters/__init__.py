@@ -1,4 +1,12 @@
-"""One adapter for each kind that owns pods. Other code asks the adapter, and tests no kind."""
+"""One adapter for each kind that owns pods. Other code asks the adapter, and tests no kind.
+
+To add a kind of workload:
+
+1. Add the kind of object, as docs/architecture.md says, and list its adapter here.
+2. If it replaces its own pods, give it a controller in `simulation/controllers/`.
+3. Add the alert label that names it to bot/alerts/webhook.py. In bot/cluster/reader.py, say whether
+   it is read as a neighbour.
+"""
 
 from diagnosis.model.kinds import group_kind_of
 from diagnosis.model.meta import GroupKind, Owner
