@@ -45,6 +45,7 @@ class Webhook(msgspec.Struct, frozen=True, rename="camel"):
 def subjects(webhook: Webhook, settings: Settings) -> Iterator[tuple[AlertLabels, Ref | Ignored]]:
     """Yield each alert's labels, with the object that it names or the reason to ignore it."""
     for alert in webhook.alerts:
+        # Only the cluster says when an incident is over.
         found = "resolved" if alert.status == "resolved" else _named(alert.labels)
         yield alert.labels, _if_ours(found, alert.labels, settings)
     if webhook.truncated_alerts:

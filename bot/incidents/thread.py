@@ -1,4 +1,8 @@
-"""One incident's thread. Each method delivers first, and then records that it did."""
+"""One incident's thread. Each method delivers first, and then records that it did.
+
+Slack cannot be asked to post a message only once. A crash between the two steps repeats a message,
+which is better than losing it.
+"""
 
 import dataclasses
 from collections.abc import Sequence

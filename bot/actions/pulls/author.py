@@ -75,7 +75,7 @@ class Author:
         raise refusals[0]
 
     async def _change(self, proposal: Proposal) -> Suspects | tuple[FieldEdit, ...]:
-        """Before release 0.2.0, suspects were stored as digests that match nothing now."""
+        """An older record has its suspects as digests of another form, so they are found again."""
         if not isinstance(proposal.change, Suspects) or suspects_in(proposal.detail):
             return proposal.change
         undo = (await self.cluster.diagnose_fresh(proposal.workload)).undo

@@ -1,4 +1,7 @@
-"""Drafts a change without pushing it, so that no button is offered that would be refused."""
+"""Drafts a change without pushing it, so that no button is offered that would be refused.
+
+Nothing is pushed before a click, since a branch can start CI.
+"""
 
 import asyncio
 from contextlib import suppress
