@@ -2,6 +2,7 @@
 
 The slim model calls this as it decodes, so nothing later sees what was taken out. Anyone can write
 such text, so each pattern must take linear time: it consumes what it scans, or soon fails.
+It goes by form, so a secret that is printed as an ordinary word is not found.
 """
 
 import re

@@ -1,4 +1,7 @@
-"""The orders in which things can happen. A real cluster picks one by chance and by timing."""
+"""The orders in which things can happen. A real cluster picks one by chance and by timing.
+
+Only a sample of them is tried, so another may still fail.
+"""
 
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto

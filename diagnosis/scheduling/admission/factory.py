@@ -64,6 +64,8 @@ class PodFactory:
     ) -> None:
         self._workload, self._snapshot, self._sample = workload, snapshot, sample
         self._adapter = adapter_for(workload.kind)
+        # By revision, the last pod whose replicas differ in nothing but their names.
+        self._made: dict[str, tuple[Template, Pod, Doubt | None]] = {}
 
     @classmethod
     def of(cls, state: WorkloadState) -> "PodFactory":
@@ -76,10 +78,17 @@ class PodFactory:
         self, template: Template, name: str, revision: str = "", node: str = ""
     ) -> tuple[Pod, Doubt | None]:
         """Return the pod, and why the real one may differ. `node` is for a DaemonSet's pod."""
+        if not node and (known := self._made.get(revision)) and known[0] is template:
+            _, like, doubt = known
+            return Pod(replace(like.metadata, name=name), like.spec), doubt
         try:
-            return self._make(template, name, revision, node, self._sample), None
+            pod, doubt = self._make(template, name, revision, node, self._sample), None
         except Unknowable as gap:
-            return self._make(template, name, revision, node, None), gap.doubt
+            pod, doubt = self._make(template, name, revision, node, None), gap.doubt
+        claims = self._workload.spec.volume_claim_templates
+        if not (node or claims or self._adapter.pod_labels(name)):
+            self._made[revision] = template, pod, doubt
+        return pod, doubt
 
     def admission_doubts(self, pod: Pod) -> Iterator[Doubt]:
         """Yield why admission may refuse a pod that was made here, where no fault is certain."""
