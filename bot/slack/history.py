@@ -12,7 +12,7 @@ from bot.slack.answer import in_cluster, label, named
 from bot.slack.blocks import Block, Message, bold, escape
 from bot.slack.delivery import Delivery
 from bot.slack.member import Member
-from diagnosis import UnknownTarget
+from diagnosis import UnknownTarget, Visible
 from diagnosis.wording import count, duration, joined, listing
 
 _MOST_BARS, _MOST_REPEATS, _MOST_INCIDENTS = 6, 5, 15
@@ -55,7 +55,14 @@ async def answer(
     about = (f" of {target.name}" if target else "") + "".join(
         f" in {each}" for each in (asked.namespace, place) if each
     )
-    period = duration(asked.period)
+    return thread(review, asked, about, Reader(channel, visible, first.delivery))
+
+
+def thread(
+    review: Review, asked: parsing.ShowHistory, about: str, reader: "Reader"
+) -> tuple[Message, list[Message]]:
+    """`about` follows the word "incidents", as " in shop" does."""
+    period, target = duration(asked.period), asked.target
     if not review.culprits:
         text = f"No incident{about} has ended in the last {period}."
         more = "What is stuck now is not counted."
@@ -68,14 +75,13 @@ async def answer(
     total = (
         f"{count(review.workloads, 'workload')} stuck for {_time(review.by_cause.total())} in all."
     )
-    words = _Words(first, channel)
     body = [
         *blocks.sections(f"{bold(title)} {total}"),
         *_time_spent(review),
-        *words.repeats(review),
+        *reader.repeats(review),
     ]
     head = blocks.message(f"{title} {total}", body, names_cluster=True)
-    return head, blocks.paginate("The latest incidents", words.latest(review, incidents))
+    return head, blocks.paginate("The latest incidents", reader.latest(review, incidents))
 
 
 def _time_spent(review: Review) -> list[Block]:
@@ -97,10 +103,11 @@ def _bars(title: str, rows: Sequence[tuple[str, int]]) -> list[Block]:
     return [*blocks.sections(bold(title)), *blocks.preformatted(lines)]
 
 
-class _Words:
-    def __init__(self, member: Member, channel: str) -> None:
-        self._visible, self._delivery = member.cluster.visible, member.delivery
-        self._channel = channel
+class Reader:
+    """Words the incidents for one channel, which may not see every namespace."""
+
+    def __init__(self, channel: str, visible: Visible, delivery: Delivery) -> None:
+        self._channel, self._visible, self._delivery = channel, visible, delivery
 
     def repeats(self, review: Review) -> list[Block]:
         again = [each for each in review.culprits if len(each.incidents) > 1]

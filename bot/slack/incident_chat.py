@@ -6,18 +6,17 @@ import json
 from collections.abc import Sequence
 from datetime import datetime
 
-from msgspec.structs import replace
-
-from bot.cluster.identity import asking
 from bot.errors import DeliveryError
 from bot.gitops.commits.attribution import Attribution
 from bot.incidents.alarms import Alarm
 from bot.incidents.chat import Details, Findings, Outgoing, OutgoingOffer, Posted
-from bot.incidents.record import Incident, Subject
-from bot.incidents.thread_state import UpdateKind
-from bot.slack import answer, blocks, history, overview, people, remedies, shared, updates
-from bot.slack.blocks import Message, code
-from bot.slack.buttons import OfferBlocks, RollbackButtons, kept
+from bot.incidents.record import Incident
+from bot.slack import (
+    incident_messages,
+    updates,
+)
+from bot.slack.blocks import Message
+from bot.slack.buttons import RollbackButtons
 from bot.slack.delivery import Delivery
 from bot.slack.pull_buttons import PullButtons
 from diagnosis import Ref, Report
@@ -64,99 +63,29 @@ class IncidentChat:
         self._command, self._tag = command, buttons.signer.cluster.tag
 
     def head(self, incident: Incident, findings: Findings) -> Outgoing:
-        told = people.told(findings.referrals, self._delivery)
-        more = blocks.sections("\n".join(filter(None, (told, _for_victims(incident, findings)))))
-        if findings.past:
-            more += blocks.context(
-                history.repeat(findings.past, incident.thread_channel, self._delivery)
-            )
-        more += people.responses(incident, findings.context.now, self._tag)
-        return self._draft(blocks.extended(self._state(incident, _in_the_channel(findings)), more))
-
-    def _state(self, incident: Incident, findings: Findings) -> Message:
-        stuck, context = findings.stuck, findings.context
-        if incident.storm:
-            left = len(incident.subjects) - len(stuck)
-            backlog = incident.origin == "backlog" and not incident.grown_at
-            return overview.head({self._tag: stuck}, context, recovered=left, backlog=backlog)
-        if incident.is_about_one:
-            return answer.head(findings.examples[0], context, since=incident.since)
-        return shared.head(incident, findings)
+        return self._draft(incident_messages.head(incident, findings, self._delivery, self._tag))
 
     def has_new_fix(self, incident: Incident, findings: Findings) -> bool:
-        told, examples = incident.state.advised, _in_the_channel(findings).examples
-        fixes = (
-            examples[0].remedies
-            if incident.is_about_one
-            else [r for _, r in shared.fixes(examples)]
-        )
-        changes = [each for each in fixes[:1] if each.commands and not each.only_inspects]
-        return any(remedies.is_news(each, told) for each in changes)
+        return incident_messages.has_new_fix(incident, findings)
 
     async def details(self, incident: Incident, findings: Findings) -> Details:
-        state, stuck = incident.state, findings.stuck
-        if incident.is_about_one:
-            return await self._about_one(findings, state.update)
-        told = state.advised if state.update in ("spread", "fix") else ()
-        if state.update == "spread":
-            new = set(incident.subjects[state.listed :])
-            if not (stuck := [each for each in stuck if Subject.of(each) in new]):
-                return Details([], advised=told)
-        if incident.storm:
-            before = updates.preface(state.update)
-            pages = overview.details({self._tag: stuck}, before=before, after_head=not before)
-            return Details([*map(self._draft, pages)])
-        what = incident.headline_of(stuck) if state.update in ("cause", "wider", "relapse") else ""
-        fixes = shared.what_to_do(incident, findings.examples, told)
-        body, who, hint = updates.preface(state.update, what), [], []
-        if state.update != "fix":
-            listed = dataclasses.replace(findings, stuck=stuck)
-            who = shared.affected(incident, listed, with_teams=not state.update)
-        named = [each for each in findings.examples if incident.may_name(each.subject_uid)]
-        if named and not told and state.update != "spread":
-            who += shared.example(named[0])
-            ask = code(f"{self._command} {asking(answer.label(named[0].subject), self._tag)}")
-            hint = blocks.context(
-                f"For one workload's own fixes, mention me here with its name, or type {ask} in the"
-                " channel."
-            )
-        if state.update in ("spread", "fix"):
-            pages = blocks.paginate("What has changed", body + blocks.divided(*fixes, who) + hint)
-        else:
-            pages = blocks.paginate("What to do", body + blocks.divided(*fixes[:1]))
-            pages += blocks.paginate("Who is affected", blocks.divided(who, *fixes[1:]) + hint)
-        advised = tuple(each.identity for _, each in shared.fixes(findings.examples))
-        return Details([*map(self._draft, pages)], advised=advised)
-
-    async def _about_one(self, findings: Findings, update: UpdateKind | None) -> Details:
-        report, context = findings.examples[0], findings.context
+        if not incident.is_about_one:
+            replies = incident_messages.about_many(incident, findings, self._command, self._tag)
+            return Details([*map(self._draft, replies.pages)], advised=replies.advised)
         offer, under, report = await asyncio.gather(
-            self._buttons.offer(report, threaded=True),
-            self._pulls.beside_remedies(report),
-            self._attribution.added_to(report),
+            self._buttons.offer(findings.examples[0], threaded=True),
+            self._pulls.beside_remedies(findings.examples[0]),
+            self._attribution.added_to(findings.examples[0]),
         )
-        only_fix = update == "fix"
-        first = updates.preface(update, "" if only_fix else report.headline)
-        if findings.is_handed_over and any(each.tradeoff for each in report.remedies[:1]):
-            first += blocks.sections("*Only if you cannot wait for them:*")
-        first += [*answer.to_act_on(report, by_button=offer.has_button), *under.get(0, ())]
-        rest = [] if only_fix else answer.the_rest(report, context, under)
-        advised = tuple(each.identity for each in report.remedies[: 1 if only_fix else None])
-        if not offer.has_button:
-            pages = answer.first_pages(report, [*first, *offer.blocks]) + rest
-            return Details([*map(self._draft, pages)], None, "", offer.failed, advised)
-        beside = kept(first)
-        pages = answer.first_pages(report, [*beside, *offer.blocks])
-        if len(pages) > 1:
-            pages, beside = [*answer.first_pages(report, first), _offer_message(report, offer)], []
-        drafts = [*map(self._draft, pages + rest)]
-        return Details(
-            drafts, len(pages) - 1, json.dumps(beside, ensure_ascii=False), False, advised
+        pages, advised, button_page, beside = incident_messages.about_one(
+            report, findings, incident.state.update, offer, under
         )
+        return Details([*map(self._draft, pages)], button_page, beside, offer.failed, advised)
 
     async def offer(self, report: Report, beside: str) -> OutgoingOffer:
         offer = await self._buttons.offer_again(report)
-        draft = self._draft(_offer_message(report, offer, beside)) if offer.blocks else None
+        message = incident_messages.offered(report, offer, beside)
+        draft = self._draft(message) if offer.blocks else None
         return OutgoingOffer(draft, offer.has_button, offer.failed)
 
     def introduction(self, owners: Sequence[str], runbooks: Sequence[str]) -> Outgoing:
@@ -182,31 +111,3 @@ class IncidentChat:
 
     def _draft(self, message: Message) -> Outgoing:
         return _SlackMessage(self._delivery, message)
-
-
-def _in_the_channel(findings: Findings) -> Findings:
-    """While others mend the culprit, nobody should be led to give something up."""
-    if not findings.is_handed_over:
-        return findings
-    examples = [
-        replace(report, remedies=[each for each in report.remedies[:1] if not each.tradeoff])
-        for report in findings.examples
-    ]
-    return dataclasses.replace(findings, examples=examples)
-
-
-def _for_victims(incident: Incident, findings: Findings) -> str:
-    """Return mrkdwn that says what this team can do, where no fix does."""
-    has_a_fix = any(each.remedies for each in _in_the_channel(findings).examples)
-    if not findings.is_handed_over or incident.storm or has_a_fix:
-        return ""
-    if incident.is_about_one and findings.examples[0].remedies:
-        return "*For you:* wait for them. If you cannot, the thread has a trade-off."
-    if incident.is_about_one:
-        return "*For you:* wait for them. I found no fix in your own workload."
-    return "*For you:* wait for them. If you cannot, ask me about one workload."
-
-
-def _offer_message(report: Report, offer: OfferBlocks, beside: str = "") -> Message:
-    body = [*json.loads(beside or "[]"), *offer.blocks]
-    return blocks.message(f"Rollback of {answer.label(report.subject)}", body)

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from bot.cluster.cluster import Cluster
-from bot.cluster.identity import asking
+from bot.cluster.identity import ClusterId, asking
 from bot.errors import DeliveryError, Refused
 from bot.incidents.chat import Posted
 from bot.incidents.snoozes import Scope, Snooze
@@ -61,7 +61,7 @@ class SnoozeCommand:
             nothing = f"There is no snooze for {people.what_is(scope)}."
             await requester.reply_privately(await self.listing(clusters, nothing))
             return
-        notice = self._notice(snooze, cluster)
+        notice = snooze_notice(snooze, cluster.id, self._settings.command)
         await requester.post(notice, [])
         platform = (self._settings.channel or "").removeprefix("#")
         if scope.is_of_nodes and platform not in ("", requester.channel, requester.channel_name):
@@ -90,7 +90,7 @@ class SnoozeCommand:
             if await member.responses.thread_at(thread):
                 requester.about(member)
                 snooze = await member.responses.snooze_thread(thread, requester.user, span)
-                await requester.post(self._notice(snooze, cluster), [])
+                await requester.post(snooze_notice(snooze, cluster.id, self._settings.command), [])
                 return
         raise BadTarget("--snooze needs a workload, node/NAME or a label selector after the time.")
 
@@ -122,14 +122,13 @@ class SnoozeCommand:
         snapshot = cluster.cache.snapshot
         return cluster, Scope(workload=subject_of(snapshot, ref) if snapshot.lookup(ref) else ref)
 
-    def _notice(self, snooze: Snooze, cluster: Cluster) -> Message:
-        scope, place = snooze.scope, in_cluster(cluster.id.name)
-        if snooze.until <= snooze.at:
-            ended = f"🔔 {mention(snooze.user)} ended the snooze of {people.what_is(scope)}{place}."
-            return blocks.message("A snooze has ended.", blocks.sections(ended), names_cluster=True)
-        undo = code(f"{self._settings.command} {asking(f'--snooze 0 {scope}', cluster.id.tag)}")
-        body = blocks.sections(f"{people.snoozed(snooze, place)} {_STILL_TOLD}")
-        body += blocks.context(f"To end it sooner: {undo}" if str(scope) else "")
-        return blocks.message(
-            f"🔕 Snoozed: {str(scope) or 'this thread'}", body, names_cluster=True
-        )
+
+def snooze_notice(snooze: Snooze, cluster: ClusterId, command: str) -> Message:
+    scope, place = snooze.scope, in_cluster(cluster.name)
+    if snooze.until <= snooze.at:
+        ended = f"🔔 {mention(snooze.user)} ended the snooze of {people.what_is(scope)}{place}."
+        return blocks.message("A snooze has ended.", blocks.sections(ended), names_cluster=True)
+    undo = code(f"{command} {asking(f'--snooze 0 {scope}', cluster.tag)}")
+    body = blocks.sections(f"{people.snoozed(snooze, place)} {_STILL_TOLD}")
+    body += blocks.context(f"To end it sooner: {undo}" if str(scope) else "")
+    return blocks.message(f"🔕 Snoozed: {str(scope) or 'this thread'}", body, names_cluster=True)
