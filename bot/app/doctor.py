@@ -1,8 +1,7 @@
-"""`whypending doctor`: tries what the bot needs, changes nothing, and says what to fix."""
+"""`whypending doctor`: tries what the bot needs, changes no cluster, and says what to fix."""
 
 import asyncio
 import logging
-import ssl
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -11,15 +10,14 @@ from itertools import combinations, product
 from shlex import quote
 from typing import NamedTuple
 
-import httpx
 from msgspec import Struct
-from pydantic import SecretStr
 
 from bot.actions.pulls.record import Proposal
 from bot.actions.rollback.record import Attempt
 from bot.alerts.queue import QueueRecord
 from bot.app.doctor_gitops import check_argocd, check_forge
 from bot.app.doctor_result import Area, CheckResult
+from bot.app.doctor_slack import check_slack
 from bot.app.exit_status import BAD_INPUT, NO_CLUSTER, OTHER_FAILURE
 from bot.clock import Clock
 from bot.cluster.fleet import connect
@@ -33,16 +31,13 @@ from bot.incidents.record import Incident
 from bot.incidents.snoozes import SnoozeRecord
 from bot.kube.client import ApiClient
 from bot.kube.errors import ClusterError, Forbidden, NotFound, NotServed, Rejected
-from bot.kube.plain import Json
 from bot.policy_file import read_policy
 from bot.settings import Settings, SettingsError, load_settings
-from bot.slack.delivery import TIMEOUT
-from bot.slack.error_codes import fix_for
 from bot.state.location import StateLocation
 from bot.state.store import CLUSTER_LABEL, LABEL, RecordStore, cure_for, orphaned_tags
 from bot.terminal.safety import escape_controls
 from diagnosis import KINDS, USUAL_KINDS
-from diagnosis.wording import count, listing
+from diagnosis.wording import listing
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _USE_CHART = "Grant it as the Helm chart does"
@@ -63,10 +58,11 @@ class Right(NamedTuple):
     name: str = ""
 
 
-def doctor() -> int:
+def doctor(sample_channel: str | None) -> int:
+    """With a `sample_channel`, it also posts a sample thread there."""
     statuses: dict[Area, int] = {"Settings": BAD_INPUT, "Cluster": NO_CLUSTER, "RBAC": NO_CLUSTER}
     status = 0
-    for result in _examine():
+    for result in _examine(sample_channel):
         print(escape_controls(f"{result.level:<5} {result.area}: {result.text}"), flush=True)
         if result.fix:
             print(escape_controls(f"      Fix: {result.fix}"))
@@ -75,7 +71,7 @@ def doctor() -> int:
     return status
 
 
-def _examine() -> Iterator[CheckResult]:
+def _examine(sample_channel: str | None) -> Iterator[CheckResult]:
     settings = None
     try:
         settings = load_settings()
@@ -88,7 +84,7 @@ def _examine() -> Iterator[CheckResult]:
         yield CheckResult("FAIL", "Settings", str(error), "Correct it: the bot will not start.")
     yield from _unless_unreachable(_check_clusters(settings))
     if settings:
-        yield from _slack(settings)
+        yield from check_slack(settings, sample_channel)
         if argo := ArgoCD.from_settings(settings):
             yield asyncio.run(check_argocd(argo))
         if forge := Forge.from_settings(settings, Clock()):
@@ -281,62 +277,3 @@ def _suspending_flux(api: ApiClient) -> Iterator[CheckResult]:
     if where := listing(right.namespace for right in _denied(api, rights)):
         text = f"It may not suspend the Kustomizations in {where}, so their rollbacks will fail."
         yield CheckResult("note", "RBAC", text, "List them in the chart's rollback.fluxNamespaces.")
-
-
-def _slack(settings: Settings) -> Iterator[CheckResult]:
-    trust = ssl.create_default_context()  # As the bot does: SSL_CERT_FILE is not all it trusts.
-
-    def call(method: str, token: SecretStr, **params: str) -> tuple[Json, httpx.Headers]:
-        headers = {"Authorization": f"Bearer {token.get_secret_value()}"}
-        url = f"{settings.slack_api_url}/{method}"
-        response = httpx.post(url, params=params, headers=headers, timeout=TIMEOUT, verify=trust)
-        return response.json(), response.headers
-
-    def refused(what: str, reply: Json, fix: str = "") -> CheckResult:
-        error = str(reply.get("error"))
-        return CheckResult("FAIL", "Slack", f"{what}: {error}.", fix or fix_for(error))
-
-    try:
-        identity, headers = call("auth.test", settings.slack_bot_token)
-        if not identity.get("ok"):
-            yield refused("SLACK_BOT_TOKEN was refused", identity)
-            return
-        yield CheckResult(
-            "ok", "Slack", f"The bot is {identity.get('user')} in {identity.get('team')}."
-        )
-        yield from _scopes(settings, headers.get("x-oauth-scopes"))
-        if settings.slack_app_token:
-            # This only asks for a socket's address; connecting would take commands from the bot.
-            opened, _ = call("apps.connections.open", settings.slack_app_token)
-            fix = "Turn on Socket Mode, and make an app-level token with connections:write."
-            ok = CheckResult("ok", "Slack", "Socket Mode is available.")
-            yield ok if opened.get("ok") else refused("SLACK_APP_TOKEN was refused", opened, fix)
-        for group in settings.rollback_groups:
-            members, _ = call("usergroups.users.list", settings.slack_bot_token, usergroup=group)
-            size = count(len(members.get("users", ())), "member")
-            ok = CheckResult("ok", "Slack", f"The rollback group {group} has {size}.")
-            yield ok if members.get("ok") else refused(f"Group {group} cannot be read", members)
-    except (httpx.HTTPError, ValueError):
-        fix = "Allow outbound HTTPS to Slack, and check HTTPS_PROXY and SLACK_API_URL."
-        yield CheckResult("FAIL", "Slack", "Slack's API did not answer.", fix)
-    if settings.alert_token and not settings.channel:
-        text = "Alerts have no channel, unless the webhook's URL ends in ?channel=ID."
-        yield CheckResult(
-            "note", "Slack", text, "Set WHYPENDING_CHANNEL, and invite the bot there."
-        )
-
-
-def _scopes(settings: Settings, granted: str | None) -> Iterator[CheckResult]:
-    needed = {"commands", "chat:write", *(["usergroups:read"] if settings.rollback_groups else [])}
-    if not granted:
-        return
-    scopes = {scope.strip() for scope in granted.split(",")}
-    if "app_mentions:read" not in scopes:
-        text = "The app lacks the scope app_mentions:read, so it cannot be asked in a thread."
-        fix = "Under Event Subscriptions, add the bot event app_mention, then reinstall the app."
-        yield CheckResult("note", "Slack", text, fix)
-    if missing := needed - scopes:
-        fix = "Add it under OAuth & Permissions, then reinstall the app."
-        yield CheckResult(
-            "FAIL", "Slack", f"The app is missing the scope {listing(sorted(missing))}.", fix
-        )

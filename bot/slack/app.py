@@ -22,7 +22,7 @@ from bot.actions.clicks import ClickFailure
 from bot.cluster.identity import asking
 from bot.errors import DeliveryError
 from bot.settings import Settings
-from bot.slack import blocks, clicks, parsing, private_messages, responding
+from bot.slack import blocks, clicks, parsing, private_messages, responding, sample
 from bot.slack.commands import SlashCommand
 from bot.slack.delivery import Delivery
 from bot.slack.member import Member
@@ -149,6 +149,11 @@ class SlackApp:
         async def on_pull_request(ack: AsyncAck, body: dict[str, Any]) -> None:
             await ack()
             await self._route(body, members, lambda member: member.pulls.on_click(body))
+
+        @self._bolt.action(re.compile(rf"^{sample.SAMPLE}-\d+$"))
+        async def on_sample(ack: AsyncAck, body: dict[str, Any]) -> None:
+            await ack()
+            await sample.on_click(self._delivery, body)
 
     async def _route(
         self,

@@ -2,6 +2,7 @@
 
 GONE = {"message_not_found", "thread_not_found", "cannot_reply_to_message"}
 THROTTLED = {"ratelimited", "rate_limited"}
+NO_METHOD = {"unknown_method", "method_deprecated", "deprecated_endpoint"}
 # Temporary, and the call may have had its effect all the same.
 UNSURE = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
 # Temporary, and the call had no effect.

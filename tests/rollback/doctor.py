@@ -3,7 +3,8 @@ import subprocess
 from tests.bot.process import PROGRAM
 
 
-def run_doctor(env):
-    done = subprocess.run([PROGRAM, "doctor"], env=env, capture_output=True, text=True, timeout=120)
+def run_doctor(env, *flags):
+    command = [PROGRAM, "doctor", *flags]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
     assert not done.stderr
     return done.returncode, done.stdout

@@ -1,9 +1,12 @@
+import copy
+
 import pytest
 
-from tests.deploy.chart import account
-from tests.lab import free_port, resource
+from tests.bot.process import Bot
+from tests.deploy.chart import NAMESPACE, account
+from tests.lab import free_port, resource, wait_for
 from tests.rollback.doctor import run_doctor
-from tests.rollback.stage import GROUP, ROLLBACK
+from tests.rollback.stage import GROUP, ON_CALL, ROLLBACK
 from tests.slack_standin import APP_TOKEN, BOT_TOKEN, Slack
 
 
@@ -33,8 +36,30 @@ def test_the_chart_passes_and_nothing_is_posted(env, slack):
     assert all(line.startswith("ok ") for line in said.splitlines())
     assert "It may roll back in shop." in said
     assert "has 2 members" in said
+    assert "Slack accepts the blocks of all" in said
     assert not slack.messages
     assert not slack.sockets
+
+
+def test_each_button_of_a_sample_thread_is_answered_and_changes_nothing(env, slack, session_lab):
+    def written():
+        return session_lab.list("v1", "ConfigMap", NAMESPACE), session_lab.list("v1", "Event")
+
+    status, said = run_doctor(env, "--post-sample", "C7")
+    assert status == 0 and "A sample thread is at https://lab.slack.example/archives/C7/" in said
+    shown, before = copy.deepcopy(slack.messages), written()
+    buttons = [(message, each["action_id"]) for message in shown for each in message.buttons]
+    assert len(buttons) == 4
+
+    with Bot(slack, env["KUBECONFIG"], **env):
+        for message, action_id in buttons:
+            click = slack.click(message, action_id, user=ON_CALL)
+            (answer,) = wait_for("an answer", lambda click=click: click.responses)
+            assert "This is a sample, so nothing has changed" in answer.text
+            assert answer.ephemeral and answer.thread_ts == message.thread_ts
+
+    assert slack.messages == shown
+    assert written() == before
 
 
 def test_missing_rights_are_named(env, session_lab):

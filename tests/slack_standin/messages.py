@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 class Refusal(Exception):
     def __init__(self, error, detail=""):
         super().__init__(f"{error} {detail}".strip())
-        self.error = error
+        self.error, self.detail = error, detail
+        self.pointer = ""
 
 
 def _require(condition, detail):
@@ -65,6 +66,18 @@ def _block(block):
             _require(other == "divider", f"unknown block {other}")
 
 
+def validate_blocks(blocks):
+    _require(len(blocks) <= 50, "more than 50 blocks")
+    ids = [block["block_id"] for block in blocks if "block_id" in block]
+    _require(len(ids) == len(set(ids)), "same block_id")
+    for number, block in enumerate(blocks):
+        try:
+            _block(block)
+        except Refusal as refusal:
+            refusal.pointer = f"/{number}"
+            raise
+
+
 def validate(body, *, text_limit=40_000):
     text, blocks = body.get("text", ""), body.get("blocks") or []
     # Slack would take blocks alone, but the notification would be blank.
@@ -72,11 +85,7 @@ def validate(body, *, text_limit=40_000):
         raise Refusal("no_text")
     if len(text) > text_limit:
         raise Refusal("msg_too_long")
-    _require(len(blocks) <= 50, "more than 50 blocks")
-    ids = [block["block_id"] for block in blocks if "block_id" in block]
-    _require(len(ids) == len(set(ids)), "same block_id")
-    for block in blocks:
-        _block(block)
+    validate_blocks(blocks)
     if len(json.dumps(blocks, ensure_ascii=False)) > 11_000:
         raise Refusal("msg_blocks_too_long")
 

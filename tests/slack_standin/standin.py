@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 import httpx
 from aiohttp import WSMsgType, web
 
-from tests.slack_standin.messages import Refusal, Sent, validate
+from tests.slack_standin.messages import Refusal, Sent, validate, validate_blocks
 from tests.slack_standin.workspace import Workspace
 
 BOT_TOKEN = "xoxb-stand-in"
@@ -267,6 +267,9 @@ class Slack(Workspace):
         args = {**request.query, **(await request.json() if is_json else await request.post())}
         self.calls.append((time.monotonic(), method, args))
         await asyncio.sleep(self.delay)
+        if method == "blocks.validate":  # It needs no token.
+            failure = self._scripted(method)
+            return _validated(args) if failure is None else failure
         opening = method == "apps.connections.open"
         if request.headers.get("Authorization") != f"Bearer {APP_TOKEN if opening else BOT_TOKEN}":
             return _error("invalid_auth")
@@ -328,6 +331,18 @@ class Slack(Workspace):
         finally:
             self.sockets.remove(socket)
         return socket
+
+
+def _validated(args):
+    """Of its three arguments, only `blocks` is played. A refusal here is an answer, not a fault."""
+    try:
+        validate_blocks(json.loads(args["blocks"]))
+    except (KeyError, ValueError):
+        return _error("invalid_arguments")
+    except Refusal as refusal:
+        fault = {"code": "failed_constraint", "message": refusal.detail, "pointer": refusal.pointer}
+        return web.json_response({"ok": False, "error": refusal.error, "errors": [fault]})
+    return web.json_response({"ok": True})
 
 
 def _error(error, status=200, retry_after=1):

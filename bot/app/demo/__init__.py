@@ -55,7 +55,7 @@ def _bundled(name: str) -> bytes:
     return (files(__name__) / "incidents" / name).read_bytes()
 
 
-def _recorded(example: Example) -> tuple[Snapshot, datetime]:
+def recorded(example: Example) -> tuple[Snapshot, datetime]:
     dump = Dump()
     dump.add(_bundled(f"{example.name}.json"))
     assert dump.taken_at, "a bundled incident is a snapshot"
@@ -63,14 +63,14 @@ def _recorded(example: Example) -> tuple[Snapshot, datetime]:
 
 
 def _show_check() -> None:
-    (snapshot, now), manifests = _recorded(EXAMPLES[0]), Manifests()
+    (snapshot, now), manifests = recorded(EXAMPLES[0]), Manifests()
     for written in written_documents(_bundled(MANIFEST)):
         manifests.add(written, MANIFEST, "shop")
     show_forecast(check(snapshot, Scenario([*manifests.applied.values()]), now, Options()))
 
 
 def _show_thread(printer: Printer, example: Example) -> None:
-    snapshot, now = _recorded(example)
+    snapshot, now = recorded(example)
     report = diagnose(snapshot, resolve(snapshot, parse_target(example.target)), now, Options())
     show_message(printer, answer.head(report, ReportContext(now)), margin="")
     for reply in answer.details(report, ReportContext(now)):
