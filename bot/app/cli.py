@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that it starts quickly."""
 
 import io
+import re
 import sys
 from dataclasses import replace
 from enum import StrEnum
@@ -237,11 +238,23 @@ def serve(policy: PolicyOption = None) -> None:
 
 
 @app.command()
-def doctor() -> None:
+def doctor(
+    post_sample: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CHANNEL",
+            help="Also post a sample thread in this Slack channel. Its buttons change nothing.",
+        ),
+    ] = None,
+) -> None:
     """Check cluster access, RBAC, Slack and Argo CD, and say what to fix."""
+    from bot.settings import CHANNEL
+
+    if post_sample is not None and not re.fullmatch(CHANNEL, post_sample):
+        raise typer.BadParameter("--post-sample needs a channel's ID or name, such as C012AB3CD.")
     from bot.app import doctor
 
-    raise typer.Exit(doctor.doctor())
+    raise typer.Exit(doctor.doctor(post_sample))
 
 
 def main() -> None:
