@@ -146,7 +146,7 @@ class Lab(Objects):
         self.spawn(
             CONTROLLERS, f"--kubeconfig={self.kubeconfig}", "--secure-port=0",
             "--leader-elect=false", f"--controllers=*,{off}", "--pvclaimbinder-sync-period=1s",
-            "--kube-api-qps=500", "--kube-api-burst=500",
+            "--kube-api-qps=500", "--kube-api-burst=500", f"--root-ca-file={self.authority}",
         )  # fmt: skip
         self._wait_for_account("default")
 
