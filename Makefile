@@ -8,7 +8,7 @@ NEWEST := build/python$(NEWEST_PYTHON)
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: help demo test test-engine test-newest newest golden picture lint format bench pins
+.PHONY: help demo test test-engine test-image test-newest newest golden picture lint format bench pins
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -21,6 +21,9 @@ test: $(VENV)/.dev ## Run every test, against a real control plane from conda-fo
 
 test-engine: $(VENV)/.dev ## Run the engine's tests alone; needs no servers
 	$(BIN)/python -m pytest tests/engine $(ARGS)
+
+test-image: $(VENV)/.dev ## Build the image, and run the chart on a real kubelet; needs root and buildah
+	$(BIN)/python -m pytest --capture=no --verbose tests/image/on_a_kubelet.py $(ARGS)
 
 # Logins and TLS are in tests/cache. The wheel is the same for every Python, so it is built once.
 test-newest: $(NEWEST)/.ready ## Run the command line's tests on the newest Python, from conda-forge
