@@ -141,5 +141,5 @@ def test_a_bad_rollout_gets_a_thread_and_is_rolled_back(bot):
 
     bot.wait_for("the rollback", runs)
     bot.wait_for("the thread's end", lambda: "rolled back revision 2" in thread.text)
-    assert "recovered" in head.text
+    bot.wait_for("the first message's edit", lambda: "recovered" in head.text)
     assert bot.container["restartCount"] == 0

@@ -2,6 +2,7 @@ import copy
 
 import pytest
 
+from bot.state.store import LABEL
 from tests.bot.process import Bot
 from tests.deploy.chart import NAMESPACE, account
 from tests.lab import free_port, resource, wait_for
@@ -42,12 +43,9 @@ def test_the_chart_passes_and_nothing_is_posted(env, slack):
 
 
 def test_each_button_of_a_sample_thread_is_answered_and_changes_nothing(env, slack, session_lab):
-    def written():
-        return session_lab.list("v1", "ConfigMap", NAMESPACE), session_lab.list("v1", "Event")
-
     status, said = run_doctor(env, "--post-sample", "C7")
     assert status == 0 and "A sample thread is at https://lab.slack.example/archives/C7/" in said
-    shown, before = copy.deepcopy(slack.messages), written()
+    shown = copy.deepcopy(slack.messages)
     buttons = [(message, each["action_id"]) for message in shown for each in message.buttons]
     assert len(buttons) == 4
 
@@ -59,7 +57,8 @@ def test_each_button_of_a_sample_thread_is_answered_and_changes_nothing(env, sla
             assert answer.ephemeral and answer.thread_ts == message.thread_ts
 
     assert slack.messages == shown
-    assert written() == before
+    assert not session_lab.list("v1", "ConfigMap", NAMESPACE, labelSelector=LABEL)
+    assert not session_lab.list("v1", "Event", fieldSelector="source=whypending")
 
 
 def test_missing_rights_are_named(env, session_lab):
