@@ -33,7 +33,7 @@ class SimulatedCluster:
         self.snapshot = budget.draft(snapshot)
         self.snapshot.store(delete=[p.ref for p in own if not p.spec.node_name])
         self.quotas = {each.namespace: QuotaUsage(each.namespace, snapshot) for each in workloads}
-        # Whether a pod was refused or had few nodes to choose from, so that the order may matter.
+        # Whether a pod was refused, or could have been in another order.
         self.is_tight = False
         self._growth = 0
 

@@ -61,6 +61,7 @@ class OtherPods:
             if lowest is None or each.pod.spec.priority >= lowest
         ]
         self._opened: dict[str, None] = {}
+        self.took_room = False
 
     def add_first(self, pods: list[Pod]) -> None:
         self._waiting[:0] = map(_Waiting, pods)
@@ -99,6 +100,7 @@ class OtherPods:
                 devices.reserve(placed, snapshot)
                 snapshot.store([placed])
                 self._budget.spend(POD_WORK)
+                self.took_room = True
                 # It may be the peer that another pod lacked.
                 refused_kinds.clear()
             else:

@@ -52,7 +52,7 @@ class Outcome:
     snapshot: Snapshot
     workloads: dict[Ref, WorkloadOutcome]
     quotas: list[QuotaUsage]
-    # Whether every pod that can have a node at all had one at once, with many to choose from.
+    # Whether every pod that can have a node at all had one at once, with room to spare.
     is_roomy: bool = False
 
     @property

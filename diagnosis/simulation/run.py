@@ -91,7 +91,8 @@ class Run:
             each.workload.state.ref: outcome_of(each, crowded) for each in self._controllers
         }
         cluster = self._cluster
-        return Outcome(cluster.snapshot, outcomes, [*cluster.quotas.values()], not cluster.is_tight)
+        is_roomy = not (cluster.is_tight or cluster.other_pods.took_room)
+        return Outcome(cluster.snapshot, outcomes, [*cluster.quotas.values()], is_roomy)
 
     def _apply(self, command: list[Edit]) -> None:
         match command[0]:

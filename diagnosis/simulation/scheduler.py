@@ -1,8 +1,8 @@
 """Gives waiting pods their nodes. The order chooses among those that fit."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain, islice
 
 from diagnosis.model.doubts import Doubt, Unknowable
 from diagnosis.model.node import NodeState
@@ -10,8 +10,10 @@ from diagnosis.model.pod import DEFAULT_SCHEDULER, Pod
 from diagnosis.model.requests import requests_of
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.topology import term_matches
+from diagnosis.scheduling.filters.run import Checks
 from diagnosis.scheduling.preemption import preemptions
 from diagnosis.simulation.cluster import SimulatedCluster
+from diagnosis.simulation.crowding import Crowd, is_hopeless
 from diagnosis.simulation.edits import AddNode, NodeModel
 from diagnosis.simulation.orders import Score
 from diagnosis.simulation.workload import Replica, SimulatedWorkload
@@ -151,30 +153,44 @@ class Scheduler:
         return placed
 
     def _choose(self, workload: SimulatedWorkload, pod: Pod) -> str | None:
-        snapshot, budget = self._cluster.snapshot, self._cluster.budget
-        names, checks = self._cluster.nodes_for(pod), budget.checks(pod, snapshot)
-        fitting: list[NodeState] = []
-        enough, step = _NODES_SCORED if self._order.score else 1, -1
+        cluster = self._cluster
+        checks = cluster.budget.checks(pod, cluster.snapshot)
+        enough = _NODES_SCORED if self._order.score else 1
+        found = self._fitting(pod, checks)
+        places = dict(islice(found, enough))
+        if len(places) == enough:
+            self._position = [*places][-1] + (not self._order.packs)
+        fitting = [*places.values()]
+        for unchecked in checks.unchecked.values() if fitting else ():
+            workload.doubt(unchecked)
+        if not fitting:
+            cluster.is_tight |= not is_hopeless(pod, cluster.snapshot)
+        elif self._order.score and not cluster.is_tight:
+            nodes = chain(fitting, (node for _, node in found))
+            cluster.is_tight = not self._crowd.leaves_room(pod, nodes)
+        best = max(cluster.shuffled(fitting), key=self._scoring(workload, pod), default=None)
+        return best.name if best else None
+
+    def _fitting(self, pod: Pod, checks: Checks) -> Iterator[tuple[int, NodeState]]:
+        """Yield the nodes that fit, with their positions, from where the last search ended."""
+        nodes, names = self._cluster.snapshot.nodes, self._cluster.nodes_for(pod)
         full = self._full.setdefault(tuple(requests_of(pod.spec).items()), set())
+        start, paid = self._position, 0
         for step in range(len(names)):
-            position = (self._position + step) % len(names)
-            if (node := snapshot.nodes[names[position]]) in full:
+            position = (start + step) % len(names)
+            if (node := nodes[names[position]]) in full:
                 continue
             if not checks.has_room(node):
                 full.add(node)
             elif checks.fits(node):
-                fitting.append(node)
-                if len(fitting) == enough:
-                    self._position = position + (not self._order.packs)
-                    break
-        budget.spend(step + 1)
-        has_choice = len(fitting) == enough and _can_go_anywhere(pod)
-        if not (has_choice or _is_hopeless(pod, names, snapshot)):
-            self._cluster.is_tight = True
-        for unchecked in checks.unchecked.values() if fitting else ():
-            workload.doubt(unchecked)
-        best = max(self._cluster.shuffled(fitting), key=self._scoring(workload, pod), default=None)
-        return best.name if best else None
+                self._cluster.budget.spend(step + 1 - paid)
+                paid = step + 1
+                yield position, node
+        self._cluster.budget.spend(len(names) - paid)
+
+    @cached_property
+    def _crowd(self) -> Crowd:
+        return Crowd(self._workloads, self._cluster.snapshot)
 
     def _scoring(self, workload: SimulatedWorkload, pod: Pod) -> Callable[[NodeState], float]:
         def emptiness(node: NodeState) -> float:
@@ -238,17 +254,6 @@ class Scheduler:
             return any(repels(p, pod) and not repels(pod, p) for p in placed)
         except Unknowable:
             return True
-
-
-def _can_go_anywhere(pod: Pod) -> bool:
-    """With a claim or an affinity, where one pod lands decides where the next ones must."""
-    spec = pod.spec
-    return not (spec.affinity.pod_affinity.required or spec.resource_claims or any(pod.claims()))
-
-
-def _is_hopeless(pod: Pod, nodes: Sequence[str], snapshot: Snapshot) -> bool:
-    """Whether no node would take it, even an empty one."""
-    return not nodes or any(n > snapshot.largest(name) for name, n in requests_of(pod.spec).items())
 
 
 def _has_failed_to_preempt(workload: SimulatedWorkload) -> bool:

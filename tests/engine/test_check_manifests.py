@@ -1,5 +1,6 @@
 import pytest
 
+from diagnosis import Options
 from diagnosis.forecast.trial import Trial
 from tests.engine.add_ons import autoscaler_status, node_group, node_pool, pool_node
 from tests.engine.forecasts import codes, forecast, only, verdicts
@@ -403,3 +404,18 @@ def test_many_nodes_are_no_comfort_where_the_first_pod_chooses_the_zone_for_all(
     nodes.insert(5, node("n04-small", cpu=1, zone="b"))
     manifest = workload(name="web", replicas=3, requests={"cpu": 1}, spec=together)
     assert only(forecast(nodes, manifest)).verdict == "may-stick"
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize(
+    ("rare", "many"),
+    [
+        ({"requests": {"cpu": 3}}, {"requests": {"cpu": 1}, "replicas": 40}),
+        ({"spec": anti_affinity("many", ZONE)}, {"replicas": 6}),
+    ],
+)
+def test_many_nodes_are_no_comfort_where_another_workload_can_spoil_them_all(rare, many, backwards):
+    nodes = [node(f"n{number:02}", cpu="3500m", zone=f"z{number % 3}") for number in range(33)]
+    manifests = [workload(name="rare", **rare), workload(name="many", **many)]
+    found = forecast(nodes, *manifests[:: -1 if backwards else 1], options=Options(remedies=False))
+    assert verdicts(found)["rare"] == "may-stick"

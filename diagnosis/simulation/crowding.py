@@ -1,0 +1,72 @@
+"""Whether the pods of a run could shut one another out, if they came in another order."""
+
+from collections.abc import Iterable, Sequence
+from itertools import permutations
+
+from diagnosis.model.node import NodeState
+from diagnosis.model.pod import Pod
+from diagnosis.model.quantity import Amounts
+from diagnosis.model.requests import requests_of
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.simulation.workload import SimulatedWorkload
+
+# With fewer, it may matter where a workload's own pods were, and which of them went first.
+_ENOUGH_NODES = 10
+
+
+def is_hopeless(pod: Pod, snapshot: Snapshot) -> bool:
+    """Whether no node would take it, even an empty one."""
+    too_large = any(n > snapshot.largest(name) for name, n in requests_of(pod.spec).items())
+    return too_large or not snapshot.open_to(pod.spec)
+
+
+class Crowd:
+    """All the pods that the workloads want, each taken to be as large as the largest."""
+
+    def __init__(self, workloads: Sequence[SimulatedWorkload], snapshot: Snapshot) -> None:
+        self._size, self._largest = 0, Amounts()
+        # At worst, they all come before any old pod has left.
+        self._at_start = workloads[0].state.snapshot.nodes
+        kinds = []
+        for each in workloads:
+            new, _ = each.edited.make(each.current.spec.template, "", each.revision)
+            kinds.append([new, *{r.revision: r.pod for r in each.replicas.values()}.values()])
+            if not is_hopeless(new, snapshot):
+                self._size += each.state.adapter.wanted(each.current)
+                for name, amount in requests_of(new.spec).items():
+                    self._largest[name] = max(amount, self._largest.get(name, 0))
+        self._is_entangled = any(_binds_others(pod) for own in kinds for pod in own) or any(
+            _looks_at(pod, theirs) for own, theirs in permutations(kinds, 2) for pod in own
+        )
+
+    def leaves_room(self, pod: Pod, fitting: Iterable[NodeState]) -> bool:
+        """Whether the whole crowd is too small to fill the nodes that fit this pod."""
+        wanted, left = requests_of(pod.spec), self._size
+        for number, node in enumerate(() if self._is_entangled else fitting, 1):
+            left -= self._to_fill(self._at_start.get(node.name, node), wanted)
+            if left < 0 and number >= _ENOUGH_NODES:
+                return True
+        return False
+
+    def _to_fill(self, node: NodeState, wanted: Amounts) -> int:
+        """Return how few of the crowd can leave it too little for these requests."""
+        fewest = node.pod_limit - len(node.pods)
+        for name, amount in wanted.items():
+            if amount and (largest := self._largest.get(name)):
+                fewest = min(fewest, (node.free.get(name, 0) - amount) // largest + 1)
+        return max(fewest, 0)
+
+
+def _binds_others(pod: Pod) -> bool:
+    """With one of these, where one pod lands decides where the next ones can."""
+    spec = pod.spec
+    ports = any(port.host_port for each in spec.all_containers for port in each.ports)
+    shares = spec.affinity.pod_affinity.required or spec.resource_claims or any(pod.claims())
+    return bool(ports or shares)
+
+
+def _looks_at(pod: Pod, others: list[Pod]) -> bool:
+    spec = pod.spec
+    selectors = [each.label_selector for each in spec.affinity.pod_anti_affinity.required]
+    selectors += (each.label_selector for each in spec.topology_spread_constraints if each.is_hard)
+    return any(s is not None and s.matches(other.labels) for s in selectors for other in others)
