@@ -15,6 +15,10 @@ from diagnosis.scheduling.blockers import Blocker
 from diagnosis.scheduling.room import room_for
 from diagnosis.simulation.outcome import WorkloadOutcome
 
+# So many pods fill node after node, and each simulation places them all again. A plan then grows in
+# ever larger steps, though it may open more nodes than it must.
+_MANY_WAITING = 200
+
 
 def is_fixable(blocker: Blocker) -> bool:
     """Whether any edit could remove it. None fixes a node's fault, a disk or another team's pod."""
@@ -67,8 +71,8 @@ def proposals_for(
 def _enough(like: list[NodeState], pod: Pod, stall: WorkloadOutcome, plan: Plan) -> list[NodeState]:
     """Take as few of the nodes as look enough. A simulation that stalls asks for more."""
     lacking = stall.wanted - len(stall.placed)
-    # Other waiting pods may fill each new node, so a long plan grows in ever larger steps.
-    least = len({name for edit in plan.node_edits for name in edit.nodes}) // 2
+    opened = {name for edit in plan.node_edits for name in edit.nodes}
+    least = len(opened) // 2 if len(plan.situation.snapshot.waiting) > _MANY_WAITING else 0
     taken = []
     for node in like:
         taken.append(node)

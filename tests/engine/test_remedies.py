@@ -282,3 +282,11 @@ def test_too_many_pods_to_count_the_nodes_still_gets_the_advice(monkeypatch):
     web = deployment({"on": ["a"] + [None] * 300}, requests={"cpu": 3})
     added = remedy(explain("Deployment/web", node("a"), web), "add-capacity")
     assert added.title.startswith("Add nodes of 4 cpu") and "too many pods" in added.risk
+
+
+def test_a_taint_is_lifted_from_no_more_nodes_than_the_waiting_pods_need():
+    nodes = [node(f"n{n:02}", cpu=3, taints=["maintenance=true:NoSchedule"]) for n in range(20)]
+    one_core = {"requests": {"cpu": 1}}
+    others = [pending(f"task-{number}", **one_core) for number in range(38)]
+    report = explain("Deployment/web", nodes, others, deployment({"on": [None] * 2, **one_core}))
+    assert len(remedy(report, "remove-taint").edits[0].nodes) == 14
