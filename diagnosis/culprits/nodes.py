@@ -38,7 +38,21 @@ def trace(symptom: Symptom) -> Assessment | None:
             agent = any_failing_agent(symptom.situation, cause.node) if unclear else None
             return symptom.blame_any(NodeWithFailingAgent(node, agent) if agent else node)
         case nodes.NodesTainted(described=[found, *_]):
-            return symptom.blame_any(_tainted_later(symptom.situation, found))
+            is_passing = found.meaning in (AddOnTaint.NODE_STARTING, AddOnTaint.NODE_LEAVING)
+            is_later = is_passing or _came_later(symptom.situation, found)
+            return symptom.blame_any(_tainted(found) if is_later else None)
+    return _closed_by_a_new_taint(symptom)
+
+
+def _closed_by_a_new_taint(symptom: Symptom) -> Assessment | None:
+    """The nodes that are left to it may be full, only because a taint has taken the others."""
+    taints = (each for each in symptom.assessment.causes if isinstance(each, nodes.NodesTainted))
+    if not ((cause := next(taints, None)) and (verdicts := symptom.refused)):
+        return None
+    found = cause.described[0]
+    would_fit = any(len(verdicts.blockers[name]) == 1 for name in found.nodes)
+    if would_fit and _came_later(symptom.situation, found):
+        return symptom.blame(Culprit(_tainted(found)), lambda each: each is cause)
     return None
 
 
@@ -54,13 +68,14 @@ def _is_the_nodes(cause: SandboxFails | VolumesNotMounted) -> bool:
     return cause.place in (Place.NODE, Place.AGENT)
 
 
-def _tainted_later(situation: Situation, found: nodes.BlockingTaint) -> Ref | None:
-    # A pod that runs there without a toleration shows that the taint came later.
-    came_later = any(
+def _came_later(situation: Situation, found: nodes.BlockingTaint) -> bool:
+    """A pod that runs there without a toleration shows it."""
+    return any(
         pod.spec.node_name in found.nodes and not pod.spec.tolerates(found.taint)
         for pod in situation.pods
     )
-    if not (came_later or found.meaning in (AddOnTaint.NODE_STARTING, AddOnTaint.NODE_LEAVING)):
-        return None
+
+
+def _tainted(found: nodes.BlockingTaint) -> Ref:
     one = len(found.nodes) == 1
     return Ref("Node", "", found.nodes[0]) if one else Ref("Nodes", "", found.taint.key)

@@ -213,3 +213,13 @@ def test_only_the_pods_that_new_nodes_would_take_are_counted():
     ]
     title = remedy(explain("Pod/runner-2", builds(4), never), "add-capacity").title
     assert title.startswith("Add about 2 nodes") and "all 4 pods" in title
+
+
+@pytest.mark.parametrize(("ran_on", "culprit"), [("closed", "Node"), ("open", "Capacity")])
+def test_a_new_taint_is_blamed_where_the_nodes_that_are_left_are_full(ran_on, culprit):
+    nodes = [node("open", cpu=1), node("closed", cpu=4, taints=["maintenance=true:NoSchedule"])]
+    others = created(600, running("other", "open", requests={"cpu": 1})) * (ran_on == "closed")
+    web = deployment({"on": [ran_on, None], "requests": {"cpu": 1}})
+    report = explain("Deployment/web", nodes, others, web)
+    assert report.culprit.kind == culprit
+    assert (report.causes[0].code == "taint") == (culprit == "Node")
