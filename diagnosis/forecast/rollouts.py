@@ -36,6 +36,7 @@ from diagnosis.scheduling.admission.refusals import admission_faults, has_accoun
 from diagnosis.simulation.budget import Budget, Exhausted
 from diagnosis.simulation.edits import Edit
 from diagnosis.simulation.json_patch import POD_SPEC, Path
+from diagnosis.simulation.other_pods import others_waiting
 from diagnosis.wording import joined, listing, sentence
 from diagnosis.workloads.managers import autoscaler_of
 from diagnosis.workloads.owners import pods_of
@@ -266,7 +267,8 @@ class ManifestCheck:
         must_go = f"The API does not let an existing {ref.kind} change like this: delete it first."
         warnings = [*found.warnings, *([must_go] if applied.recreated else [])]
         raised = self._raised_by_autoscaler(applied.manifest, judged) if judged.fails else ""
-        summary, place = joined(found.summary, raised), applied.manifest.locate(())
+        rivals = _overtaken_by(judged) if judged.fails else ""
+        summary, place = joined(found.summary, raised, rivals), applied.manifest.locate(())
         return replace(found, summary=summary, warnings=warnings, place=place)
 
     def _raised_by_autoscaler(self, manifest: Manifest, judged: Judged) -> str:
@@ -331,6 +333,20 @@ class ManifestCheck:
             selects_no_node(state, len(had)),
         )
         return replace(found, warnings=[*found.warnings, *filter(None, later)])
+
+
+def _overtaken_by(judged: Judged) -> str:
+    """Name the pods that are waiting now, and would get the room that the change frees."""
+    if not judged.shown.stuck or judged.shown.faults:
+        return ""
+    trial, end = judged.trial, judged.shown.snapshot
+    own = [pod for state in trial.states.values() for pod in state.pods]
+    placed = (end.get(Pod, pod.namespace, pod.name) for pod in others_waiting(trial.start, own))
+    usable = set(end.open_to(judged.shown.stuck.spec))
+    if not (rivals := [pod.ref for pod in placed if pod and pod.spec.node_name in usable]):
+        return ""
+    names = judged.stall.situation.pod_names(rivals).text(2)
+    return f"The waiting {names} would take the room first."
 
 
 def _always(manifest: Manifest, path: Path, _: Path) -> Place:

@@ -419,3 +419,12 @@ def test_many_nodes_are_no_comfort_where_another_workload_can_spoil_them_all(rar
     manifests = [workload(name="rare", **rare), workload(name="many", **many)]
     found = forecast(nodes, *manifests[:: -1 if backwards else 1], options=Options(remedies=False))
     assert verdicts(found)["rare"] == "may-stick"
+
+
+def test_waiting_pods_that_would_take_the_freed_room_are_named():
+    in_place = {"replicas": 2, "workload": {"strategy": {"type": "Recreate"}}}
+    train = deployment({"on": [None]}, name="train", requests={"cpu": 3})
+    cluster = [*NODES, deployment({"on": ["a", "b"]}, requests={"cpu": 3}, **in_place), train]
+    one = only(forecast(cluster, web(3, container=ENV, **in_place)))
+    assert one.verdict == "stuck"
+    assert "The waiting pod train-h1-0 would take the room first." in one.summary
