@@ -243,7 +243,7 @@ def doctor(
         str | None,
         typer.Option(
             metavar="CHANNEL",
-            help="Also post a sample thread in this Slack channel. Its buttons change nothing.",
+            help="Also post a sample thread in this Slack channel: an ID, or a name without #.",
         ),
     ] = None,
 ) -> None:

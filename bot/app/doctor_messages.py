@@ -23,7 +23,7 @@ from diagnosis.wording import listing
 # Seconds. A person is waiting: for rate limits in all, and for each post.
 _PATIENCE = 10
 _MOST_FAULTS = 3
-_LATER = "Run doctor again in a minute."
+LATER = "Run doctor again in a minute."
 _BY_POSTING = "To try a real thread instead, run: whypending doctor --post-sample CHANNEL"
 _REPORT = "This is a bug in whypending, not in your setup. Upgrade it, or report this line."
 
@@ -104,7 +104,7 @@ class _Validator:
                 async with self._session.post(self._url, data=form) as response:
                     body = await response.read()
             except (aiohttp.ClientError, TimeoutError):
-                raise _NoVerdict("Slack did not answer", _LATER) from None
+                raise _NoVerdict("Slack did not answer", LATER) from None
             try:
                 verdict = msgspec.json.decode(body, type=_Verdict)
             except msgspec.DecodeError:
@@ -114,7 +114,7 @@ class _Validator:
             asked = response.headers.get("Retry-After", "")
             wait = max(int(asked), 1) if asked.isdecimal() else 1
             if wait > self._patience:
-                raise _NoVerdict("Slack's rate limit was reached", _LATER)
+                raise _NoVerdict("Slack's rate limit was reached", LATER)
             self._patience -= wait
             await asyncio.sleep(wait)
 
@@ -133,7 +133,7 @@ async def _post(delivery: Delivery, channel: str, thread: list[Message]) -> Chec
         await delivery.update(posted.channel, posted.ts, head, retry_for=_PATIENCE)
     except DeliveryError as failure:
         text = f"The sample thread could not be {step} {channel}: {failure.error}."
-        fix = fix_for(failure.error) if failure.permanent else _LATER
+        fix = fix_for(failure.error) if failure.permanent else LATER
         return CheckResult("FAIL", "Slack", text, fix)
     link = delivery.link(posted.channel, posted.ts)
     text = f"A sample thread is at {link}. Press a button there: a running bot will answer."

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import httpx
 from pydantic import SecretStr
 
-from bot.app.doctor_messages import check_messages
+from bot.app.doctor_messages import LATER, check_messages
 from bot.app.doctor_result import CheckResult
 from bot.kube.plain import Json
 from bot.settings import Settings
 from bot.slack.delivery import TIMEOUT
-from bot.slack.error_codes import fix_for
+from bot.slack.error_codes import THROTTLED, fix_for
 from diagnosis.wording import count, listing
 
 
@@ -27,6 +27,8 @@ def check_slack(settings: Settings, sample_channel: str | None) -> Iterator[Chec
 
     def refused(what: str, reply: Json, fix: str = "") -> CheckResult:
         error = str(reply.get("error"))
+        if error in THROTTLED:
+            return CheckResult("FAIL", "Slack", "Slack's rate limit stopped a check.", LATER)
         return CheckResult("FAIL", "Slack", f"{what}: {error}.", fix or fix_for(error))
 
     try:

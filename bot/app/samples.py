@@ -66,6 +66,8 @@ _CLUSTER, _LINK = "prod", "https://example.com/shop"
 _ARGO = Manager(tool="argocd", kind="Application", namespace="argocd", name="shop")
 # Its key is not the bot's, so no bot would accept its buttons.
 _SIGNER = ButtonSigner(sample.SAMPLE, ClusterId())
+# Someone may run a sample's command, so it must match no real workload.
+_NAMESPACE = "whypending-sample"
 _HOUR = timedelta(hours=1)
 
 
@@ -73,7 +75,8 @@ class _Scene:
     """One of the demo's incidents, as its thread would first see it."""
 
     def __init__(self, name: str) -> None:
-        self.snapshot, self.now = recorded(next(each for each in EXAMPLES if each.name == name))
+        example = next(each for each in EXAMPLES if each.name == name)
+        self.snapshot, self.now = recorded(example, _NAMESPACE)
         stuck = stuck_subjects(self.snapshot)
         reports = [diagnose(self.snapshot, ref, self.now, Options()) for ref in stuck]
         self.findings = Findings(reports, reports[:1], ReportContext(self.now))

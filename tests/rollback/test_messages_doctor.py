@@ -3,12 +3,14 @@
 import ast
 import cProfile
 import pstats
+import re
 from pathlib import Path
 
 import pytest
 
 import bot.slack
 from bot.app import doctor_messages
+from bot.app.doctor_slack import check_slack
 from bot.app.samples import Samples
 from bot.clock import Clock
 from bot.settings import Settings
@@ -141,3 +143,16 @@ async def test_a_channel_that_refuses_the_sample_is_named_with_its_fix(slack):
 
 def test_the_flag_needs_a_channel():
     assert "needs a channel's ID" in run("doctor", "--post-sample", "").error(2)
+
+
+@pytest.mark.parametrize("method", ["auth.test", "apps.connections.open"])
+def test_a_rate_limit_is_not_called_a_bad_token(slack, method):
+    slack.fail(method, status=429)
+    found = check_slack(settings_for(slack.api_url), None)
+    failed = next(each for each in found if each.level == "FAIL")
+    assert "rate limit" in failed.text and "TOKEN" not in failed.text and "again" in failed.fix
+
+
+def test_a_samples_command_matches_no_real_workload(slack):
+    replies = Samples(Delivery(settings_for(slack.api_url), None, Clock()), "/x").thread()
+    assert set(re.findall(r" -n ([\w-]+)", str(replies))) == {"whypending-sample"}

@@ -55,9 +55,9 @@ def _bundled(name: str) -> bytes:
     return (files(__name__) / "incidents" / name).read_bytes()
 
 
-def recorded(example: Example) -> tuple[Snapshot, datetime]:
+def recorded(example: Example, namespace: str = "shop") -> tuple[Snapshot, datetime]:
     dump = Dump()
-    dump.add(_bundled(f"{example.name}.json"))
+    dump.add(_bundled(f"{example.name}.json").replace(b'"shop"', f'"{namespace}"'.encode()))
     assert dump.taken_at, "a bundled incident is a snapshot"
     return dump.snapshot(), dump.taken_at + timedelta(minutes=example.minutes)
 
