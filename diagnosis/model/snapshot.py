@@ -436,6 +436,10 @@ class Snapshot:
         for node in self.nodes.values():
             _ = node.free
 
+    def advertises(self, resource: str) -> bool:
+        has_it = (node.allocatable.get(resource) for node in self.nodes.values())
+        return self.of_nodes(("advertises", resource), lambda: any(has_it))
+
     def largest(self, resource: str) -> int:
         """Return the most that any node has of a resource, however full it is."""
 

@@ -13,7 +13,7 @@ from diagnosis.scheduling.devices.claims import class_serving, leaves_to_class
 def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck:
     # A zero request passes even on an overcommitted node.
     wanted = sorted(item for item in requests_of(pod.spec).items() if item[1] > 0)
-    advertised = {resource for resource, _ in wanted if snapshot.largest(resource)}
+    advertised = {resource for resource, _ in wanted if snapshot.advertises(resource)}
     served = {resource for resource, _ in wanted if class_serving(resource, snapshot)}
 
     def check(node: NodeState) -> Iterator[Blocker]:
