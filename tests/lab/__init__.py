@@ -1,6 +1,6 @@
 """A real Kubernetes control plane on loopback, for tests and benchmarks."""
 
-from tests.lab.api import MERGE, Object
+from tests.lab.api import MERGE, Object, plain_client
 from tests.lab.builders import namespace, node, pod, resource, workload
 from tests.lab.lab import DEFAULT_VERSION, Lab
 from tests.lab.oracle import FILTERS
@@ -21,6 +21,7 @@ __all__ = [
     "install",
     "namespace",
     "node",
+    "plain_client",
     "pod",
     "resource",
     "scheduling_message",

@@ -1,11 +1,19 @@
 """Reads and writes plain JSON objects, with none of the product's code."""
 
+import ssl
 from typing import Any
+
+import httpx
 
 from tests.lab.waiting import wait_for
 
 Object = dict[str, Any]
 MERGE = {"Content-Type": "application/merge-patch+json"}
+
+
+def plain_client(**options):
+    """Return a client for `http://`. It trusts no authority, as loading them all is slow."""
+    return httpx.Client(verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), trust_env=False, **options)
 
 
 def _root(api_version):
@@ -66,7 +74,7 @@ class Objects:
     def delete(self, obj):
         """Delete at once. It is no error if the object has already gone."""
         options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
-        self.api.delete(self.path(obj), params=options)
+        return self.api.delete(self.path(obj), params=options)
 
     def list(self, api_version, kind, namespace=None, **query):
         response = self.api.get(self.collection(api_version, kind, namespace), params=query)

@@ -1,8 +1,7 @@
 """A real Argo CD (API server, repo server, controller) syncing a local Git repository into a lab.
 
 conda-forge's `argocd-cli` is Argo CD's one multi-call binary; ARGOCD_BINARY_NAME picks its role.
-All traffic stays on loopback. The controller will not start without a metrics port and has no flag
-for its address, so that one unused port listens on every interface.
+All ports and traffic stay on loopback.
 """
 
 import base64
@@ -16,8 +15,9 @@ from pathlib import Path
 import httpx
 import yaml
 
+from tests.lab.api import plain_client
 from tests.lab.builders import namespace, resource
-from tests.lab.programs import install
+from tests.lab.programs import install, patched
 from tests.lab.servers import Servers
 from tests.lab.waiting import free_port, wait_for
 
@@ -25,6 +25,9 @@ GROUP = "argoproj.io"
 POLICY = Path(__file__).parents[2] / "deploy" / "argocd-policy.yaml"
 PART_OF = {"labels": {"app.kubernetes.io/part-of": "argocd"}}
 SELF_HEALING = {"automated": {"selfHeal": True}}
+# The controller will not start without a metrics port, and has no flag for its address. So our copy
+# has another format for it. That must be of the same length, which 127.0.0.1 would not allow.
+METRICS_ON_LOOPBACK = b"0.0.0.0:%d", b"[::1]:%05d"
 
 
 def argo_object(kind, name, **fields):
@@ -53,6 +56,7 @@ class ArgoCD:
         self.lab = lab
         self._path = [*(str(install(each)) for each in renderers), lab.env["PATH"]]
         self.bin = install(f"argocd-cli={version}", "redis-server")
+        self._program = patched(self.bin / "argocd", *METRICS_ON_LOOPBACK)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.destination = str(lab.api.base_url).rstrip("/")
@@ -62,9 +66,7 @@ class ArgoCD:
             stack.enter_context(self.lab.scratch())
             self.servers = Servers()
             stack.callback(self.servers.close)
-            self.api = stack.enter_context(
-                httpx.Client(base_url=f"{self.url}/api/v1", timeout=60, trust_env=False)
-            )
+            self.api = stack.enter_context(plain_client(base_url=f"{self.url}/api/v1", timeout=60))
             self.repo = self.servers.dir / "repo"
             self.repo.mkdir()
             self.git("init", "-b", "main")
@@ -129,7 +131,7 @@ class ArgoCD:
         }
         for role, flags in roles.items():
             shared = (f"--redis=127.0.0.1:{redis}", f"--metrics-port={free_port()}")
-            command = [self.bin / "argocd", *flags, *shared]
+            command = [self._program, *flags, *shared]
             self.servers.spawn(role, command, env | {"ARGOCD_BINARY_NAME": role})
 
     def _log_in(self):

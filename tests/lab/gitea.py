@@ -9,18 +9,16 @@ import os
 import pwd
 import secrets
 import shutil
-import signal
 import subprocess
-import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
+from tests.lab.api import plain_client
 from tests.lab.programs import install
+from tests.lab.servers import THRIFTY_GO, Servers
 from tests.lab.waiting import free_port, wait_for
 
 OWNER, BOT = "lab", "bot"
@@ -38,6 +36,7 @@ DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = WAL
 [security]
 INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
 DISABLE_WEBHOOKS = true
 [service]
 DISABLE_REGISTRATION = true
@@ -70,11 +69,11 @@ class Gitea:
         self._program = install(f"gitea={version}") / "gitea"
         self._port = free_port()
         self.url = f"http://127.0.0.1:{self._port}"
-        self.api = httpx.Client(base_url=f"{self.url}/api/v1", timeout=60, trust_env=False)
-        self._process: subprocess.Popen[str] | None = None
+        self.api = plain_client(base_url=f"{self.url}/api/v1", timeout=60)
 
     def __enter__(self) -> "Gitea":
-        self.dir = Path(tempfile.mkdtemp(prefix="forge-"))
+        self._servers = Servers()
+        self.dir = self._servers.dir
         try:
             self._start()
         except BaseException:
@@ -84,12 +83,7 @@ class Gitea:
 
     def __exit__(self, *_: object) -> None:
         self.api.close()
-        if self._process:
-            # The group is the server's own, and holds the git processes that it started.
-            with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
-        shutil.rmtree(self.dir, ignore_errors=True)
+        self._servers.close()
 
     def _start(self) -> None:
         program = str(shutil.copy(self._program, self.dir))
@@ -97,6 +91,7 @@ class Gitea:
         settings.write_text(SETTINGS.format(port=self._port, url=self.url))
         self._command = [program, f"--work-path={self.dir}", f"--config={settings}"]
         env = {"PATH": os.environ["PATH"], "HOME": str(self.dir)}
+        env |= {name: os.environ[name] for name in THRIFTY_GO if name in os.environ}
         self._options: dict[str, Any] = {"cwd": self.dir, "env": env}
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
@@ -106,12 +101,8 @@ class Gitea:
         self._run("migrate")
         self.api.headers["Authorization"] = f"token {self.add_user(OWNER, 'all')}"
         self.token = self.add_user(BOT, "write:repository")
-        with open(self.dir / "gitea.log", "w") as log:
-            self._process = subprocess.Popen(
-                [*self._command, "web"], stdout=log, stderr=log, text=True,
-                start_new_session=True, **self._options,
-            )  # fmt: skip
-        wait_for("Gitea", self._ready, 60)
+        self._servers.spawn("gitea", [*self._command, "web"], **self._options)
+        wait_for("Gitea", self._ready, 180)
 
     def _run(self, *arguments: str) -> str:
         command = [*self._command, *arguments]
@@ -145,6 +136,8 @@ class Gitea:
         """Create a repository with a README on `main`, open to the bot; return its clone URL."""
         body = {"name": repo, "private": private, "auto_init": True, "default_branch": "main"}
         created = self._call("POST", "/user/repos", json=body).json()
+        # Each hook starts Gitea anew, and this one only guards refs/pull/ against pushes.
+        (self.dir / f"data/gitea-repositories/{OWNER}/{repo}.git/hooks/update").unlink()
         access = f"/repos/{OWNER}/{repo}/collaborators/{BOT}"
         self._call("PUT", access, json={"permission": "write"})
         return str(created["clone_url"])
@@ -213,5 +206,5 @@ class Gitea:
                 raise ValueError(f"merge of #{number}: {response.status_code} {response.text}")
             return response.is_success
 
-        wait_for(f"the merge of #{number}, which may have a conflict", merged, 15)
+        wait_for(f"the merge of #{number}, which may have a conflict", merged)
         return str(self._call("GET", path).json()["merge_commit_sha"])

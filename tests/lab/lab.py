@@ -3,7 +3,6 @@
 Nodes are plain API objects, and a stand-in marks bound pods Ready. `RealNode` adds a real kubelet.
 """
 
-import base64
 import json
 import os
 import secrets
@@ -16,6 +15,7 @@ import httpx
 
 from tests.lab.api import Objects
 from tests.lab.builders import resource
+from tests.lab.etcd import Etcd
 from tests.lab.kubelet import Kubelet
 from tests.lab.oracle import Oracle
 from tests.lab.programs import install
@@ -80,7 +80,7 @@ class Lab(Objects):
 
     def _start_api_server(self):
         etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
-        self._etcd = etcd
+        self.etcd = Etcd(etcd)
         self.spawn(
             "etcd", f"--data-dir={self.dir}/etcd", "--unsafe-no-fsync",
             f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}",
@@ -178,9 +178,7 @@ class Lab(Objects):
         key = "/registry/{}/{namespace}/{name}".format(
             collection.rpartition("/")[2], **stored["metadata"]
         )
-        entry = {"key": key, "value": json.dumps(stored)}
-        encoded = {part: base64.b64encode(text.encode()).decode() for part, text in entry.items()}
-        httpx.post(f"{self._etcd}/v3/kv/put", json=encoded, trust_env=False).raise_for_status()
+        self.etcd.put(key, json.dumps(stored))
         self.created.append(stored)
         return self.get(stored)
 
@@ -207,8 +205,9 @@ class Lab(Objects):
     def shell(self, script):
         """Run a bash script with the lab's kubectl and return its output."""
         done = subprocess.run(
-            ["bash", "-ec", script], env=self.env, capture_output=True, text=True, timeout=120
-        )
+            ["bash", "-ec", script], env=self.env, capture_output=True, text=True, timeout=120,
+            stdin=subprocess.DEVNULL, process_group=self.servers.group,
+        )  # fmt: skip
         if done.returncode:
             raise ValueError(f"`{script.strip()[:400]}` failed: {done.stderr.strip()[-400:]}")
         return done.stdout

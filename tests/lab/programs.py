@@ -82,6 +82,21 @@ async def _create(prefix, packages):
         await rattler.install(records, prefix, cache_dir=CACHE / "packages", show_progress=False)
 
 
+def patched(program, old, new):
+    """Return a copy of an installed program in which one string has become another."""
+    copy = program.with_name(f"{program.name}-{new.hex()}")
+    with _cache_lock():
+        if not copy.exists():
+            code = program.read_bytes()
+            if code.count(old) != 1 or len(new) != len(old):
+                raise ValueError(f"cannot replace {old} by {new} in {program}")
+            draft = copy.with_name("draft")
+            draft.write_bytes(code.replace(old, new))
+            draft.chmod(0o755)
+            draft.replace(copy)
+    return copy
+
+
 def npm_file(package, member):
     """Return the path of one file from npm's `NAME@VERSION`. None of its code is run."""
     path = CACHE / re.sub(r"[^\w.-]+", "-", f"{package}_{member}")

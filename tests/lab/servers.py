@@ -9,9 +9,17 @@ from pathlib import Path
 
 # The servers join the watchdog's process group. Its input closes when we die, even by SIGKILL.
 WATCHDOG = 'trap "" HUP; read -r _; rm -rf "$0"; kill -KILL 0'
+# The servers are written in Go. With one thread and fewer collections they use less CPU, and more
+# memory. The tests set this, and the benchmarks do not.
+THRIFTY_GO = {"GOMAXPROCS": "1", "GOGC": "400"}
 
 
 class Servers:
+    """A folder, `dir`, and a process group, `group`. Both last until `close`."""
+
+    # The groups that are open now.
+    groups = set()
+
     def __init__(self):
         self.dir = Path(tempfile.mkdtemp(prefix="whypending-lab-"))
         self.processes = {}
@@ -19,17 +27,26 @@ class Servers:
         self._watchdog = subprocess.Popen(
             ["sh", "-c", WATCHDOG, self.dir], stdin=subprocess.PIPE, process_group=0
         )
+        self.group = self._watchdog.pid
+        self.groups.add(self.group)
 
-    def spawn(self, name, command, env):
-        self._commands[name] = command, env
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def spawn(self, name, command, env, **options):
+        """Start a server that logs to NAME.log. The options are those of `Popen`."""
+        self._commands[name] = command, {"env": env, **options}
         return self.start(name)
 
     def start(self, name):
-        command, env = self._commands[name]
+        command, options = self._commands[name]
         with open(self.dir / f"{name}.log", "a") as log:
             self.processes[name] = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env,
-                process_group=self._watchdog.pid,
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                process_group=self.group, **options,
             )  # fmt: skip
         return self.processes[name]
 
@@ -43,8 +60,9 @@ class Servers:
             raise RuntimeError(f"{name} has exited:\n{log[-2000:]}")
 
     def close(self):
-        os.killpg(self._watchdog.pid, signal.SIGKILL)
+        os.killpg(self.group, signal.SIGKILL)
         for process in (self._watchdog, *self.processes.values()):
             process.wait()
+        self.groups.remove(self.group)
         self._watchdog.stdin.close()
         shutil.rmtree(self.dir, ignore_errors=True)

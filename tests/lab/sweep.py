@@ -1,6 +1,7 @@
 """Empties a lab between tests."""
 
 from tests.lab.api import MERGE
+from tests.lab.builders import resource
 from tests.lab.waiting import wait_for
 
 # Owners come before what they own, so that little is recreated during the sweep.
@@ -11,6 +12,8 @@ SWEPT = (
     "v1/PersistentVolume", "v1/ResourceQuota", "v1/LimitRange", "v1/Node", "v1/ConfigMap",
     "storage.k8s.io/v1/StorageClass", "coordination.k8s.io/v1/Lease",
 )  # fmt: skip
+# Where etcd does not use the plural.
+FOLDERS = {"nodes": "minions"}
 KEPT_NAMESPACES = ("kube-system", "kube-public", "kube-node-lease", "argocd")
 KEPT_KINDS = ("ConfigMap", "Lease")
 
@@ -24,20 +27,26 @@ def _is_kept(obj):
 
 
 def _remove(lab, obj):
-    lab.delete(obj)
-    if obj["metadata"].get("finalizers"):
+    if lab.delete(obj).json().get("metadata", {}).get("finalizers"):
         lab.api.patch(lab.path(obj), json={"metadata": {"finalizers": None}}, headers=MERGE)
+
+
+def _stored(lab):
+    """Yield the objects of the swept kinds, by name. One look at etcd saves a list of each kind."""
+    keys = [key.split("/")[2:] for key in lab.etcd.keys("/registry/")]
+    for api_version, kind in (entry.rsplit("/", 1) for entry in SWEPT):
+        plural = lab.collection(api_version, kind).rpartition("/")[2]
+        for folder, *place in keys:
+            if folder == FOLDERS.get(plural, plural):
+                yield resource(api_version, kind, *reversed(place))
 
 
 def _sweep_once(lab):
     """Return whether nothing was left to delete."""
-    clean = True
-    for entry in SWEPT:
-        for obj in lab.list(*entry.rsplit("/", 1)):
-            if not _is_kept(obj):
-                clean = False
-                _remove(lab, obj)
-    return clean
+    left = [obj for obj in _stored(lab) if not _is_kept(obj)]
+    for obj in left:
+        _remove(lab, obj)
+    return not left
 
 
 def sweep(lab, created):
@@ -51,5 +60,4 @@ def sweep(lab, created):
         if obj["kind"] == "CustomResourceDefinition":
             wait_for("a CRD's removal", lambda crd=obj: not lab.exists(crd))
     wait_for("an empty lab", lambda: _sweep_once(lab))
-    for event in lab.list("v1", "Event"):
-        lab.delete(event)
+    lab.etcd.delete_all("/registry/events/")

@@ -8,9 +8,48 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.lab import FILTERS, Unavailable, debian_program, node, pod, programs, wait_for, workload
+from tests.lab import (
+    FILTERS,
+    Unavailable,
+    debian_program,
+    node,
+    pod,
+    programs,
+    resource,
+    wait_for,
+    workload,
+)
+from tests.lab.sweep import SWEPT
 
 ROOT = Path(__file__).parents[2]
+DISK = {"accessModes": ["ReadWriteOnce"]}
+SPECS = {
+    "batch/v1/CronJob": {
+        "schedule": "0 0 1 1 *",
+        "jobTemplate": {"spec": workload("Job", name="x")["spec"]},
+    },
+    "autoscaling/v2/HorizontalPodAutoscaler": {
+        "maxReplicas": 1,
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "x"},
+    },
+    "v1/PersistentVolumeClaim": DISK | {"resources": {"requests": {"storage": "1Gi"}}},
+    "v1/PersistentVolume": DISK | {"capacity": {"storage": "1Gi"}, "hostPath": {"path": "/x"}},
+    "v1/ResourceQuota": {},
+    "v1/LimitRange": {},
+    "coordination.k8s.io/v1/Lease": {},
+}
+ONE_OF_EACH = [
+    node("x"),
+    pod("x"),
+    *(
+        workload(k, name=k.lower())
+        for k in ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicaSet")
+    ),
+    *(resource(*kind.rsplit("/", 1), "x", spec=spec) for kind, spec in SPECS.items()),
+    resource("v1", "ConfigMap", "x"),
+    resource("apps/v1", "ControllerRevision", "x", revision=1, data={}),
+    resource("storage.k8s.io/v1", "StorageClass", "x", provisioner="x"),
+]
 
 
 def test_the_oracle_judges_each_filter_apart(lab):
@@ -27,6 +66,15 @@ def test_pods_come_to_run_and_are_swept_away(session_lab):
         lab.create(workload(name="web", replicas=2))
         lab.shell("kubectl rollout status deployment/web")
     assert lab.pods() == lab.list("v1", "Node") == []
+
+
+def test_the_sweep_finds_every_kind_in_etcd(session_lab):
+    """It reads etcd's keys, whose folders are no part of the API."""
+    with session_lab.scratch() as lab:
+        for each in ONE_OF_EACH:
+            lab.create(each)
+    assert {f"{each['apiVersion']}/{each['kind']}" for each in ONE_OF_EACH} == set(SWEPT)
+    assert not any(map(lab.exists, ONE_OF_EACH))
 
 
 def test_servers_die_with_the_process_that_started_them():

@@ -6,6 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 
+from tests.lab import plain_client
+
 FAILURE = httpx.Response(500, json={"message": "staged failure"})
 
 
@@ -39,7 +41,7 @@ class _Relay(BaseHTTPRequestHandler):
 class FaultyProxy(ThreadingHTTPServer):
     def __init__(self, url):
         super().__init__(("127.0.0.1", 0), _Relay)
-        self.upstream = httpx.Client(base_url=url, timeout=60, trust_env=False)
+        self.upstream = plain_client(base_url=url, timeout=60)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.fault = None, None
         self.reached = threading.Event()

@@ -1,6 +1,5 @@
 """A whole random cluster, and its staging in a lab that has no controllers."""
 
-import itertools
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -127,9 +126,9 @@ def staged(lab, cluster):
     with lab.scratch():
         _create(lab, cluster)
         yield
-        # The sweep would take a request for each, and every probe leaves an event.
-        for kind, name in itertools.product(("Pod", "Event"), NAMESPACES):
-            lab.api.delete(lab.collection("v1", kind, name), params={"gracePeriodSeconds": 0})
+        # The sweep would take a request for each.
+        for name in NAMESPACES:
+            lab.api.delete(lab.collection("v1", "Pod", name), params={"gracePeriodSeconds": 0})
 
 
 def _create(lab, cluster):
