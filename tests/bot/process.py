@@ -2,16 +2,15 @@
 
 import json
 import os
-import signal
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.lab import free_port, wait_for
+from tests.lab import free_port, plain_client, wait_for
+from tests.lab.forks import Forked
+from tests.lab.servers import Servers
 from tests.slack_standin import APP_TOKEN, BOT_TOKEN, SIGNING_SECRET
 
 ALERT_TOKEN = "alert-token"
@@ -29,12 +28,16 @@ class Bot:
     Both transports and the webhook are on. A setting of None is left unset.
     """
 
-    def __init__(self, slack, kubeconfig, *, ready=True, **settings):
+    # The tests turn this on. A fork would spoil a benchmark's figures of time and memory.
+    may_fork = False
+
+    def __init__(self, slack, kubeconfig, *, ready=True, true_start=False, **settings):
         self.slack = slack
+        self._forks = self.may_fork and not true_start
         self._probe = "/readyz" if ready else "/healthz"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=30)
+        self.http = plain_client(base_url=self.url, timeout=30)
         inherited = {k: v for k, v in os.environ.items() if k in ("PATH", "HOME", "PYTHONPATH")}
         chosen = {
             "KUBECONFIG": kubeconfig,
@@ -48,8 +51,8 @@ class Bot:
         } | settings
         self.env = inherited | {k: str(v) for k, v in chosen.items() if v is not None}
         self.process = None
-        self._folder = tempfile.TemporaryDirectory(prefix="whypending-")
-        self._log = Path(self._folder.name) / "log"
+        self._servers = Servers()
+        self._log = self._servers.dir / "bot.log"
 
     def __enter__(self):
         try:
@@ -63,15 +66,16 @@ class Bot:
         if error_type or "PYTEST_CURRENT_TEST" in os.environ:
             print(self.output[-20_000:])  # pytest shows this only for a test that fails
         self.http.close()
-        self._folder.cleanup()
+        self._servers.close()
 
     def start(self):
         """Start, or start again after `kill` or `terminate`."""
         sockets = set(self.slack.sockets)
-        with self._log.open("a") as log:
-            self.process = subprocess.Popen(
-                [PROGRAM, "serve"], env=self.env, stdout=log, stderr=log
-            )
+        if self._forks:
+            output = {"stdout": self._log, "stderr": self._log}
+            self.process = Forked(self._servers, ["serve"], self.env, **output)
+        else:
+            self.process = self._servers.spawn("bot", [PROGRAM, "serve"], self.env)
         wait_for("the bot", lambda: self.status(self._probe) == 200, 120)
         if "SLACK_APP_TOKEN" in self.env:
             wait_for("the bot's socket", lambda: set(self.slack.sockets) - sockets)
@@ -82,7 +86,7 @@ class Bot:
         self.process.wait()
 
     def terminate(self):
-        self.process.send_signal(signal.SIGTERM)
+        self.process.terminate()
         return self.process.wait(60)
 
     def status(self, path):

@@ -14,7 +14,7 @@ WEB = alert(namespace="shop", deployment="web")
 
 @pytest.fixture(scope="module")
 def replicas(new_bot):
-    with new_bot() as first, new_bot() as second:
+    with new_bot() as first, new_bot(true_start=True) as second:
         yield first, second
 
 

@@ -9,6 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.lab.forks import Forked
+from tests.lab.servers import Servers
+
 BIN = Path(sys.executable).parent
 # Unless a test names its lab, there is no cluster to reach: not the developer's, nor a pod's own.
 NO_CLUSTER = {"KUBECONFIG": os.devnull, "KUBERNETES_SERVICE_HOST": ""}
@@ -37,15 +40,25 @@ def _environment(env):
     return inherited | NO_CLUSTER | {k: str(v) for k, v in (env or {}).items()}
 
 
-def run(*arguments, env=None, stdin=b"", program=BIN / "whypending", cwd=None):
+def run(*arguments, env=None, stdin=b"", program=None, cwd=None, inherit=True):
+    """Run a fork of `whypending`. A `program` gets a true start, and pipes."""
+    env = _environment(env) if inherit else env
+    with Servers() as servers:
+        if program:
+            return _start(servers, [program, *map(str, arguments)], env, stdin, cwd)
+        files = {name: servers.dir / name for name in ("stdin", "stdout", "stderr")}
+        files["stdin"].write_bytes(stdin)
+        status = Forked(servers, arguments, env, cwd=cwd, **files).wait(120)
+        return Outcome(
+            status, *(files[name].read_bytes().decode() for name in ("stdout", "stderr"))
+        )
+
+
+def _start(servers, command, env, stdin, cwd):
     done = subprocess.run(
-        [program, *map(str, arguments)],
-        env=_environment(env),
-        input=stdin,
-        cwd=cwd,
-        capture_output=True,
-        timeout=120,
-    )
+        command, env=env, input=stdin, cwd=cwd, capture_output=True, timeout=120,
+        process_group=servers.group,
+    )  # fmt: skip
     return Outcome(done.returncode, done.stdout.decode(), done.stderr.decode())
 
 

@@ -44,7 +44,7 @@ def read(tmp_path, content):
     ("text", "status", "verdict"), [(GOOD, 0, "fits"), (TYPO, 4, "stuck"), (UNKNOWN, 5, "unknown")]
 )
 def test_the_exit_status_follows_the_verdict(text, status, verdict):
-    done = check(text, "-o", "json")
+    done = check(text, "-o", "json", program=BIN / "whypending")
     found = json.loads(done.out)
     assert (done.status, done.err, found["schema"], found["verdict"]) == (status, "", 1, verdict)
     assert found["workloads"][0].keys() >= {

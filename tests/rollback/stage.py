@@ -42,7 +42,8 @@ def staged(lab, **settings):
         slack = stack.enter_context(Slack())
         slack.groups[GROUP] = []
         stage = Stage(lab, slack, api, env | {"KUBECONFIG": str(api.kubeconfig)})
-        stage.bots = [stack.enter_context(stage.bot()) for _ in range(2)]
+        # Two forks would share a hash seed, and so agree on what true replicas might not.
+        stage.bots = [stack.enter_context(stage.bot(true_start=each)) for each in (False, True)]
         yield stage
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.program import run
 from tests.deploy.chart import NAMESPACE
 from tests.lab import install, wait_for
 from tests.rollback.stage import BAD, GOOD, WHYPENDING, shop_workload, staged
@@ -80,8 +81,8 @@ class Release:
 
     def report(self):
         """Ask with an admin's rights, which show Helm's revisions."""
-        explain = f"{WHYPENDING} explain deploy/{self.name} -n shop -o json"
-        return json.loads(self.stage.lab.shell(explain))
+        question = f"deploy/{self.name}", "-n", "shop", "-o", "json"
+        return run("explain", *question, env=self.stage.lab.env).json()
 
     def assert_the_next_upgrade_works(self):
         self._changed_at = 0
