@@ -1,10 +1,7 @@
-import subprocess
-
-from tests.bot.process import PROGRAM
+from tests.cli.program import run
 
 
 def run_doctor(env, *flags):
-    command = [PROGRAM, "doctor", *flags]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
-    assert not done.stderr
-    return done.returncode, done.stdout
+    done = run("doctor", *flags, env=env, inherit=False)
+    assert not done.err
+    return done.status, done.out
