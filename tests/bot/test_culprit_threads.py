@@ -1,6 +1,7 @@
 """One thread for each culprit, on two replicas, from alerts and from the bot's own watch."""
 
 import re
+import time
 
 import pytest
 
@@ -169,6 +170,7 @@ def test_each_team_is_told_of_a_shared_culprit_in_its_own_channel(
 def test_a_backlog_is_one_summary_and_what_comes_later_gets_a_thread(cluster, slack, new_bot):
     for name in ("old-1", "old-2", "old-3"):
         too_big(cluster, name)
+    time.sleep(1)  # For all three to be due at the bot's first look.
     with new_bot(WHYPENDING_WATCH_AFTER="1s"):
         summary = saying(slack, ALERT_CHANNEL, "3 workloads are stuck")
         too_big(cluster)

@@ -90,10 +90,12 @@ async def test_a_post_of_unknown_outcome_is_sent_three_times_and_then_every_five
     assert sent_at == [0, 1, 21, 321, 621]
 
 
-async def test_no_try_is_spent_while_all_of_slack_is_down(slack, delivery):
+async def test_no_try_is_spent_while_all_of_slack_is_down(slack, delivery, clock, monkeypatch):
+    # The time is up after the third call, however slow the machine is.
+    monkeypatch.setattr(clock, "monotonic", lambda: time.monotonic() + 900 * (len(slack.calls) > 2))
     slack.fail(status=503)
     with pytest.raises(DeliveryError):
-        await delivery.post("C1", HELLO, retry_for=3)
+        await delivery.post("C1", HELLO, retry_for=600)
     assert [method for _, method, _ in slack.calls] == [
         "chat.postMessage",
         "auth.test",

@@ -28,11 +28,18 @@ class Spied(ApiClient):
     def __init__(self, source):
         super().__init__(source)
         self.lists, self.watches = [], []
+        self.served, self.watched, self.beats = set(), set(), 0
         self.deaf = self.expire = False
+
+    def version(self, **options):
+        found = super().version(**options)
+        self.beats += 1
+        return found
 
     def pages(self, path, **options):
         self.lists.append(path)
-        return super().pages(path, **options)
+        yield from super().pages(path, **options)
+        self.served.add(path)
 
     def watch(self, path, version, **options):
         self.watches.append(path)
@@ -41,7 +48,9 @@ class Spied(ApiClient):
         if self.expire and path == "/api/v1/pods":
             self.expire = False
             raise Expired("Too old.")
-        return super().watch(path, version, **options)
+        opened = super().watch(path, version, **options)
+        self.watched.add(path)
+        return opened
 
 
 @asynccontextmanager
@@ -169,11 +178,14 @@ async def test_a_stalled_server_makes_it_stale_and_questions_fail_in_time(lab, c
 async def test_watches_that_died_in_silence_are_replaced(lab):
     with lab.slow_api() as proxy:
         timings = BRISK._replace(watch=600, request=2)
-        async with running(ApiClient.connect(str(proxy.kubeconfig)), timings) as cache:
+        cluster = Spied.connect(str(proxy.kubeconfig))
+        async with running(cluster, timings) as cache:
             lab.create(pod("seen"))
             await until(lambda: pods(cache))
             # Until the watches have stopped taking the heartbeat's idle connection.
-            await asyncio.sleep(1)
+            await until(lambda: cluster.served <= cluster.watched)
+            beats = cluster.beats
+            await until(lambda: cluster.beats > beats + 1)
             proxy.forget_connections()
             lab.create(pod("unseen"))
             await until(lambda: pods(cache) == {"seen", "unseen"} and not cache.stale_for)

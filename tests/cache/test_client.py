@@ -1,6 +1,5 @@
 import os
 import threading
-import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -152,7 +151,7 @@ def scripted(tmp_path, *answers):
             status, body = answers[len(requests)]
             requests.append(self.headers)
             if status is None:
-                time.sleep(1)
+                self.rfile.read(1)  # Until the client gives up.
                 return
             self.send_response(status)
             self.end_headers()

@@ -128,7 +128,7 @@ class Incident:
             ]
 
         try:
-            return wait_for("a pull request button", find, 10)[-1 if undo else 0]
+            return wait_for("a pull request button", find)[-1 if undo else 0]
         except TimeoutError:
             raise AssertionError(self.thread.text) from None
 

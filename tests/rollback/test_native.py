@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -235,6 +236,7 @@ def test_a_late_click_is_refused(stage):
     thread = stage.ask(obj)
 
     # To a replica with a short window, the same message is old.
+    time.sleep(1)
     with stage.bot(WHYPENDING_ROLLBACK_WINDOW="1s", SLACK_APP_TOKEN=None) as strict:
         assert "window has closed" in thread.refused(via=strict.url)
 
@@ -339,7 +341,7 @@ def test_pods_that_never_start_are_reported_at_the_deadline(stage):
     stage.lab.create(obj)
     (first,) = wait_for("a pod", lambda: stage.pods(obj))
     stage.deploy(obj, BAD)
-    wait_for("the change", lambda: stage.lab.get(obj)["status"]["observedGeneration"] == 2)
+    wait_for("the change", lambda: stage.lab.get(obj)["status"].get("observedGeneration") == 2)
     stage.lab.delete(first)
     stage.wait_until_stuck(obj)
     thread = stage.ask(obj)
