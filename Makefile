@@ -1,12 +1,17 @@
 # Every target builds the environment that it needs. Only Python 3.11+ and make are required.
 PYTHON ?= python3
 VENV ?= .venv
-# Each worker has a control plane of its own. The tests mostly wait, so three pay off on two cores.
-WORKERS ?= 3
+# Each worker has a control plane of its own. The tests mostly wait, so six pay off on two cores.
+WORKERS ?= 6
 NEWEST_PYTHON ?= 3.15
 NEWEST := build/python$(NEWEST_PYTHON)
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+
+# Of the dependencies few modules are ever imported, so the tests compile those as they go. They
+# must keep the result, or each worker and each start of the program would compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
+test test-engine: INSTALL_FLAGS := --no-compile
 
 .PHONY: help demo test test-engine test-image test-newest newest golden picture lint format bench pins
 
@@ -17,10 +22,10 @@ demo: $(VENV)/.run ## Show the bundled incidents; needs no cluster and no Slack
 	@$(BIN)/whypending demo
 
 test: $(VENV)/.dev ## Run every test, against a real control plane from conda-forge
-	$(BIN)/python -m pytest -n $(WORKERS) --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-engine: $(VENV)/.dev ## Run the engine's tests alone; needs no servers
-	$(BIN)/python -m pytest tests/engine $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal tests/engine $(ARGS)
 
 test-image: $(VENV)/.dev ## Build the image, and run the chart on a real kubelet; needs root and buildah
 	$(BIN)/python -m pytest --capture=no --verbose tests/image/on_a_kubelet.py $(ARGS)

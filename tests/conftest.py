@@ -1,15 +1,21 @@
 """Fixtures for every test. Nothing is installed or started until a test asks for the lab."""
 
+import gc
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.bot.process import Bot
 from tests.lab import DEFAULT_VERSION, Lab, Unavailable
+from tests.lab.audit import unsafe_servers
+from tests.lab.servers import THRIFTY_GO
+from tests.ordering import Scheduling, rank
 from tests.slack_standin import Slack
 
 GOLDEN = Path(__file__).with_name("golden") / "expected"
+WITHOUT_SERVERS = [Path(__file__).with_name(name) for name in ("engine", "golden", "timelines")]
 
 settings.register_profile(
     "seeded",
@@ -30,6 +36,37 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     Slack.delay = config.getoption("--slow-slack")
+    Bot.may_fork = True
+    os.environ.update(THRIFTY_GO)
+    # The usual threshold, 700, has the collector walk the engine's objects again and again.
+    gc.set_threshold(50_000)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return Scheduling(config, log) if config.getoption("dist") == "loadfile" else None
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=rank)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+_audited = set()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Audit the servers while they run: once for each file's set of fixtures, as it is slow."""
+    result = yield
+    scene = item.path, frozenset(item.fixturenames)
+    if scene not in _audited and not any(map(item.path.is_relative_to, WITHOUT_SERVERS)):
+        _audited.add(scene)
+        assert list(unsafe_servers()) == []
+    return result
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,13 +2,12 @@
 
 import json
 import re
-import ssl
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import httpx
+import urllib3
 
 from tests.lab import wait_for
 
@@ -21,27 +20,30 @@ _BODIES = {
 
 class _Relay(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(OSError, urllib3.exceptions.HTTPError):  # Either side may have gone.
+            super().handle()
 
     def relay(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.close_connection = True
-        with suppress(OSError, httpx.HTTPError):  # Either side may have gone.
-            status, pattern, refused = self.server.rule
-            self.server.requests.append(request := f"{self.command} {self.path}")
-            if status and re.search(pattern, request):
-                refused.append(request)
-                self._answer(status, [_BODIES[status]])
-                return
-            names = ("Authorization", "Content-Type")
-            headers = {name: self.headers[name] for name in names if name in self.headers}
-            sent = self.server.api.stream(self.command, self.path, content=body, headers=headers)
-            with sent as response:
-                self._answer(response.status_code, response.iter_bytes())
+        status, pattern, refused = self.server.rule
+        self.server.requests.append(request := f"{self.command} {self.path}")
+        if status and re.search(pattern, request):
+            refused.append(request)
+            self._answer(status, [_BODIES[status]])
+            return
+        names = ("Authorization", "Content-Type")
+        headers = {name: self.headers[name] for name in names if name in self.headers}
+        with self.server.api.urlopen(
+            self.command, self.path, body or None, headers, preload_content=False
+        ) as response:
+            self._answer(response.status, response.stream())
 
     def _answer(self, status, chunks):
         self.send_response(status)
         self.send_header("Transfer-Encoding", "chunked")
-        self.send_header("Connection", "close")
         self.end_headers()
         for chunk in chunks:
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
@@ -60,11 +62,10 @@ class RefusingProxy(ThreadingHTTPServer):
 
     def __init__(self, lab, kubeconfig):
         super().__init__(("127.0.0.1", 0), _Relay)
-        self.api = httpx.Client(
-            base_url=f"https://127.0.0.1:{lab.port}", timeout=120, trust_env=False,
-            verify=ssl.create_default_context(cafile=lab.authority),
-            limits=httpx.Limits(max_connections=None),
-        )  # fmt: skip
+        # Each request through httpx would walk all the connections that the watches hold.
+        self.api = urllib3.HTTPSConnectionPool(
+            "127.0.0.1", lab.port, timeout=120, maxsize=200, retries=False, ca_certs=lab.authority
+        )
         self.rule = None, "", []
         self.requests = []
         config = json.loads(Path(kubeconfig).read_text())
@@ -75,6 +76,7 @@ class RefusingProxy(ThreadingHTTPServer):
 
     def __exit__(self, *_):
         self.shutdown()
+        self.api.close()
         super().__exit__()
 
     def count(self, pattern):
@@ -87,6 +89,6 @@ class RefusingProxy(ThreadingHTTPServer):
         self.rule = status, pattern, refused
         try:
             yield
-            wait_for(f"{at_least} refused requests", lambda: len(refused) >= at_least, 30)
+            wait_for(f"{at_least} refused requests", lambda: len(refused) >= at_least)
         finally:
             self.rule = None, "", []

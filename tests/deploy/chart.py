@@ -27,7 +27,7 @@ def render(**values):
     done = helm("template", values, "--kube-version=1.34.0")
     if done.returncode:
         raise ValueError(done.stderr)
-    return [obj for obj in yaml.safe_load_all(done.stdout) if obj]
+    return [obj for obj in yaml.load_all(done.stdout, yaml.CSafeLoader) if obj]
 
 
 def pod_spec(objects):

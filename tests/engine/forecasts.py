@@ -14,7 +14,7 @@ from tests.lab.builders import namespace
 
 def _read(manifests):
     read = Manifests()
-    for written in written_documents(yaml.safe_dump_all(manifests).encode()):
+    for written in written_documents(yaml.dump_all(manifests, Dumper=yaml.CSafeDumper).encode()):
         read.add(written, "app.yaml", "default")
     return read
 

@@ -56,7 +56,7 @@ def snapshot_reports(release):
 def _case_reports():
     reports = []
     for recording in sorted(CASES.glob("recorded/*.json")):
-        case = yaml.safe_load(next(CASES.rglob(f"{recording.stem}.yaml")).read_text())
+        case = yaml.load(next(CASES.rglob(f"{recording.stem}.yaml")).read_text(), yaml.CSafeLoader)
         place = ("-n", case["namespace"]) if "namespace" in case else ()
         reports.append(explain(recording, case["target"], *place))
     return reports

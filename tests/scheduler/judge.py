@@ -29,7 +29,7 @@ FENCE = "node.kubernetes.io/out-of-service"
 
 
 def load(name):
-    return yaml.safe_load(CASES[name].read_text())
+    return yaml.load(CASES[name].read_text(), yaml.CSafeLoader)
 
 
 # The others are only recorded, since no lab could be brought into their state.
