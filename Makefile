@@ -1,8 +1,9 @@
 # Every target builds the environment that it needs. Only Python 3.11+ and make are required.
 PYTHON ?= python3
 VENV ?= .venv
-# Each worker has a control plane of its own. The tests mostly wait, so six pay off on two cores.
-WORKERS ?= 6
+# Each worker has a control plane of its own. The tests wait half of the time, so four fill two
+# cores. More would starve the bots, whose deadlines are real.
+WORKERS ?= 4
 NEWEST_PYTHON ?= 3.15
 NEWEST := build/python$(NEWEST_PYTHON)
 BIN := $(VENV)/bin

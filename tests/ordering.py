@@ -2,15 +2,23 @@
 
 from xdist.scheduler import LoadFileScheduling
 
-# A file stays with one worker, so that its tests share servers. The longest go first.
+# A file stays with one worker, so that its tests share servers. The longest go first. Those that
+# keep the processor busy, as Argo CD does, take turns with those that mostly wait.
 FIRST = (
-    "tests/pulls/test_argocd.py", "tests/rollback/test_helm.py", "tests/pulls/test_bad_releases.py",
-    "tests/bot/test_on_call.py", "tests/rollback/test_argocd.py", "tests/rollback/test_native.py",
-    "tests/bot/test_faults.py", "tests/bot/test_culprit_threads.py",
-    "tests/fleet/test_two_clusters.py", "tests/bot/test_nothing_lost.py",
-    "tests/scheduler/test_differential.py", "tests/scheduler/test_forecasts.py",
+    "tests/pulls/test_argocd.py",
+    "tests/rollback/test_helm.py",
+    "tests/bot/test_on_call.py",
+    "tests/bot/test_faults.py",
+    "tests/rollback/test_argocd.py",
+    "tests/bot/test_culprit_threads.py",
+    "tests/bot/test_nothing_lost.py",
     "tests/scheduler/test_remedies.py",
-)  # fmt: skip
+    "tests/pulls/test_bad_releases.py",
+    "tests/fleet/test_two_clusters.py",
+    "tests/scheduler/test_forecasts.py",
+    "tests/bot/test_commands.py",
+    "tests/scheduler/test_differential.py",
+)
 # These share no more than the lab, so any worker takes any test.
 ONE_BY_ONE = ("tests/scheduler/test_cases.py",)
 # These never wait, so they can use what the last of the others leave of the processor.

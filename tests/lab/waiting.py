@@ -17,15 +17,21 @@ def free_port():
             return port
 
 
-def wait_for(what, condition, seconds=60):
-    """Return the condition's first true result. Asks less often the longer it has waited."""
+def wait_for(what, condition, seconds=120):
+    """Return the condition's first true result.
+
+    It asks less often the longer it has waited, and the longer an answer takes. Otherwise, on a
+    busy machine, the asking would slow down what it waits for.
+    """
     deadline, pause = time.monotonic() + seconds, 0.01
-    while not (result := condition()):
-        if time.monotonic() > deadline:
+    while True:
+        asked = time.monotonic()
+        if result := condition():
+            return result
+        if asked > deadline:
             raise TimeoutError(f"{what}: not within {seconds} s")
-        time.sleep(pause)
+        time.sleep(max(pause, min(5 * (time.monotonic() - asked), 0.5)))
         pause = min(pause * 1.5, 0.2)
-    return result
 
 
 def scheduling_message(pod):
