@@ -36,7 +36,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     Slack.delay = config.getoption("--slow-slack")
-    Bot.may_fork = True
+    Bot.in_tests = True
     os.environ.update(THRIFTY_GO)
     # The usual threshold, 700, has the collector walk the engine's objects again and again.
     gc.set_threshold(50_000)

@@ -28,12 +28,12 @@ class Bot:
     Both transports and the webhook are on. A setting of None is left unset.
     """
 
-    # The tests turn this on. A fork would spoil a benchmark's figures of time and memory.
-    may_fork = False
+    # Benchmarks leave this off: they measure the installed program, and not a fork or a variant.
+    in_tests = False
 
     def __init__(self, slack, kubeconfig, *, ready=True, true_start=False, **settings):
         self.slack = slack
-        self._forks = self.may_fork and not true_start
+        self._forks = self.in_tests and not true_start
         self._probe = "/readyz" if ready else "/healthz"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -75,7 +75,8 @@ class Bot:
             output = {"stdout": self._log, "stderr": self._log}
             self.process = Forked(self._servers, ["serve"], self.env, **output)
         else:
-            self.process = self._servers.spawn("bot", [PROGRAM, "serve"], self.env)
+            program = [sys.executable, "-m", "tests.lab.patient"] if self.in_tests else [PROGRAM]
+            self.process = self._servers.spawn("bot", [*program, "serve"], self.env)
         wait_for("the bot", lambda: self.status(self._probe) == 200, 120)
         if "SLACK_APP_TOKEN" in self.env:
             wait_for("the bot's socket", lambda: set(self.slack.sockets) - sockets)

@@ -12,7 +12,7 @@ from functools import cache
 from importlib.metadata import entry_points
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([__name__, "tests.lab.preloaded"])
+_CONTEXT.set_forkserver_preload([__name__, "tests.lab.patient", "tests.lab.preloaded"])
 
 
 class Forked:

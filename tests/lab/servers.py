@@ -60,6 +60,8 @@ class Servers:
             raise RuntimeError(f"{name} has exited:\n{log[-2000:]}")
 
     def close(self):
+        # Also first, since after the watchdog's end an interruption would leave the folder.
+        shutil.rmtree(self.dir, ignore_errors=True)
         os.killpg(self.group, signal.SIGKILL)
         for process in (self._watchdog, *self.processes.values()):
             process.wait()
