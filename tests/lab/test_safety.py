@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE, Popen
 from types import SimpleNamespace
+from unittest import mock
 
 import psutil
 import pytest
@@ -90,11 +91,12 @@ def test_an_interrupted_run_leaves_no_process_and_no_folder(tmp_path, whom, numb
         ("192.0.2.1", psutil.CONN_NONE, True),
     ],
 )
-def test_the_audit_names_a_port_beyond_loopback(monkeypatch, address, status, is_unsafe):
+def test_the_audit_names_a_port_beyond_loopback(address, status, is_unsafe):
     """The socket is made up, as this test may not open such a port either."""
     found = SimpleNamespace(status=status, laddr=SimpleNamespace(ip=address, port=9), raddr=())
-    monkeypatch.setattr(psutil.Process, "net_connections", lambda *_: [found])
-    assert any(f"listens on {address}, port 9" in line for line in unsafe_servers()) == is_unsafe
+    with mock.patch.object(psutil.Process, "net_connections", lambda *_: [found]):
+        lines = list(unsafe_servers())
+    assert any(f"listens on {address}, port 9" in line for line in lines) == is_unsafe
 
 
 def test_the_audit_names_a_server_that_would_outlive_a_kill():
