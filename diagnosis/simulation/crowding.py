@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from itertools import permutations
 
 from diagnosis.model.node import NodeState
-from diagnosis.model.pod import Pod
+from diagnosis.model.pod import Pod, PodSpec
 from diagnosis.model.quantity import Amounts
 from diagnosis.model.requests import requests_of
+from diagnosis.model.selectors import LabelSelector
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.simulation.workload import SimulatedWorkload
 
@@ -27,6 +28,8 @@ class Crowd:
         self._size, self._largest = 0, Amounts()
         # At worst, they all come before any old pod has left.
         self._at_start = workloads[0].state.snapshot.nodes
+        # Where only room counts, the answer for one replica is that for all.
+        self._with_room: dict[int, PodSpec] = {}
         kinds = []
         for each in workloads:
             new, _ = each.edited.make(each.current.spec.template, "", each.revision)
@@ -41,10 +44,14 @@ class Crowd:
 
     def leaves_room(self, pod: Pod, fitting: Iterable[NodeState]) -> bool:
         """Whether the whole crowd is too small to fill the nodes that fit this pod."""
+        if id(pod.spec) in self._with_room:
+            return True
         wanted, left = requests_of(pod.spec), self._size
         for number, node in enumerate(() if self._is_entangled else fitting, 1):
             left -= self._to_fill(self._at_start.get(node.name, node), wanted)
             if left < 0 and number >= _ENOUGH_NODES:
+                if not _selectors(pod):
+                    self._with_room[id(pod.spec)] = pod.spec
                 return True
         return False
 
@@ -65,8 +72,13 @@ def _binds_others(pod: Pod) -> bool:
     return bool(ports or shares)
 
 
-def _looks_at(pod: Pod, others: list[Pod]) -> bool:
+def _selectors(pod: Pod) -> list[LabelSelector]:
+    """List those of its anti-affinity and its spread rules."""
     spec = pod.spec
     selectors = [each.label_selector for each in spec.affinity.pod_anti_affinity.required]
     selectors += (each.label_selector for each in spec.topology_spread_constraints if each.is_hard)
-    return any(s is not None and s.matches(other.labels) for s in selectors for other in others)
+    return [each for each in selectors if each is not None]
+
+
+def _looks_at(pod: Pod, others: list[Pod]) -> bool:
+    return any(each.matches(other.labels) for each in _selectors(pod) for other in others)
