@@ -1,14 +1,16 @@
 """Whether the pods of a run could shut one another out, if they came in another order."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import permutations
 
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod, PodSpec
+from diagnosis.model.policy import ResourceQuota
 from diagnosis.model.quantity import Amounts
 from diagnosis.model.requests import requests_of
 from diagnosis.model.selectors import LabelSelector
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.scheduling.devices.claims import needs_devices
 from diagnosis.simulation.workload import SimulatedWorkload
 
 # With fewer, it may matter where a workload's own pods were, and which of them went first.
@@ -18,7 +20,7 @@ _ENOUGH_NODES = 10
 def is_hopeless(pod: Pod, snapshot: Snapshot) -> bool:
     """Whether no node would take it, even an empty one."""
     too_large = any(n > snapshot.largest(name) for name, n in requests_of(pod.spec).items())
-    return too_large or not snapshot.open_to(pod.spec)
+    return (too_large and not needs_devices(pod, snapshot)) or not snapshot.open_to(pod.spec)
 
 
 class Crowd:
@@ -38,8 +40,11 @@ class Crowd:
                 self._size += each.state.adapter.wanted(each.current)
                 for name, amount in requests_of(new.spec).items():
                     self._largest[name] = max(amount, self._largest.get(name, 0))
-        self._is_entangled = any(_binds_others(pod) for own in kinds for pod in own) or any(
-            _looks_at(pod, theirs) for own, theirs in permutations(kinds, 2) for pod in own
+        homes = Counter(each.state.namespace for each in workloads)
+        self._is_entangled = (
+            any(n > 1 and snapshot.all(ResourceQuota, home) for home, n in homes.items())
+            or any(_binds_others(pod, snapshot) for own in kinds for pod in own)
+            or any(_looks_at_others(own, kinds) for own in kinds)
         )
 
     def leaves_room(self, pod: Pod, fitting: Iterable[NodeState]) -> bool:
@@ -64,12 +69,12 @@ class Crowd:
         return max(fewest, 0)
 
 
-def _binds_others(pod: Pod) -> bool:
+def _binds_others(pod: Pod, snapshot: Snapshot) -> bool:
     """With one of these, where one pod lands decides where the next ones can."""
     spec = pod.spec
     ports = any(port.host_port for each in spec.all_containers for port in each.ports)
-    shares = spec.affinity.pod_affinity.required or spec.resource_claims or any(pod.claims())
-    return bool(ports or shares)
+    holds = ports or any(pod.claims()) or needs_devices(pod, snapshot)
+    return holds or bool(spec.affinity.pod_affinity.required)
 
 
 def _selectors(pod: Pod) -> list[LabelSelector]:
@@ -80,5 +85,6 @@ def _selectors(pod: Pod) -> list[LabelSelector]:
     return [each for each in selectors if each is not None]
 
 
-def _looks_at(pod: Pod, others: list[Pod]) -> bool:
-    return any(each.matches(other.labels) for each in _selectors(pod) for other in others)
+def _looks_at_others(own: list[Pod], kinds: list[list[Pod]]) -> bool:
+    others = [pod.labels for theirs in kinds if theirs is not own for pod in theirs]
+    return any(any(map(each.matches, others)) for pod in own for each in _selectors(pod))

@@ -428,3 +428,12 @@ def test_waiting_pods_that_would_take_the_freed_room_are_named():
     one = only(forecast(cluster, web(3, container=ENV, **in_place)))
     assert one.verdict == "stuck"
     assert "The waiting pod train-h1-0 would take the room first." in one.summary
+
+
+def test_many_nodes_are_no_comfort_in_a_race_for_a_quota():
+    nodes = [node(f"n{number}", cpu=4) for number in range(12)]
+    surge = {"workload": {"strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}}
+    limit = quota(pods=3) | {"status": {"used": {"pods": 1}}}
+    cluster = [*nodes, limit, deployment({"on": ["n0"]}, **surge)]
+    growing = workload("StatefulSet", name="db", replicas=2)
+    assert verdicts(forecast(cluster, web(container=ENV, **surge), growing))["web"] == "may-stick"
