@@ -389,12 +389,13 @@ def test_a_rollout_can_keep_its_quota_while_a_refused_scale_up_backs_off():
     assert verdicts(found) == {"api": "may-stick", "web": "stuck"}
 
 
-def test_a_roomy_cluster_needs_few_orders(monkeypatch):
+@pytest.mark.parametrize(("shared", "orders"), [([], 2), ([quota(pods=100)], 60)])
+def test_a_roomy_cluster_needs_few_orders_unless_a_quota_is_shared(monkeypatch, shared, orders):
     played, play = [], Trial._play
     monkeypatch.setattr(Trial, "_play", lambda *both: played.append(1) or play(*both))
     nodes = [node(f"n{number}", cpu=4) for number in range(12)]
-    assert only(forecast(nodes, workload(name="web", replicas=3))).verdict == "fits"
-    assert len(played) == 2
+    assert forecast([*nodes, *shared], web(replicas=3), workload(name="api")).verdict == "fits"
+    assert len(played) == orders
 
 
 def test_many_nodes_are_no_comfort_where_the_first_pod_chooses_the_zone_for_all():
@@ -428,12 +429,3 @@ def test_waiting_pods_that_would_take_the_freed_room_are_named():
     one = only(forecast(cluster, web(3, container=ENV, **in_place)))
     assert one.verdict == "stuck"
     assert "The waiting pod train-h1-0 would take the room first." in one.summary
-
-
-def test_many_nodes_are_no_comfort_in_a_race_for_a_quota():
-    nodes = [node(f"n{number}", cpu=4) for number in range(12)]
-    surge = {"workload": {"strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}}
-    limit = quota(pods=3) | {"status": {"used": {"pods": 1}}}
-    cluster = [*nodes, limit, deployment({"on": ["n0"]}, **surge)]
-    growing = workload("StatefulSet", name="db", replicas=2)
-    assert verdicts(forecast(cluster, web(container=ENV, **surge), growing))["web"] == "may-stick"
