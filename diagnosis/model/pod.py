@@ -269,6 +269,10 @@ class PodSpec(Slim, frozen=True):
     def all_containers(self) -> tuple[Container, ...]:
         return self.containers + self.init_containers
 
+    @property
+    def has_host_ports(self) -> bool:
+        return any(port.host_port for each in self.all_containers for port in each.ports)
+
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
 

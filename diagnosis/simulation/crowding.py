@@ -72,8 +72,7 @@ class Crowd:
 def _binds_others(pod: Pod, snapshot: Snapshot) -> bool:
     """With one of these, where one pod lands decides where the next ones can."""
     spec = pod.spec
-    ports = any(port.host_port for each in spec.all_containers for port in each.ports)
-    holds = ports or any(pod.claims()) or needs_devices(pod, snapshot)
+    holds = spec.has_host_ports or any(pod.claims()) or needs_devices(pod, snapshot)
     return holds or bool(spec.affinity.pod_affinity.required)
 
 

@@ -70,6 +70,6 @@ def _pod_security(
 ) -> Iterator[PodSecurityViolation]:
     if level := enforced_level(namespace, snapshot):
         host_path = any(volume.host_path for volume in spec.volumes)
-        host_port = any(port.host_port for c in spec.all_containers for port in c.ports)
+        host_port = spec.has_host_ports
         if host_path or spec.host_network or host_port:
             yield PodSecurityViolation(level, host_path, spec.host_network, host_port)
