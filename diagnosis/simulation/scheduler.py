@@ -164,7 +164,7 @@ class Scheduler:
         for unchecked in checks.unchecked.values() if fitting else ():
             workload.doubt(unchecked)
         if not fitting:
-            cluster.is_tight |= not is_hopeless(pod, cluster.snapshot)
+            cluster.is_tight = cluster.is_tight or not is_hopeless(pod, cluster.snapshot)
         elif self._order.score and not cluster.is_tight:
             nodes = chain(fitting, (node for _, node in found))
             cluster.is_tight = not self._crowd.leaves_room(pod, nodes)
