@@ -100,9 +100,10 @@ def _asked_by(pod: Pod, terms: _Terms) -> tuple[Hashable, ...]:
 def _candidates(pod: Pod, terms: _Terms, snapshot: Snapshot) -> Iterator[Pod]:
     seen: set[int] = set()
     for term in terms:
+        if term.label_selector is None:
+            continue
         for namespace in [pod.namespace] if term.is_local else snapshot.namespaces:
-            selector = term.label_selector
-            for other in () if selector is None else snapshot.candidates(namespace, selector):
+            for other in snapshot.candidates(namespace, term.label_selector):
                 if id(other) not in seen:
                     seen.add(id(other))
                     yield other
