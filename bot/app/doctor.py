@@ -84,7 +84,7 @@ def _examine(sample_channel: str | None) -> Iterator[CheckResult]:
         yield CheckResult("FAIL", "Settings", str(error), "Correct it: the bot will not start.")
     yield from _unless_unreachable(_check_clusters(settings))
     if settings:
-        yield from check_slack(settings, sample_channel)
+        yield from asyncio.run(check_slack(settings, sample_channel))
         if argo := ArgoCD.from_settings(settings):
             yield asyncio.run(check_argocd(argo))
         if forge := Forge.from_settings(settings, Clock()):

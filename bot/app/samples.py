@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -92,8 +93,9 @@ class Samples:
         self._report, self._now = self._rollout.findings.examples[0], self._rollout.now
         self._offer = self._rollback()
 
+    @cached_property
     def thread(self) -> list[Message]:
-        """Return a first message and its replies. They mention nobody."""
+        """A first message and its replies. They mention nobody."""
         incident, findings = self._rollout.incident, self._rollout.findings
         button = rollback_messages.offer(self._offer, _SIGNER.sign(self._offer.button))
         offer = OfferBlocks(button, has_button=True)
@@ -104,7 +106,7 @@ class Samples:
         return self._incidents() | self._updates() | self._answers() | self._actions()
 
     def _incidents(self) -> Kinds:
-        head, first, *evidence = self.thread()
+        head, first, *evidence = self.thread
         zone, delivery, command = self._zone, self._delivery, self._command
         snooze = Snooze(_USER, zone.now, zone.now + _HOUR)
         taken = replace(zone.incident, taken_by=_USER, snoozed=snooze)
@@ -163,7 +165,7 @@ class Samples:
             "choice": [private_messages.with_flag_hint(unknown, _CLUSTER)],
             "hint": [*filter(None, [hints.hint_for("ack", command)])],
             "error": [private_messages.problem("The cluster did not answer.")],
-            "sample": [sample.as_sample(self.thread()[0])],
+            "sample": [sample.as_sample(self.thread[0])],
         }
 
     def _actions(self) -> Kinds:

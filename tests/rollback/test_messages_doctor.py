@@ -141,18 +141,27 @@ async def test_a_channel_that_refuses_the_sample_is_named_with_its_fix(slack):
     assert "its replies in C8" in no_replies.text and "Allow threads" in no_replies.fix
 
 
+async def test_the_sample_does_not_wait_out_a_long_rate_limit(slack, monkeypatch):
+    monkeypatch.setattr(doctor_messages, "_SECONDS_TO_POST", 0.5)
+    slack.fail("chat.postMessage", status=429, times=1, retry_after=3600)
+
+    _, result = await check(slack, "C7")
+
+    assert result.level == "FAIL" and "rate limit" in result.text and not slack.messages
+
+
 def test_the_flag_needs_a_channel():
     assert "needs a channel's ID" in run("doctor", "--post-sample", "").error(2)
 
 
 @pytest.mark.parametrize("method", ["auth.test", "apps.connections.open"])
-def test_a_rate_limit_is_not_called_a_bad_token(slack, method):
-    slack.fail(method, status=429)
-    found = check_slack(settings_for(slack.api_url), None)
+async def test_a_rate_limit_is_not_called_a_bad_token(slack, method):
+    slack.fail(method, status=429, retry_after=60)
+    found = await check_slack(settings_for(slack.api_url), None)
     failed = next(each for each in found if each.level == "FAIL")
     assert "rate limit" in failed.text and "TOKEN" not in failed.text and "again" in failed.fix
 
 
 def test_a_samples_command_matches_no_real_workload(slack):
-    replies = Samples(Delivery(settings_for(slack.api_url), None, Clock()), "/x").thread()
+    replies = Samples(Delivery(settings_for(slack.api_url), None, Clock()), "/x").thread
     assert set(re.findall(r" -n ([\w-]+)", str(replies))) == {"whypending-sample"}
