@@ -1,6 +1,6 @@
 """Whether the pods of a run could shut one another out, if they came in another order."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from diagnosis.model.node import NodeState
@@ -8,13 +8,15 @@ from diagnosis.model.pod import Pod, PodSpec
 from diagnosis.model.policy import ResourceQuota
 from diagnosis.model.quantity import Amounts
 from diagnosis.model.requests import requests_of
-from diagnosis.model.selectors import LabelSelector
+from diagnosis.model.selectors import HOSTNAME, LabelSelector
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.scheduling.devices.claims import needs_devices
+from diagnosis.scheduling.filters.run import FILTERS, Checks
 from diagnosis.simulation.workload import SimulatedWorkload
 
 # With fewer, it may matter where a workload's own pods were, and which of them went first.
 _ENOUGH_NODES = 10
+_BUT_THE_SPREAD = [name for name in FILTERS if name != "PodTopologySpread"]
 
 
 def is_hopeless(pod: Pod, snapshot: Snapshot) -> bool:
@@ -30,35 +32,50 @@ class Crowd:
         self._size, self._largest = 0, Amounts()
         # At worst, they all come before any old pod has left.
         self._at_start = workloads[0].state.snapshot.nodes
-        # Where only room counts, the answer for one replica is that for all.
+        # The answer for one replica is that for all.
         self._with_room: dict[int, PodSpec] = {}
         kinds = []
         for each in workloads:
             new, _ = each.edited.make(each.current.spec.template, "", each.revision)
             kinds.append([new, *{r.revision: r.pod for r in each.replicas.values()}.values()])
             if not is_hopeless(new, snapshot):
-                self._size += each.state.adapter.wanted(each.current)
+                self._size += _wanted(each)
                 for name, amount in requests_of(new.spec).items():
                     self._largest[name] = max(amount, self._largest.get(name, 0))
         homes = Counter(each.state.namespace for each in workloads)
         self._is_entangled = (
-            any(n > 1 and snapshot.all(ResourceQuota, home) for home, n in homes.items())
+            any(snapshot.nominated)
+            or any(n > 1 and snapshot.all(ResourceQuota, home) for home, n in homes.items())
             or any(_binds_others(pod, snapshot) for own in kinds for pod in own)
             or any(_looks_at_others(own, kinds) for own in kinds)
         )
 
-    def leaves_room(self, pod: Pod, fitting: Iterable[NodeState]) -> bool:
-        """Whether the whole crowd is too small to fill the nodes that fit this pod."""
+    def leaves_room(self, workload: SimulatedWorkload, pod: Pod) -> bool:
+        """Whether the whole crowd is too small to fill any domain that the pod may be sent to."""
         if id(pod.spec) in self._with_room:
             return True
-        wanted, left = requests_of(pod.spec), self._size
-        for number, node in enumerate(() if self._is_entangled else fitting, 1):
-            left -= self._to_fill(self._at_start.get(node.name, node), wanted)
-            if left < 0 and number >= _ENOUGH_NODES:
-                if not _selectors(pod):
-                    self._with_room[id(pod.spec)] = pod.spec
-                return True
-        return False
+        if self._is_entangled:
+            return False
+        cluster, spec = workload.cluster, pod.spec
+        snapshot, wanted = cluster.snapshot, requests_of(spec)
+        checks = Checks(pod, snapshot, only=_BUT_THE_SPREAD)
+        # Each replica then closes a whole node to the others, however large it is.
+        closed = _wanted(workload) if spec.affinity.pod_anti_affinity.required else 0
+
+        def outlasts(names: Iterable[str]) -> bool:
+            total = most = number = 0
+            for node in map(snapshot.nodes.__getitem__, names):
+                cluster.budget.spend(1)
+                if checks.fits(node):
+                    fill = self._to_fill(self._at_start.get(node.name, node), wanted)
+                    total, most, number = total + fill, max(most, fill), number + 1
+                    if total - closed * most > self._size and number >= _ENOUGH_NODES:
+                        return True
+            return False
+
+        if all(map(outlasts, _domains(spec, snapshot))):
+            self._with_room[id(spec)] = spec
+        return id(spec) in self._with_room
 
     def _to_fill(self, node: NodeState, wanted: Amounts) -> int:
         """Return how few of the crowd can leave it too little for these requests."""
@@ -69,11 +86,41 @@ class Crowd:
         return max(fewest, 0)
 
 
+def _wanted(workload: SimulatedWorkload) -> int:
+    return workload.state.adapter.wanted(workload.current)
+
+
+def _domain_keys(spec: PodSpec) -> list[str]:
+    """List the keys of the rules that can leave a replica just one domain to go to."""
+    apart = (each.topology_key for each in spec.affinity.pod_anti_affinity.required)
+    spread = [each.topology_key for each in spec.topology_spread_constraints if each.is_hard]
+    return spread + [key for key in apart if key != HOSTNAME]
+
+
+def _domains(spec: PodSpec, snapshot: Snapshot) -> list[list[str]]:
+    """Name the nodes of each. A domain counts even if the pod can use none of them."""
+    if not (keys := _domain_keys(spec)):
+        return [snapshot.open_to(spec)]
+
+    def grouped() -> list[list[str]]:
+        found = defaultdict(list)
+        for name, node in snapshot.nodes.items():
+            if keys[0] in node.labels:
+                found[node.labels[keys[0]]].append(name)
+        return [*found.values()] or [[]]
+
+    return snapshot.of_nodes(("nodes by domain", keys[0]), grouped)
+
+
 def _binds_others(pod: Pod, snapshot: Snapshot) -> bool:
     """With one of these, where one pod lands decides where the next ones can."""
     spec = pod.spec
     holds = spec.has_host_ports or any(pod.claims()) or needs_devices(pod, snapshot)
-    return holds or bool(spec.affinity.pod_affinity.required)
+    # Two rules can ask for a pair of domains that no node is in, however much room there is.
+    is_cornered = len(_domain_keys(spec)) > 1 or any(
+        each.is_hard and (each.min_domains or 1) > 1 for each in spec.topology_spread_constraints
+    )
+    return holds or is_cornered or bool(spec.affinity.pod_affinity.required)
 
 
 def _selectors(pod: Pod) -> list[LabelSelector]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import islice
 
 from diagnosis.model.doubts import Doubt, Unknowable
 from diagnosis.model.node import NodeState
@@ -156,8 +156,7 @@ class Scheduler:
         cluster = self._cluster
         checks = cluster.budget.checks(pod, cluster.snapshot)
         enough = _NODES_SCORED if self._order.score else 1
-        found = self._fitting(pod, checks)
-        places = dict(islice(found, enough))
+        places = dict(islice(self._fitting(pod, checks), enough))
         if len(places) == enough:
             self._position = [*places][-1] + (not self._order.packs)
         fitting = [*places.values()]
@@ -166,8 +165,7 @@ class Scheduler:
         if not fitting:
             cluster.is_tight = cluster.is_tight or not is_hopeless(pod, cluster.snapshot)
         elif self._order.score and not cluster.is_tight:
-            nodes = chain(fitting, (node for _, node in found))
-            cluster.is_tight = not self._crowd.leaves_room(pod, nodes)
+            cluster.is_tight = not self._crowd.leaves_room(workload, pod)
         best = max(cluster.shuffled(fitting), key=self._scoring(workload, pod), default=None)
         return best.name if best else None
 
