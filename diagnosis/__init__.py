@@ -7,7 +7,7 @@ other programs should use `whypending explain -o json`.
 from diagnosis.causes.addons.needs import further_events
 from diagnosis.causes.hidden import without_services
 from diagnosis.causes.outlook import Outlook
-from diagnosis.causes.partial_dump import partial_dump
+from diagnosis.causes.partial_dump import WHOLE_DUMP, partial_dump
 from diagnosis.causes.patience import awaits_next_run, waits_by_design
 from diagnosis.causes.placing.holders import neighbours_namespaces
 from diagnosis.causes.quotes import Quote
@@ -87,6 +87,7 @@ __all__ = [
     "SUGGESTIONS",
     "TARGET_KINDS",
     "USUAL_KINDS",
+    "WHOLE_DUMP",
     "WITHHELD",
     "WORKLOAD_KINDS",
     "Absence",

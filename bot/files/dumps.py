@@ -16,13 +16,23 @@ from bot.files.snapshot_file import FORMAT, HEADER_KEY, Header
 from bot.kube.decoding import TOO_DEEP, Decoded, convert, skipped, split
 from bot.kube.errors import BadFile
 from bot.kube.plain import dig, template_in
-from diagnosis import KINDS, NOT_IN_FILES, WORKLOAD_KINDS, Kind, Object, Ref, Skipped, Snapshot
+from diagnosis import (
+    KINDS,
+    NOT_IN_FILES,
+    WHOLE_DUMP,
+    WORKLOAD_KINDS,
+    Kind,
+    Object,
+    Ref,
+    Skipped,
+    Snapshot,
+)
 
 # A file is parsed in memory, and a pipe may never end.
 MAX_GIB = 4
 
 _ENDINGS = (*SUFFIXES, *(f"{suffix}.gz" for suffix in SUFFIXES))
-_INSTEAD = "Give the output of `kubectl get all,nodes,events,pvc,pv,sc -A -o yaml` instead"
+_INSTEAD = f"Give the output of `kubectl {' '.join(WHOLE_DUMP)}` instead"
 _EXPECTED = "expected the output of kubectl get -o yaml, or -o json"
 _KINDS_IN_ANY_CASE = {name.lower(): kind for name, kind in KINDS.items()}
 _STORED = ("uid", "resourceVersion", "ownerReferences")

@@ -4,7 +4,8 @@ from diagnosis.model.doubts import Doubt
 from diagnosis.model.snapshot import NOT_IN_FILES, Snapshot
 from diagnosis.wording import agree, listing
 
-WHOLE_DUMP = ("get", "all,nodes,events,pvc,pv,sc", "-A", "-o", "yaml")
+_KINDS = "all,nodes,events,pvc,pv,sc,quota,limits,controllerrevisions"
+WHOLE_DUMP = ("get", _KINDS, "-A", "-o", "yaml")
 
 
 class PartialDump(Doubt, frozen=True):

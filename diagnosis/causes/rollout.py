@@ -13,7 +13,7 @@ from diagnosis.scheduling.filters.run import Checks
 from diagnosis.simulation.rest import FORESEEN
 from diagnosis.templates.changes import Change, changes
 from diagnosis.templates.fields import Field
-from diagnosis.wording import listing
+from diagnosis.wording import count, listing
 
 # A pod created later than this after a rollout is not part of it.
 _ROLLOUT_SPAN = timedelta(minutes=30)
@@ -124,17 +124,23 @@ class RolloutDeadlock(Struct, frozen=True):
 
     old_pods: int
     max_unavailable: int
+    # What the manifest has, if that is a percentage. Then `max_unavailable` is its share of pods.
+    percentage: str = ""
 
     @property
     def message(self) -> str:
+        limit = f"maxUnavailable is {self.max_unavailable}"
+        if self.percentage:
+            pods = count(self.max_unavailable, "pod")
+            limit = f"maxUnavailable is {self.percentage}, which rounds to {pods}"
         if self.old_pods == 1 and not self.max_unavailable:
             return (
-                "The rollout is blocked by its own old pod: maxUnavailable is 0, so that pod"
+                f"The rollout is blocked by its own old pod: {limit}, so that pod"
                 " cannot stop until a new one is ready."
             )
         return (
-            "The rollout is blocked by its own old pods: maxUnavailable is"
-            f" {self.max_unavailable}, so {'no more' if self.max_unavailable else 'none'} of them"
+            f"The rollout is blocked by its own old pods: {limit},"
+            f" so {'no more' if self.max_unavailable else 'none'} of them"
             " can stop until a new one is ready."
         )
 
@@ -150,4 +156,4 @@ def rollout_deadlock(situation: Situation, pod: Pod) -> RolloutDeadlock | None:
     if not any(map(Checks(pod, emptied).fits, emptied.nodes.values())):
         return None
     limits = adapter.rollout_limits(situation.workload, situation.wanted)
-    return RolloutDeadlock(len(old), limits.unavailable)
+    return RolloutDeadlock(len(old), limits.unavailable, limits.percentage)

@@ -18,7 +18,7 @@ from diagnosis.forecast.drift import limits_below_use, shut_out
 from diagnosis.forecast.manifest import Manifest
 from diagnosis.forecast.needs import Lack
 from diagnosis.forecast.next_pods import next_pods
-from diagnosis.forecast.pruning import losses_of_data
+from diagnosis.forecast.pruning import removal_warnings
 from diagnosis.forecast.result import Forecast, NotChecked, Verdict, WorkloadForecast
 from diagnosis.forecast.rollouts import ManifestCheck
 from diagnosis.forecast.unseen import levels_partly_checked, unseen_effects
@@ -129,7 +129,7 @@ def _apply(
     )
     found += shut_out(change.manifests, snapshot, played.after)
     warnings = [*played.warnings, *limits_below_use(snapshot, played.after)]
-    return found, played.after, [*warnings, *losses_of_data(change.pruned, snapshot)]
+    return found, played.after, [*warnings, *removal_warnings(change.pruned, snapshot)]
 
 
 def _not_simulated(found: NotChecked) -> WorkloadForecast:

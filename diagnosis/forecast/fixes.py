@@ -53,6 +53,7 @@ _FIELDS: dict[Code, Path] = {
     Code.SCHEDULING_GATE: ("schedulingGates",),
     Code.NO_SCHEDULER: ("schedulerName",),
 }
+_CLASS = ("spec", "storageClassName")
 _SIZES = (Code.INSUFFICIENT_RESOURCE, Code.RESOURCE_NOT_ADVERTISED, Code.QUOTA, Code.LIMIT_RANGE)
 _VOLUMES = (
     Code.PVC_MISSING, Code.PVC_UNBOUND, Code.NO_MATCHING_VOLUME, Code.VOLUME_NODE_CONFLICT,
@@ -72,8 +73,13 @@ def point_at_fault(manifest: Manifest, stall: Stall, others: dict[Ref, Manifest]
         for use in pod.claims():
             ref = Ref("PersistentVolumeClaim", pod.namespace, use.name)
             claim = stall.situation.snapshot.get(PersistentVolumeClaim, pod.namespace, use.name)
-            if ref in others and claim and not claim.spec.volume_name:
-                return pointer(others[ref], ("spec", "storageClassName"))
+            if not claim or claim.spec.volume_name:
+                continue
+            if ref in others:
+                return pointer(others[ref], _CLASS)
+            for index, template in enumerate(manifest.spec.volume_claim_templates):
+                if use.name == f"{template.metadata.name}-{pod.name}":
+                    return pointer(manifest, ("spec", "volumeClaimTemplates", index, *_CLASS))
     # Pods like those that run are not too large, but too many.
     if cause.code in _SIZES and manifest.same_template.get(manifest.obj.ref):
         scaler = autoscaler_of(stall.situation.snapshot, manifest.subject)

@@ -44,11 +44,14 @@ def _with_its_own(obj: Object, snapshot: Snapshot) -> Iterator[Object]:
         yield from _with_its_own(member, snapshot) if member.ref != obj.ref else ()
 
 
-def losses_of_data(refs: Collection[Ref], snapshot: Snapshot) -> Iterator[str]:
-    for claim in map(snapshot.lookup, sorted(refs)):
-        if isinstance(claim, PersistentVolumeClaim) and claim.spec.volume_name:
-            name = f"{claim.namespace}/{claim.name}"
+def removal_warnings(refs: Collection[Ref], snapshot: Snapshot) -> Iterator[str]:
+    for obj in map(snapshot.lookup, sorted(refs)):
+        if isinstance(obj, PersistentVolumeClaim) and obj.spec.volume_name:
+            name = f"{obj.namespace}/{obj.name}"
             yield f"This change removes claim {name}, which may delete its data."
+        elif isinstance(obj, Workload) and (n := sum(p.ready for p in pods_of(snapshot, obj))):
+            name = f"{obj.kind} {obj.namespace}/{obj.name}"
+            yield f"This change removes {name}, which stops {count(n, 'serving pod')}."
     for name in sorted(ref.name for ref in refs if ref.kind == "Namespace"):
         pods = sum(each.live for each in snapshot.all(Pod, name))
         claims = len(snapshot.all(PersistentVolumeClaim, name))

@@ -176,9 +176,9 @@ class Forecast(Struct, frozen=True):
         if not verdicts:
             return "no pod has to move." if self.event else ""
         if worst(verdicts) is Verdict.FITS:
-            every = agree(len(verdicts), "1 workload gets", f"all {len(verdicts)} workloads get")
-            if len(verdicts) < len(self.workloads) or self.not_checked:
-                every = every.removeprefix("all ")
+            every = agree(len(verdicts), "1 workload gets", f"{len(verdicts)} workloads get")
+            if len(verdicts) >= max(len(self.workloads), 2) and not self.not_checked:
+                every = "both workloads get" if len(verdicts) == 2 else f"all {every}"
             dark = sum(each.serves_nothing for each in self.workloads)
             meanwhile = f" {count(dark, 'workload')} would serve nothing meanwhile." if dark else ""
             return f"{every} {agree(len(verdicts), 'its', 'their')} pods onto nodes.{meanwhile}"

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
-from itertools import islice
+from itertools import islice, product
 from math import ceil
 
 from msgspec.structs import replace
@@ -78,7 +78,7 @@ def more_nodes(
     rest = outcome.workloads[situation.ref]
     # What admission refuses needs another remedy, and does not make these nodes useless.
     if rest.stuck and not rest.faults:
-        return _other_domain(rest.stuck, outcome.snapshot, models[0], outage=bool(lost))
+        return _other_domain(rest.stuck, outcome.snapshot, models, outage=bool(lost))
     if not added:
         return ""
     if not culprit.IS_OWN and (for_all := _for_all_waiting(added, models, pod, snapshot)):
@@ -116,7 +116,7 @@ def _for_all_waiting(
     possible = {_zone(each, snapshot) for each in models} - {""}
     zones = listing(sorted(possible - doubtful_zones(snapshot) or possible), last="or")
     size = _describe(edit.model, snapshot, pod) + (f", in zone {zones}" if zones else "")
-    title = f"Add about {needed} nodes {size}, for all {len(slots)} pods that wait for room"
+    title = f"Add about {needed} nodes {size}, for the {len(slots)} pods that wait for room"
     alone = f"This workload alone needs {count(len(added), 'node')}, but other pods may take them."
     remedy = _remedy(title, f"New nodes cost money and take minutes. {alone}", added)
     return replace(remedy, key=(needed, size), new_nodes=needed)
@@ -275,23 +275,43 @@ def _blockers_on(model: NodeModel, pod: Pod, snapshot: Snapshot) -> list[Blocker
     return [each.blocker for each in Checks(pod, grown).findings(grown.nodes[edit.name])]
 
 
-def _other_domain(pod: Pod, snapshot: Snapshot, model: NodeModel, *, outage: bool) -> Remedy | str:
-    """No model takes the pod. See whether one would in a new zone or rack, or else say why not."""
-    found = _blockers_on(model, pod, snapshot)
+def _other_domain(
+    pod: Pod, snapshot: Snapshot, models: list[NodeModel], *, outage: bool
+) -> Remedy | str:
+    """No model takes the pod. See whether one would in another zone or rack, or say why not."""
+    found = _blockers_on(models[0], pod, snapshot)
     if not found:
         return ""
     if all(isinstance(blocker, Shortfall | NotAdvertised) for blocker in found):
         asks = _requests(pod)
         return f"More nodes like these cannot help: the pod needs a node with at least {asks} free."
-    keys = [term.topology_key for term in pod.spec.affinity.pod_anti_affinity.required]
-    keys += [rule.topology_key for rule in pod.spec.topology_spread_constraints]
     # Nobody opens a new zone because another is down for a while.
-    for key in () if outage else filter(snapshot.nodes[model.like].labels.__contains__, keys):
-        if not _blockers_on(NodeModel(model.like, model.labels | {key: "new"}), pod, snapshot):
-            title = f"Add a node {_describe(model, snapshot, pod)}, in a {key} that has no node yet"
-            return _remedy(title, "Each further replica may need another node.")
+    if not outage and (node := _in_another_domain(pod, snapshot, models)):
+        return _remedy(f"Add a node {node}", "Each further replica may need another node.")
     why = listing(short_labels(found))
     return f"More nodes like these cannot help. A new one would be blocked too: {why}."
+
+
+def _in_another_domain(pod: Pod, snapshot: Snapshot, models: list[NodeModel]) -> str:
+    """Describe a node that takes the pod: with a label that others have, or else a new one."""
+    keys = [term.topology_key for term in pod.spec.affinity.pod_anti_affinity.required]
+    keys += [rule.topology_key for rule in pod.spec.topology_spread_constraints]
+    # The models cover the zones already, and a new node has a name of its own.
+    known = (
+        (key, value)
+        for key in dict.fromkeys(keys)
+        if key not in (ZONE, HOSTNAME)
+        for value in values_of(key, snapshot.nodes.values())
+    )
+    changes = [*islice(known, _MOST_MODELS), *((key, None) for key in keys)]
+    for (key, value), model in product(changes, models[:_MOST_MODELS]):
+        moved = NodeModel(model.like, model.labels | {key: "new" if value is None else value})
+        if key in snapshot.nodes[model.like].labels and not _blockers_on(moved, pod, snapshot):
+            zone = f", in zone {_zone(model, snapshot)}" if ZONE in keys and key != ZONE else ""
+            if value is not None:
+                return f"{_describe(moved, snapshot, pod)}{zone}"
+            return f"{_describe(model, snapshot, pod)}{zone}, in a {key} that has no node yet"
+    return ""
 
 
 def _describe_all(added: list[AddNode], snapshot: Snapshot, pod: Pod) -> str:

@@ -16,7 +16,7 @@ def replace_in_place(plan: Plan, stall: WorkloadOutcome) -> Iterator[Candidate]:
     old = any((r.node or stall.faults) and r.revision != edited.revision for r in stall.replicas)
     if not (old and situation.rolling and situation.adapter.can_surge) or plan.of(SetRollingUpdate):
         return
-    surge, unavailable = situation.adapter.rollout_limits(edited.workload, stall.wanted)
+    surge, unavailable, _ = situation.adapter.rollout_limits(edited.workload, stall.wanted)
     # Pods that are Pending already count as unavailable, so one more must be allowed.
     serving = sum(r.ready or bool(stall.faults and not r.node) for r in stall.replicas)
     down = max(unavailable, min(stall.wanted - serving, stall.wanted - 1) + 1)
@@ -31,10 +31,9 @@ def replace_in_place(plan: Plan, stall: WorkloadOutcome) -> Iterator[Candidate]:
     is_under_way = any(map(situation.history.is_old, situation.pods))
     if serves and stall.faults and not (is_under_way or plan.own_fault):
         return
-    risk = (
-        f"In this rollout and later ones, {down} of {count(stall.wanted, 'pod')}"
-        f" {agree(down, 'is', 'are')} down at a time."
-    )
+    share = f"{down} of {stall.wanted} pods {agree(down, 'is', 'are')} down at a time"
+    share = "its only pod is down for a while" if stall.wanted == 1 else share
+    risk = f"In this rollout and later ones, {share}."
     # It backs off after each refusal, and a freed quota does not wake it.
     risk += " The controller may take some minutes to try again." if stall.faults else ""
     yield Candidate(

@@ -12,7 +12,7 @@ from tests.engine.scenes import NOW, REQUIRED, pending, running, verified
 from tests.lab import namespace, node, pod, resource, wait_for, workload
 from tests.lab.builders import HOST
 
-ADVICE = "kubectl get all,nodes,events,pvc,pv,sc -A -o yaml"
+ADVICE = "kubectl get all,nodes,events,pvc,pv,sc,quota,limits,controllerrevisions -A -o yaml"
 WEB = Ref("Pod", "shop", "web")
 STUCK = pending("web", "shop", requests={"cpu": 2})
 SYSTEM = running("dns", "a", "kube-system")

@@ -62,4 +62,4 @@ def test_an_owner_from_before_1_16_is_still_known():
 def test_rollout_limits_round_as_each_controller_does(kind, settings, replicas, limits):
     adapter = adapter_for(kind)
     built = workload(kind, name="w", workload={adapter.strategy_field: {"rollingUpdate": settings}})
-    assert adapter.rollout_limits(from_builtins(built, KINDS[kind].type), replicas) == limits
+    assert adapter.rollout_limits(from_builtins(built, KINDS[kind].type), replicas)[:2] == limits

@@ -212,7 +212,7 @@ def test_only_the_pods_that_new_nodes_would_take_are_counted():
         pending("unheard", **ONE_CPU, spec={"schedulerName": "absent"}, status={}),
     ]
     title = remedy(explain("Pod/runner-2", builds(4), never), "add-capacity").title
-    assert title.startswith("Add about 2 nodes") and "all 4 pods" in title
+    assert title.startswith("Add about 2 nodes") and "the 4 pods" in title
 
 
 @pytest.mark.parametrize(("ran_on", "culprit"), [("closed", "Node"), ("open", "Capacity")])

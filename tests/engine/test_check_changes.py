@@ -850,3 +850,11 @@ def test_a_scale_up_points_at_the_replicas():
         forecast([*BASICS, live(**CPU)], web(replicas=9, **CPU), options=Options(remedies=False))
     )
     assert [each.field for fix in found.fixes for each in fix.fields] == ["spec.replicas"]
+
+
+def test_a_removed_workload_that_serves_is_named():
+    found = forecast([node("a"), deployment({"on": ["a", "a"]})], base=[workload(name="web")])
+    assert found.verdict == "fits"
+    assert found.warnings == [
+        "This change removes Deployment default/web, which stops 2 serving pods."
+    ]

@@ -9,6 +9,8 @@ from tests.engine.scenes import (
     anti_affinity,
     controlled,
     deployment,
+    explain,
+    remedy,
     running,
     stateful_set,
 )
@@ -17,6 +19,7 @@ from tests.lab.builders import ZONE, namespace, node, pod, resource, workload
 NODES = [node(name, cpu=4, labels={"pool": "general"}) for name in "ab"]
 APART = {"spec": anti_affinity("web"), "replicas": 2}
 TIGHT = [*NODES, deployment({"on": ["a", "b"]}, **APART)]
+NO_REMEDIES = Options(remedies=False)
 ENV = {"env": [{"name": "A", "value": "b"}]}
 SIDECAR = {"name": "proxy", "resources": {"requests": {"cpu": "1"}}}
 
@@ -418,8 +421,57 @@ def test_many_nodes_are_no_comfort_where_the_first_pod_chooses_the_zone_for_all(
 def test_many_nodes_are_no_comfort_where_another_workload_can_spoil_them_all(rare, many, backwards):
     nodes = [node(f"n{number:02}", cpu="3500m", zone=f"z{number % 3}") for number in range(33)]
     manifests = [workload(name="rare", **rare), workload(name="many", **many)]
-    found = forecast(nodes, *manifests[:: -1 if backwards else 1], options=Options(remedies=False))
+    found = forecast(nodes, *manifests[:: -1 if backwards else 1], options=NO_REMEDIES)
     assert verdicts(found)["rare"] == "may-stick"
+
+
+def spread(*keys):
+    selector = {"matchLabels": {"app": "web"}}
+    rule = {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector}
+    return {"topologySpreadConstraints": [rule | {"topologyKey": key} for key in keys]}
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("rule", [spread(ZONE), anti_affinity("web", ZONE)])
+def test_many_nodes_are_no_comfort_where_a_replica_must_go_to_a_small_zone(rule, backwards):
+    nodes = [node(f"{zone}{number}", cpu=8, zone=zone) for zone in "bc" for number in range(12)]
+    manifests = [web(3, replicas=3, spec=rule), workload(name="x", replicas=2, requests={"cpu": 6})]
+    cluster = [node("a0", cpu=8, zone="a"), *nodes]
+    found = forecast(cluster, *manifests[:: -1 if backwards else 1], options=NO_REMEDIES)
+    assert verdicts(found) == {"web": "may-stick", "x": "fits"}
+
+
+def without_spot_in(lacking, each=10):
+    kinds = {zone: ["on-demand"] + ["spot"] * (zone != lacking) for zone in "abc"}
+    return [
+        node(f"{zone}-{kind}-{number}", cpu=8, zone=zone, labels={"capacity": kind})
+        for zone in kinds
+        for kind in kinds[zone]
+        for number in range(each)
+    ]
+
+
+@pytest.mark.parametrize("lacking", "abc")
+def test_many_nodes_are_no_comfort_where_two_rules_can_ask_for_a_node_that_none_is(lacking):
+    manifest = web("500m", replicas=6, spec=spread(ZONE, "capacity"))
+    found = forecast(without_spot_in(lacking), manifest, options=NO_REMEDIES)
+    assert only(found).verdict == "may-stick"
+
+
+@pytest.mark.parametrize("lacking", "ac")
+def test_two_rules_that_disagree_are_named_with_the_node_that_would_please_both(lacking):
+    on = [each["metadata"]["name"] for each in without_spot_in(lacking, 1)]
+    stuck = deployment({"on": [*on, None]}, spec=spread(ZONE, "capacity"))
+    report = explain("Deployment/web", *without_spot_in(lacking, 1), stuck)
+    assert f"zone {lacking} and capacity=spot, and no node is in both" in report.headline
+    assert remedy(report, "add-capacity").title.endswith(f"capacity=spot, in zone {lacking}")
+
+
+def test_a_claim_templates_missing_class_is_pointed_at():
+    storage = {"storageClassName": "gp2", "resources": {"requests": {"storage": "1Gi"}}}
+    claims = {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": storage}]}
+    one = only(forecast(NODES, workload("StatefulSet", name="db", workload=claims)))
+    assert one.fixes[0].fields[0].field == "spec.volumeClaimTemplates[0].spec.storageClassName"
 
 
 def test_waiting_pods_that_would_take_the_freed_room_are_named():

@@ -6,6 +6,7 @@ from tests.engine.scenes import (
     ago,
     anti_affinity,
     deployment,
+    event,
     explain,
     pending,
     remedy,
@@ -154,3 +155,22 @@ def test_a_proof_holds_wherever_other_waiting_pods_land():
     remedies = explain(WEB, nodes, web, rivals).remedies
     untainting = [each.title for each in remedies if each.verified and "remove-taint" in each.kinds]
     assert untainting and all("in place" in title for title in untainting if "minDomains" in title)
+
+
+def test_a_percentage_that_rounds_to_no_pod_is_shown_as_the_manifest_has_it():
+    strategy = {"strategy": {"rollingUpdate": {"maxUnavailable": "25%", "maxSurge": "25%"}}}
+    revisions = {"on": ["a", "b"]}, {"image": "app:2", "on": [None]}
+    web = deployment(*revisions, replicas=2, spec=anti_affinity("web"), workload=strategy)
+    summary = explain(WEB, node("a"), node("b"), web).summary
+    assert "maxUnavailable is 25%, which rounds to 0 pods, so none" in summary
+
+
+@pytest.mark.parametrize(("minutes", "code"), [(1, "admission"), (30, "quota")])
+def test_a_later_refusal_comes_before_the_one_that_the_condition_keeps(minutes, code):
+    web = deployment({"on": []}, replicas=1)
+    first = {"type": "ReplicaFailure", "status": "True", "lastTransitionTime": ago(20)}
+    web[0]["status"] = {"conditions": [first | {"message": "is forbidden: exceeded quota: q"}]}
+    web[1]["spec"]["replicas"] = 1
+    said = event("", "FailedCreate", 'is forbidden: no serviceaccount "gone"', minutes)
+    said["involvedObject"] = {"kind": "ReplicaSet", "name": web[1]["metadata"]["name"]}
+    assert explain(WEB, node("a"), web, said).causes[0].code == code

@@ -332,8 +332,12 @@ def is_simulated(refusal: Cause) -> bool:
 
 
 def _last_error(situation: Situation, workload: Workload) -> str:
-    # The condition lasts longer than the events, but only Deployments and ReplicaSets have it.
+    event = next(iter(creation_events(situation)), None)
+    error = event.message.split("Error creating: ", 1)[-1] if event else ""
+    # The condition lasts longer than the events, but it keeps the first error of the series.
     failure = condition(workload.status.conditions, "ReplicaFailure")
-    errors = [failure.message] if failure and failure.status == "True" else []
-    error = next(iter(errors + [event.message for event in creation_events(situation)]), "")
+    if failure and failure.status == "True":
+        since = failure.last_transition_time
+        if not (event and event.last_seen and since and event.last_seen > since):
+            error = failure.message
     return error.partition("is forbidden: ")[2] or error

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from diagnosis.causes.placing.nodes import fault_name
 from diagnosis.model.codes import Code
-from diagnosis.model.selectors import NODE_NAME, Requirement
+from diagnosis.model.selectors import HOSTNAME, NODE_NAME, ZONE, Requirement
 from diagnosis.scheduling import blockers as facts
 from diagnosis.scheduling.blockers import Blocker
 from diagnosis.wording import host
@@ -54,7 +54,8 @@ def short_label(blocker: Blocker) -> str:
         case facts.SpreadKeyMissing(key=key):
             return f"no label {key}"
         case facts.SpreadSkew(key=key):
-            return f"too many of its pods in this {key}"
+            places = {ZONE: "in this zone", HOSTNAME: "on this node"}
+            return f"too many of its pods {places.get(key, f'in this {key}')}"
         case facts.DeviceProblem(claim):
             return f"ResourceClaim {claim} unusable"
         case facts.DevicesLacking(_, request, installed):

@@ -1,5 +1,7 @@
 """Why a topology spread rule refuses: a missing label, or a domain that keeps the minimum low."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from diagnosis.causes.cause import Cause, Explanation, NextStep, in_cluster
@@ -8,6 +10,7 @@ from diagnosis.causes.placing.blocker_labels import short_labels
 from diagnosis.causes.placing.label_typos import MissingKey, domain_name, missing_key
 from diagnosis.model.codes import Code
 from diagnosis.model.pod import Spread
+from diagnosis.model.selectors import HOSTNAME, ZONE
 from diagnosis.model.topology import Domains, spread_domains
 from diagnosis.scheduling.blockers import Blocker, SpreadKeyMissing, SpreadSkew
 from diagnosis.wording import agree, count, fitting, host, hosts, joined, listing
@@ -21,6 +24,11 @@ class Skew(Struct, frozen=True):
     # The best node in the emptiest domains, and what else keeps the pod from it.
     node: str
     blockers: list[Blocker]
+
+    @property
+    def place(self) -> str:
+        key, names = self.rule.topology_key, listing(map(host, self.emptiest), 2, "or")
+        return f"{domain_name(key)} {names}" if key in (ZONE, HOSTNAME) else f"{key}={names}"
 
     @property
     def message(self) -> str:
@@ -64,6 +72,8 @@ class UnmetSpread(Struct, frozen=True):
 class SpreadViolated(Cause, frozen=True):
     CODE = Code.TOPOLOGY_SPREAD
     rules: list[UnmetSpread]
+    # Set if there are two, and no node is in the emptiest domains of both.
+    disjoint: tuple[Skew, Skew] | None = None
 
     @property
     def topic(self) -> str:
@@ -71,6 +81,12 @@ class SpreadViolated(Cause, frozen=True):
 
     def failure(self) -> str:
         first = self.rules[0]
+        if self.disjoint:
+            places = " and ".join(sorted((each.place for each in self.disjoint), reverse=True))
+            return fitting(
+                f"Its two spread rules send it to {places}, and no node is in both.",
+                "Its two spread rules send it to two domains, and no node is in both.",
+            )
         if not first.skew:
             why = "which its nodes do not have."
             forms = f"the label {first.topology_key}", "a label"
@@ -83,8 +99,9 @@ class SpreadViolated(Cause, frozen=True):
         return fitting(blocked if first.skew.blockers else why, why)
 
     def explain(self) -> Explanation:
-        key = self.rules[0].topology_key
-        step = NextStep(f"See each node's {key}", in_cluster("get", "nodes", "-L", key))
+        keys = [*dict.fromkeys(each.topology_key for each in self.rules)]
+        labels = in_cluster("get", "nodes", "-L", ",".join(keys))
+        step = NextStep(f"See each node's {listing(keys)}", labels)
         lead, *details = (each.message for each in self.rules)
         return Explanation(lead, details, step)
 
@@ -101,7 +118,20 @@ def unmet_spread(blocked: Blockage) -> SpreadViolated:
         skew = _skew(blocked, domains[index], too_full) if too_full else None
         missing = missing_key(key, keyless[index], snapshot) if index in keyless else None
         rules.append(UnmetSpread(key, skew, missing))
-    return SpreadViolated(rules)
+    return SpreadViolated(rules, _disjoint(rules, domains.values()))
+
+
+def _disjoint(rules: list[UnmetSpread], domains: Iterable[Domains]) -> tuple[Skew, Skew] | None:
+    # Where something else keeps it from an emptiest domain, that is the cause.
+    skews = [each.skew for each in rules if each.skew and not each.skew.blockers]
+    if len(rules) != 2 or len(skews) != 2 or any(s.rule.min_domains for s in skews):
+        return None
+    by_node = {each.rule.topology_key: each.by_node for each in domains}
+    one, other = (
+        {name for name, domain in by_node[s.rule.topology_key].items() if domain in emptiest}
+        for s, emptiest in ((each, set(each.emptiest)) for each in skews)
+    )
+    return None if one & other else (skews[0], skews[1])
 
 
 def _skew(blocked: Blockage, domains: Domains, too_full: list[SpreadSkew]) -> Skew:

@@ -64,7 +64,7 @@ class DeploymentController(Controller):
 
     def _roll(self) -> None:
         sizes, new, replicas = self._sizes, self.workload.revision, self.wanted
-        surge, unavailable = self.workload.state.adapter.rollout_limits(
+        surge, unavailable, _ = self.workload.state.adapter.rollout_limits(
             self.workload.current, replicas
         )
         total, size = sum(sizes.values()), sizes.setdefault(new, 0)

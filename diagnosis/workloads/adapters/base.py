@@ -16,6 +16,8 @@ class RolloutLimits(NamedTuple):
 
     surge: int
     unavailable: int
+    # maxUnavailable as the manifest has it, if that is a percentage.
+    percentage: str = ""
 
 
 class WorkloadAdapter:
@@ -112,6 +114,10 @@ def in_pods(value: int | str | None, default: int | str, replicas: int) -> float
     return number * replicas / 100 if text.endswith("%") else number
 
 
-def limits_that_allow_progress(surge: int, unavailable: int, replicas: int) -> RolloutLimits:
+def limits_that_allow_progress(
+    surge: int, unavailable: int, replicas: int, stated: int | str | None
+) -> RolloutLimits:
     """When both round down to zero, a controller lets one pod be unavailable."""
-    return RolloutLimits(surge, min(unavailable if surge or unavailable else 1, replicas))
+    allowed = min(unavailable if surge or unavailable else 1, replicas)
+    is_share = isinstance(stated, str) and stated.endswith("%") and allowed == unavailable
+    return RolloutLimits(surge, allowed, str(stated) if is_share else "")

@@ -39,7 +39,7 @@ class DaemonSetAdapter(WorkloadAdapter):
         stated = self.strategy(workload).rolling_update or RollingUpdate()
         surge = ceil(in_pods(stated.max_surge, 0, replicas))
         unavailable = ceil(in_pods(stated.max_unavailable, 1, replicas))
-        return limits_that_allow_progress(surge, unavailable, replicas)
+        return limits_that_allow_progress(surge, unavailable, replicas, stated.max_unavailable)
 
     def replaces_stuck_pods(self, workload: Workload) -> bool:
         return self.strategy(workload).type != "OnDelete"

@@ -44,7 +44,7 @@ class DeploymentAdapter(WorkloadAdapter):
         stated = self.strategy(workload).rolling_update or RollingUpdate()
         surge = ceil(in_pods(stated.max_surge, "25%", replicas))
         unavailable = floor(in_pods(stated.max_unavailable, "25%", replicas))
-        return limits_that_allow_progress(surge, unavailable, replicas)
+        return limits_that_allow_progress(surge, unavailable, replicas, stated.max_unavailable)
 
     def replaces_stuck_pods(self, workload: Workload) -> bool:
         return True
