@@ -2,7 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
+from diagnosis.model.doubts import Unknowable
+from diagnosis.model.meta import Ref
 from diagnosis.model.node import NodeState
 from diagnosis.model.pod import Pod, PodSpec
 from diagnosis.model.policy import ResourceQuota
@@ -10,6 +14,7 @@ from diagnosis.model.quantity import Amounts
 from diagnosis.model.requests import requests_of
 from diagnosis.model.selectors import HOSTNAME, LabelSelector
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.topology import spread_domains
 from diagnosis.scheduling.devices.claims import needs_devices
 from diagnosis.scheduling.filters.run import FILTERS, Checks
 from diagnosis.simulation.workload import SimulatedWorkload
@@ -25,23 +30,39 @@ def is_hopeless(pod: Pod, snapshot: Snapshot) -> bool:
     return (too_large and not needs_devices(pod, snapshot)) or not snapshot.open_to(pod.spec)
 
 
+class _Member(NamedTuple):
+    wanted: int
+    # By the key of a spread rule, the most of its pods that the rule lets into one domain.
+    shares: dict[str, int]
+
+    def in_one_domain(self, key: str) -> int:
+        return min(self.wanted, self.shares.get(key, self.wanted))
+
+
 class Crowd:
     """All the pods that the workloads want, each taken to be as large as the largest."""
 
     def __init__(self, workloads: Sequence[SimulatedWorkload], snapshot: Snapshot) -> None:
-        self._size, self._largest = 0, Amounts()
+        self._members: dict[Ref, _Member] = {}
+        self._largest = Amounts()
         # At worst, they all come before any old pod has left.
-        self._at_start = workloads[0].state.snapshot.nodes
+        start = workloads[0].state.snapshot
+        self._at_start = start.nodes
         # The answer for one replica is that for all.
         self._with_room: dict[int, PodSpec] = {}
         kinds = []
         for each in workloads:
             new, _ = each.edited.make(each.current.spec.template, "", each.revision)
-            kinds.append([new, *{r.revision: r.pod for r in each.replicas.values()}.values()])
-            if not is_hopeless(new, snapshot):
-                self._size += _wanted(each)
-                for name, amount in requests_of(new.spec).items():
-                    self._largest[name] = max(amount, self._largest.get(name, 0))
+            old = [*{r.revision: r.pod for r in each.replicas.values()}.values()]
+            kinds.append([new, *old])
+            wanted = each.state.adapter.wanted(each.current)
+            # A workload that grows may get pods of an old template first.
+            made = [new, *old] if wanted > len(each.replicas) else [new]
+            if coming := [pod for pod in made if not is_hopeless(pod, snapshot)]:
+                shares = _shares(new, wanted, start) if len(made) == 1 else {}
+                self._members[each.state.ref] = _Member(wanted, shares)
+            for name, amount in (pair for p in coming for pair in requests_of(p.spec).items()):
+                self._largest[name] = max(amount, self._largest.get(name, 0))
         homes = Counter(each.state.namespace for each in workloads)
         self._is_entangled = (
             any(snapshot.nominated)
@@ -54,13 +75,15 @@ class Crowd:
         """Whether the whole crowd is too small to fill any domain that the pod may be sent to."""
         if id(pod.spec) in self._with_room:
             return True
-        if self._is_entangled:
+        if self._is_entangled or not (own := self._members.get(workload.state.ref)):
             return False
         cluster, spec = workload.cluster, pod.spec
         snapshot, wanted = cluster.snapshot, requests_of(spec)
         checks = Checks(pod, snapshot, only=_BUT_THE_SPREAD)
+        key = next(iter(_domain_keys(spec)), "")
+        size = sum(each.in_one_domain(key) for each in self._members.values())
         # Each replica then closes a whole node to the others, however large it is.
-        closed = _wanted(workload) if spec.affinity.pod_anti_affinity.required else 0
+        closed = own.in_one_domain(key) if spec.affinity.pod_anti_affinity.required else 0
 
         def outlasts(names: Iterable[str]) -> bool:
             total = most = number = 0
@@ -69,11 +92,11 @@ class Crowd:
                 if checks.fits(node):
                     fill = self._to_fill(self._at_start.get(node.name, node), wanted)
                     total, most, number = total + fill, max(most, fill), number + 1
-                    if total - closed * most > self._size and number >= _ENOUGH_NODES:
+                    if total - closed * most > size and number >= _ENOUGH_NODES:
                         return True
             return False
 
-        if all(map(outlasts, _domains(spec, snapshot))):
+        if all(map(outlasts, _domains(key, spec, snapshot))):
             self._with_room[id(spec)] = spec
         return id(spec) in self._with_room
 
@@ -86,8 +109,16 @@ class Crowd:
         return max(fewest, 0)
 
 
-def _wanted(workload: SimulatedWorkload) -> int:
-    return workload.state.adapter.wanted(workload.current)
+def _shares(pod: Pod, wanted: int, snapshot: Snapshot) -> dict[str, int]:
+    """A replica comes to a domain only while that is within the skew of the average, or less."""
+    shares = {}
+    with suppress(Unknowable):
+        for each in spread_domains(pod, snapshot):
+            selector = each.selector
+            if each.counts and selector and not selector.empty and selector.matches(pod.labels):
+                average = (sum(each.counts.values()) + wanted - 1) // len(each.counts)
+                shares[each.rule.topology_key] = average + each.rule.max_skew
+    return shares
 
 
 def _domain_keys(spec: PodSpec) -> list[str]:
@@ -97,19 +128,19 @@ def _domain_keys(spec: PodSpec) -> list[str]:
     return spread + [key for key in apart if key != HOSTNAME]
 
 
-def _domains(spec: PodSpec, snapshot: Snapshot) -> list[list[str]]:
+def _domains(key: str, spec: PodSpec, snapshot: Snapshot) -> list[list[str]]:
     """Name the nodes of each. A domain counts even if the pod can use none of them."""
-    if not (keys := _domain_keys(spec)):
+    if not key:
         return [snapshot.open_to(spec)]
 
     def grouped() -> list[list[str]]:
         found = defaultdict(list)
         for name, node in snapshot.nodes.items():
-            if keys[0] in node.labels:
-                found[node.labels[keys[0]]].append(name)
+            if key in node.labels:
+                found[node.labels[key]].append(name)
         return [*found.values()] or [[]]
 
-    return snapshot.of_nodes(("nodes by domain", keys[0]), grouped)
+    return snapshot.of_nodes(("nodes by domain", key), grouped)
 
 
 def _binds_others(pod: Pod, snapshot: Snapshot) -> bool:

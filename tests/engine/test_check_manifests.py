@@ -441,6 +441,13 @@ def test_many_nodes_are_no_comfort_where_a_replica_must_go_to_a_small_zone(rule,
     assert verdicts(found) == {"web": "may-stick", "x": "fits"}
 
 
+def test_a_spread_over_roomy_zones_needs_few_orders(monkeypatch):
+    played, play = [], Trial._play
+    monkeypatch.setattr(Trial, "_play", lambda *both: played.append(1) or play(*both))
+    manifest = web(1, replicas=6, spec=spread(ZONE) | anti_affinity("web"))
+    assert forecast(without_spot_in("a"), manifest).verdict == "fits" and len(played) == 2
+
+
 def without_spot_in(lacking, each=10):
     kinds = {zone: ["on-demand"] + ["spot"] * (zone != lacking) for zone in "abc"}
     return [
