@@ -22,7 +22,7 @@ from diagnosis.model.selectors import ZONE
 from diagnosis.model.snapshot import KindUnread, Snapshot
 from diagnosis.model.volumes import volume_requirements
 from diagnosis.model.workload import Job
-from diagnosis.remedies.capacity import successor
+from diagnosis.remedies.node_models import successor
 from diagnosis.remedies.proof import TooLarge
 from diagnosis.remedies.rendering import inspection
 from diagnosis.report.summary import ReportedCause
