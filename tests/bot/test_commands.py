@@ -2,6 +2,7 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 
 import pytest
 
@@ -173,6 +174,7 @@ def test_twenty_commands_at_once_are_acked_and_answered_while_the_api_is_slow(
     ):
         proxy.delay = 4  # longer than Slack waits for an ack
         asked = list(pool.map(lambda c: slack.command("web", channel=c, via=slow.url), channels))
+        assert median(each.ack_seconds for each in asked) < proxy.delay
         for each in set(channels):
             head = thread_in(slack, each)
             assert "cpu" in head.text

@@ -117,14 +117,19 @@ def test_a_cron_job_that_fails_again_and_again_is_one_quiet_thread(
     cluster, slack, replicas, channel
 ):
     job = workload("Job", name="export", requests={"cpu": 50})["spec"]
-    spec = {"schedule": "0 3 1 1 *", "jobTemplate": {"spec": job | {"activeDeadlineSeconds": 5}}}
+    spec = {"schedule": "0 3 1 1 *", "jobTemplate": {"spec": job | {"activeDeadlineSeconds": 600}}}
     cluster.create(resource("batch/v1", "CronJob", "export", "shop", spec=spec))
 
     for number in range(3):
         cluster.shell(f"kubectl -n shop create job export-{number} --from=cronjob/export")
         replicas[number % 2].webhook(alert(namespace="shop", job_name=f"export-{number}"))
-        cluster.shell(f"kubectl -n shop wait job/export-{number} --for=condition=Failed")
-    head = thread_in(slack, channel)
+        head = thread_in(slack, channel)
+        wait_for("the alert", lambda n=number: len(replicas[0].logs(outcome="repeat")) >= n)
+        run = resource("batch/v1", "Job", f"export-{number}", "shop")
+        cluster.patch(run, {"spec": {"activeDeadlineSeconds": 1}})
+        cluster.shell(
+            f"kubectl -n shop wait job/export-{number} --for=condition=Failed --timeout=2m"
+        )
     cluster.shell("""kubectl -n shop patch cronjob export -p '{"spec":{"suspend":true}}'""")
 
     last = reply_saying(slack, head, "Timeline")

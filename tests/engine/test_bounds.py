@@ -1,7 +1,5 @@
 """Anyone who can scale a workload can ask for a million pods. That must cost no more work."""
 
-import sys
-
 import pytest
 
 from diagnosis import Ref, diagnose
@@ -22,27 +20,11 @@ from tests.engine.scenes import (
     stateful_set,
     verified,
 )
+from tests.engine.work import counted
 from tests.lab.builders import node, resource, workload
 
 MILLION = 1_000_000
 ONE_CORE = {"requests": {"cpu": 1}}
-
-
-def counted(work, *arguments, most=float("inf")):
-    """Return the result and the function calls. Fail as soon as there are more than `most`."""
-    made = 0
-
-    def count(*_):
-        nonlocal made
-        made += 1
-        assert made <= most, "too much work"
-
-    earlier = sys.gettrace()
-    sys.settrace(count)
-    try:
-        return work(*arguments), made
-    finally:
-        sys.settrace(earlier)
 
 
 def quota(pods, used):

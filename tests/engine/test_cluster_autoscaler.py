@@ -143,7 +143,7 @@ def test_expendable_pods_get_no_node(priority, ignored):
     assert ("priority below -10" in report.summary) is ignored
 
 
-@pytest.mark.parametrize("text", ["{", "- 1", "clusterWide: 3", "[" * 5000])
+@pytest.mark.parametrize("text", ["{", "- 1", "clusterWide: 3", "- " * 5000])
 def test_a_status_that_cannot_be_read_changes_nothing(text):
     with_it = explain("Deployment/web", FULL, web(), autoscaler_status(text=text))
     assert with_it.summary == explain("Deployment/web", FULL, web()).summary

@@ -1,6 +1,4 @@
-"""Work is counted in function calls, which do not depend on how busy the machine is."""
-
-import sys
+"""How the work grows with the cluster."""
 
 import pytest
 
@@ -8,22 +6,7 @@ from benchmarks import shapes
 from diagnosis import Options, diagnose, interruptible, stuck_subjects
 from diagnosis.scheduling.filters.run import Checks
 from tests.engine.scenes import NOW
-
-
-def calls(work, *arguments):
-    made = 0
-
-    def count(*_):
-        nonlocal made
-        made += 1
-
-    earlier = sys.gettrace()
-    sys.settrace(count)
-    try:
-        work(*arguments)
-    finally:
-        sys.settrace(earlier)
-    return made
+from tests.engine.work import counted
 
 
 def explain(snapshot):
@@ -38,7 +21,7 @@ def list_all(snapshot):
 @pytest.mark.parametrize("work", [explain, list_all])
 @pytest.mark.parametrize("shape", shapes.SHAPES)
 def test_ten_times_the_size_takes_at_most_twelve_times_the_work(shape, work):
-    small, large = (calls(work, shapes.snapshot(shape, size)) for size in (20, 200))
+    small, large = (counted(work, shapes.snapshot(shape, size))[1] for size in (20, 200))
     assert large <= 12 * small
 
 
@@ -54,5 +37,5 @@ def test_a_list_runs_the_filters_once_for_each_kind_of_pod(monkeypatch):
 def test_a_long_report_can_be_held_up_often():
     snapshot, checkpoints = shapes.snapshot(shapes.anti, 100), []
     with interruptible(lambda: checkpoints.append(1)):
-        made = calls(explain, snapshot)
+        _, made = counted(explain, snapshot)
     assert made / len(checkpoints) < 2000
