@@ -15,7 +15,7 @@ from diagnosis.model.snapshot import Snapshot
 from diagnosis.model.workload import CustomOwner
 from diagnosis.wording import host, listing
 from diagnosis.workloads.adapters import WORKLOAD_KINDS, adapter_for
-from diagnosis.workloads.owners import lineage, subject_of
+from diagnosis.workloads.owners import holder_of, lineage, subject_of
 
 # A word for one of these is read as a kind, even where a namespace has that name.
 TARGET_KINDS = ("Pod", *WORKLOAD_KINDS)
@@ -257,6 +257,10 @@ def _nearest(snapshot: Snapshot, target: Target, visible: Visible) -> list[Ref]:
     scores: dict[Ref, float] = {}
     for obj in heapq.nlargest(_MOST_COMPARED, seen, key=overlap):
         chain = _chain(snapshot, obj)
+        if isinstance(obj, Pod) and target.namespace not in ("", obj.namespace):
+            # The command line reads the workloads of one namespace, and the pods of all.
+            holder = holder_of(snapshot, obj)
+            chain = chain if holder.kind in snapshot.unread else [holder, *chain]
         # One suggestion for a workload is enough: itself, unless a part has exactly that name.
         choice = obj.ref if obj.name == name else chain[0]
         scores[choice] = max(scores.get(choice, 0), *map(similarity, chain))

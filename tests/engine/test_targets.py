@@ -12,6 +12,7 @@ from diagnosis.workloads.targets import (
     resolve,
     spelled,
 )
+from tests.engine.scenes import deployment, snapshot_of
 
 
 def thing(address, owner=None, phase="Running"):
@@ -153,3 +154,13 @@ def test_a_node_is_found_by_the_short_name_that_messages_print(typed):
     snapshot = Snapshot.of([thing(f"/Node/ip-10-0-1-{n}.ec2.internal") for n in (1, 11)])
     assert resolve(snapshot, parse_target(typed, "shop")).name == "ip-10-0-1-1.ec2.internal"
     assert nodes_meant(f"{typed},ip-10-0-1-11", snapshot) == sorted(snapshot.nodes)
+
+
+@pytest.mark.parametrize(
+    ("unread", "kinds"), [({}, ["Deployment"]), ({"Deployment": "not in the files"}, ["Pod"] * 2)]
+)
+def test_a_workload_of_another_namespace_is_suggested_from_its_pods(unread, kinds):
+    _, _, *pods = deployment({"on": ["a", "a"]}, name="cart")
+    with pytest.raises(UnknownTarget) as raised:
+        resolve(snapshot_of(pods, unread=unread), parse_target("cart", "staging"))
+    assert [each.kind for each in raised.value.choices] == kinds

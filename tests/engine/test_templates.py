@@ -1,7 +1,7 @@
 """How two pod templates differ. tests/scheduler checks the normal form against the API server."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from diagnosis import Template, changes, differences, fingerprint, from_builtins, starts_a_rollout
@@ -101,8 +101,8 @@ def test_the_loss_of_any_leaf_is_seen(path):
     assert_seen(RICH, with_leaf(RICH, path, None))
 
 
-@settings(max_examples=500)
-@given(st.sampled_from(leaves(RICH)), st.integers(1, 10**6))
+@pytest.mark.parametrize("step", [1, 10**6])
+@pytest.mark.parametrize("path", leaves(RICH), ids=lambda path: ".".join(map(str, path)))
 def test_a_change_to_any_leaf_is_seen(path, step):
     def another(value):
         if isinstance(value, bool):

@@ -247,7 +247,10 @@ class AntiAffinityConflict(Cause, frozen=True):
             case ReplicasApart(term, wanted, _, domains):
                 place = domain_name(term.topology_key)
                 why = "Its anti-affinity allows one replica"
-                numbers = f"It wants {wanted}, and can use {count(len(set(domains)), place)}."
+                usable = len(set(domains))
+                numbers = f"It wants {wanted}, and can use {count(usable, place)}."
+                if wanted <= usable:
+                    numbers = f"Every {place} that it can use has one."
                 return f"{why} per {place}. {numbers}"
             case OwnAntiAffinity():
                 return "Its anti-affinity keeps it off every node that it can use."
