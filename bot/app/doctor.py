@@ -33,6 +33,7 @@ from bot.kube.client import ApiClient
 from bot.kube.errors import ClusterError, Forbidden, NotFound, NotServed, Rejected
 from bot.policy_file import read_policy
 from bot.settings import Settings, SettingsError, load_settings
+from bot.slack.delivery import Delivery
 from bot.state.location import StateLocation
 from bot.state.store import CLUSTER_LABEL, LABEL, RecordStore, cure_for, orphaned_tags
 from bot.terminal.safety import escape_controls
@@ -61,6 +62,8 @@ class Right(NamedTuple):
 def doctor(sample_channel: str | None) -> int:
     """With a `sample_channel`, it also posts a sample thread there."""
     statuses: dict[Area, int] = {"Settings": BAD_INPUT, "Cluster": NO_CLUSTER, "RBAC": NO_CLUSTER}
+    for part in (Delivery, RecordStore):
+        logging.getLogger(part.__module__).disabled = True  # It would say the same.
     status = 0
     for result in _examine(sample_channel):
         print(escape_controls(f"{result.level:<5} {result.area}: {result.text}"), flush=True)
@@ -230,7 +233,6 @@ def _records(location: StateLocation, clusters: list[ClusterId]) -> Iterator[Che
         "rollback": Attempt,
         "snoozes": SnoozeRecord,
     }
-    logging.getLogger(RecordStore.__module__).disabled = True  # It would say the same.
     for (kind, record_type), cluster in product(kinds.items(), clusters):
         store = RecordStore(location.about(cluster), kind, record_type)
         asyncio.run(store.list())

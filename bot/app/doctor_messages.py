@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 from collections import defaultdict
 
 from bot.app.doctor_calls import LATER, PATIENCE, NotSlack, Silent, SlackCalls, Throttled
@@ -29,7 +28,6 @@ class _NoVerdict(Exception):
 
 async def check_messages(settings: Settings, channel: str | None) -> list[CheckResult]:
     """Nothing is posted without a `channel`."""
-    logging.getLogger(Delivery.__module__).disabled = True  # It would say the same.
     async with open_session() as session:
         delivery = Delivery(settings, session, Clock())
         samples = Samples(delivery, settings.command)

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 
-from bot.app.doctor_calls import LATER, Reply, Silent, SlackCalls, Throttled
+from bot.app.doctor_calls import LATER, NotSlack, Reply, Silent, SlackCalls, Throttled
 from bot.app.doctor_messages import check_messages
 from bot.app.doctor_result import CheckResult
 from bot.settings import Settings
@@ -21,6 +21,9 @@ async def check_slack(settings: Settings, sample_channel: str | None) -> list[Ch
         except Throttled:
             text = "Slack's rate limit stopped a check."
             results.append(CheckResult("FAIL", "Slack", text, LATER))
+        except NotSlack as error:
+            fix = f"{LATER} If this lasts, check HTTPS_PROXY and SLACK_API_URL."
+            results.append(CheckResult("FAIL", "Slack", f"A check failed: {error}.", fix))
         except Silent:
             fix = "Allow outbound HTTPS to Slack, and check HTTPS_PROXY and SLACK_API_URL."
             results.append(CheckResult("FAIL", "Slack", "Slack's API did not answer.", fix))

@@ -165,3 +165,9 @@ async def test_a_rate_limit_is_not_called_a_bad_token(slack, method):
 def test_a_samples_command_matches_no_real_workload(slack):
     replies = Samples(Delivery(settings_for(slack.api_url), None, Clock()), "/x").thread
     assert set(re.findall(r" -n ([\w-]+)", str(replies))) == {"whypending-sample"}
+
+
+async def test_an_outage_of_slack_is_not_blamed_on_a_firewall(slack):
+    slack.fail("auth.test", status=503)
+    (failed,) = await check_slack(settings_for(slack.api_url), None)
+    assert "HTTP 503" in failed.text and "outbound" not in failed.fix
