@@ -7,7 +7,7 @@ from diagnosis.causes.situation import Options
 from diagnosis.forecast.manifest import Manifest
 from diagnosis.forecast.stalls import Because
 from diagnosis.forecast.surroundings import Surroundings
-from diagnosis.forecast.trial import Trial
+from diagnosis.forecast.trial import Effort, Trial
 from diagnosis.forecast.verdicts import Judged
 from diagnosis.forecast.workloads import Applied, apply
 from diagnosis.model.doubts import Doubt
@@ -35,6 +35,7 @@ class Change:
         *,
         worst: bool = True,
         edits: Sequence[Edit] = (),
+        effort: Effort = Effort.USUAL,
     ) -> None:
         applied = [apply(each, snapshot, now, worst=worst) for each in manifests]
         self.applied = {each.manifest.obj.ref: each for each in applied}
@@ -47,7 +48,9 @@ class Change:
                 usages[pod.namespace].charge(pod.spec, sign)
         start = start.updated(quota for usage in usages.values() for quota in usage.as_objects())
         subjects = [found for each in applied if (found := start.lookup(each.ref))]
-        self.trial = Trial(start, subjects, now, budget, edits=edits, opened=around.opened)
+        self.trial = Trial(
+            start, subjects, now, budget, edits=edits, opened=around.opened, effort=effort
+        )
         self.judged = {
             ref: Judged(
                 self.trial, each.ref, _is_done, now, options, _doubts(each, around, snapshot)

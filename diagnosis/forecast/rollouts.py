@@ -13,6 +13,7 @@ from diagnosis.causes.situation import Options
 from diagnosis.forecast import fixes
 from diagnosis.forecast.change import Change, progress
 from diagnosis.forecast.displaced import displaced
+from diagnosis.forecast.ends import Ends
 from diagnosis.forecast.levels import BreaksLevel, broken_level
 from diagnosis.forecast.manifest import Manifest, Phase
 from diagnosis.forecast.needs import Absence, Lack, Need, named_by
@@ -20,6 +21,7 @@ from diagnosis.forecast.refusals import invalid, over_object_quota
 from diagnosis.forecast.result import Fix, Place, Verdict, WorkloadForecast
 from diagnosis.forecast.stalls import Because, as_reported
 from diagnosis.forecast.surroundings import Surroundings
+from diagnosis.forecast.trial import Effort, Trial
 from diagnosis.forecast.verdicts import Judged
 from diagnosis.forecast.warnings import at_its_maximum, selects_no_node, when_replaced
 from diagnosis.forecast.workloads import apply, is_as_it_runs
@@ -46,6 +48,7 @@ from diagnosis.workloads.state import WorkloadState
 _SEARCHED_NODES, _FEWEST_SEARCHES = 2000, 2
 # All the workloads of one check share these.
 _WORK_FOR_SEARCHES, _WORK_FOR_PROOFS, _WORK_FOR_WARNINGS = 2_000_000, 2_000_000, 500_000
+_DEPENDS = "It depends on where the other pods of this change land. In some orders:"
 
 
 class ManifestCheck:
@@ -87,18 +90,23 @@ class ManifestCheck:
                 settled = self._without_simulation(manifest)
                 found += [settled] if settled else []
                 together += [] if settled else [manifest]
-        played, self.after = self._forecast(together)
+        later = [each for each in makers if each.phase is Phase.AFTER]
+        played, trial = self._forecast(together, Effort.THOROUGH if later else Effort.USUAL)
+        if trial:
+            self.after = trial.at_rest(trial.outcomes[0])
+            self._ends.snapshots = trial.ends() if later else []
         found += map(self._with_warnings, played)
         self.warnings = [
             f"Namespace {name} does not exist, and no manifest makes it. It is taken to be new."
             for name in self._around.absent
             if Ref("Namespace", "", name) not in self._pruned
         ]
-        return found + self._one_by_one([each for each in makers if each.phase is Phase.AFTER])
+        return found + self._one_by_one(later)
 
     def _surround(self, passive: Sequence[Manifest], pruned: Collection[Ref]) -> None:
         self._around = Surroundings(passive, self._all, self._before, self._now, pruned)
         self.after = self._around.snapshot
+        self._ends = Ends(self._around, self._now, self._options)
 
     def _one_by_one(self, manifests: Sequence[Manifest]) -> list[WorkloadForecast]:
         found = []
@@ -174,9 +182,17 @@ class ManifestCheck:
             manifest.obj.ref, Verdict.STUCK, summary, reported, [fix], place=fix.fields[0].place
         )
 
-    def _forecast(self, manifests: Sequence[Manifest]) -> tuple[list[WorkloadForecast], Snapshot]:
+    def _forecast(
+        self, manifests: Sequence[Manifest], effort: Effort = Effort.USUAL
+    ) -> tuple[list[WorkloadForecast], Trial | None]:
+        good_ends, bad_ends = self._ends.sorted_for(manifests)
         play = partial(
-            Change, around=self._around, snapshot=self.after, now=self._now, options=self._options
+            Change,
+            around=self._around,
+            snapshot=bad_ends[0] if bad_ends else self.after,
+            now=self._now,
+            options=self._options,
+            effort=effort,
         )
         try:
             worst = change = play(manifests, budget=self._budget)
@@ -190,7 +206,7 @@ class ManifestCheck:
                     m.obj.ref, Verdict.UNKNOWN, why, unchecked=[why], place=m.locate(())
                 )
                 for m in manifests
-            ], self.after
+            ], None
         found = []
         for ref, judged in change.judged.items():
             is_open = worst is not change and worst.judged[ref].bad and not judged.fails
@@ -210,13 +226,16 @@ class ManifestCheck:
                 )
             else:
                 found.append(self._describe(change, ref))
+            if (one := found[-1]).verdict is Verdict.STUCK and good_ends and bad_ends:
+                summary, lead = joined(_DEPENDS, one.summary), joined(_DEPENDS, one.progress)
+                found[-1] = replace(one, verdict=Verdict.MAY_STICK, summary=summary, progress=lead)
             if judged.fails and found[-1].causes:
                 found[-1] = self._with_fixes(
                     found[-1], change, partial(self._prove, play, change, ref)
                 )
             found[-1] = self._with_its_needs(found[-1], change)
         found += self._victims(change)
-        return found, change.trial.at_rest(change.trial.outcomes[0])
+        return found, change.trial
 
     def _with_its_needs(self, found: WorkloadForecast, change: Change) -> WorkloadForecast:
         """Add what stops its pods and is not simulated: PodSecurity, ConfigMaps and Secrets."""
@@ -315,7 +334,7 @@ class ManifestCheck:
         harms = any(each.bad and not change.judged[r].bad for r, each in again.judged.items())
         before, after = ({each.subject for each in self._victims(c)} for c in (change, again))
         harms |= bool(after - before)
-        if harms or again.judged[ref].bad:
+        if harms or again.judged[ref].bad or self._ends.sorted_for(manifests, edits).bad:
             return None
         unmet = [lack.what for lack in corrected.lacks]
         unmet += (f"{e.ref.kind} {e.ref.name}" for e in corrected.unverified if e.counts)

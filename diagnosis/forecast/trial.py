@@ -1,7 +1,8 @@
 """Plays one change in many orders, and tells what became of each workload."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from datetime import datetime
+from enum import Enum, auto
 from itertools import islice
 
 from diagnosis.forecast.growth import Growth
@@ -24,6 +25,14 @@ _FEWEST_ORDERS, _MOST_ORDERS = 2, 60
 _MOST_WAVES = 3
 
 
+class Effort(Enum):
+    # A first look, with the fewest orders.
+    QUICK = auto()
+    USUAL = auto()
+    # Room for these pods is no comfort: others come later, and may need what they took.
+    THOROUGH = auto()
+
+
 class Trial:
     """Raises Exhausted when the budget runs out."""
 
@@ -38,9 +47,10 @@ class Trial:
         drained: Collection[str] = (),
         replaced: Sequence[str] = (),
         opened: Collection[str] = (),
+        effort: Effort = Effort.USUAL,
     ) -> None:
         self.start, self._now, self.budget = snapshot, now, budget
-        self._commands, self._opened = by_command(edits), opened
+        self._commands, self._opened, self._effort = by_command(edits), opened, effort
         self.drained, self.replaced = drained, replaced
         self._growths: dict[int, Growth] = {}
         self.states = {each.ref: WorkloadState(snapshot, each) for each in subjects}
@@ -61,6 +71,18 @@ class Trial:
         if id(outcome) not in self._at_rest:
             self._at_rest[id(outcome)] = at_rest(outcome, [*self.states.values()], self._now)
         return self._at_rest[id(outcome)]
+
+    def ends(self) -> list[Snapshot]:
+        """Return the cluster at rest, once for each way in which the pods were placed."""
+        distinct: dict[Hashable, Outcome] = {}
+        for outcome in self.outcomes:
+            placed = (
+                (ref, replica.revision, replica.node)
+                for ref, each in outcome.workloads.items()
+                for replica in each.placed
+            )
+            distinct.setdefault(tuple(sorted(placed)), outcome)
+        return [*map(self.at_rest, distinct.values())]
 
     def stalled(self, outcome: Outcome, ref: Ref) -> Snapshot:
         """Return the cluster in which this workload gets no further."""
@@ -90,7 +112,8 @@ class Trial:
         outcomes, began = list[Outcome](), self.budget.spent
         for order in islice(many_orders(), _MOST_ORDERS):
             # In a drain, budgets make the order matter however much room there is.
-            is_plain = not self.drained and all(each.is_roomy for each in outcomes)
+            is_roomy = not self.drained and all(each.is_roomy for each in outcomes)
+            is_plain = self._effort is Effort.QUICK or (self._effort is Effort.USUAL and is_roomy)
             is_costly = self.budget.spent - began > _WORK_FOR_ORDERS
             if len(outcomes) >= _FEWEST_ORDERS and (is_plain or is_costly):
                 break
