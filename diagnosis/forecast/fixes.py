@@ -20,7 +20,6 @@ from diagnosis.model.meta import Ref
 from diagnosis.model.pod import REQUIRED
 from diagnosis.model.selectors import ZONE
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.model.storage import PersistentVolumeClaim
 from diagnosis.remedies.advice import WORK, advise
 from diagnosis.remedies.blocker_fixes import proposals_for
 from diagnosis.remedies.plan import Cost, Plan
@@ -28,6 +27,7 @@ from diagnosis.remedies.remedy import Remedy
 from diagnosis.remedies.rendering import rendered
 from diagnosis.remedies.room import add_room
 from diagnosis.scheduling.admission.refusals import MissingClass
+from diagnosis.scheduling.blockers import ClaimUnbound, NoVolume
 from diagnosis.scheduling.node_roles import pool_of
 from diagnosis.simulation.budget import Budget
 from diagnosis.simulation.edited import EditedWorkload
@@ -70,15 +70,12 @@ def point_at_fault(manifest: Manifest, stall: Stall, others: dict[Ref, Manifest]
     """Guess from the first cause, for where no edit is known."""
     pod, cause = stall.assessment.pod, stall.assessment.causes[0]
     if pod and cause.code in (Code.PVC_UNBOUND, Code.NO_MATCHING_VOLUME):
-        for use in pod.claims():
-            ref = Ref("PersistentVolumeClaim", pod.namespace, use.name)
-            claim = stall.situation.snapshot.get(PersistentVolumeClaim, pod.namespace, use.name)
-            if not claim or claim.spec.volume_name:
-                continue
+        for name in _claims_at_fault(stall):
+            ref = Ref("PersistentVolumeClaim", pod.namespace, name)
             if ref in others:
                 return pointer(others[ref], _CLASS)
             for index, template in enumerate(manifest.spec.volume_claim_templates):
-                if use.name == f"{template.metadata.name}-{pod.name}":
+                if name == f"{template.metadata.name}-{pod.name}":
                     return pointer(manifest, ("spec", "volumeClaimTemplates", index, *_CLASS))
     # Pods like those that run are not too large, but too many.
     if cause.code in _SIZES and manifest.same_template.get(manifest.obj.ref):
@@ -89,6 +86,13 @@ def point_at_fault(manifest: Manifest, stall: Stall, others: dict[Ref, Manifest]
             return pointer(manifest, ("spec", "replicas"))
     path = _field_at_fault(manifest, stall)
     return pointer(manifest, path) if path else None
+
+
+def _claims_at_fault(stall: Stall) -> list[str]:
+    """Others may be unbound too, and only wait for the pod to get a node."""
+    verdicts = stall.assessment.verdicts
+    blockers = verdicts.blockers[verdicts.ranks[0].name] if verdicts and verdicts.ranks else ()
+    return [each.claim for each in blockers if isinstance(each, ClaimUnbound | NoVolume)]
 
 
 def _field_at_fault(manifest: Manifest, stall: Stall) -> Path | None:

@@ -51,7 +51,7 @@ def removal_warnings(refs: Collection[Ref], snapshot: Snapshot) -> Iterator[str]
             yield f"This change removes claim {name}, which may delete its data."
         elif isinstance(obj, Workload) and (n := sum(p.ready for p in pods_of(snapshot, obj))):
             name = f"{obj.kind} {obj.namespace}/{obj.name}"
-            yield f"This change removes {name}, which stops {count(n, 'serving pod')}."
+            yield f"This change removes {name}, which stops {count(n, 'running pod')}."
     for name in sorted(ref.name for ref in refs if ref.kind == "Namespace"):
         pods = sum(each.live for each in snapshot.all(Pod, name))
         claims = len(snapshot.all(PersistentVolumeClaim, name))

@@ -856,5 +856,5 @@ def test_a_removed_workload_that_serves_is_named():
     found = forecast([node("a"), deployment({"on": ["a", "a"]})], base=[workload(name="web")])
     assert found.verdict == "fits"
     assert found.warnings == [
-        "This change removes Deployment default/web, which stops 2 serving pods."
+        "This change removes Deployment default/web, which stops 2 running pods."
     ]

@@ -474,11 +474,35 @@ def test_two_rules_that_disagree_are_named_with_the_node_that_would_please_both(
     assert remedy(report, "add-capacity").title.endswith(f"capacity=spot, in zone {lacking}")
 
 
+def test_with_a_larger_skew_a_full_node_that_meets_both_rules_is_the_cause():
+    rules = spread(ZONE, "capacity")
+    rules["topologySpreadConstraints"][1]["maxSkew"] = 2
+    nodes = without_spot_in("a", 1)
+    on = [each["metadata"]["name"] for each in nodes]
+    stuck = deployment({"on": [*on, None]}, spec=rules, requests={"cpu": 1})
+    full = running("full", "a-on-demand-0", requests={"cpu": 7})
+    assert "both" not in explain("Deployment/web", *nodes, full, stuck).headline
+
+
+@pytest.mark.parametrize("place", [0, 5, 20])
+def test_a_later_hook_may_lose_its_only_node_to_the_rollout(place):
+    nodes = [node(f"n{number:02}", cpu=16 if number == place else 8) for number in range(24)]
+    hook = workload("Job", name="migrate", requests={"cpu": 12})
+    hook["metadata"]["annotations"] = {"helm.sh/hook": "post-upgrade"}
+    found = forecast(nodes, web(5, replicas=2), hook, options=NO_REMEDIES)
+    assert verdicts(found) == {"migrate": "may-stick", "web": "fits"}
+
+
 def test_a_claim_templates_missing_class_is_pointed_at():
     storage = {"storageClassName": "gp2", "resources": {"requests": {"storage": "1Gi"}}}
-    claims = {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": storage}]}
-    one = only(forecast(NODES, workload("StatefulSet", name="db", workload=claims)))
-    assert one.fixes[0].fields[0].field == "spec.volumeClaimTemplates[0].spec.storageClassName"
+    data = {"metadata": {"name": "data"}, "spec": storage | {"storageClassName": "gp3"}}
+    claims = {"volumeClaimTemplates": [data, {"metadata": {"name": "wal"}, "spec": storage}]}
+    gp3 = resource(
+        "storage.k8s.io/v1", "StorageClass", "gp3",
+        provisioner="ebs.csi.aws.com", volumeBindingMode="WaitForFirstConsumer",
+    )  # fmt: skip
+    one = only(forecast([*NODES, gp3], workload("StatefulSet", name="db", workload=claims)))
+    assert one.fixes[0].fields[0].field == "spec.volumeClaimTemplates[1].spec.storageClassName"
 
 
 def test_waiting_pods_that_would_take_the_freed_room_are_named():

@@ -157,8 +157,9 @@ def test_a_proof_holds_wherever_other_waiting_pods_land():
     assert untainting and all("in place" in title for title in untainting if "minDomains" in title)
 
 
-def test_a_percentage_that_rounds_to_no_pod_is_shown_as_the_manifest_has_it():
-    strategy = {"strategy": {"rollingUpdate": {"maxUnavailable": "25%", "maxSurge": "25%"}}}
+@pytest.mark.parametrize("stated", [{}, {"maxUnavailable": "25%", "maxSurge": "25%"}])
+def test_a_percentage_that_rounds_to_no_pod_is_shown_as_kubectl_shows_it(stated):
+    strategy = {"strategy": {"rollingUpdate": stated}}
     revisions = {"on": ["a", "b"]}, {"image": "app:2", "on": [None]}
     web = deployment(*revisions, replicas=2, spec=anti_affinity("web"), workload=strategy)
     summary = explain(WEB, node("a"), node("b"), web).summary
@@ -173,4 +174,6 @@ def test_a_later_refusal_comes_before_the_one_that_the_condition_keeps(minutes, 
     web[1]["spec"]["replicas"] = 1
     said = event("", "FailedCreate", 'is forbidden: no serviceaccount "gone"', minutes)
     said["involvedObject"] = {"kind": "ReplicaSet", "name": web[1]["metadata"]["name"]}
-    assert explain(WEB, node("a"), web, said).causes[0].code == code
+    older = said | event("", "FailedCreate", "an earlier refusal", 40)
+    report = explain(WEB, node("a"), web, said, older | {"involvedObject": said["involvedObject"]})
+    assert report.causes[0].code == code and "earlier" not in str(report.events)

@@ -253,7 +253,7 @@ def stranded_predecessor(state: WorkloadState) -> PredecessorStranded | None:
 
 
 def creation_events(situation: Situation) -> list[Event]:
-    """A Deployment's failures are recorded on its ReplicaSets."""
+    """Each one's newest. A Deployment's failures are recorded on its ReplicaSets."""
     makers = [
         r.source
         for r in reversed(situation.history.revisions)
@@ -262,7 +262,7 @@ def creation_events(situation: Situation) -> list[Event]:
     return [
         event
         for maker in (situation.subject, *makers)
-        for event in situation.events(maker, "FailedCreate")
+        for event in situation.events(maker, "FailedCreate")[:1]
     ]
 
 

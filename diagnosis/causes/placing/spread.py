@@ -1,7 +1,5 @@
 """Why a topology spread rule refuses: a missing label, or a domain that keeps the minimum low."""
 
-from collections.abc import Iterable
-
 from msgspec import Struct
 
 from diagnosis.causes.cause import Cause, Explanation, NextStep, in_cluster
@@ -9,7 +7,7 @@ from diagnosis.causes.placing.blocked_nodes import Blockage, for_all_alike
 from diagnosis.causes.placing.blocker_labels import short_labels
 from diagnosis.causes.placing.label_typos import MissingKey, domain_name, missing_key
 from diagnosis.model.codes import Code
-from diagnosis.model.pod import Spread
+from diagnosis.model.pod import Pod, Spread
 from diagnosis.model.selectors import HOSTNAME, ZONE
 from diagnosis.model.topology import Domains, spread_domains
 from diagnosis.scheduling.blockers import Blocker, SpreadKeyMissing, SpreadSkew
@@ -24,11 +22,6 @@ class Skew(Struct, frozen=True):
     # The best node in the emptiest domains, and what else keeps the pod from it.
     node: str
     blockers: list[Blocker]
-
-    @property
-    def place(self) -> str:
-        key, names = self.rule.topology_key, listing(map(host, self.emptiest), 2, "or")
-        return f"{domain_name(key)} {names}" if key in (ZONE, HOSTNAME) else f"{key}={names}"
 
     @property
     def message(self) -> str:
@@ -69,11 +62,23 @@ class UnmetSpread(Struct, frozen=True):
         )
 
 
+class Allowed(Struct, frozen=True):
+    """The domains that one rule lets the pod into."""
+
+    key: str
+    domains: list[str]
+
+    @property
+    def first(self) -> str:
+        key, name = self.key, host(self.domains[0])
+        return f"{domain_name(key)} {name}" if key in (ZONE, HOSTNAME) else f"{key}={name}"
+
+
 class SpreadViolated(Cause, frozen=True):
     CODE = Code.TOPOLOGY_SPREAD
     rules: list[UnmetSpread]
-    # Set if there are two, and no node is in the emptiest domains of both.
-    disjoint: tuple[Skew, Skew] | None = None
+    # Set if there are two, and no node is where both allow.
+    disjoint: list[Allowed] = []
 
     @property
     def topic(self) -> str:
@@ -82,11 +87,12 @@ class SpreadViolated(Cause, frozen=True):
     def failure(self) -> str:
         first = self.rules[0]
         if self.disjoint:
-            places = " and ".join(sorted((each.place for each in self.disjoint), reverse=True))
-            return fitting(
-                f"Its two spread rules send it to {places}, and no node is in both.",
-                "Its two spread rules send it to two domains, and no node is in both.",
-            )
+            plain = "No node meets both of its spread rules."
+            if any(len(each.domains) > 1 for each in self.disjoint):
+                return plain
+            places = " and ".join(each.first for each in self.disjoint)
+            sent = f"Its two spread rules send it to {places}, and no node is in both."
+            return fitting(sent, plain)
         if not first.skew:
             why = "which its nodes do not have."
             forms = f"the label {first.topology_key}", "a label"
@@ -118,20 +124,22 @@ def unmet_spread(blocked: Blockage) -> SpreadViolated:
         skew = _skew(blocked, domains[index], too_full) if too_full else None
         missing = missing_key(key, keyless[index], snapshot) if index in keyless else None
         rules.append(UnmetSpread(key, skew, missing))
-    return SpreadViolated(rules, _disjoint(rules, domains.values()))
+    return SpreadViolated(rules, _disjoint(rules, [*domains.values()], blocked.pod))
 
 
-def _disjoint(rules: list[UnmetSpread], domains: Iterable[Domains]) -> tuple[Skew, Skew] | None:
+def _disjoint(rules: list[UnmetSpread], domains: list[Domains], pod: Pod) -> list[Allowed]:
     # Where something else keeps it from an emptiest domain, that is the cause.
-    skews = [each.skew for each in rules if each.skew and not each.skew.blockers]
-    if len(rules) != 2 or len(skews) != 2 or any(s.rule.min_domains for s in skews):
-        return None
-    by_node = {each.rule.topology_key: each.by_node for each in domains}
-    one, other = (
-        {name for name, domain in by_node[s.rule.topology_key].items() if domain in emptiest}
-        for s, emptiest in ((each, set(each.emptiest)) for each in skews)
-    )
-    return None if one & other else (skews[0], skews[1])
+    only_skewed = [each for each in rules if each.skew and not each.skew.blockers]
+    if not len(only_skewed) == len(rules) == len(domains) == 2:
+        return []
+    allowed, nodes = [], []
+    for each in domains:
+        itself = bool(each.selector and each.selector.matches(pod.labels))
+        most = each.minimum + each.rule.max_skew - itself
+        names = {domain for domain, pods in each.counts.items() if pods <= most}
+        allowed.append(Allowed(each.rule.topology_key, sorted(names)))
+        nodes.append({node for node, domain in each.by_node.items() if domain in names})
+    return allowed if all(nodes) and not nodes[0] & nodes[1] else []
 
 
 def _skew(blocked: Blockage, domains: Domains, too_full: list[SpreadSkew]) -> Skew:

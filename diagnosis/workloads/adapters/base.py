@@ -119,5 +119,5 @@ def limits_that_allow_progress(
 ) -> RolloutLimits:
     """When both round down to zero, a controller lets one pod be unavailable."""
     allowed = min(unavailable if surge or unavailable else 1, replicas)
-    is_share = isinstance(stated, str) and stated.endswith("%") and allowed == unavailable
-    return RolloutLimits(surge, allowed, str(stated) if is_share else "")
+    is_share = isinstance(stated, str) and stated.endswith("%") and stated != "0%"
+    return RolloutLimits(surge, allowed, str(stated) if is_share and allowed == unavailable else "")

@@ -43,8 +43,8 @@ class DeploymentAdapter(WorkloadAdapter):
     def rollout_limits(self, workload: Workload, replicas: int) -> RolloutLimits:
         stated = self.strategy(workload).rolling_update or RollingUpdate()
         surge = ceil(in_pods(stated.max_surge, "25%", replicas))
-        unavailable = floor(in_pods(stated.max_unavailable, "25%", replicas))
-        return limits_that_allow_progress(surge, unavailable, replicas, stated.max_unavailable)
+        most = "25%" if stated.max_unavailable is None else stated.max_unavailable
+        return limits_that_allow_progress(surge, floor(in_pods(most, 0, replicas)), replicas, most)
 
     def replaces_stuck_pods(self, workload: Workload) -> bool:
         return True
