@@ -19,7 +19,7 @@ from diagnosis.simulation.edits import Edit
 _WORK = 200_000
 
 
-class Sorted(NamedTuple):
+class Split(NamedTuple):
     good: list[Snapshot]
     bad: list[Snapshot]
 
@@ -32,9 +32,9 @@ class Ends:
     # The cluster after each order of the rollouts. Empty until those have been played.
     snapshots: list[Snapshot] = field(default_factory=list)
 
-    def sorted_for(self, manifests: Sequence[Manifest], edits: Sequence[Edit] = ()) -> Sorted:
+    def split_for(self, manifests: Sequence[Manifest], edits: Sequence[Edit] = ()) -> Split:
         """Tell the ends after which these get their pods from those after which they stick."""
-        found, given = Sorted([], []), (self.now, self.options, Budget(_WORK))
+        found, given = Split([], []), (self.now, self.options, Budget(_WORK))
         with suppress(Exhausted):
             for end in self.snapshots if len(self.snapshots) > 1 else ():
                 tried = Change(

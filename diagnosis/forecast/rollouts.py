@@ -185,7 +185,7 @@ class ManifestCheck:
     def _forecast(
         self, manifests: Sequence[Manifest], effort: Effort = Effort.USUAL
     ) -> tuple[list[WorkloadForecast], Trial | None]:
-        good_ends, bad_ends = self._ends.sorted_for(manifests)
+        good_ends, bad_ends = self._ends.split_for(manifests)
         play = partial(
             Change,
             around=self._around,
@@ -334,7 +334,7 @@ class ManifestCheck:
         harms = any(each.bad and not change.judged[r].bad for r, each in again.judged.items())
         before, after = ({each.subject for each in self._victims(c)} for c in (change, again))
         harms |= bool(after - before)
-        if harms or again.judged[ref].bad or self._ends.sorted_for(manifests, edits).bad:
+        if harms or again.judged[ref].bad or self._ends.split_for(manifests, edits).bad:
             return None
         unmet = [lack.what for lack in corrected.lacks]
         unmet += (f"{e.ref.kind} {e.ref.name}" for e in corrected.unverified if e.counts)
