@@ -71,6 +71,10 @@ class Route:
         # for an extension that they lack. The chain, the dates and the name are still checked.
         tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        # urllib3 sets this again for each connection. That frees memory which another thread may be
+        # copying into its own, and the server then refuses the handshake.
+        tls.set_alpn_protocols(["http/1.1"])
+        vars(tls)["set_alpn_protocols"] = lambda _: None
         if not self.verify:
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         try:

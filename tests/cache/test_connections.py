@@ -42,6 +42,18 @@ def test_an_authority_that_strict_x509_refuses_is_trusted(tmp_path, version):
         assert version(url) == "v1"
 
 
+def test_a_connection_does_not_rewrite_the_settings_that_threads_share(
+    tmp_path, identity, monkeypatch
+):
+    with api_server(identity=identity) as api:
+        trust = {"certificate-authority": "authority.crt"}
+        config = kubeconfig(tmp_path / "config", f"https://127.0.0.1:{api.port}", None, **trust)
+        client, rewritten = ApiClient.connect(config), []
+        client.log_in()
+        monkeypatch.setattr(ssl.SSLContext, "set_alpn_protocols", lambda *_: rewritten.append(1))
+        assert client.version() == "v1" and not rewritten
+
+
 def test_the_authority_and_the_name_are_still_verified(tmp_path, version, identity):
     certificate(tmp_path, "other")
     with api_server(identity=identity) as api:
