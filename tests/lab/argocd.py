@@ -200,3 +200,14 @@ class ArgoCD:
             return commit in last.get("revisions", [last.get("revision")])
 
         wait_for(f"the sync of {commit[:7]}", deployed)
+
+    def stop_syncing(self, application):
+        """Return once the controller knows. Until then, it may still undo a change by hand."""
+        self.lab.patch(application, {"spec": {"syncPolicy": None}})
+        self.refresh(application)
+
+        def is_idle():
+            app = self.lab.get(application)
+            return "operation" not in app and app["status"]["operationState"].get("finishedAt")
+
+        wait_for("the end of its last sync", is_idle)

@@ -344,7 +344,7 @@ def test_a_multi_source_app_rolls_back_once_until_resumed_by_hand(stage, argo, b
 
 def test_no_button_unless_history_has_the_simulated_template(stage, argo, break_app):
     incident = break_app("drifted")
-    stage.lab.patch(incident.app, {"spec": {"syncPolicy": None}})
+    argo.stop_syncing(incident.app)
     # A revision that runs, and that Git never held.
     stage.deploy(stage.lab.get(incident.workload), "200m")
     stage.wait_until_running(incident.workload)
