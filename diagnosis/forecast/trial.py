@@ -29,7 +29,7 @@ class Effort(Enum):
     # A first look, with the fewest orders.
     QUICK = auto()
     USUAL = auto()
-    # Room for these pods is no comfort: others come later, and may need what they took.
+    # Room for these pods is no comfort, as where others come later and may need what they took.
     THOROUGH = auto()
 
 
@@ -50,7 +50,9 @@ class Trial:
         effort: Effort = Effort.USUAL,
     ) -> None:
         self.start, self._now, self.budget = snapshot, now, budget
-        self._commands, self._opened, self._effort = by_command(edits), opened, effort
+        self._commands, self._opened = by_command(edits), opened
+        # In a drain, budgets make the order matter however much room there is.
+        self._effort = Effort.THOROUGH if drained else effort
         self.drained, self.replaced = drained, replaced
         self._growths: dict[int, Growth] = {}
         self.states = {each.ref: WorkloadState(snapshot, each) for each in subjects}
@@ -111,8 +113,7 @@ class Trial:
     def _play_all(self) -> list[Outcome]:
         outcomes, began = list[Outcome](), self.budget.spent
         for order in islice(many_orders(), _MOST_ORDERS):
-            # In a drain, budgets make the order matter however much room there is.
-            is_roomy = not self.drained and all(each.is_roomy for each in outcomes)
+            is_roomy = all(each.is_roomy for each in outcomes)
             is_plain = self._effort is Effort.QUICK or (self._effort is Effort.USUAL and is_roomy)
             is_costly = self.budget.spent - began > _WORK_FOR_ORDERS
             if len(outcomes) >= _FEWEST_ORDERS and (is_plain or is_costly):
