@@ -392,10 +392,16 @@ def test_a_rollout_can_keep_its_quota_while_a_refused_scale_up_backs_off():
     assert verdicts(found) == {"api": "may-stick", "web": "stuck"}
 
 
-@pytest.mark.parametrize(("shared", "orders"), [([], 2), ([quota(pods=100)], 60)])
-def test_a_roomy_cluster_needs_few_orders_unless_a_quota_is_shared(monkeypatch, shared, orders):
+@pytest.fixture
+def played(monkeypatch):
+    """Gets an item for each order that is played."""
     played, play = [], Trial._play
     monkeypatch.setattr(Trial, "_play", lambda *both: played.append(1) or play(*both))
+    return played
+
+
+@pytest.mark.parametrize(("shared", "orders"), [([], 2), ([quota(pods=100)], 60)])
+def test_a_roomy_cluster_needs_few_orders_unless_a_quota_is_shared(played, shared, orders):
     nodes = [node(f"n{number}", cpu=4) for number in range(12)]
     assert forecast([*nodes, *shared], web(replicas=3), workload(name="api")).verdict == "fits"
     assert len(played) == orders
@@ -441,9 +447,7 @@ def test_many_nodes_are_no_comfort_where_a_replica_must_go_to_a_small_zone(rule,
     assert verdicts(found) == {"web": "may-stick", "x": "fits"}
 
 
-def test_a_spread_over_roomy_zones_needs_few_orders(monkeypatch):
-    played, play = [], Trial._play
-    monkeypatch.setattr(Trial, "_play", lambda *both: played.append(1) or play(*both))
+def test_a_spread_over_roomy_zones_needs_few_orders(played):
     manifest = web(1, replicas=6, spec=spread(ZONE) | anti_affinity("web"))
     assert forecast(without_spot_in("a"), manifest).verdict == "fits" and len(played) == 2
 
