@@ -1,6 +1,7 @@
 """Fixtures for every test. Nothing is installed or started until a test asks for the lab."""
 
 import gc
+import logging
 import os
 from pathlib import Path
 
@@ -88,6 +89,24 @@ def _no_skips_in_ci(report):
         report.outcome = "failed"
         report.longrepr = f"In CI a skip is a failure: {report.longrepr[2]}"
     return report
+
+
+def _process_state():
+    loggers = logging.root.manager.loggerDict.items()
+    return {
+        "silenced loggers": {name for name, each in loggers if getattr(each, "disabled", False)},
+        "garbage collection": gc.isenabled(),
+        "directory": Path.cwd(),
+        "environment": {**os.environ, "PYTEST_CURRENT_TEST": ""},
+    }
+
+
+@pytest.fixture(autouse=True)
+def leaves_the_process_as_it_was():
+    """Otherwise a later test fails, and only when chance gives it to the same worker."""
+    before = _process_state()
+    yield
+    assert _process_state() == before
 
 
 @pytest.fixture(scope="session")

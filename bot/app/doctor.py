@@ -63,7 +63,8 @@ def doctor(sample_channel: str | None) -> int:
     """With a `sample_channel`, it also posts a sample thread there."""
     statuses: dict[Area, int] = {"Settings": BAD_INPUT, "Cluster": NO_CLUSTER, "RBAC": NO_CLUSTER}
     for part in (Delivery, RecordStore):
-        logging.getLogger(part.__module__).disabled = True  # It would say the same.
+        # With no handler at all, Python would print their errors, which the results repeat.
+        logging.getLogger(part.__module__).addHandler(logging.NullHandler())
     status = 0
     for result in _examine(sample_channel):
         print(escape_controls(f"{result.level:<5} {result.area}: {result.text}"), flush=True)
