@@ -48,7 +48,7 @@ class SlackCalls:
     """All its calls together wait for rate limits no longer than `PATIENCE`."""
 
     def __init__(self, session: aiohttp.ClientSession, api_url: str) -> None:
-        self._session, self._api_url = session, api_url
+        self.session, self._api_url = session, api_url
         self._patience = PATIENCE
 
     async def call(self, method: str, token: SecretStr | None = None, **form: str) -> Reply:
@@ -56,7 +56,7 @@ class SlackCalls:
         headers = {"Authorization": f"Bearer {token.get_secret_value()}"} if token else {}
         while True:
             try:
-                async with self._session.post(url, data=form, headers=headers) as response:
+                async with self.session.post(url, data=form, headers=headers) as response:
                     body = await response.read()
             except (aiohttp.ClientError, TimeoutError):
                 raise Silent("Slack did not answer") from None

@@ -11,7 +11,7 @@ from bot.clock import Clock
 from bot.errors import DeliveryError
 from bot.settings import Settings
 from bot.slack.blocks import Message
-from bot.slack.delivery import Delivery, open_session
+from bot.slack.delivery import Delivery
 from bot.slack.error_codes import NO_METHOD, fix_for
 from bot.slack.sample import SAMPLE, as_sample
 from diagnosis.wording import listing
@@ -26,16 +26,16 @@ class _NoVerdict(Exception):
     """Slack answered, but not about the blocks."""
 
 
-async def check_messages(settings: Settings, channel: str | None) -> list[CheckResult]:
+async def check_messages(
+    calls: SlackCalls, settings: Settings, channel: str | None
+) -> list[CheckResult]:
     """Nothing is posted without a `channel`."""
-    async with open_session() as session:
-        delivery = Delivery(settings, session, Clock())
-        samples = Samples(delivery, settings.command)
-        calls = SlackCalls(session, settings.slack_api_url)
-        results = await _validate(calls, samples.of_each_kind())
-        if channel:
-            results.append(await _post(delivery, channel, samples.thread))
-        return results
+    delivery = Delivery(settings, calls.session, Clock())
+    samples = Samples(delivery, settings.command)
+    results = await _validate(calls, samples.of_each_kind())
+    if channel:
+        results.append(await _post(delivery, channel, samples.thread))
+    return results
 
 
 async def _validate(calls: SlackCalls, kinds: Kinds) -> list[CheckResult]:

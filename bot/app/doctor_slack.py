@@ -55,7 +55,7 @@ async def _checks(
         size = count(len(found.users), "member")
         ok = CheckResult("ok", "Slack", f"The rollback group {group} has {size}.")
         yield ok if found.ok else _refused(f"Group {group} cannot be read", found)
-    for result in await check_messages(settings, sample_channel):
+    for result in await check_messages(calls, settings, sample_channel):
         yield result
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import bot.slack
 from bot.app import doctor_messages
+from bot.app.doctor_calls import SlackCalls
 from bot.app.doctor_slack import check_slack
 from bot.app.samples import Samples
 from bot.clock import Clock
@@ -33,8 +34,15 @@ def settings_for(api_url):
     return Settings(SLACK_BOT_TOKEN=BOT_TOKEN, SLACK_APP_TOKEN=APP_TOKEN, SLACK_API_URL=api_url)
 
 
+async def check_at(api_url, channel=None):
+    settings = settings_for(api_url)
+    async with open_session() as session:
+        calls = SlackCalls(session, settings.slack_api_url)
+        return await doctor_messages.check_messages(calls, settings, channel)
+
+
 def check(slack, channel=None):
-    return doctor_messages.check_messages(settings_for(slack.api_url), channel)
+    return check_at(slack.api_url, channel)
 
 
 def formatters():
@@ -97,9 +105,7 @@ async def test_no_verdict_is_neither_a_pass_nor_a_failure(slack, failure, why):
 
 
 async def test_a_slack_that_stops_answering_gives_no_verdict():
-    settings = settings_for(f"http://127.0.0.1:{free_port()}")
-
-    (result,) = await doctor_messages.check_messages(settings, None)
+    (result,) = await check_at(f"http://127.0.0.1:{free_port()}")
 
     assert result.level == "note" and "Slack did not answer" in result.text
 
