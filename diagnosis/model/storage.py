@@ -67,6 +67,9 @@ class ClaimTemplate(Slim, frozen=True):
     metadata: Meta = Meta()
     spec: ClaimSpec = ClaimSpec()
 
+    def name_for(self, pod: str) -> str:
+        return f"{self.metadata.name}-{pod}"
+
 
 class Phase(Slim, frozen=True):
     phase: str = ""

@@ -76,7 +76,7 @@ def _template_of(
     """Return the StatefulSet's template for it, and the name of its pod."""
     for template in situation.workload.spec.volume_claim_templates:
         for pod in situation.pods:
-            if claim.name == f"{template.metadata.name}-{pod.name}":
+            if claim.name == template.name_for(pod.name):
                 return template, pod.name
     return None
 

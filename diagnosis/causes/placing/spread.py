@@ -134,8 +134,7 @@ def _disjoint(rules: list[UnmetSpread], domains: list[Domains], pod: Pod) -> lis
         return []
     allowed, nodes = [], []
     for each in domains:
-        itself = bool(each.selector and each.selector.matches(pod.labels))
-        most = each.minimum + each.rule.max_skew - itself
+        most = each.fullest_open_to(pod)
         names = {domain for domain, pods in each.counts.items() if pods <= most}
         allowed.append(Allowed(each.rule.topology_key, sorted(names)))
         nodes.append({node for node, domain in each.by_node.items() if domain in names})

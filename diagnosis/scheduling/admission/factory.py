@@ -132,7 +132,7 @@ class PodFactory:
             pinned = replace(spec.affinity, node_affinity=NodeAffinity(NodeSelector((pin,))))
             spec = replace(spec, affinity=pinned)
         claims = {
-            each.metadata.name: ClaimSource(f"{each.metadata.name}-{name}")
+            each.metadata.name: ClaimSource(each.name_for(name))
             for each in self._workload.spec.volume_claim_templates
         }
         volumes = [Volume(name=key, persistent_volume_claim=claim) for key, claim in claims.items()]
