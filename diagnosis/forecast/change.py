@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
 
 from diagnosis.causes.situation import Options
+from diagnosis.forecast.displaced import displaced
 from diagnosis.forecast.manifest import Manifest
+from diagnosis.forecast.result import Verdict, WorkloadForecast
 from diagnosis.forecast.stalls import Because
 from diagnosis.forecast.surroundings import Surroundings
 from diagnosis.forecast.trial import Effort, Trial
@@ -57,6 +60,13 @@ class Change:
             )
             for ref, each in self.applied.items()
         }
+        self._now, self._options = now, options
+
+    @cached_property
+    def victims(self) -> list[WorkloadForecast]:
+        """The other workloads that preemption would leave short of pods."""
+        found = (displaced(self.trial, ref, self._now, self._options) for ref in self.trial.victims)
+        return [each for each in found if each.verdict is not Verdict.FITS]
 
 
 def _is_done(outcome: WorkloadOutcome) -> bool:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from diagnosis.forecast.before import with_earlier_trouble_marked
 from diagnosis.forecast.displaced import forecast_disruption
 from diagnosis.forecast.disruptions import lost_data, nodes_meant
 from diagnosis.forecast.drift import limits_below_use, shut_out
+from diagnosis.forecast.ends import after_any
 from diagnosis.forecast.manifest import Manifest
 from diagnosis.forecast.needs import Lack
 from diagnosis.forecast.next_pods import next_pods
@@ -66,22 +68,24 @@ def check(snapshot: Snapshot, change: Scenario, now: datetime, options: Options)
     found = [_not_simulated(each) for each in change.unjudged if each.is_workload]
     unjudged = [*change.unjudged, *unseen_effects(change.manifests, change.pruned, snapshot)]
     unjudged += levels_partly_checked(change.manifests, change.running_specs, snapshot)
-    warnings: list[str] = []
+    warnings, ends = list[str](), [snapshot]
     if change.manifests or change.pruned or change.losses:
-        of_manifests, snapshot, warnings = _apply(change, snapshot, now, options, budget)
+        of_manifests, ends, warnings = _apply(change, snapshot, now, options, budget)
+        snapshot = ends[0]
         found += of_manifests
         unjudged += (each for workload in of_manifests for each in workload.not_checked)
     if drained or replaced or lost:
-        found += forecast_disruption(drained, replaced, lost, snapshot, now, options, budget)
+        play = partial(forecast_disruption, drained, replaced, lost, now, options)
+        found += after_any(ends, play, budget)
         warnings = [*warnings, *lost_data([*drained, *replaced], snapshot, options.visible)]
     absent = [kind for kind in _OFTEN_EMPTY if snapshot.unread.get(kind) == NOT_IN_FILES]
     if absent and any(each.verdict is Verdict.UNKNOWN for each in found):
         hint = "A dump cannot show that there are none. whypending snapshot can."
         warnings = [*warnings, f"The dump has no {listing(absent, last='or')}. {hint}"]
-    if partial := partial_dump(snapshot):
-        warnings = [sentence(partial.message), *warnings]
+    if incomplete := partial_dump(snapshot):
+        warnings = [sentence(incomplete.message), *warnings]
     skipped = (each.ref.kind for each in snapshot.skipped)
-    misses_pods = bool(partial) or "Pod" in (*snapshot.unread, *skipped)
+    misses_pods = bool(incomplete) or "Pod" in (*snapshot.unread, *skipped)
     merged: dict[Ref, WorkloadForecast] = {}
     for each in found:
         merged[each.subject] = _worse(merged.get(each.subject, each), each)
@@ -115,13 +119,13 @@ def _budget_for(snapshot: Snapshot) -> Budget:
 
 def _apply(
     change: Scenario, snapshot: Snapshot, now: datetime, options: Options, budget: Budget
-) -> tuple[list[WorkloadForecast], Snapshot, list[str]]:
+) -> tuple[list[WorkloadForecast], list[Snapshot], list[str]]:
     def earlier(manifests: list[Manifest]) -> list[WorkloadForecast]:
         briefly = dataclasses.replace(options, remedies=False)
         return ManifestCheck(manifests, (), snapshot, now, briefly, _budget_for(snapshot)).run()
 
     played = ManifestCheck(change.manifests, change.pruned, snapshot, now, options, budget)
-    found = played.run()
+    found = played.run(then_nodes_go=any((change.drain, change.lose, change.replace)))
     found = with_earlier_trouble_marked(found, change.manifests, change.base, snapshot, earlier)
     specs = {**change.running_specs, **{each.obj.ref: each.written for each in change.manifests}}
     found += next_pods(
@@ -129,7 +133,7 @@ def _apply(
     )
     found += shut_out(change.manifests, snapshot, played.after)
     warnings = [*played.warnings, *limits_below_use(snapshot, played.after)]
-    return found, played.after, [*warnings, *removal_warnings(change.pruned, snapshot)]
+    return found, played.ends.snapshots, [*warnings, *removal_warnings(change.pruned, snapshot)]
 
 
 def _not_simulated(found: NotChecked) -> WorkloadForecast:

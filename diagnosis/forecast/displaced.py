@@ -11,7 +11,7 @@ from diagnosis.causes.situation import Options, Situation
 from diagnosis.forecast import disruptions, fixes
 from diagnosis.forecast.result import Fix, Verdict, WorkloadForecast
 from diagnosis.forecast.stalls import Because, HeldByBudget, Stall
-from diagnosis.forecast.trial import Trial
+from diagnosis.forecast.trial import Effort, Trial
 from diagnosis.forecast.verdicts import Judged
 from diagnosis.model.codes import Code
 from diagnosis.model.doubts import Doubt
@@ -45,10 +45,11 @@ def forecast_disruption(
     emptied: Collection[str],
     replaced: Sequence[str],
     lost: Collection[str],
-    snapshot: Snapshot,
     now: datetime,
     options: Options,
+    snapshot: Snapshot,
     budget: Budget,
+    effort: Effort,
 ) -> list[WorkloadForecast]:
     drained = {*emptied, *replaced}
     subjects = disruptions.subjects_on(sorted({*drained, *lost}), snapshot)
@@ -65,7 +66,9 @@ def forecast_disruption(
             followed += filter(None, [start.lookup(subject.ref)])
     settled_refs = {each.subject for each in found}
     try:
-        trial = Trial(start, followed, now, budget, drained=emptied, replaced=replaced)
+        trial = Trial(
+            start, followed, now, budget, drained=emptied, replaced=replaced, effort=effort
+        )
     except Exhausted:
         why = sentence(TooLarge().message)
         return found + [
@@ -73,14 +76,14 @@ def forecast_disruption(
         ]
     counts = (
         max(_COUNTED_NODES // max(len(snapshot.nodes), 1), _FEWEST_COUNTS)
-        if options.remedies
+        if options.remedies and effort is not Effort.QUICK
         else 0
     )
     for ref in (each for each in trial.states if _named(each, snapshot) not in settled_refs):
         one = displaced(trial, ref, now, options, snapshot, drained, lost, counts_nodes=counts > 0)
         counts -= one.verdict.rank < Verdict.NEEDS_NODES.rank
         found.append(one)
-    return fixes.with_one_amount_of_room(found)
+    return found
 
 
 def _named(ref: Ref, snapshot: Snapshot) -> Ref:

@@ -1,7 +1,7 @@
 """The remedies of a forecast: fields to change in a manifest, and nodes to add."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace as changed
 
 from msgspec.structs import replace
@@ -66,7 +66,7 @@ def field_name(path: Path) -> str:
     return "".join(parts).removeprefix(".")
 
 
-def point_at_fault(manifest: Manifest, stall: Stall, others: dict[Ref, Manifest]) -> Fix | None:
+def point_at_fault(manifest: Manifest, stall: Stall, others: Mapping[Ref, Manifest]) -> Fix | None:
     """Guess from the first cause, for where no edit is known."""
     pod, cause = stall.assessment.pod, stall.assessment.causes[0]
     if pod and cause.code in (Code.PVC_UNBOUND, Code.NO_MATCHING_VOLUME):
@@ -75,7 +75,7 @@ def point_at_fault(manifest: Manifest, stall: Stall, others: dict[Ref, Manifest]
             if ref in others:
                 return pointer(others[ref], _CLASS)
             for index, template in enumerate(manifest.spec.volume_claim_templates):
-                if name == f"{template.metadata.name}-{pod.name}":
+                if name == template.name_for(pod.name):
                     return pointer(manifest, ("spec", "volumeClaimTemplates", index, *_CLASS))
     # Pods like those that run are not too large, but too many.
     if cause.code in _SIZES and manifest.same_template.get(manifest.obj.ref):
@@ -133,7 +133,7 @@ def in_words(title: str) -> Fix:
 
 
 def for_manifest(
-    applied: Applied, stall: Stall, prove: Prover, others: dict[Ref, Manifest], budget: Budget
+    applied: Applied, stall: Stall, prove: Prover, others: Mapping[Ref, Manifest], budget: Budget
 ) -> Iterator[Fix]:
     """They are found where it has stalled, and then proved from the start."""
     remedies = advise(stall.situation, stall.assessment, [], budget).remedies

@@ -62,6 +62,10 @@ class Manifest:
         return isinstance(self.obj, Workload | CronJob | Pod)
 
     @property
+    def is_suspended(self) -> bool:
+        return self.spec.suspend or (isinstance(self.obj, CronJob) and self.obj.spec.suspend)
+
+    @property
     def phase(self) -> Phase:
         return self.hook or (Phase.AFTER if isinstance(self.obj, CronJob) else Phase.TOGETHER)
 

@@ -1,57 +1,44 @@
 """The forecast for manifests: all are applied together, and their rollouts are played out."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import partial
 
 from msgspec.structs import replace
 
-from diagnosis.causes.cause import MOST_DESCRIBED, Cause
-from diagnosis.causes.creating.not_created import predicted
 from diagnosis.causes.situation import Options
-from diagnosis.forecast import fixes
 from diagnosis.forecast.change import Change, progress
-from diagnosis.forecast.displaced import displaced
-from diagnosis.forecast.ends import Ends
-from diagnosis.forecast.levels import BreaksLevel, broken_level
+from diagnosis.forecast.ends import Ends, after_some
 from diagnosis.forecast.manifest import Manifest, Phase
-from diagnosis.forecast.needs import Absence, Lack, Need, named_by
-from diagnosis.forecast.refusals import invalid, over_object_quota
-from diagnosis.forecast.result import Fix, Place, Verdict, WorkloadForecast
-from diagnosis.forecast.stalls import Because, as_reported
+from diagnosis.forecast.obstacles import Obstacles, refused
+from diagnosis.forecast.proofs import Fixer, Played
+from diagnosis.forecast.refusals import invalid
+from diagnosis.forecast.result import Place, Verdict, WorkloadForecast
 from diagnosis.forecast.surroundings import Surroundings
 from diagnosis.forecast.trial import Effort, Trial
 from diagnosis.forecast.verdicts import Judged
 from diagnosis.forecast.warnings import at_its_maximum, selects_no_node, when_replaced
-from diagnosis.forecast.workloads import apply, is_as_it_runs
-from diagnosis.model.doubts import Doubt
-from diagnosis.model.kueue import QUEUE_LABEL
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
-from diagnosis.model.workload import CronJob, HorizontalPodAutoscaler, Workload
-from diagnosis.remedies.advice import MOST_REMEDIES
+from diagnosis.model.workload import HorizontalPodAutoscaler, Workload
 from diagnosis.remedies.proof import TooLarge
-from diagnosis.scheduling.admission.quota import QuotaUsage
-from diagnosis.scheduling.admission.refusals import admission_faults, has_accounts
 from diagnosis.simulation.budget import Budget, Exhausted
-from diagnosis.simulation.edits import Edit
-from diagnosis.simulation.json_patch import POD_SPEC, Path
+from diagnosis.simulation.json_patch import Path
 from diagnosis.simulation.other_pods import others_waiting
-from diagnosis.wording import joined, listing, sentence
+from diagnosis.wording import joined, sentence
 from diagnosis.workloads.managers import autoscaler_of
 from diagnosis.workloads.owners import pods_of
 from diagnosis.workloads.state import WorkloadState
 
-# Searching for a remedy costs work for each node, so a large cluster gets fewer searches.
-_SEARCHED_NODES, _FEWEST_SEARCHES = 2000, 2
-# All the workloads of one check share these.
-_WORK_FOR_SEARCHES, _WORK_FOR_PROOFS, _WORK_FOR_WARNINGS = 2_000_000, 2_000_000, 500_000
-_DEPENDS = "It depends on where the other pods of this change land. In some orders:"
+# All the workloads of one check share this.
+_WORK_FOR_WARNINGS = 500_000
 
 
 class ManifestCheck:
+    # Each step of `run` starts from these, and the last step leaves them.
+    ends: Ends
+
     def __init__(
         self,
         manifests: Sequence[Manifest],
@@ -63,19 +50,21 @@ class ManifestCheck:
     ) -> None:
         self._before, self._now, self._options, self._budget = snapshot, now, options, budget
         self._all, self._pruned = {each.obj.ref: each for each in manifests}, pruned
-        self._proofs, self._warnings = Budget(_WORK_FOR_PROOFS), Budget(_WORK_FOR_WARNINGS)
-        self._search = Budget(_WORK_FOR_SEARCHES)
-        self._searches = max(_SEARCHED_NODES // max(len(snapshot.nodes), 1), _FEWEST_SEARCHES)
-        self._added = Counter[tuple[str, str]]()
-        # The cluster after all of it, in the likeliest order.
-        self.after = snapshot
+        self._obstacles = Obstacles(self._all, pruned, snapshot, now)
+        self._fixer = Fixer(self._all, snapshot, options)
+        self._warnings = Budget(_WORK_FOR_WARNINGS)
         self.warnings: list[str] = []
 
-    def run(self) -> list[WorkloadForecast]:
+    @property
+    def after(self) -> Snapshot:
+        """The cluster after the steps so far, in the likeliest order."""
+        return self.ends.snapshots[0]
+
+    def run(self, *, then_nodes_go: bool = False) -> list[WorkloadForecast]:
         found, passive = [], []
         for manifest in (each for each in self._all.values() if not each.makes_pods):
             if fault := invalid(manifest, self._before):
-                found.append(self._refused(manifest, [fault], fault.path))
+                found.append(refused(manifest, [fault], fault.path))
             else:
                 passive.append(manifest)
         makers = [each for each in self._all.values() if each.makes_pods]
@@ -87,31 +76,33 @@ class ManifestCheck:
         together = []
         for manifest in (*makers, *self._scaled_by_autoscalers()):
             if manifest.phase is Phase.TOGETHER:
-                settled = self._without_simulation(manifest)
+                settled = self._settle(manifest)
                 found += [settled] if settled else []
                 together += [] if settled else [manifest]
         later = [each for each in makers if each.phase is Phase.AFTER]
-        played, trial = self._forecast(together, Effort.THOROUGH if later else Effort.USUAL)
+        effort = Effort.THOROUGH if later or then_nodes_go else Effort.USUAL
+        played, trial = self._forecast(together, effort, [e for e in later if not e.is_suspended])
         if trial:
-            self.after = trial.at_rest(trial.outcomes[0])
-            self._ends.snapshots = trial.ends() if later else []
+            self.ends = self.ends.after(trial)
         found += map(self._with_warnings, played)
         self.warnings = [
             f"Namespace {name} does not exist, and no manifest makes it. It is taken to be new."
-            for name in self._around.absent
+            for name in self.ends.around.absent
             if Ref("Namespace", "", name) not in self._pruned
         ]
         return found + self._one_by_one(later)
 
     def _surround(self, passive: Sequence[Manifest], pruned: Collection[Ref]) -> None:
-        self._around = Surroundings(passive, self._all, self._before, self._now, pruned)
-        self.after = self._around.snapshot
-        self._ends = Ends(self._around, self._now, self._options)
+        around = Surroundings(passive, self._all, self._before, self._now, pruned)
+        self.ends = Ends([around.snapshot], around, self._now, self._options)
+
+    def _settle(self, manifest: Manifest) -> WorkloadForecast | None:
+        return self._obstacles.settle(manifest, self.ends.around, self.after)
 
     def _one_by_one(self, manifests: Sequence[Manifest]) -> list[WorkloadForecast]:
         found = []
         for manifest in manifests:
-            settled = self._without_simulation(manifest)
+            settled = self._settle(manifest)
             found += [settled] if settled else self._forecast([manifest])[0]
         return found
 
@@ -129,66 +120,16 @@ class ManifestCheck:
                     found.append(Manifest(live, locate, same_template={live.ref: True}))
         return found
 
-    def _without_simulation(self, manifest: Manifest) -> WorkloadForecast | None:
-        obj, spec, place = manifest.obj, manifest.spec, manifest.locate(())
-        queue = obj.labels.get(QUEUE_LABEL) if obj.kind == "Job" else None
-        if fault := invalid(manifest, self.after) or over_object_quota(
-            manifest, self.after, self._added
-        ):
-            return self._refused(manifest, [fault], fault.path)
-        if queue:
-            why = f"Kueue must first admit it to queue {queue}, which is not simulated."
-            return WorkloadForecast(obj.ref, Verdict.UNKNOWN, why, unchecked=[why], place=place)
-        if spec.suspend or (isinstance(obj, CronJob) and obj.spec.suspend):
-            return WorkloadForecast(
-                obj.ref, Verdict.FITS, "It is suspended, so it makes no pods.", place=place
-            )
-        if lack := next(self._out_of_reach(manifest), None):
-            return self._refused(manifest, [lack], lack.need.path)
-        for use in Pod(obj.metadata, spec.template.spec).claims():
-            if over := self._around.refused.get((obj.namespace, use.name)):
-                return self._refused(
-                    manifest, predicted([*over]), ("spec", "template", "spec", "volumes")
-                )
-        if isinstance(obj, Pod):
-            for pod in apply(manifest, self.after, self._now, worst=False).put:
-                assert isinstance(pod, Pod)
-                usage = QuotaUsage(obj.namespace, self.after)
-                if faults := admission_faults(pod.spec, obj.namespace, self.after, usage):
-                    return self._refused(manifest, predicted(faults), POD_SPEC)
-        return None
-
-    def _out_of_reach(self, manifest: Manifest) -> Iterator[Lack]:
-        """Yield what its tool would not have made yet, or would delete it with."""
-        home = Ref("Namespace", "", manifest.obj.namespace)
-        if home in self._pruned:
-            yield Lack(Need(home, ("metadata", "namespace")), Absence.PRUNED)
-        for need in named_by(manifest.spec.template.spec, manifest.obj.namespace):
-            maker = self._all.get(need.ref)
-            if maker and maker.is_transient and not manifest.hook:
-                yield Lack(need, Absence.TRANSIENT)
-            elif maker and manifest.comes_before(maker.turn):
-                is_known = need.ref.kind != "ServiceAccount" or (
-                    has_accounts(home.name, self._before) or self._before.lacks(home)
-                )
-                if is_known and self._before.lacks(need.ref):
-                    yield Lack(need, Absence.LATER)
-
-    def _refused(self, manifest: Manifest, causes: Sequence[Cause], path: Path) -> WorkloadForecast:
-        reported, first = as_reported(causes), causes[0]
-        title = first.cure if isinstance(first, Lack | BreaksLevel) else ""
-        fix, summary = fixes.pointer(manifest, path, title), reported[0].message
-        return WorkloadForecast(
-            manifest.obj.ref, Verdict.STUCK, summary, reported, [fix], place=fix.fields[0].place
-        )
-
     def _forecast(
-        self, manifests: Sequence[Manifest], effort: Effort = Effort.USUAL
+        self,
+        manifests: Sequence[Manifest],
+        effort: Effort = Effort.USUAL,
+        later: Sequence[Manifest] = (),
     ) -> tuple[list[WorkloadForecast], Trial | None]:
-        good_ends, bad_ends = self._ends.split_for(manifests)
+        good_ends, bad_ends = self.ends.split_for(manifests)
         play = partial(
             Change,
-            around=self._around,
+            around=self.ends.around,
             snapshot=bad_ends[0] if bad_ends else self.after,
             now=self._now,
             options=self._options,
@@ -226,59 +167,14 @@ class ManifestCheck:
                 )
             else:
                 found.append(self._describe(change, ref))
-            if (one := found[-1]).verdict is Verdict.STUCK and good_ends and bad_ends:
-                summary, lead = joined(_DEPENDS, one.summary), joined(_DEPENDS, one.progress)
-                found[-1] = replace(one, verdict=Verdict.MAY_STICK, summary=summary, progress=lead)
+            if good_ends and bad_ends:
+                found[-1] = after_some(found[-1])
             if judged.fails and found[-1].causes:
-                found[-1] = self._with_fixes(
-                    found[-1], change, partial(self._prove, play, change, ref)
-                )
-            found[-1] = self._with_its_needs(found[-1], change)
-        found += self._victims(change)
+                played = Played(change, play, self.ends, later)
+                found[-1] = self._fixer.with_fixes(found[-1], played)
+            found[-1] = self._obstacles.with_its_needs(found[-1], change, self.after)
+        found += change.victims
         return found, change.trial
-
-    def _with_its_needs(self, found: WorkloadForecast, change: Change) -> WorkloadForecast:
-        """Add what stops its pods and is not simulated: PodSecurity, ConfigMaps and Secrets."""
-        applied, judged = change.applied[found.subject], change.judged[found.subject]
-        manifest, outcome = applied.manifest, judged.shown
-        is_new = any(isinstance(each, Pod) for each in applied.put)
-        if not outcome.wanted or (judged.state.bare_pod and not is_new):
-            return found
-        starts_pods = is_new or outcome.created or outcome.faults
-        if not starts_pods and any(pod.ready for pod in judged.state.pods):
-            return found
-        level = broken_level(manifest, outcome, self.after) if starts_pods else None
-        if causes := [*filter(None, [level]), *manifest.lacks]:
-            path = level.path if level else manifest.lacks[0].need.path
-            stopped = self._refused(manifest, causes, path)
-            others = [each.message for each in stopped.causes[1:MOST_DESCRIBED]]
-            also = found.verdict in (Verdict.STUCK, Verdict.MAY_STICK)
-            lead = "Its new pods would be refused." if level else "Its pods would not start."
-            return replace(
-                stopped,
-                summary=joined(lead, stopped.summary, *others, f"Also: {found.summary}" * also),
-                causes=stopped.causes + found.causes * also,
-                fixes=(stopped.fixes + found.fixes * also)[:MOST_REMEDIES],
-                unplaced=found.unplaced,
-            )
-        if judged.fails:
-            needs = named_by(manifest.spec.template.spec, manifest.obj.namespace)
-            gone = listing(f"{n.ref.kind} {n.ref.name}" for n in needs if n.ref in self._pruned)
-            return replace(
-                found, summary=joined(found.summary, gone and f"This change removes {gone}.")
-            )
-        found = replace(found, not_checked=[*manifest.unverified])
-        if doubted := [each.ref for each in manifest.unverified if each.counts]:
-            why = f"It needs {listing(f'{r.kind} {r.name}' for r in doubted)}, which may not exist."
-            summary, unchecked = joined(why, found.summary), [why, *found.unchecked]
-            return replace(found, verdict=Verdict.UNKNOWN, summary=summary, unchecked=unchecked)
-        return found
-
-    def _victims(self, change: Change) -> list[WorkloadForecast]:
-        """Describe the other workloads that preemption would leave short of pods."""
-        trial = change.trial
-        found = (displaced(trial, ref, self._now, self._options) for ref in trial.victims)
-        return [each for each in found if each.verdict is not Verdict.FITS]
 
     def _describe(self, change: Change, ref: Ref) -> WorkloadForecast:
         applied, judged = change.applied[ref], change.judged[ref]
@@ -298,54 +194,11 @@ class ManifestCheck:
         where = f" ({stated.locate(('spec', 'minReplicas'))})" if stated else ""
         return f"The {wanted} comes from minReplicas of HorizontalPodAutoscaler {hpa.name}{where}."
 
-    def _with_fixes(
-        self, found: WorkloadForecast, change: Change, prove: fixes.Prover
-    ) -> WorkloadForecast:
-        applied, stall = change.applied[found.subject], change.judged[found.subject].stall
-        edits: list[Fix] = []
-        # The few searches are for what the change edits.
-        is_edited = not (
-            applied.manifest.is_in_base or is_as_it_runs(applied.manifest, self._before)
-        )
-        if is_edited and self._searches > 0 and self._options.remedies:
-            self._searches -= 1
-            edits = list(fixes.for_manifest(applied, stall, prove, self._all, self._search))
-        pointer = fixes.point_at_fault(applied.manifest, stall, self._all)
-        if pointer and not any(each.fields and not each.remedy.tradeoff for each in edits):
-            edits.insert(sum(not each.remedy.tradeoff for each in edits), pointer)
-        places = (each.place for fix in edits for each in fix.fields)
-        return replace(found, fixes=edits[:MOST_REMEDIES], place=next(places, found.place))
-
-    def _prove(
-        self,
-        play: Callable[..., Change],
-        change: Change,
-        ref: Ref,
-        corrected: Manifest,
-        edits: Sequence[Edit],
-    ) -> list[Doubt] | None:
-        manifests = [corrected if r == ref else each.manifest for r, each in change.applied.items()]
-        if invalid(corrected, self.after):
-            return None
-        try:
-            again = play(manifests, budget=self._proofs, edits=edits)
-        except Exhausted:
-            return [TooLarge()]
-        harms = any(each.bad and not change.judged[r].bad for r, each in again.judged.items())
-        before, after = ({each.subject for each in self._victims(c)} for c in (change, again))
-        harms |= bool(after - before)
-        if harms or again.judged[ref].bad or self._ends.split_for(manifests, edits).bad:
-            return None
-        unmet = [lack.what for lack in corrected.lacks]
-        unmet += (f"{e.ref.kind} {e.ref.name}" for e in corrected.unverified if e.counts)
-        needs: list[Doubt] = [Because(f"it also needs {listing(unmet)}")] if unmet else []
-        return needs + again.judged[ref].doubts()
-
     def _with_warnings(self, found: WorkloadForecast) -> WorkloadForecast:
         subject = self.after.lookup(found.subject)
         if not isinstance(subject, Workload) or found.verdict is not Verdict.FITS:
             return found
-        state, had = WorkloadState(self.after, subject), pods_of(self._around.snapshot, subject)
+        state, had = WorkloadState(self.after, subject), pods_of(self.ends.around.snapshot, subject)
         later = (
             at_its_maximum(state, self._warnings),
             when_replaced(state, self._now, self._options, self._warnings),

@@ -52,7 +52,7 @@ class Trial:
         self.start, self._now, self.budget = snapshot, now, budget
         self._commands, self._opened = by_command(edits), opened
         # In a drain, budgets make the order matter however much room there is.
-        self._effort = Effort.THOROUGH if drained else effort
+        self._effort = Effort.THOROUGH if drained and effort is Effort.USUAL else effort
         self.drained, self.replaced = drained, replaced
         self._growths: dict[int, Growth] = {}
         self.states = {each.ref: WorkloadState(snapshot, each) for each in subjects}
@@ -75,9 +75,9 @@ class Trial:
         return self._at_rest[id(outcome)]
 
     def ends(self) -> list[Snapshot]:
-        """Return the cluster at rest, once for each way in which the pods were placed."""
+        """Return the cluster at rest: after a thorough trial, once for each placement of pods."""
         distinct: dict[Hashable, Outcome] = {}
-        for outcome in self.outcomes:
+        for outcome in self.outcomes if self._effort is Effort.THOROUGH else self.outcomes[:1]:
             placed = (
                 (ref, replica.revision, replica.node)
                 for ref, each in outcome.workloads.items()

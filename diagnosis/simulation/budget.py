@@ -45,6 +45,10 @@ class Budget:
         """`within` pays too, so that many small budgets cannot add up without limit."""
         self._left, self.spent, self._within = work, 0, within
 
+    @property
+    def is_exhausted(self) -> bool:
+        return self._left < 0
+
     def spend(self, work: int) -> None:
         self._left, self.spent = self._left - work, self.spent + work
         if self._left < 0:

@@ -138,6 +138,21 @@ def test_manifests_are_applied_before_the_drain():
     assert verdicts(forecast(NODES, grown, drain=["a"])) == {"web": "stuck"}
 
 
+@pytest.mark.parametrize("drained", "abc")
+def test_a_new_pod_may_land_on_the_node_that_is_drained_and_hold_it(drained):
+    nodes = [node(name, cpu=4) for name in "abc"]
+    found = forecast(nodes, workload(name="web"), budget(minAvailable=1), drain=[drained])
+    assert only(found).verdict == "may-stick"
+    assert "where the pods of this change land" in only(found).summary
+
+
+def test_a_drain_that_is_held_wherever_the_new_pods_land_is_stuck():
+    nodes = [node(name, cpu=4) for name in "abc"]
+    manifest = workload(name="web", replicas=4, requests={"cpu": 2})
+    found = forecast(nodes, manifest, budget(maxUnavailable=0), drain=["a,b"])
+    assert only(found).verdict == "stuck"
+
+
 def test_a_hidden_workload_counts_and_is_not_named():
     secret = in_namespace(
         "secret", deployment({"on": [*"abc"], "requests": {"cpu": 3}}, name="plans")
