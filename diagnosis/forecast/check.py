@@ -109,6 +109,7 @@ def check(snapshot: Snapshot, change: Scenario, now: datetime, options: Options)
         [each.verdict for each in hidden],
         misses_pods and any(events),
         [*{each.ref: each for each in sorted(unjudged, key=lambda each: each.counts)}.values()],
+        len(change.pruned),
     )
 
 

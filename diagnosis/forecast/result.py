@@ -138,6 +138,8 @@ class Forecast(Struct, frozen=True):
     # Whether the nodes that go may have pods that were not read.
     misses_pods: bool = False
     not_checked: list[NotChecked] = []
+    # How many objects only the base has.
+    removed: int = 0
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -166,7 +168,8 @@ class Forecast(Struct, frozen=True):
             else "",
         )
         if not (found := self._of_workloads()):
-            return rest or "These manifests make no pods."
+            removes = f"This change removes {count(self.removed, 'object')}, and makes no pods."
+            return rest or (removes if self.removed else "These manifests make no pods.")
         return joined(sentence(f"If {self.event}: {found}" if self.event else found), rest)
 
     def _of_workloads(self) -> str:

@@ -855,6 +855,7 @@ def test_a_scale_up_points_at_the_replicas():
 def test_a_removed_workload_that_serves_is_named():
     found = forecast([node("a"), deployment({"on": ["a", "a"]})], base=[workload(name="web")])
     assert found.verdict == "fits"
+    assert found.summary == "This change removes 1 object, and makes no pods."
     assert found.warnings == [
         "This change removes Deployment default/web, which stops 2 running pods."
     ]

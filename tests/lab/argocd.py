@@ -203,7 +203,7 @@ class ArgoCD:
 
     def stop_syncing(self, application):
         """Return once the controller knows. Until then, it may still undo a change by hand."""
-        self.lab.patch(application, {"spec": {"syncPolicy": None}})
+        self.lab.patch(application, {"spec": {"syncPolicy": {"automated": None}}})
         self.refresh(application)
 
         def is_idle():

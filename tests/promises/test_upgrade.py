@@ -228,7 +228,8 @@ def argo_app(stage):
 def test_argo_cd_is_resumed(stage, argo_app, release):
     lab, (api, app) = stage.lab, argo_app
     marked = {"annotations": release.load("pause-annotations")["argocd"]}
-    lab.patch(app, {"metadata": marked, "spec": {"syncPolicy": {"automated": None}}})
+    stage.argo.stop_syncing(app)
+    lab.patch(app, {"metadata": marked})
     scenes.set_cpu(lab, api, scenes.GOOD)
 
     def commit(cpu):
