@@ -24,6 +24,7 @@ from diagnosis.model.selectors import (
     Labels,
     LabelSelector,
     NodeSelector,
+    NodeSelectorTerm,
     Requirement,
     Taint,
     Toleration,
@@ -128,20 +129,41 @@ class PodAffinityTerm(Slim, frozen=True):
         return not self.namespaces and self.namespace_selector is None
 
 
+class NodePreference(Slim, frozen=True):
+    weight: int = 0
+    preference: NodeSelectorTerm = NodeSelectorTerm()
+
+
+class PodPreference(Slim, frozen=True):
+    weight: int = 0
+    pod_affinity_term: PodAffinityTerm = PodAffinityTerm()
+
+
 class NodeAffinity(Slim, frozen=True):
     required: NodeSelector | None = field(default=None, name=REQUIRED)
+    preferred: tuple[NodePreference, ...] = field(default=(), name=PREFERRED)
 
 
 class PodAffinity(Slim, frozen=True):
     required: tuple[PodAffinityTerm, ...] = field(default=(), name=REQUIRED)
-    # Preferences never block. A patch only needs to know whether there are any.
-    preferred: tuple[Slim, ...] = field(default=(), name=PREFERRED)
+    preferred: tuple[PodPreference, ...] = field(default=(), name=PREFERRED)
 
 
 class Affinity(Slim, frozen=True):
     node_affinity: NodeAffinity = NodeAffinity()
     pod_affinity: PodAffinity = PodAffinity()
     pod_anti_affinity: PodAffinity = PodAffinity()
+
+    def with_blank_preferences(self) -> "Affinity":
+        """For comparing. Preferences never block, and a snapshot may lack their content."""
+        blanked: dict[str, Slim] = {}
+        if self.node_affinity.preferred:
+            blanked["node_affinity"] = NodeAffinity(self.node_affinity.required)
+        for name in ("pod_affinity", "pod_anti_affinity"):
+            if (rules := getattr(self, name)).preferred:
+                blanks = (PodPreference(),) * len(rules.preferred)
+                blanked[name] = PodAffinity(rules.required, blanks)
+        return replace(self, **blanked) if blanked else self
 
 
 class Spread(Slim, frozen=True):

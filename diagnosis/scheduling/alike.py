@@ -30,6 +30,7 @@ def stand_in(pod: Pod, snapshot: Snapshot) -> Pod:
         labels = {key: labels[key] for key in sorted(snapshot.repelled_keys.intersection(labels))}
     bare = replace(
         spec,
+        affinity=affinity.with_blank_preferences(),
         containers=tuple(map(_bare, spec.containers)),
         init_containers=tuple(map(_bare, spec.init_containers)),
         volumes=tuple(filter(_may_block, spec.volumes)),

@@ -34,6 +34,10 @@ class Score(Enum):
     FULLEST = auto()
     ANY = auto()
 
+    @property
+    def follows_preferences(self) -> bool:
+        return self in (Score.EMPTIEST, Score.FEWEST_OF_ITS_OWN)
+
 
 class Order(NamedTuple):
     # Which node the scheduler tries first, and which of several equal pods is deleted first.

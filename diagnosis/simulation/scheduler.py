@@ -16,6 +16,7 @@ from diagnosis.simulation.cluster import SimulatedCluster
 from diagnosis.simulation.crowding import Crowd, is_hopeless
 from diagnosis.simulation.edits import AddNode, NodeModel
 from diagnosis.simulation.orders import Score
+from diagnosis.simulation.preferences import by_preference
 from diagnosis.simulation.workload import Replica, SimulatedWorkload
 from diagnosis.workloads.state import WorkloadState
 
@@ -70,6 +71,8 @@ class Scheduler:
         self._preempts = preempts and not any(map(_has_failed_to_preempt, workloads))
         # The nodes that have no room for given requests. A node that changes gets a new state.
         self._full: dict[Hashable, set[NodeState]] = {}
+        # For each revision, the nodes that it can use, and those nodes by its preference.
+        self._preferred: dict[Hashable, tuple[list[str], list[list[str]]]] = {}
         self._waited = {replica.pod.ref for _, replica in self._queue()} if cluster.dice else set()
 
     def schedule_some(self) -> bool:
@@ -139,7 +142,7 @@ class Scheduler:
             group = (workload.state.ref, replica.revision, pod.spec.pinned_to, *pod.claims())
             if group in refused:
                 continue
-            if node := self._choose(workload, pod) or self._preempt(workload, pod):
+            if node := self._choose(workload, replica) or self._preempt(workload, pod):
                 workload.doubt(SlowRetry() if replica.overlooked else None)
                 if self._cluster.snapshot.has_other_scheduler(pod):
                     workload.doubt(CustomScheduler(pod.spec.scheduler_name))
@@ -152,11 +155,13 @@ class Scheduler:
                     replica.overlooked |= self._is_repelled_one_way(pod, neighbours)
         return placed
 
-    def _choose(self, workload: SimulatedWorkload, pod: Pod) -> str | None:
-        cluster = self._cluster
+    def _choose(self, workload: SimulatedWorkload, replica: Replica) -> str | None:
+        cluster, pod = self._cluster, replica.pod
         checks = cluster.budget.checks(pod, cluster.snapshot)
         enough = _NODES_SCORED if self._order.score else 1
-        places = dict(islice(self._fitting(pod, checks), enough))
+        groups = self._candidates(workload, replica)
+        found = (dict(islice(self._fitting(pod, names, checks), enough)) for names in groups)
+        places = next(filter(None, found), dict[int, NodeState]())
         if len(places) == enough:
             self._position = [*places][-1] + (not self._order.packs)
         fitting = [*places.values()]
@@ -169,9 +174,24 @@ class Scheduler:
         best = max(cluster.shuffled(fitting), key=self._scoring(workload, pod), default=None)
         return best.name if best else None
 
-    def _fitting(self, pod: Pod, checks: Checks) -> Iterator[tuple[int, NodeState]]:
+    def _candidates(self, workload: SimulatedWorkload, replica: Replica) -> list[list[str]]:
+        """Group its nodes. A group is tried only if none before it has room."""
+        cluster, score = self._cluster, self._order.score
+        names = cluster.nodes_for(replica.pod)
+        if not (score and score.follows_preferences) or len(names) < 2:
+            return [names]
+        key = workload.state.ref, replica.revision
+        grouped, groups = self._preferred.get(key, ([], []))
+        if grouped != names:
+            groups = by_preference(replica.pod, names, cluster.snapshot, cluster.budget)
+            self._preferred[key] = names, groups
+        return groups
+
+    def _fitting(
+        self, pod: Pod, names: list[str], checks: Checks
+    ) -> Iterator[tuple[int, NodeState]]:
         """Yield the nodes that fit, with their positions, from where the last search ended."""
-        nodes, names = self._cluster.snapshot.nodes, self._cluster.nodes_for(pod)
+        nodes = self._cluster.snapshot.nodes
         full = self._full.setdefault(tuple(requests_of(pod.spec).items()), set())
         start, paid = self._position, 0
         for step in range(len(names)):

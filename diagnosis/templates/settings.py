@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from diagnosis.model.kinds import encoded
 from diagnosis.model.pod import Template
@@ -31,7 +32,12 @@ class Setting(NamedTuple):
 
 def settings_of(template: Template | Json) -> dict[Place, Setting]:
     """Do not change the answer."""
-    return _of_slim(encoded(template)) if isinstance(template, Template) else _of_whole(template)
+    if not isinstance(template, Template):
+        return _of_whole(template)
+    affinity = template.spec.affinity.with_blank_preferences()
+    if affinity is not template.spec.affinity:
+        template = replace(template, spec=replace(template.spec, affinity=affinity))
+    return _of_slim(encoded(template))
 
 
 @lru_cache(maxsize=256)

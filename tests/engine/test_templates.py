@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from diagnosis import Template, changes, differences, fingerprint, from_builtins, starts_a_rollout
+from diagnosis.model.pod import PREFERRED
 from tests.engine.templates import RICH, TEMPLATE, leaves, with_leaf
 
 SECRET = "hunter2"
@@ -113,7 +114,8 @@ def test_a_change_to_any_leaf_is_seen(path, step):
 
     assert_seen(RICH, changed)
     slim = [from_builtins(each, Template) for each in (RICH, changed)]
-    assert bool(changes(*slim)) == (slim[0] != slim[1])
+    # Slim templates are compared without the content of preferences.
+    assert bool(changes(*slim)) == (slim[0] != slim[1] and PREFERRED not in path)
 
 
 KEYS = st.text("xyz", min_size=1, max_size=2)

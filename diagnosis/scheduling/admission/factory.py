@@ -147,8 +147,8 @@ class PodFactory:
         theirs = with_label_keys(sample.spec, sample.labels)
         overridden = {}
         for field in _SET_BY_WEBHOOKS:
-            if getattr(theirs, field) != getattr(base, field):
-                if getattr(ours, field) != getattr(base, field):
+            if _differ(field, theirs, base):
+                if _differ(field, ours, base):
                     raise Unknowable(FieldRewritten(field))
                 overridden[field] = getattr(theirs, field)
         _check_resources_hold(template.spec, theirs)
@@ -169,6 +169,14 @@ class PodFactory:
             volumes=ours.volumes + tuple(v for v in theirs.volumes if v.name not in volumes),
             **overridden,
         )
+
+
+def _differ(field: str, *specs: PodSpec) -> bool:
+    one, other = (
+        each.affinity.with_blank_preferences() if field == "affinity" else getattr(each, field)
+        for each in specs
+    )
+    return bool(one != other)
 
 
 def _check_resources_hold(template: PodSpec, pod: PodSpec) -> None:
