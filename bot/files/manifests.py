@@ -32,6 +32,8 @@ _INSTEAD = "Give the manifest instead, or the output of `kubectl get deploy/NAME
 @dataclass
 class Manifests:
     objects: dict[Key, Stated] = field(default_factory=dict)
+    # The hooks that run when the app is deleted.
+    on_removal: dict[Key, Stated] = field(default_factory=dict)
     # Each object that is stated twice in different ways, with both places.
     replaced: list[tuple[Ref, Place, Place]] = field(default_factory=list)
     # Why objects of a base were left out. The change may be the one that mends them.
@@ -74,7 +76,7 @@ class Manifests:
         home = "" if is_cluster_wide(data["kind"], group) else home
         ref = Ref(data["kind"], str(home), str(name or "").rstrip("-"))
         stated = Stated(ref, group, _without_nulls(data), locate)
-        if stated.never_runs:
+        if not (stated.is_deployed or stated.phases_of_removal):
             return
         if kind:
             try:
@@ -84,6 +86,10 @@ class Manifests:
                 raise fault(cause, *where) from None
             for cause, where in _faults(stated):
                 raise fault(cause, *where)
+        if stated.phases_of_removal:
+            self.on_removal[stated.key] = stated
+        if not stated.is_deployed:
+            return
         old, new = self.objects.get(stated.key, stated).manifest, stated.manifest
         if old and new and old.obj != new.obj:
             self.replaced.append((ref, old.locate(()), locate(())))
@@ -147,7 +153,8 @@ def read_manifests(
                 )
         if not (objects or is_base or (has_base and in_folder and not files)):
             failed = " Did the command before it fail?" if name == "-" else ""
-            raise BadFile(f"{label_of(name)}: holds no Kubernetes objects.{failed}")
+            remove = " To check the removal of an app, give an empty folder." if has_base else ""
+            raise BadFile(f"{label_of(name)}: holds no Kubernetes objects.{failed}{remove}")
     return found
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from sys import maxsize
 
 import msgspec
 
@@ -38,27 +39,55 @@ def scenario(read: Manifests, base: Manifests | None, live: Live) -> Scenario:
     after, before = (_as_deployed(each, before, live) for each in (read.objects, before))
     dropped = [s for key, s in before.items() if key not in after and s.is_pruned_when_dropped]
     config = ConfigObjects(after, before, dropped, live)
-    pruned = {
-        each.manifest.obj.ref if each.manifest else each.ref for each in dropped if _is_known(each)
-    }
     twice = [f"{r} is at {old} and at {new}. The last one counts." for r, old, new in read.replaced]
+    manifests = _compared(after, before, config, live)
+    if base and dropped and not read.objects:
+        manifests = [*_removal_hooks(base.on_removal, before, dropped, live)]
+    is_unchanged = all(each.asks_the_same_as(before.get(key)) for key, each in after.items())
     return Scenario(
-        _compared(after, before, config, live),
+        manifests,
         [*_unjudged(after, before, dropped, live), *config.unsure_losses],
         warnings=[*twice, *(_doubts_about(base, read, live) if base else ())],
         base=_compared(before, before, ConfigObjects(before, before, [], live), live),
-        pruned=pruned,
+        pruned=_waves_of_pruning(dropped),
+        runs_hooks=bool(dropped) or not is_unchanged,
         losses=config.losses,
         running_specs=dict(_running_specs(read, live)),
     )
 
 
-def _doubts_about(base: Manifests, read: Manifests, live: Live) -> list[str]:
-    runs = any(each.makes_pods and live.snapshot.lookup(ref) for ref, each in read.applied.items())
-    if runs and not base.objects:
+def _waves_of_pruning(dropped: list[Stated]) -> dict[Ref, int]:
+    """Argo CD prunes the highest wave first, so the dropped objects swap their waves."""
+    waves = sorted({each.wave for each in dropped})
+    swapped = dict(zip(waves, reversed(waves), strict=True))
+    return {
+        each.manifest.obj.ref if each.manifest else each.ref: (
+            maxsize if each.is_pruned_last else swapped[each.wave]
+        )
+        for each in filter(_is_known, dropped)
+    }
+
+
+def _removal_hooks(
+    hooks: _Objects, base: _Objects, dropped: list[Stated], live: Live
+) -> Iterator[Manifest]:
+    timed = {key: _in_its_turn(each, each.phases_of_removal) for key, each in hooks.items()}
+    # One that runs before the removal still finds the app's ConfigMaps and Secrets.
+    for phase, gone in ((Phase.BEFORE, []), (Phase.AFTER, dropped)):
+        due = {key: each for key, each in timed.items() if each.turn[0] == phase.value}
+        yield from _compared(due, {}, ConfigObjects(timed, base, gone, live), live)
+
+
+def _doubts_about(base: Manifests, read: Manifests, live: Live) -> Iterator[str]:
+    def runs(app: Manifests) -> bool:
+        return any(m.makes_pods and live.snapshot.lookup(ref) for ref, m in app.applied.items())
+
+    yield from base.left_out
+    if runs(read) and not base.objects:
         empty = "The base is empty, but this app runs already. Did its render fail?"
-        return [*base.left_out, f"{empty} What the change removes was not checked."]
-    return base.left_out
+        yield f"{empty} What the change removes was not checked."
+    if not (read.objects or runs(base)) and any(m.makes_pods for m in base.applied.values()):
+        yield "None of the base's workloads is in the cluster. Is the namespace right?"
 
 
 def _running_specs(read: Manifests, live: Live) -> Iterator[tuple[Ref, Json]]:
@@ -84,14 +113,21 @@ def _as_deployed(objects: _Objects, base: _Objects, live: Live) -> _Objects:
     found = {}
     for key, each in objects.items():
         if not (by_helm and each.runs_only_on_install()):
-            hook = each.phase(is_installed=bool(running or base), by_helm=by_helm)
-            manifest = each.manifest or _autoscaler_of(each)
-            manifest = manifest and replace(
-                manifest, hook=hook, wave=each.wave, is_transient=each.is_transient
-            )
-            turn = (hook or Phase.TOGETHER).value, each.wave
-            found[key] = each._replace(manifest=manifest, turn=turn)
+            phases = each.phases(is_installed=bool(running or base), by_helm=by_helm)
+            found[key] = _in_its_turn(each, phases)
     return found
+
+
+def _in_its_turn(stated: Stated, phases: list[Phase]) -> Stated:
+    hook, manifest = next(iter(phases), None), stated.manifest or _autoscaler_of(stated)
+    manifest = manifest and replace(
+        manifest,
+        hook=hook,
+        repeats=tuple(each for each in phases[1:] if each is not Phase.NEXT_TIME),
+        wave=stated.wave,
+        is_transient=stated.is_transient,
+    )
+    return stated._replace(manifest=manifest, turn=((hook or Phase.TOGETHER).value, stated.wave))
 
 
 def _autoscaler_of(stated: Stated) -> Manifest | None:

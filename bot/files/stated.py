@@ -14,11 +14,14 @@ _ARGO_HOOK, _HELM_HOOK = "argocd.argoproj.io/hook", "helm.sh/hook"
 _ON_ANY_SYNC = {"PreSync": Phase.BEFORE, "Sync": Phase.TOGETHER, "PostSync": Phase.AFTER}
 _ON_INSTALL = {"pre-install": Phase.BEFORE, "post-install": Phase.AFTER}
 _ON_UPGRADE = {"pre-upgrade": Phase.BEFORE, "post-upgrade": Phase.AFTER}
+_ON_REMOVAL = {"pre-delete": Phase.BEFORE, "post-delete": Phase.AFTER}
+_ON_REMOVAL |= {"PreDelete": Phase.BEFORE, "PostDelete": Phase.AFTER}
+_SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 _HOOKS = _ON_ANY_SYNC | _ON_INSTALL | _ON_UPGRADE
 # By annotation or label, the words with which an object stays when its manifest goes.
 _KEPT = {
     "helm.sh/resource-policy": "keep",
-    "argocd.argoproj.io/sync-options": "Prune=false",
+    _SYNC_OPTIONS: "Prune=false",
     "kustomize.toolkit.fluxcd.io/prune": "disabled",
     "kustomize.toolkit.fluxcd.io/reconcile": "disabled",
 }
@@ -63,17 +66,24 @@ class Stated(NamedTuple):
         return self._words(_ARGO_HOOK) or self._words(_HELM_HOOK)
 
     @property
-    def never_runs(self) -> bool:
-        """Whether it is a hook for a test, a rollback or a deletion."""
-        return bool(self.hooks) and _HOOKS.keys().isdisjoint(self.hooks)
+    def is_deployed(self) -> bool:
+        """A hook for only a test, a rollback or a deletion is not."""
+        return not self.hooks or not _HOOKS.keys().isdisjoint(self.hooks)
 
-    def phase(self, *, is_installed: bool, by_helm: bool) -> Phase | None:
+    @property
+    def phases_of_removal(self) -> list[Phase]:
+        return self._phases_in(_ON_REMOVAL)
+
+    def phases(self, *, is_installed: bool, by_helm: bool) -> list[Phase]:
         """Argo CD runs both Helm's install and upgrade hooks. Helm runs one or the other."""
         running = _ON_ANY_SYNC | _ON_UPGRADE if by_helm else _HOOKS
         if not is_installed and self.manifest and self.manifest.makes_pods:
             running = running | {"pre-upgrade": Phase.NEXT_TIME}
-        phases = (running[each] for each in self.hooks if each in running)
-        return min(phases, key=lambda each: each.value, default=None)
+        return self._phases_in(running)
+
+    def _phases_in(self, running: dict[str, Phase]) -> list[Phase]:
+        named = {running.get(each) for each in self.hooks}
+        return [each for each in Phase if each in named]
 
     def runs_only_on_install(self) -> bool:
         return bool(self.hooks) and (_ON_ANY_SYNC | _ON_UPGRADE).keys().isdisjoint(self.hooks)
@@ -94,6 +104,10 @@ class Stated(NamedTuple):
     @property
     def is_pruned_when_dropped(self) -> bool:
         return not self.hooks and not any(word in self._words(key) for key, word in _KEPT.items())
+
+    @property
+    def is_pruned_last(self) -> bool:
+        return "PruneLast=true" in self._words(_SYNC_OPTIONS)
 
     def asks_the_same_as(self, other: "Stated | None") -> bool:
         return other is not None and same(self._essence, other._essence)

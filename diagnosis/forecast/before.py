@@ -26,14 +26,17 @@ def with_earlier_trouble_marked(
     base: Sequence[Manifest],
     snapshot: Snapshot,
     forecast: Callable[[list[Manifest]], list[WorkloadForecast]],
+    *,
+    runs_hooks: bool,
 ) -> list[WorkloadForecast]:
     """`forecast` checks other manifests on the same cluster: here, those of before the change."""
     earlier = {each.obj.ref: each for each in base}
     unchanged = {each.obj.ref for each in manifests if each.is_in_base}
-    drifted = set()
+    # Unchanged, and yet it is this change that makes their pods.
+    made_anew = set()
     for each in manifests:
-        if each.is_in_base and _has_drifted(each, snapshot):
-            drifted.add(each.obj.ref)
+        if each.is_in_base and (runs_hooks if each.hook else _has_drifted(each, snapshot)):
+            made_anew.add(each.obj.ref)
         elif not each.is_in_base and is_as_it_runs(each, snapshot) and not invalid(each, snapshot):
             lacks = tuple(lack for lack in each.lacks if lack.absence is Absence.NOWHERE)
             same = {each.obj.ref: True}
@@ -42,7 +45,7 @@ def with_earlier_trouble_marked(
             )
             unchanged.add(each.obj.ref)
     troubled = unchanged & {each.subject for each in found if each.verdict is not Verdict.FITS}
-    troubled -= drifted & {each.subject for each in found if each.verdict is not Verdict.UNKNOWN}
+    troubled -= made_anew & {each.subject for each in found if each.verdict is not Verdict.UNKNOWN}
     if not troubled:
         return found
     before = {each.subject: each for each in forecast([*earlier.values()])}

@@ -39,6 +39,7 @@ class Change:
         worst: bool = True,
         edits: Sequence[Edit] = (),
         effort: Effort = Effort.USUAL,
+        shared_by: int = 1,
     ) -> None:
         applied = [apply(each, snapshot, now, worst=worst) for each in manifests]
         self.applied = {each.manifest.obj.ref: each for each in applied}
@@ -52,7 +53,14 @@ class Change:
         start = start.updated(quota for usage in usages.values() for quota in usage.as_objects())
         subjects = [found for each in applied if (found := start.lookup(each.ref))]
         self.trial = Trial(
-            start, subjects, now, budget, edits=edits, opened=around.opened, effort=effort
+            start,
+            subjects,
+            now,
+            budget,
+            edits=edits,
+            opened=around.opened,
+            effort=effort,
+            shared_by=shared_by,
         )
         self.judged = {
             ref: Judged(

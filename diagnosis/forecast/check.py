@@ -1,7 +1,7 @@
 """A snapshot, a change and the time go in; a forecast comes out."""
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -21,8 +21,8 @@ from diagnosis.forecast.manifest import Manifest
 from diagnosis.forecast.needs import Lack
 from diagnosis.forecast.next_pods import next_pods
 from diagnosis.forecast.pruning import removal_warnings
+from diagnosis.forecast.release import NodesGo, Release, Released
 from diagnosis.forecast.result import Forecast, NotChecked, Verdict, WorkloadForecast
-from diagnosis.forecast.rollouts import ManifestCheck
 from diagnosis.forecast.unseen import levels_partly_checked, unseen_effects
 from diagnosis.model.meta import Ref
 from diagnosis.model.snapshot import NOT_IN_FILES, Snapshot
@@ -45,9 +45,11 @@ class Scenario(NamedTuple):
     replace: Sequence[str] = ()
     # From reading the manifests.
     warnings: Sequence[str] = ()
-    # The manifests before the change, and the objects that only they have.
+    # The manifests before the change, and the objects that only they have, by sync wave.
     base: Sequence[Manifest] = ()
-    pruned: Collection[Ref] = ()
+    pruned: Mapping[Ref, int] = {}
+    # Whether anything differs from the base, so that the tool deploys.
+    runs_hooks: bool = True
     # The ConfigMaps and Secrets that the change takes from each running workload.
     losses: Mapping[Ref, Sequence[Lack]] = {}
     # The whole specs of running workloads' pods, where the change sets a PodSecurity level.
@@ -64,19 +66,23 @@ def check(snapshot: Snapshot, change: Scenario, now: datetime, options: Options)
     )
     drained = [name for name in drained if name not in lost]
     replaced = [name for name in replaced if name not in lost and name not in drained]
-    budget = _budget_for(snapshot)
+
+    def nodes_go(ends: Sequence[Snapshot], how: Options, budget: Budget) -> list[WorkloadForecast]:
+        play = partial(forecast_disruption, drained, replaced, lost, now, how)
+        return after_any(ends, play, budget)
+
+    budget, then = _budget_for(snapshot), nodes_go if drained or replaced or lost else None
     found = [_not_simulated(each) for each in change.unjudged if each.is_workload]
     unjudged = [*change.unjudged, *unseen_effects(change.manifests, change.pruned, snapshot)]
     unjudged += levels_partly_checked(change.manifests, change.running_specs, snapshot)
     warnings, ends = list[str](), [snapshot]
     if change.manifests or change.pruned or change.losses:
-        of_manifests, ends, warnings = _apply(change, snapshot, now, options, budget)
+        of_manifests, ends, warnings = _apply(change, snapshot, now, options, budget, then)
         snapshot = ends[0]
         found += of_manifests
         unjudged += (each for workload in of_manifests for each in workload.not_checked)
-    if drained or replaced or lost:
-        play = partial(forecast_disruption, drained, replaced, lost, now, options)
-        found += after_any(ends, play, budget)
+    if then:
+        found += then(ends, options, budget)
         warnings = [*warnings, *lost_data([*drained, *replaced], snapshot, options.visible)]
     absent = [kind for kind in _OFTEN_EMPTY if snapshot.unread.get(kind) == NOT_IN_FILES]
     if absent and any(each.verdict is Verdict.UNKNOWN for each in found):
@@ -119,22 +125,32 @@ def _budget_for(snapshot: Snapshot) -> Budget:
 
 
 def _apply(
-    change: Scenario, snapshot: Snapshot, now: datetime, options: Options, budget: Budget
-) -> tuple[list[WorkloadForecast], list[Snapshot], list[str]]:
+    change: Scenario,
+    snapshot: Snapshot,
+    now: datetime,
+    options: Options,
+    budget: Budget,
+    then: NodesGo | None,
+) -> Released:
     def earlier(manifests: list[Manifest]) -> list[WorkloadForecast]:
         briefly = dataclasses.replace(options, remedies=False)
-        return ManifestCheck(manifests, (), snapshot, now, briefly, _budget_for(snapshot)).run()
+        release = Release(_by_ref(manifests), {}, snapshot, now, briefly)
+        return release.forecast(_budget_for(snapshot)).workloads
 
-    played = ManifestCheck(change.manifests, change.pruned, snapshot, now, options, budget)
-    found = played.run(then_nodes_go=any((change.drain, change.lose, change.replace)))
-    found = with_earlier_trouble_marked(found, change.manifests, change.base, snapshot, earlier)
-    specs = {**change.running_specs, **{each.obj.ref: each.written for each in change.manifests}}
-    found += next_pods(
-        change.manifests, change.pruned, change.losses, specs, snapshot, played.after
+    release = Release(_by_ref(change.manifests), change.pruned, snapshot, now, options, then)
+    found, ends, warnings = release.forecast(budget)
+    found = with_earlier_trouble_marked(
+        found, change.manifests, change.base, snapshot, earlier, runs_hooks=change.runs_hooks
     )
-    found += shut_out(change.manifests, snapshot, played.after)
-    warnings = [*played.warnings, *limits_below_use(snapshot, played.after)]
-    return found, played.ends.snapshots, [*warnings, *removal_warnings(change.pruned, snapshot)]
+    specs = {**change.running_specs, **{each.obj.ref: each.written for each in change.manifests}}
+    found += next_pods(change.manifests, change.pruned, change.losses, specs, snapshot, ends[0])
+    found += shut_out(change.manifests, snapshot, ends[0])
+    warnings += (*limits_below_use(snapshot, ends[0]), *removal_warnings(change.pruned, snapshot))
+    return Released(found, ends, warnings)
+
+
+def _by_ref(manifests: Sequence[Manifest]) -> dict[Ref, Manifest]:
+    return {each.obj.ref: each for each in manifests}
 
 
 def _not_simulated(found: NotChecked) -> WorkloadForecast:

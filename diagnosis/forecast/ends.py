@@ -1,8 +1,9 @@
-"""Hooks, CronJobs and drains come after the rollouts, so it matters where those put their pods."""
+"""A step of a change, or a drain, may depend on where the steps before it put their pods."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,8 +13,9 @@ from diagnosis.forecast.change import Change
 from diagnosis.forecast.fixes import with_one_amount_of_room
 from diagnosis.forecast.manifest import Manifest
 from diagnosis.forecast.result import Verdict, WorkloadForecast
+from diagnosis.forecast.steps import Step
 from diagnosis.forecast.surroundings import Surroundings
-from diagnosis.forecast.trial import Effort, Trial
+from diagnosis.forecast.trial import Effort
 from diagnosis.model.meta import Ref
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.simulation.budget import Budget, Exhausted
@@ -22,14 +24,20 @@ from diagnosis.wording import joined
 
 # Ends are tried until this much work is done, so a large Job or drain gets fewer.
 _WORK = 200_000
+_MOST_ENDS = 60
 _DEPENDS = "It depends on where the pods of this change land. In some orders:"
 
 Disruption = Callable[[Snapshot, Budget, Effort], list[WorkloadForecast]]
 
 
+class Glance(NamedTuple):
+    start: Snapshot
+    change: Change
+
+
 class Split(NamedTuple):
-    good: list[Snapshot]
-    bad: list[Snapshot]
+    good: list[Glance]
+    bad: list[Glance]
 
 
 class Ends(NamedTuple):
@@ -39,31 +47,36 @@ class Ends(NamedTuple):
     around: Surroundings
     now: datetime
     options: Options
+    # Pays for the glances too, where many proofs would repeat them.
+    payer: Budget | None = None
 
-    def after(self, trial: Trial) -> "Ends":
-        return self._replace(snapshots=trial.ends())
+    def surrounded(self, step: Step, stated: Collection[Ref]) -> "Ends":
+        """Apply the part of a step that makes no pods."""
+        if not (step.passive or step.pruned):
+            return self
+        arounds = [
+            Surroundings(step.passive, stated, each, self.now, step.pruned, self.around)
+            for each in self.snapshots
+        ]
+        return self._replace(snapshots=[each.snapshot for each in arounds], around=arounds[0])
+
+    def after(self, changes: Sequence[Change]) -> "Ends":
+        """Each of these played one step, from another start."""
+        in_turn = zip_longest(*(each.trial.ends() for each in changes))
+        ends = (end for row in in_turn for end in row if end)
+        return self._replace(snapshots=[*islice(ends, _MOST_ENDS)])
 
     def split_for(self, manifests: Sequence[Manifest], edits: Sequence[Edit] = ()) -> Split:
         """Tell the ends after which these get their pods from those after which they stick."""
-        found = Split([], [])
-        for end, tried in self._glances(manifests, edits) if len(self.snapshots) > 1 else ():
-            sticks = any(each.bad for each in tried.judged.values())
-            (found.bad if sticks else found.good).append(end)
-        return found
-
-    def can_stop(self, manifest: Manifest) -> bool:
-        return any(tried.judged[manifest.obj.ref].fails for _, tried in self._glances([manifest]))
-
-    def _glances(
-        self, manifests: Sequence[Manifest], edits: Sequence[Edit] = ()
-    ) -> Iterator[tuple[Snapshot, Change]]:
-        given = self.now, self.options, Budget(_WORK)
+        found, given = Split([], []), (self.now, self.options, Budget(_WORK, self.payer))
         with suppress(Exhausted):
-            for end in self.snapshots:
+            for end in self.snapshots if len(self.snapshots) > 1 else ():
                 tried = Change(
                     manifests, self.around, end, *given, edits=edits, effort=Effort.QUICK
                 )
-                yield end, tried
+                sticks = any(each.bad for each in tried.judged.values())
+                (found.bad if sticks else found.good).append(Glance(end, tried))
+        return found
 
 
 def after_any(ends: Sequence[Snapshot], play: Disruption, budget: Budget) -> list[WorkloadForecast]:
@@ -91,4 +104,4 @@ def after_some(found: WorkloadForecast) -> WorkloadForecast:
 
 
 def _troubled(found: Iterable[WorkloadForecast]) -> set[Ref]:
-    return {each.subject for each in found if each.verdict.rank <= Verdict.UNKNOWN.rank}
+    return {each.subject for each in found if each.verdict.is_trouble}

@@ -33,6 +33,8 @@ class Manifest:
     states_replicas: bool = True
     # Set for a hook, which its tool makes anew each time.
     hook: Phase | None = None
+    # The later phases in which the hook runs again.
+    repeats: tuple[Phase, ...] = ()
     # Whether its whole template is that of a live revision, where that is known. A snapshot lacks
     # much of a template, such as env values.
     same_template: Mapping[Ref, bool] = field(default_factory=dict)

@@ -1,6 +1,5 @@
 """What settles a manifest's verdict with no simulation: a refusal, or something that it lacks."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 
@@ -11,7 +10,7 @@ from diagnosis.causes.creating.not_created import predicted
 from diagnosis.forecast import fixes
 from diagnosis.forecast.change import Change
 from diagnosis.forecast.levels import BreaksLevel, broken_level
-from diagnosis.forecast.manifest import Manifest
+from diagnosis.forecast.manifest import Manifest, Phase
 from diagnosis.forecast.needs import Absence, Lack, Need, named_by
 from diagnosis.forecast.refusals import invalid, over_object_quota
 from diagnosis.forecast.result import Verdict, WorkloadForecast
@@ -38,7 +37,7 @@ class Obstacles:
         now: datetime,
     ) -> None:
         self._all, self._pruned, self._before, self._now = manifests, pruned, before, now
-        self._added = Counter[tuple[str, str]]()
+        self._added = set[Ref]()
 
     def settle(
         self, manifest: Manifest, around: Surroundings, snapshot: Snapshot
@@ -74,7 +73,7 @@ class Obstacles:
     def _out_of_reach(self, manifest: Manifest) -> Iterator[Lack]:
         """Yield what its tool would not have made yet, or would delete it with."""
         home = Ref("Namespace", "", manifest.obj.namespace)
-        if home in self._pruned:
+        if home in self._pruned and manifest.phase is not Phase.BEFORE:
             yield Lack(Need(home, ("metadata", "namespace")), Absence.PRUNED)
         for need in named_by(manifest.spec.template.spec, manifest.obj.namespace):
             maker = self._all.get(need.ref)

@@ -1,6 +1,5 @@
 """What the API server refuses in a manifest itself, so that no pod comes of it."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -10,7 +9,7 @@ from diagnosis.forecast.manifest import Manifest
 from diagnosis.forecast.needs import mounts_in, unquoted_values
 from diagnosis.model.codes import Code
 from diagnosis.model.kinds import KINDS
-from diagnosis.model.meta import Object
+from diagnosis.model.meta import Object, Ref
 from diagnosis.model.policy import Namespace, PriorityClass, ResourceQuota
 from diagnosis.model.quantity import is_countable, spell
 from diagnosis.model.snapshot import Snapshot
@@ -157,18 +156,17 @@ def _essence(template: ClaimTemplate) -> object:
     return template.metadata.name, template.spec
 
 
-def over_object_quota(
-    manifest: Manifest, snapshot: Snapshot, added: Counter[tuple[str, str]]
-) -> Invalid | None:
-    """`added` counts the new objects so far by namespace and kind. This one joins them."""
+def over_object_quota(manifest: Manifest, snapshot: Snapshot, added: set[Ref]) -> Invalid | None:
+    """`added` has the new objects so far. This one joins them."""
     obj, kind = manifest.obj, KINDS[manifest.obj.kind]
-    if snapshot.lookup(obj.ref):
+    if snapshot.lookup(obj.ref) or obj.ref in added:
         return None
-    entry, key = f"count/{kind.plural}.{kind.group}", (obj.namespace, obj.kind)
-    used = len(snapshot.all(kind.type, obj.namespace)) + added[key]
+    entry = f"count/{kind.plural}.{kind.group}"
+    coming = (e for e in added if e[:2] == obj.ref[:2] and not snapshot.lookup(e))
+    used = len(snapshot.all(kind.type, obj.namespace)) + len([*coming])
     for quota in snapshot.all(ResourceQuota, obj.namespace):
         if (hard := quota.spec.hard.get(entry)) and used * 1000 >= hard.milli:
             why = f"ResourceQuota {quota.name} limits {entry} to {hard}, with {used} in use"
             return Invalid(("metadata", "name"), why)
-    added[key] += 1
+    added.add(obj.ref)
     return None

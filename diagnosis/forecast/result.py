@@ -25,6 +25,10 @@ class Verdict(StrEnum):
     def rank(self) -> int:
         return list(Verdict).index(self)
 
+    @property
+    def is_trouble(self) -> bool:
+        return self.rank <= Verdict.UNKNOWN.rank
+
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=lambda each: each.rank, default=Verdict.FITS)

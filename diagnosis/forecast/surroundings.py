@@ -54,12 +54,14 @@ class Surroundings:
         snapshot: Snapshot,
         now: datetime,
         prune: Collection[Ref] = (),
+        earlier: "Surroundings | None" = None,
     ) -> None:
-        """`stated` names all the manifests, those that make pods too."""
+        """`stated` names all the manifests of the change. `earlier` is from the step before."""
         # The nodes that get room.
         snapshot, self.opened = pruned(prune, snapshot)
         objects = [_with_the_live_node(each, snapshot) for each in manifests]
         self.opened |= {e.name for e in objects if isinstance(e, Node)}
+        self.opened |= earlier.opened if earlier else set()
         namespaces = {ref.namespace for ref in stated if ref.namespace}
         namespaces |= {each.name for each in objects if isinstance(each, Namespace)}
         nodes = [e for e in objects if isinstance(e, Node) and e.name not in snapshot.nodes]
@@ -88,8 +90,10 @@ class Surroundings:
             (n.name for n in nodes if n.spec.unschedulable), self.snapshot, now
         )
         # The new claims whose volumes must be made, and those that a quota refuses.
-        self.provisioned: dict[tuple[str, str], Doubt] = {}
-        self.refused: dict[tuple[str, str], list[OverQuota]] = {}
+        self.provisioned: dict[tuple[str, str], Doubt] = {**earlier.provisioned} if earlier else {}
+        self.refused: dict[tuple[str, str], list[OverQuota]] = (
+            {**earlier.refused} if earlier else {}
+        )
         for claim in new_claims:
             self._create(claim, now)
 

@@ -48,7 +48,10 @@ class Trial:
         replaced: Sequence[str] = (),
         opened: Collection[str] = (),
         effort: Effort = Effort.USUAL,
+        shared_by: int = 1,
     ) -> None:
+        """The work for orders is `shared_by` this many trials."""
+        self._work = _WORK_FOR_ORDERS // max(shared_by, 1)
         self.start, self._now, self.budget = snapshot, now, budget
         self._commands, self._opened = by_command(edits), opened
         # In a drain, budgets make the order matter however much room there is.
@@ -115,7 +118,7 @@ class Trial:
         for order in islice(many_orders(), _MOST_ORDERS):
             is_roomy = all(each.is_roomy for each in outcomes)
             is_plain = self._effort is Effort.QUICK or (self._effort is Effort.USUAL and is_roomy)
-            is_costly = self.budget.spent - began > _WORK_FOR_ORDERS
+            is_costly = self.budget.spent - began > self._work
             if len(outcomes) >= _FEWEST_ORDERS and (is_plain or is_costly):
                 break
             outcomes.append(self._play(order))

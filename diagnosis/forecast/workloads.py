@@ -104,6 +104,10 @@ def is_as_it_runs(manifest: Manifest, snapshot: Snapshot) -> bool:
     return new == old and not resumes
 
 
+def is_edited(manifest: Manifest, snapshot: Snapshot) -> bool:
+    return not (manifest.is_in_base or is_as_it_runs(manifest, snapshot))
+
+
 def apply(manifest: Manifest, snapshot: Snapshot, now: datetime, *, worst: bool) -> Applied:
     """With `worst`, what cannot be known is taken to need more room. Otherwise it is not."""
     subject = manifest.subject

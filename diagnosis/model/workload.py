@@ -210,6 +210,10 @@ class AutoscalerSpec(Slim, frozen=True):
 class HorizontalPodAutoscaler(Object, frozen=True):
     spec: AutoscalerSpec = AutoscalerSpec()
 
+    @property
+    def target(self) -> Ref:
+        return Ref(self.spec.scale_target_ref.kind, self.namespace, self.spec.scale_target_ref.name)
+
     def follows_request_of(self, resource: str) -> bool:
         """Whether it scales on usage as a share of this request. With no metric, it is cpu."""
         stated = (each.resource or each.container_resource for each in self.spec.metrics)

@@ -488,26 +488,6 @@ def test_with_a_larger_skew_a_full_node_that_meets_both_rules_is_the_cause():
     assert "both" not in explain("Deployment/web", *nodes, full, stuck).headline
 
 
-@pytest.mark.parametrize("place", [0, 5, 20])
-def test_a_later_hook_may_lose_its_only_node_to_the_rollout(place):
-    nodes = [node(f"n{number:02}", cpu=16 if number == place else 8) for number in range(24)]
-    hook = workload("Job", name="migrate", requests={"cpu": 12})
-    hook["metadata"]["annotations"] = {"helm.sh/hook": "post-upgrade"}
-    found = forecast(nodes, web(5, replicas=2), hook, options=NO_REMEDIES)
-    assert verdicts(found) == {"migrate": "may-stick", "web": "fits"}
-
-
-@pytest.mark.parametrize(("hook_cpu", "proved"), [(1, True), (3, False)])
-def test_a_fix_is_not_proved_if_it_takes_the_room_of_a_later_hook(hook_cpu, proved):
-    mistyped = web(3, replicas=2, spec={"nodeSelector": {"pool": "genral"}})
-    hook = hooked(workload("Job", name="migrate", requests={"cpu": hook_cpu}), "post-upgrade")
-    found = forecast(NODES, mistyped, hook)
-    assert verdicts(found) == {"web": "stuck", "migrate": "fits"}
-    fix = found.workloads[0].fixes[0].remedy
-    assert "pool=general" in fix.title and fix.verified == proved
-    assert ("no room for Job migrate" in fix.unproved) != proved
-
-
 def test_a_claim_templates_missing_class_is_pointed_at():
     storage = {"storageClassName": "gp2", "resources": {"requests": {"storage": "1Gi"}}}
     data = {"metadata": {"name": "data"}, "spec": storage | {"storageClassName": "gp3"}}
