@@ -22,6 +22,7 @@ from diagnosis import (
     from_builtins,
     lookalike_revisions,
     makers_of_pods,
+    manager_of,
     newly_enforcing,
     starts_a_rollout,
 )
@@ -57,15 +58,17 @@ def scenario(read: Manifests, base: Manifests | None, live: Live) -> Scenario:
 
 
 def _waves_of_pruning(dropped: list[Stated]) -> dict[Ref, int]:
-    """Argo CD prunes the highest wave first, so the dropped objects swap their waves."""
-    waves = sorted({each.wave for each in dropped})
-    swapped = dict(zip(waves, reversed(waves), strict=True))
-    return {
-        each.manifest.obj.ref if each.manifest else each.ref: (
-            maxsize if each.is_pruned_last else swapped[each.wave]
-        )
-        for each in filter(_is_known, dropped)
-    }
+    """Argo CD starts at the lowest of their waves, by pruning the highest.
+
+    The others go as soon as that wave is healthy.
+    """
+    waves = [each.wave for each in dropped]
+
+    def wave_of(stated: Stated) -> int:
+        return maxsize if stated.is_pruned_last else min(waves) + (stated.wave < max(waves))
+
+    known = filter(_is_known, dropped)
+    return {each.manifest.obj.ref if each.manifest else each.ref: wave_of(each) for each in known}
 
 
 def _removal_hooks(
@@ -110,11 +113,14 @@ def _as_deployed(objects: _Objects, base: _Objects, live: Live) -> _Objects:
     makers = [each for each in ordinary if each.makes_pods] or ordinary
     running = [*filter(None, (live.snapshot.lookup(each.obj.ref) for each in makers))]
     by_helm = any(each.metadata.annotations.helm_release for each in running)
+    # Argo CD may have taken over from Helm, which leaves its annotations behind.
+    managers = (manager_of(live.snapshot, each) for each in running)
+    has_waves = not by_helm or any(each and each.tool == "argocd" for each in managers)
     found = {}
     for key, each in objects.items():
         if not (by_helm and each.runs_only_on_install()):
             phases = each.phases(is_installed=bool(running or base), by_helm=by_helm)
-            found[key] = _in_its_turn(each, phases)
+            found[key] = _in_its_turn(each._replace(has_waves=has_waves), phases)
     return found
 
 
@@ -124,6 +130,7 @@ def _in_its_turn(stated: Stated, phases: list[Phase]) -> Stated:
         manifest,
         hook=hook,
         repeats=tuple(each for each in phases[1:] if each is not Phase.NEXT_TIME),
+        is_argo_hook=stated.is_argo_hook,
         wave=stated.wave,
         is_transient=stated.is_transient,
     )

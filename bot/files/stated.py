@@ -48,6 +48,8 @@ class Stated(NamedTuple):
     manifest: Manifest | None = None
     # As a Manifest has it.
     turn: tuple[int, int] = (Phase.TOGETHER.value, 0)
+    # Whether its tool heeds Argo CD's annotations for the order.
+    has_waves: bool = True
 
     @property
     def key(self) -> Key:
@@ -64,6 +66,10 @@ class Stated(NamedTuple):
     @property
     def hooks(self) -> list[str]:
         return self._words(_ARGO_HOOK) or self._words(_HELM_HOOK)
+
+    @property
+    def is_argo_hook(self) -> bool:
+        return bool(self._words(_ARGO_HOOK))
 
     @property
     def is_deployed(self) -> bool:
@@ -91,8 +97,9 @@ class Stated(NamedTuple):
     @property
     def wave(self) -> int:
         weights = self._words("helm.sh/hook-weight") if self.hooks else []
+        waves = self._words("argocd.argoproj.io/sync-wave") if self.has_waves else []
         with suppress(ValueError, IndexError):
-            return int((self._words("argocd.argoproj.io/sync-wave") or weights)[0])
+            return int((waves or weights)[0])
         return 0
 
     @property
@@ -107,7 +114,7 @@ class Stated(NamedTuple):
 
     @property
     def is_pruned_last(self) -> bool:
-        return "PruneLast=true" in self._words(_SYNC_OPTIONS)
+        return self.has_waves and "PruneLast=true" in self._words(_SYNC_OPTIONS)
 
     def asks_the_same_as(self, other: "Stated | None") -> bool:
         return other is not None and same(self._essence, other._essence)

@@ -70,6 +70,9 @@ class Change:
         }
         self._now, self._options = now, options
 
+    def ends(self) -> list[Snapshot]:
+        return self.trial.ends([o for each in self.judged.values() if each.grown for o in each.bad])
+
     @cached_property
     def victims(self) -> list[WorkloadForecast]:
         """The other workloads that preemption would leave short of pods."""

@@ -17,13 +17,14 @@ from diagnosis.forecast.steps import Step
 from diagnosis.forecast.surroundings import Surroundings
 from diagnosis.forecast.trial import Effort
 from diagnosis.model.meta import Ref
+from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
 from diagnosis.simulation.budget import Budget, Exhausted
 from diagnosis.simulation.edits import Edit
 from diagnosis.wording import joined
 
 # Ends are tried until this much work is done, so a large Job or drain gets fewer.
-_WORK = 200_000
+_WORK, _WORK_FOR_ALL_STEPS = 200_000, 600_000
 _MOST_ENDS = 60
 _DEPENDS = "It depends on where the pods of this change land. In some orders:"
 
@@ -47,8 +48,11 @@ class Ends(NamedTuple):
     around: Surroundings
     now: datetime
     options: Options
-    # Pays for the glances too, where many proofs would repeat them.
-    payer: Budget | None = None
+    # What one step may spend on trying them.
+    work: int = _WORK
+
+    def shared_by(self, steps: int) -> "Ends":
+        return self._replace(work=min(_WORK, _WORK_FOR_ALL_STEPS // max(steps, 1)))
 
     def surrounded(self, step: Step, stated: Collection[Ref]) -> "Ends":
         """Apply the part of a step that makes no pods."""
@@ -62,17 +66,27 @@ class Ends(NamedTuple):
 
     def after(self, changes: Sequence[Change]) -> "Ends":
         """Each of these played one step, from another start."""
-        in_turn = zip_longest(*(each.trial.ends() for each in changes))
+        in_turn = zip_longest(*(each.ends() for each in changes))
         ends = (end for row in in_turn for end in row if end)
         return self._replace(snapshots=[*islice(ends, _MOST_ENDS)])
 
     def split_for(self, manifests: Sequence[Manifest], edits: Sequence[Edit] = ()) -> Split:
         """Tell the ends after which these get their pods from those after which they stick."""
-        found, given = Split([], []), (self.now, self.options, Budget(_WORK, self.payer))
+        found, budget = Split([], []), Budget(self.work)
+        homes = {each.obj.namespace for each in manifests}
         with suppress(Exhausted):
             for end in self.snapshots if len(self.snapshots) > 1 else ():
+                # Each end must first find the owners of these pods.
+                budget.spend(sum(len(end.all(Pod, home)) for home in homes))
                 tried = Change(
-                    manifests, self.around, end, *given, edits=edits, effort=Effort.QUICK
+                    manifests,
+                    self.around,
+                    end,
+                    self.now,
+                    self.options,
+                    budget,
+                    edits=edits,
+                    effort=Effort.QUICK,
                 )
                 sticks = any(each.bad for each in tried.judged.values())
                 (found.bad if sticks else found.good).append(Glance(end, tried))

@@ -5,13 +5,15 @@ from dataclasses import replace
 from sys import maxsize
 from typing import NamedTuple
 
+from msgspec import structs
+
 from diagnosis.causes.addons.autoscalers.cluster_autoscaler import open_groups
 from diagnosis.causes.addons.autoscalers.karpenter import open_pools
 from diagnosis.culprits.outages import doubtful_zones
 from diagnosis.forecast.stalls import Stall
 from diagnosis.model.codes import Code
 from diagnosis.model.karpenter import POOL_LABEL
-from diagnosis.model.node import NodeState
+from diagnosis.model.node import Node, NodeState
 from diagnosis.model.pod import Pod
 from diagnosis.model.quantity import Amounts
 from diagnosis.model.requests import requests_of
@@ -64,9 +66,8 @@ class Growth:
     """Serves one workload after another. Each finds the nodes that the earlier ones got."""
 
     def __init__(self, rest: Snapshot, leaving: Collection[str], budget: Budget) -> None:
-        self._snapshot, self._budget = rest, budget
+        self.snapshot, self._budget = rest, budget
         self._leaving = leaving
-        self._added: dict[str, list[str]] = {}
 
     def serve(self, stall: Stall) -> Grown | None:
         """Return None where nothing shows what a new node would be like. Raises Exhausted."""
@@ -89,7 +90,7 @@ class Growth:
             return []
         found: list[Blocker] = []
         for model in (m for each in supplies for models in each.models for m in models):
-            grown = new_node(AddNode("new-node", model), self._snapshot)
+            grown = new_node(AddNode("new-node", model), self.snapshot)
             findings = self._budget.checks(pod, grown).findings(grown.nodes["new-node"])
             if not (lasting := [e.blocker for e in findings if e.blocker.code in _AT_ANY_SIZE]):
                 return []
@@ -97,12 +98,12 @@ class Growth:
         return found
 
     def _nodes_of(self, supply: Supply) -> list[NodeState]:
-        return [self._snapshot.nodes[name] for name in self._added.get(supply.name, ())]
+        return _added_by(supply.name, self.snapshot)
 
     def _grow(
         self, stall: Stall, supply: Supply, models: list[NodeModel], earlier: WorkloadOutcome | None
     ) -> WorkloadOutcome:
-        snapshot, limit = self._snapshot, maxsize
+        snapshot, limit = self.snapshot, maxsize
         sizes = [state_of(each, snapshot).allocatable | _ONE_NODE for each in models]
         for resource, left in supply.left.items():
             taken = sum(
@@ -115,8 +116,8 @@ class Growth:
         state, order = WorkloadState(snapshot, subject), Order(packs=True)
         run = Run(snapshot, [state], order, self._budget, preempts=False, drained=self._leaving)
         added, played = run.grow(models, limit)
-        self._added.setdefault(supply.name, []).extend(each.name for each in added)
-        self._snapshot = at_rest(played, [state], stall.situation.now)
+        grown = at_rest(played, [state], stall.situation.now)
+        self.snapshot = grown.updated(_marked(grown.nodes[e.name].node, supply) for e in added)
         found = played.workloads[state.ref]
         return replace(found, doubts=[*(earlier.doubts if earlier else ()), *found.doubts])
 
@@ -131,6 +132,15 @@ class Growth:
                 held = sum(sum(node.held(resource)) for node in nodes)
                 bounds.append(max(supply.left[resource] - held, 0) // wanted)
         return min(bounds)
+
+
+def _marked(node: Node, supply: Supply) -> Node:
+    """The mark stays in the snapshot, so the node counts against the limits in later steps too."""
+    return structs.replace(node, metadata=structs.replace(node.metadata, uid=supply.name))
+
+
+def _added_by(supply: str, snapshot: Snapshot) -> list[NodeState]:
+    return [each for each in snapshot.nodes.values() if each.node.metadata.uid == supply]
 
 
 def _supplies(stall: Stall) -> Iterator[Supply]:
@@ -148,14 +158,17 @@ def _supplies(stall: Stall) -> Iterator[Supply]:
         return [*distinct.values()][:_MOST_MODELS]
 
     for pool in open_pools(verdicts):
-        used = usage(pool, snapshot)
+        title = f"NodePool {pool.name}"
+        used = usage(
+            pool, snapshot.updated(delete=[e.node.ref for e in _added_by(title, snapshot)])
+        )
         left = {name: each.milli - used.get(name, 0) for name, each in pool.spec.limits.items()}
         own = [node for node in verdicts.intended if node.labels.get(POOL_LABEL) == pool.name]
         made = (n for n in ordinary_nodes(pool, pod, snapshot) if n.labels.get(ZONE) not in down)
         models: list[NodeModel] = [StatedNode(node=each) for each in made]
         lists_zones = any(each.operator == "In" for each in offers_of(pool).get(ZONE, ()))
         is_known = lists_zones and 0 < len(models) < _MOST_MODELS
-        yield Supply(f"NodePool {pool.name}", left, [copies(own), models], has_every_zone=is_known)
+        yield Supply(title, left, [copies(own), models], has_every_zone=is_known)
     for group, nodes in open_groups(stall.situation, verdicts):
         most, size = group.health.max_size, group.health.cloud_provider_target
         left = {} if most is None else {"nodes": (most - size) * 1000}

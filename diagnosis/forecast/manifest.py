@@ -35,6 +35,7 @@ class Manifest:
     hook: Phase | None = None
     # The later phases in which the hook runs again.
     repeats: tuple[Phase, ...] = ()
+    is_argo_hook: bool = False
     # Whether its whole template is that of a live revision, where that is known. A snapshot lacks
     # much of a template, such as env values.
     same_template: Mapping[Ref, bool] = field(default_factory=dict)

@@ -39,6 +39,8 @@ class Absence(Enum):
     LATER = auto()
     # It is a hook, which its tool deletes once it has succeeded.
     TRANSIENT = auto()
+    # It is a claim that waits for a pod, and the pod's sync wave waits for the claim.
+    TOO_EARLY = auto()
 
 
 class Lack(Cause, frozen=True):
@@ -51,6 +53,8 @@ class Lack(Cause, frozen=True):
     def code(self) -> Code:
         if self.need.ref.kind in _FROM_VOLUME.values():
             return Code.VOLUME_MOUNT if "volumes" in self.need.path else Code.CONTAINER_CONFIG
+        if self.absence is Absence.TOO_EARLY:
+            return Code.PVC_UNBOUND
         return Code.PVC_MISSING if self.need.ref.kind == CLAIM else Code.ADMISSION
 
     @property
@@ -73,6 +77,8 @@ class Lack(Cause, frozen=True):
             Absence.LATER: "is applied only in a later hook or sync wave. The deploy waits for"
             " this one first, so it would hang",
             Absence.TRANSIENT: "is a hook that is deleted as soon as it has succeeded",
+            Absence.TOO_EARLY: "is in an earlier sync wave, and is bound only once a pod uses it."
+            " Argo CD waits for the claim first, so it would hang",
         }[self.absence]
         typo = f"Did you mean {self.alike}?" if self.alike else ""
         return Explanation(joined(f"It needs {self.what}, which {why}.", typo))
@@ -82,6 +88,8 @@ class Lack(Cause, frozen=True):
         if self.absence is Absence.LATER:
             needed = f"{self.need.ref.kind} {self.topic}"
             return f"Put {needed}, or what makes it, in an earlier hook or sync wave"
+        if self.absence is Absence.TOO_EARLY:
+            return f"Put {self.what} in the same sync wave as this workload"
         if self.absence is Absence.TRANSIENT:
             return f"Take hook-succeeded out of the delete policy of {self.what}"
         if self.absence is Absence.PRUNED:

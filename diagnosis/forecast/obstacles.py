@@ -21,6 +21,7 @@ from diagnosis.model.kueue import QUEUE_LABEL
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
 from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.storage import PersistentVolumeClaim, StorageClass
 from diagnosis.remedies.advice import MOST_REMEDIES
 from diagnosis.scheduling.admission.quota import QuotaUsage
 from diagnosis.scheduling.admission.refusals import admission_faults, has_accounts
@@ -55,7 +56,7 @@ class Obstacles:
             return WorkloadForecast(
                 obj.ref, Verdict.FITS, "It is suspended, so it makes no pods.", place=place
             )
-        if lack := next(self._out_of_reach(manifest), None):
+        if lack := next(self._out_of_reach(manifest, snapshot), None):
             return refused(manifest, [lack], lack.need.path)
         for use in Pod(obj.metadata, spec.template.spec).claims():
             if over := around.refused.get((obj.namespace, use.name)):
@@ -70,7 +71,7 @@ class Obstacles:
                     return refused(manifest, predicted(faults), POD_SPEC)
         return None
 
-    def _out_of_reach(self, manifest: Manifest) -> Iterator[Lack]:
+    def _out_of_reach(self, manifest: Manifest, snapshot: Snapshot) -> Iterator[Lack]:
         """Yield what its tool would not have made yet, or would delete it with."""
         home = Ref("Namespace", "", manifest.obj.namespace)
         if home in self._pruned and manifest.phase is not Phase.BEFORE:
@@ -85,6 +86,25 @@ class Obstacles:
                 )
                 if is_known and self._before.lacks(need.ref):
                     yield Lack(need, Absence.LATER)
+            elif (
+                maker and manifest.phase is Phase.TOGETHER and self._waits_in_vain(maker, snapshot)
+            ):
+                yield Lack(need, Absence.TOO_EARLY)
+
+    def _waits_in_vain(self, stated: Manifest, snapshot: Snapshot) -> bool:
+        """Whether it is a new claim that waits for a pod, and all its users are in later waves."""
+        claim = snapshot.lookup(ref := stated.obj.ref)
+        if not isinstance(claim, PersistentVolumeClaim) or stated.hook or claim.spec.volume_name:
+            return False
+        kind = snapshot.get(StorageClass, "", claim.class_name)
+        users = (
+            each
+            for each in self._all.values()
+            if each.makes_pods
+            if any(n.ref == ref for n in named_by(each.spec.template.spec, each.obj.namespace))
+        )
+        is_waiting = bool(kind and kind.waits_for_pod and self._before.lacks(ref))
+        return is_waiting and all(each.turn > stated.turn for each in users)
 
     def with_its_needs(
         self, found: WorkloadForecast, change: Change, snapshot: Snapshot

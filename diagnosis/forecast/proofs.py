@@ -39,36 +39,43 @@ class Played(NamedTuple):
     starts: Ends
 
 
-class Neighbours(NamedTuple):
-    """The steps around the one that is played."""
+class Correction(NamedTuple):
+    manifest: Manifest
+    # Those that are not in the manifest.
+    edits: Sequence[Edit]
 
-    # What the change edits in an earlier step, and is stuck.
-    stuck_before: Sequence[Ref]
-    # Plays all that follows, given one of the step's manifests. None if nothing does.
-    rest: Callable[[Change, Manifest, Budget], list[WorkloadForecast]] | None
+
+Replay = Callable[[Correction | None, Budget], list[WorkloadForecast]]
 
 
 class Fixer:
     def __init__(
-        self, manifests: Mapping[Ref, Manifest], before: Snapshot, options: Options
+        self,
+        manifests: Mapping[Ref, Manifest],
+        before: Snapshot,
+        options: Options,
+        replay: Replay | None,
     ) -> None:
-        self._all, self._before = manifests, before
+        """`replay` plays the whole change, where that is more than one step."""
+        self._all, self._before, self._options, self._replay = manifests, before, options, replay
         self._search, self._proofs = Budget(_WORK_FOR_SEARCHES), Budget(_WORK_FOR_PROOFS)
         searches = max(_SEARCHED_NODES // max(len(before.nodes), 1), _FEWEST_SEARCHES)
         self._searches = searches if options.remedies else 0
+        self._uncorrected: list[WorkloadForecast] | None = None
 
     def with_fixes(
-        self, found: WorkloadForecast, played: Played, neighbours: Neighbours
+        self, found: WorkloadForecast, played: Played, stuck_before: Sequence[Ref]
     ) -> WorkloadForecast:
+        """`stuck_before` is what the change edits in an earlier step, and is stuck."""
         ref = found.subject
         applied, stall = played.change.applied[ref], played.change.judged[ref].stall
         edits: list[Fix] = []
         # The few searches are for what the change edits.
         if is_edited(applied.manifest, self._before) and self._searches > 0:
             self._searches -= 1
-            prove = partial(self._prove, played, neighbours, ref)
+            prove = partial(self._prove, played, stuck_before, ref)
             edits = list(fixes.for_manifest(applied, stall, prove, self._all, self._search))
-        if first := _named(neighbours.stuck_before):
+        if first := _named(stuck_before):
             # Nodes that were counted without the earlier pods would be too few.
             edits = [each for each in edits if not each.remedy.new_nodes]
             again = f"Check it again after you correct what comes before it: {first}."
@@ -82,7 +89,7 @@ class Fixer:
     def _prove(
         self,
         played: Played,
-        neighbours: Neighbours,
+        stuck_before: Sequence[Ref],
         ref: Ref,
         corrected: Manifest,
         edits: Sequence[Edit],
@@ -100,38 +107,37 @@ class Fixer:
         unmet = [lack.what for lack in corrected.lacks]
         unmet += (f"{e.ref.kind} {e.ref.name}" for e in corrected.unverified if e.counts)
         doubts: list[Doubt] = [Because(f"it also needs {listing(unmet)}")] if unmet else []
-        if first := _named(neighbours.stuck_before):
+        if first := _named(stuck_before):
             doubts.append(Because(f"{first} may take this room first, once corrected"))
-        if rest := neighbours.rest:
-            now = rest(again, corrected, self._proofs)
-            was = partial(rest, change, change.applied[ref].manifest, self._proofs)
-            worse = _named(_made_worse(now, was, ref), starts.options.visible)
-            if self._proofs.is_exhausted:
-                doubts.append(TooLarge())
-            elif worse:
-                doubts.append(Because(f"with this fix, {worse} may get stuck afterwards"))
-        return doubts + again.judged[ref].doubts()
+        doubts += again.judged[ref].doubts()
+        return doubts or self._in_other_steps(Correction(corrected, edits))
+
+    def _in_other_steps(self, fix: Correction) -> list[Doubt]:
+        """Doubt a fix that takes room which another step had only while this one was stuck."""
+        if not self._replay:
+            return []
+        ref = fix.manifest.obj.ref
+        troubled = [each for each in self._replay(fix, self._proofs) if each.verdict.is_trouble]
+        if troubled and self._uncorrected is None:
+            self._uncorrected = self._replay(None, self._proofs)
+        if self._proofs.is_exhausted:
+            return [TooLarge()]
+        # For the workload that is fixed, any trouble counts.
+        others = [each for each in self._uncorrected or () if each.subject != ref]
+        worse = (
+            each.subject
+            for each in troubled
+            if each.verdict.rank
+            < worst(e.verdict for e in others if e.subject == each.subject).rank
+        )
+        names = _named(worse, self._options.visible)
+        return [Because(f"with this fix, {names} may get stuck at another step")] if names else []
 
 
 def _harms(change: Change, again: Change) -> bool:
     before, after = ({each.subject for each in c.victims} for c in (change, again))
     sticks = (each.bad and not change.judged[ref].bad for ref, each in again.judged.items())
     return any(sticks) or bool(after - before)
-
-
-def _made_worse(
-    now: list[WorkloadForecast], was: Callable[[], list[WorkloadForecast]], fixed: Ref
-) -> list[Ref]:
-    """Find what had room only because the rollout before it was stuck."""
-    if not (troubled := [each for each in now if each.verdict.is_trouble]):
-        return []
-    # For the workload that is fixed, any trouble counts.
-    earlier = [each for each in was() if each.subject != fixed]
-    return [
-        each.subject
-        for each in troubled
-        if each.verdict.rank < worst(e.verdict for e in earlier if e.subject == each.subject).rank
-    ]
 
 
 def _named(refs: Iterable[Ref], visible: Visible = lambda _: True) -> str:

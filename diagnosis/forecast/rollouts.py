@@ -18,6 +18,7 @@ from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
 from diagnosis.remedies.proof import TooLarge
 from diagnosis.simulation.budget import Budget, Exhausted
+from diagnosis.simulation.edits import Edit
 from diagnosis.simulation.other_pods import others_waiting
 from diagnosis.wording import joined, sentence
 from diagnosis.workloads.managers import autoscaler_of
@@ -33,10 +34,15 @@ class Rollouts:
     holds_up_waves: bool
 
     def forecast(
-        self, manifests: Sequence[Manifest], budget: Budget, effort: Effort, steps: int
+        self,
+        manifests: Sequence[Manifest],
+        budget: Budget,
+        effort: Effort,
+        steps: int,
+        edits: Sequence[Edit],
     ) -> tuple[list[WorkloadForecast], Ends]:
         """Also return where it ends. The work for orders is shared among this many `steps`."""
-        starts, (good, bad) = self.starts, self.starts.split_for(manifests)
+        starts, (good, bad) = self.starts, self.starts.split_for(manifests, edits)
         start = bad[0].start if bad else starts.snapshots[0]
         play = partial(
             Change,
@@ -44,6 +50,7 @@ class Rollouts:
             snapshot=start,
             now=starts.now,
             options=starts.options,
+            edits=edits,
             effort=effort,
             shared_by=steps,
         )
@@ -66,7 +73,7 @@ class Rollouts:
                 one = self.with_fixes(one, Played(change, play, starts))
             found.append(self.obstacles.with_its_needs(one, change, start))
         # A later step may depend on the steps before this one too.
-        others = [each.change for each in (*good, *bad) if each.start is not start]
+        others = [each.change for each in good if each.start is not start]
         kept = others if effort is Effort.THOROUGH else []
         return found + change.victims, starts.after([change, *kept])
 

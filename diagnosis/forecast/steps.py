@@ -2,12 +2,16 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from diagnosis.forecast.manifest import Manifest, Phase
+from diagnosis.forecast.result import Place
 from diagnosis.model.meta import Ref
 from diagnosis.model.pod import Pod
-from diagnosis.model.workload import CronJob, HorizontalPodAutoscaler, Job
+from diagnosis.model.snapshot import Snapshot
+from diagnosis.model.workload import CronJob, HorizontalPodAutoscaler, Job, Workload
+from diagnosis.simulation.json_patch import Path
 
 
 class Step(NamedTuple):
@@ -18,23 +22,36 @@ class Step(NamedTuple):
     makers: Sequence[Manifest] = ()
     # Whether the next step finds the cluster as this one leaves it, and not as it was before.
     lasts: bool = True
+    # No tool waits for the pods that these add, so those may come as late as the last wave.
+    autoscalers: Sequence[Manifest] = ()
 
-    def with_corrected(self, corrected: Manifest) -> "Step":
-        makers = [
-            replace(corrected, hook=each.hook) if each.obj.ref == corrected.obj.ref else each
-            for each in self.makers
-        ]
-        return self._replace(makers=makers)
+    @property
+    def may_make_pods(self) -> bool:
+        return bool(self.autoscalers) or not all(each.is_suspended for each in self.makers)
+
+
+def scaled_by_autoscalers(
+    step: Step, stated: Mapping[Ref, Manifest], snapshot: Snapshot
+) -> Iterator[Manifest]:
+    """An autoscaler can change a workload that an earlier step applied, or that no manifest has."""
+    applied = {each.obj.ref for each in step.makers}
+    for manifest in step.autoscalers:
+        if not isinstance(hpa := manifest.obj, HorizontalPodAutoscaler) or hpa.target in applied:
+            continue
+        live = snapshot.lookup(hpa.target)
+        if isinstance(live, Workload) and 0 < live.spec.replicas < hpa.spec.min_replicas:
+            own = stated.get(live.ref)
+            locate = own.locate if own else partial(_always, manifest, ("spec", "minReplicas"))
+            yield Manifest(live, locate, same_template={live.ref: True})
+
+
+def _always(manifest: Manifest, path: Path, _: Path) -> Place:
+    return manifest.locate(path)
 
 
 def steps_of(manifests: Sequence[Manifest], pruned: Mapping[Ref, int]) -> list[Step]:
     """`pruned` has the sync wave in which each object goes."""
-    stated = {each.obj.ref: each for each in manifests}
-    runs = [
-        replace(_beside_its_target(each, stated), hook=phase)
-        for each in manifests
-        for phase in (each.hook, *each.repeats)
-    ]
+    runs = [replace(each, hook=phase) for each in manifests for phase in (each.hook, *each.repeats)]
     passive = [each for each in runs if not each.makes_pods]
     next_time = [each for each in runs if each.hook is Phase.NEXT_TIME]
     scheduled = [each for each in runs if isinstance(each.obj, CronJob) and not each.hook]
@@ -46,26 +63,21 @@ def steps_of(manifests: Sequence[Manifest], pruned: Mapping[Ref, int]) -> list[S
     ]
 
 
-def _beside_its_target(manifest: Manifest, stated: Mapping[Ref, Manifest]) -> Manifest:
-    """An autoscaler of a later wave still decides how many pods its workload has in the end."""
-    if not isinstance(manifest.obj, HorizontalPodAutoscaler):
-        return manifest
-    target = stated.get(manifest.obj.target)
-    return replace(manifest, wave=min(manifest.wave, target.wave)) if target else manifest
-
-
 def _in_turn(manifests: Sequence[Manifest], pruned: Mapping[Ref, int]) -> Iterator[Step]:
     sync = Phase.TOGETHER.value
     turns = sorted({*(each.turn for each in manifests), *((sync, n) for n in pruned.values())})
     last_wave = max((wave for phase, wave in turns if phase == sync), default=0)
+    is_followed = any(each.hook is Phase.AFTER and each.is_argo_hook for each in manifests)
+    autoscalers = [each for each in manifests if isinstance(each.obj, HorizontalPodAutoscaler)]
     for phase, wave in turns:
         due = [each for each in manifests if each.turn == (phase, wave)]
         passive = [each for each in due if not each.makes_pods]
         makers = [each for each in due if each.makes_pods]
         if phase == sync:
-            yield Step(passive, [ref for ref, its in pruned.items() if its == wave], makers)
-            # Argo CD waits for a wave's Jobs. Helm waits only for hooks.
-            awaited = (each for each in makers if each.hook or wave < last_wave)
+            gone = [ref for ref, its in pruned.items() if its == wave]
+            yield Step(passive, gone, makers, autoscalers=autoscalers if wave == last_wave else ())
+            # Argo CD waits for a wave's Jobs before it goes on. Helm waits only for hooks.
+            awaited = (each for each in makers if each.hook or wave < last_wave or is_followed)
             yield Step(pruned=[each.obj.ref for each in awaited if _finishes(each)])
         else:
             yield Step(passive)

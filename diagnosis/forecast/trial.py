@@ -77,17 +77,25 @@ class Trial:
             self._at_rest[id(outcome)] = at_rest(outcome, [*self.states.values()], self._now)
         return self._at_rest[id(outcome)]
 
-    def ends(self) -> list[Snapshot]:
-        """Return the cluster at rest: after a thorough trial, once for each placement of pods."""
-        distinct: dict[Hashable, Outcome] = {}
+    def ends(self, growing: Sequence[Outcome] = ()) -> list[Snapshot]:
+        """Return the cluster at rest: after a thorough trial, once for each placement of pods.
+
+        Autoscalers have served the first of the outcomes that are `growing`. It stands for all.
+        """
+        distinct: dict[Hashable, Snapshot] = {}
         for outcome in self.outcomes if self._effort is Effort.THOROUGH else self.outcomes[:1]:
+            if any(outcome is each for each in growing):
+                if "grown" not in distinct:
+                    distinct["grown"] = self.growth(self.at_rest(outcome)).snapshot
+                continue
             placed = (
                 (ref, replica.revision, replica.node)
                 for ref, each in outcome.workloads.items()
                 for replica in each.placed
             )
-            distinct.setdefault(tuple(sorted(placed)), outcome)
-        return [*map(self.at_rest, distinct.values())]
+            if (key := tuple(sorted(placed))) not in distinct:
+                distinct[key] = self.at_rest(outcome)
+        return [*distinct.values()]
 
     def stalled(self, outcome: Outcome, ref: Ref) -> Snapshot:
         """Return the cluster in which this workload gets no further."""

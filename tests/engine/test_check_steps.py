@@ -3,7 +3,8 @@
 import pytest
 
 from diagnosis import Options
-from diagnosis.model.pod import PREFERRED
+from diagnosis.model.pod import PREFERRED, REQUIRED
+from tests.engine.add_ons import autoscaler_status, node_group, node_pool, pool_node
 from tests.engine.forecasts import forecast, only, verdicts
 from tests.engine.scenes import deployment, running
 from tests.lab.builders import namespace, node, resource, workload
@@ -17,6 +18,7 @@ NOTES = {
     "weight": "helm.sh/hook-weight",
     "argo": "argocd.argoproj.io/hook",
     "wave": "argocd.argoproj.io/sync-wave",
+    "release": "meta.helm.sh/release-name",
     "sync": "argocd.argoproj.io/sync-options",
 }
 
@@ -126,6 +128,77 @@ def test_so_does_room_from_late_pruning(notes, other_wave, verdict):
     assert only(forecast(SHARED, NEW_IMAGE, base=base)).verdict == verdict
 
 
+def test_all_that_is_pruned_has_gone_after_the_lowest_of_its_waves():
+    base = [app(3), app(3, "old"), noted(local("ConfigMap", "old"), wave=2)]
+    assert only(forecast(SHARED, noted(NEW_IMAGE, wave=1), base=base)).verdict == "fits"
+    assert only(forecast(SHARED, NEW_IMAGE, base=base)).verdict == "stuck"
+
+
+def test_helm_has_no_waves():
+    nodes, (top, *own), old = SHARED[:2], *SHARED[2:]
+    cluster = [*nodes, noted(top, release="shop"), *own, old]
+    assert forecast(cluster, NEW_IMAGE, noted(app(3, "old", replicas=0), wave=1)).verdict == "fits"
+
+
+@pytest.mark.parametrize(
+    ("notes", "verdict"), [({"argo": "PostSync"}, "fits"), ({"helm": "post-upgrade"}, "stuck")]
+)
+def test_only_argo_cd_waits_for_a_plain_job(notes, verdict):
+    plain = workload("Job", name="seed", requests={"cpu": 3})
+    assert forecast(NODES[:1], plain, job(3, **notes)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("wave", "mode", "hangs"),
+    [
+        (-1, "WaitForFirstConsumer", True),
+        (0, "WaitForFirstConsumer", False),
+        (-1, "Immediate", False),
+    ],
+)
+def test_a_claim_that_waits_for_its_pod_must_not_come_before_it(wave, mode, hangs):
+    disks = resource(
+        "storage.k8s.io/v1", "StorageClass", "gp3", provisioner="ebs", volumeBindingMode=mode
+    )
+    claim = local("PersistentVolumeClaim", "data", spec={"storageClassName": "gp3"})
+    uses = {"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "data"}}]}
+    found = only(forecast([*NODES, disks], noted(claim, wave=wave), app(1, spec=uses)))
+    assert (found.verdict == "stuck") == hangs == ("waits for the claim first" in found.summary)
+
+
+FILLER = running("other", "a", requests={"cpu": 4})
+
+
+def karpenter(**limits):
+    return [pool_node("a", cpu=4), node_pool("general", **limits)]
+
+
+@pytest.mark.parametrize("later", [noted(app(3, "api"), wave=1), job(3, helm="post-upgrade")])
+@pytest.mark.parametrize(("more", "suffices"), [(1, False), (2, True)])
+@pytest.mark.parametrize(
+    "autoscaler",
+    [
+        lambda more: karpenter(limits={"cpu": 4 + 4 * more}, used={"cpu": 4}),
+        lambda more: karpenter(limits={"nodes": 1 + more}),
+        lambda more: [NODES[0], autoscaler_status(node_group("g", 1, 1 + more))],
+    ],
+)
+def test_all_the_steps_share_an_autoscalers_limit(autoscaler, more, suffices, later):
+    found = forecast([FILLER, *autoscaler(more)], app(3), later, options=NO_REMEDIES)
+    assert verdicts(found)["web"] == "needs-nodes"
+    assert (found.verdict == "needs-nodes") == suffices
+
+
+def test_a_later_step_finds_the_pods_that_got_new_nodes():
+    term = {
+        "topologyKey": "kubernetes.io/hostname",
+        "labelSelector": {"matchLabels": {"app": "web"}},
+    }
+    follower = app(1, "api", spec={"affinity": {"podAffinity": {REQUIRED: [term]}}})
+    found = forecast([FILLER, *karpenter()], app(2), noted(follower, wave=1))
+    assert found.verdict == "needs-nodes"
+
+
 def test_an_account_that_is_pruned_last_is_still_missed_by_the_next_pod():
     account, uses = local("ServiceAccount", "robot"), {"spec": {"serviceAccountName": "robot"}}
     cluster = [*NODES, account, deployment({"on": ["a"]}, **uses)]
@@ -139,10 +212,25 @@ def test_a_quota_is_raised_in_its_own_wave(wave, verdict):
     assert only(found).verdict == verdict
 
 
-def test_an_autoscaler_of_a_later_wave_still_counts():
-    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": 3}
-    hpa = local("HorizontalPodAutoscaler", "web", "autoscaling/v2", spec=spec | {"maxReplicas": 3})
-    assert only(forecast(NODES, app(3), noted(hpa, wave=2))).verdict == "stuck"
+def autoscaler(least, most):
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}}
+    spec |= {"minReplicas": least, "maxReplicas": most}
+    return local("HorizontalPodAutoscaler", "web", "autoscaling/v2", spec=spec)
+
+
+@pytest.mark.parametrize(("least", "verdict"), [(2, "fits"), (3, "stuck")])
+def test_the_pods_that_a_later_autoscaler_adds_may_wait_for_pruning(least, verdict):
+    cluster, base = (
+        [*NODES, live(3, "b", name="old")],
+        [noted(app(3, "old"), sync="PruneLast=true")],
+    )
+    found = forecast(cluster, app(3), noted(autoscaler(least, 9), wave=2), base=base)
+    assert only(found).verdict == verdict
+
+
+def test_until_then_the_old_autoscaler_holds():
+    cluster = [*NODES, live(1, *"aaabbb"), autoscaler(6, 9)]
+    assert only(forecast(cluster, app(2), noted(autoscaler(1, 2), wave=1))).verdict == "stuck"
 
 
 def test_a_namespace_of_a_later_wave_is_not_called_missing():
@@ -263,6 +351,15 @@ def test_a_fix_is_not_proved_against_an_earlier_rollout_that_is_still_stuck():
     hook = named(forecast(NODES, TWO_MISTYPED, job(3, MISTYPED, helm="post-upgrade")), "migrate")
     fix = hook.fixes[0].remedy
     assert "pool=general" in fix.title and not fix.verified and "Deployment web" in fix.unproved
+
+
+def test_a_nodes_new_label_is_tried_on_the_earlier_steps_too():
+    needs_both = app(3, replicas=2, spec={"nodeSelector": {"pool": "general"}})
+    hook = named(forecast(NODES, needs_both, job(1, MISTYPED, helm="post-upgrade")), "migrate")
+    assert {each.remedy.kinds[0]: each.remedy.verified for each in hook.fixes} == {
+        "edit-placement": True,
+        "label-node": False,
+    }
 
 
 def test_nor_are_nodes_counted_for_what_follows_it():
