@@ -81,7 +81,7 @@ def forecast_disruption(
     )
     for ref in (each for each in trial.states if _named(each, snapshot) not in settled_refs):
         one = displaced(trial, ref, now, options, snapshot, drained, lost, counts_nodes=counts > 0)
-        counts -= one.verdict.rank < Verdict.NEEDS_NODES.rank
+        counts -= one.verdict.is_trouble
         found.append(one)
     return found
 

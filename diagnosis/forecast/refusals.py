@@ -162,10 +162,12 @@ def over_object_quota(manifest: Manifest, snapshot: Snapshot, added: set[Ref]) -
     if snapshot.lookup(obj.ref) or obj.ref in added:
         return None
     entry = f"count/{kind.plural}.{kind.group}"
-    coming = (e for e in added if e[:2] == obj.ref[:2] and not snapshot.lookup(e))
-    used = len(snapshot.all(kind.type, obj.namespace)) + len([*coming])
     for quota in snapshot.all(ResourceQuota, obj.namespace):
-        if (hard := quota.spec.hard.get(entry)) and used * 1000 >= hard.milli:
+        if not (hard := quota.spec.hard.get(entry)):
+            continue
+        coming = [e for e in added if e[:2] == obj.ref[:2] and not snapshot.lookup(e)]
+        used = len(snapshot.all(kind.type, obj.namespace)) + len(coming)
+        if used * 1000 >= hard.milli:
             why = f"ResourceQuota {quota.name} limits {entry} to {hard}, with {used} in use"
             return Invalid(("metadata", "name"), why)
     added.add(obj.ref)

@@ -77,7 +77,7 @@ class Trial:
             self._at_rest[id(outcome)] = at_rest(outcome, [*self.states.values()], self._now)
         return self._at_rest[id(outcome)]
 
-    def ends(self, growing: Sequence[Outcome] = ()) -> list[Snapshot]:
+    def ends(self, growing: Sequence[Outcome]) -> list[Snapshot]:
         """Return the cluster at rest: after a thorough trial, once for each placement of pods.
 
         Autoscalers have served the first of the outcomes that are `growing`. It stands for all.

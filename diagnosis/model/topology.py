@@ -88,10 +88,10 @@ class Domains(NamedTuple):
     def minimum(self) -> int:
         return min(self.counts.values()) if len(self.counts) >= (self.rule.min_domains or 1) else 0
 
-    def fullest_open_to(self, pod: Pod) -> int:
-        """Return the most pods that a domain may have, and still take this one."""
+    def lead_allowed(self, pod: Pod) -> int:
+        """Return how many pods above the minimum a domain may have, and still take this one."""
         counts_itself = bool(self.selector and self.selector.matches(pod.labels))
-        return self.minimum + self.rule.max_skew - counts_itself
+        return self.rule.max_skew - counts_itself
 
 
 def spread_domains(pod: Pod, snapshot: Snapshot) -> list[Domains]:

@@ -70,8 +70,7 @@ def autoscaler_of(snapshot: Snapshot, subject: Object) -> HorizontalPodAutoscale
 
 
 def _by_target(autoscalers: list[HorizontalPodAutoscaler]) -> dict[Ref, HorizontalPodAutoscaler]:
-    targets = ((each, each.spec.scale_target_ref) for each in reversed(autoscalers))
-    return {Ref(target.kind, each.namespace, target.name): each for each, target in targets}
+    return {each.target: each for each in reversed(autoscalers)}
 
 
 def _by_resource(apps: list[Application]) -> dict[tuple[str, str, str], list[Application]]:

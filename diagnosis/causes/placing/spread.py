@@ -134,7 +134,7 @@ def _disjoint(rules: list[UnmetSpread], domains: list[Domains], pod: Pod) -> lis
         return []
     allowed, nodes = [], []
     for each in domains:
-        most = each.fullest_open_to(pod)
+        most = each.minimum + each.lead_allowed(pod)
         names = {domain for domain, pods in each.counts.items() if pods <= most}
         allowed.append(Allowed(each.rule.topology_key, sorted(names)))
         nodes.append({node for node, domain in each.by_node.items() if domain in names})

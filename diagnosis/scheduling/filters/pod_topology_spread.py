@@ -11,21 +11,21 @@ from diagnosis.scheduling.blockers import Blocker, NodeCheck, SpreadKeyMissing, 
 
 def prepare(pod: Pod, snapshot: Snapshot) -> NodeCheck | None:
     rules = [
-        (domains, domains.minimum, domains.fullest_open_to(pod))
+        (domains, domains.minimum, domains.lead_allowed(pod))
         for domains in spread_domains(pod, snapshot)
     ]
     if not rules:
         return None
 
     def check(node: NodeState) -> Iterator[Blocker]:
-        for domains, minimum, most in rules:
+        for domains, minimum, lead in rules:
             key = domains.rule.topology_key
             domain = node.labels.get(key)
             if domain is None:
                 yield SpreadKeyMissing(domains.position, key)
                 continue
             count = domains.counts.get(domain, 0)
-            if count > most:
+            if count - minimum > lead:
                 yield SpreadSkew(domains.position, domain, count, minimum, key)
 
     return check
